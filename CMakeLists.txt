@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+
+# The kernel programs need clang anyway, so it builds everything unless CXX says otherwise.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-19 clang++ REQUIRED)
+endif()
+
+project(postern VERSION 0.1.0 DESCRIPTION "Egress control for AI-agent sandboxes" LANGUAGES CXX)
+
+option(POSTERN_TESTS "Build the test suites" OFF)
+option(POSTERN_SANITIZE "Build with ASan and UBSan, and build the fuzzers" OFF)
+
+include(GNUInstallDirs)
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(bpf)
+add_subdirectory(common)
+add_subdirectory(userspace-proxy)
+add_subdirectory(agent)
+
+if(POSTERN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

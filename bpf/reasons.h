@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// The one list of reasons, for the kernel, the worker, the audit log and the docs.
+#pragma once
+
+// X(number, identifier, what the operator can do). The audit log spells the identifier with hyphens.
+// Numbers are stored in pinned maps and state files: never change or reuse one.
+// clang-format off
+#define POSTERN_REASONS(X) \
+  X(0, none, "") \
+  X(1, allowed, "") \
+  X(2, closed, "the sandbox is closed: it has no policy in force") \
+  X(3, address_not_allowed, "add an egress rule with cidrs and ports for this address, or dial an allowed name") \
+  X(4, denied_by_rule, "an entry under deny matches: remove or narrow it") \
+  X(5, port_not_allowed, "add this port to the host's egress rule") \
+  X(6, inbound_not_allowed, "add this port, and the caller's address, under ingress") \
+  X(7, foreign_loopback, "the listener is not the sandbox's own: name its loopback address and port in an egress rule") \
+  X(8, socket_type, "only TCP, UDP, Unix and netlink sockets are available") \
+  X(9, socket_option, "multicast, source routing and foreign source addresses are not available") \
+  X(10, unapproved_packet, "the packet's socket, route or headers were never approved: connect again") \
+  X(11, worker_port, "the port belongs to the sandbox's worker: bind another") \
+  X(12, worker_unavailable, "the sandbox has no worker in this network namespace: see postern status") \
+  X(13, multicast, "multicast and broadcast cannot be allowed") \
+  X(14, private_address, "the address is not globally reachable: cover it with the rule's allowAddresses or with --allow-addresses") \
+  X(15, metadata_address, "link-local and metadata addresses need both the rule and --allow-addresses to cover them") \
+  X(16, policy_changed, "the policy no longer allows this flow") \
+  X(20, host_not_allowed, "add this name to the hosts of an egress rule") \
+  X(21, request_not_allowed, "add this method and path to the http list of the host's rule") \
+  X(22, ambiguous_path, "an origin could read this path differently than the policy does: send it in plain form") \
+  X(23, invalid_name, "the name is not a valid host name") \
+  X(24, unknown_address, "no allowed name has this address: resolve the name inside the sandbox") \
+  X(25, foreign_connection, "the connection did not come from this worker's sandbox") \
+  X(26, not_tls, "the client did not speak TLS: set the rule's protocol to http or tcp") \
+  X(27, sni_missing, "the client sent no server name: dial the host by name") \
+  X(28, sni_mismatch, "the TLS server name must be the name that was dialled") \
+  X(29, host_mismatch, "the request's Host must be the name that was dialled") \
+  X(30, client_handshake_failed, "the client ended the TLS handshake: it must trust the sandbox's bundle") \
+  X(31, bad_request, "the request is malformed or its framing is ambiguous") \
+  X(32, unsupported_request, "postern does not relay this kind of request on an inspected connection") \
+  X(33, resolve_failed, "the name did not resolve: check it, and --resolver") \
+  X(34, connect_failed, "the origin could not be reached") \
+  X(35, origin_certificate, "the origin's certificate did not verify: for a private CA, pass --upstream-ca") \
+  X(36, origin_handshake_failed, "the TLS handshake with the origin failed") \
+  X(37, origin_failed, "the origin closed the connection early or sent a malformed reply") \
+  X(38, credential_unavailable, "the credential is missing or has expired") \
+  X(39, client_gone, "the client closed the connection before the reply ended") \
+  X(40, connection_limit, "the sandbox has too many open connections: raise limits.connections") \
+  X(41, stream_limit, "the sandbox has too many requests in flight: raise limits.streams") \
+  X(42, header_limit, "the message's head is too large: raise limits.headerBytes") \
+  X(43, handshake_timeout, "the handshake or request head took too long: raise limits.handshakeSeconds") \
+  X(44, name_limit, "the sandbox has resolved too many wildcard names: raise limits.names") \
+  X(45, memory_limit, "the worker is out of memory: raise limits.memoryMiB")
+// clang-format on

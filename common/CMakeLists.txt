@@ -1,0 +1,1 @@
+postern_library(postern_common FOLDERS . policy worker USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)

@@ -1,0 +1,63 @@
+// Readiness and timers for one thread; Asio stays behind this header.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+namespace postern {
+
+class EventLoop {
+ public:
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  ~EventLoop();
+
+  // Runs until stop(). An exception from a callback leaves through here, and run() may be called again.
+  void run();
+  void stop();
+  // Runs `task` once the present callback has returned. Safe from any thread.
+  void post(std::function<void()> task);
+
+ private:
+  friend class Watch;
+  friend class Timer;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Waits on a descriptor that it does not own and must not outlive. Each wait fires once, at once if the
+// descriptor is ready already. No callback runs after destruction, and a callback may destroy its Watch.
+class Watch {
+ public:
+  Watch(EventLoop& loop, int fd);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  void when_readable(std::function<void()> callback);
+  void when_writable(std::function<void()> callback);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// Fires once; starting it again replaces the earlier wait. The same rules of destruction as for Watch.
+class Timer {
+ public:
+  explicit Timer(EventLoop& loop);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer();
+
+  void start(std::chrono::milliseconds delay, std::function<void()> callback);
+  void cancel();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace postern

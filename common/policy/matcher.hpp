@@ -1,0 +1,72 @@
+// The one matcher: every verdict, in the worker and in the kernel's tables, comes from here.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "common/policy/policy.hpp"
+#include "common/reason.hpp"
+
+namespace postern {
+
+enum class Transport : std::uint8_t { tcp, udp };
+
+// Its views point into the matcher's policy.
+struct Decision {
+  Reason reason = Reason::closed;
+  std::string_view rule_name;        // the egress, ingress or deny entry that decided, if one did
+  const EgressRule* rule = nullptr;  // set when an egress rule allows
+
+  bool allowed() const { return reason == Reason::allowed; }
+};
+
+struct NameDecision : Decision {
+  bool wildcard = false;  // only a wildcard allows it, so it counts against the limit on names
+};
+
+struct ConnectionDecision : Decision {
+  Protocol protocol = Protocol::tls;
+  bool inspect = false;  // always set for Protocol::http
+};
+
+// Hosts must come from normalize_host(). No call allocates, and none slows down as rules for other hosts
+// or addresses are added.
+class Matcher {
+ public:
+  // `node_allowed` is the operator's --allow-addresses.
+  Matcher(Policy policy, std::vector<Cidr> node_allowed);
+  Matcher(const Matcher&) = delete;
+  Matcher& operator=(const Matcher&) = delete;
+  Matcher(Matcher&&) noexcept;
+  Matcher& operator=(Matcher&&) noexcept;
+  ~Matcher();
+
+  const Policy& policy() const;
+  const std::vector<Cidr>& node_allowed() const;
+
+  // May the sandbox resolve this name?
+  NameDecision judge_name(std::string_view host) const;
+  ConnectionDecision judge_connection(std::string_view host, std::uint16_t port) const;
+  // `path` is as the client sent it, without the query.
+  Decision judge_request(std::string_view host, std::uint16_t port, std::string_view method,
+                         std::string_view path) const;
+
+  // The next three take a range so that the kernel's tables can be compiled from them: an entry matches
+  // if it holds all of the range. Pass Cidr::of(address) for one address. Port 0 stands for a port that
+  // no entry lists.
+
+  // May the sandbox dial this address itself? A rule's cidrs count as its allowAddresses, but reach
+  // loopback only if they lie within it.
+  Decision judge_address(const Cidr& range, std::uint16_t port, Transport transport) const;
+  Decision judge_inbound(const Cidr& source, std::uint16_t port) const;
+  // The address guard and deny's cidrs, for what one of `rule`'s hosts resolved to.
+  Decision judge_resolved(const EgressRule& rule, const Cidr& range, std::uint16_t port) const;
+
+ private:
+  struct Index;
+  std::unique_ptr<const Index> index_;
+};
+
+}  // namespace postern

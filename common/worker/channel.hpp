@@ -1,0 +1,54 @@
+// Frames messages, with their version and descriptors, on a Unix stream socket.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "common/descriptor.hpp"
+#include "common/error.hpp"
+#include "common/secret.hpp"
+#include "common/worker/messages.hpp"
+
+namespace postern {
+
+struct Message {
+  MessageType type{};
+  Secret body;
+  std::vector<Descriptor> descriptors;
+};
+
+// The peer speaks another version of the messages.
+class VersionMismatch : public Error {
+ public:
+  using Error::Error;
+};
+
+// Every call throws Error if the peer has gone, breaks the framing, passes a bound or misses the deadline.
+// A frame is {u16 version, u16 type, u32 length} in host byte order, then the body. The version comes
+// first in every version.
+class Channel {
+ public:
+  struct Bounds {
+    std::size_t body_bytes = 0;
+    std::size_t descriptors = 0;  // with 0, any that the peer sends are never installed
+  };
+
+  Channel(Descriptor socket, Bounds incoming);
+
+  int fd() const { return socket_.get(); }
+  void send(MessageType type, std::string_view body, std::chrono::milliseconds patience,
+            std::span<const int> descriptors = {});
+  // Never blocks, and never reads past the message that it returns.
+  std::optional<Message> try_receive();
+  Message receive(std::chrono::milliseconds patience);
+
+ private:
+  Descriptor socket_;
+  Bounds incoming_;
+};
+
+}  // namespace postern
