@@ -1,0 +1,14 @@
+// The body of `postern policy check`.
+#pragma once
+
+#include <filesystem>
+
+#include "agent/policy/loader.hpp"
+
+namespace postern {
+
+// Prints a summary of the policy and returns 0, or prints what is wrong with it and returns 1. Parameters
+// may be left out; the values that use them are then checked only as far as they can be.
+int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json);
+
+}  // namespace postern
