@@ -29,6 +29,7 @@ class EventLoop {
 
 // Waits on a descriptor that it does not own and must not outlive. Each wait fires once, at once if the
 // descriptor is ready already. No callback runs after destruction, and a callback may destroy its Watch.
+// The first wait makes the descriptor non-blocking.
 class Watch {
  public:
   Watch(EventLoop& loop, int fd);

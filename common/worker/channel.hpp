@@ -1,10 +1,13 @@
 // Frames messages, with their version and descriptors, on a Unix stream socket.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -46,9 +49,30 @@ class Channel {
   std::optional<Message> try_receive();
   Message receive(std::chrono::milliseconds patience);
 
+  // For a sender that must never block, and sends no secret. Not to be mixed with send().
+  void enqueue(MessageType type, std::string_view body);
+  // Writes what the socket takes, and returns whether nothing is left.
+  bool flush();
+
  private:
+  static constexpr std::size_t kHeaderBytes = 8;
+
+  struct Wipe {
+    std::size_t size;
+    void operator()(char* bytes) const;
+  };
+
+  bool fill(std::span<char> target, std::size_t& filled);
+  void begin_body();
+
   Descriptor socket_;
   Bounds incoming_;
+  std::array<char, kHeaderBytes> header_{};
+  std::size_t header_filled_ = 0;
+  Message partial_;
+  std::unique_ptr<char, Wipe> body_{nullptr, Wipe{0}};
+  std::size_t body_filled_ = 0;
+  std::string outbox_;
 };
 
 }  // namespace postern

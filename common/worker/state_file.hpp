@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -30,6 +31,8 @@ struct WorkerCounters {
 // Sizes an empty file and writes its header. The file is sparse: pages cost memory only once used.
 void format_state_file(int fd);
 
+class StateMapping;
+
 // The agent's view. A worker can write any byte of the file at any time, and no content can make these
 // calls crash, hang or read out of bounds.
 class StateReader {
@@ -53,6 +56,9 @@ class StateReader {
   // Flows of the lane's worker that have begun and have no event yet. A new worker starts it at zero.
   std::uint64_t open_flows(std::uint32_t lane) const;
   std::optional<std::string> name_of(const Address& synthetic, const SyntheticRanges& ranges) const;
+
+ private:
+  std::unique_ptr<StateMapping> mapping_;
 };
 
 }  // namespace postern

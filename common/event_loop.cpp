@@ -1,0 +1,116 @@
+#include "common/event_loop.hpp"
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <cstdint>
+#include <utility>
+
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+namespace asio = boost::asio;
+using Executor = asio::io_context::executor_type;
+using Clock = std::chrono::steady_clock;
+using WaitType = asio::posix::descriptor_base::wait_type;
+
+// The callback may replace itself or destroy its owner, so it runs from the stack.
+void fire(std::function<void()>& slot) {
+  if (const auto callback = std::exchange(slot, nullptr)) callback();
+}
+
+}  // namespace
+
+struct EventLoop::State {
+  asio::io_context context{1};
+  asio::executor_work_guard<Executor> work{context.get_executor()};
+};
+
+EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
+EventLoop::~EventLoop() = default;
+
+void EventLoop::run() {
+  state_->context.run();
+  state_->context.restart();
+}
+
+void EventLoop::stop() {
+  state_->context.stop();
+}
+
+void EventLoop::post(std::function<void()> task) {
+  asio::post(state_->context, std::move(task));
+}
+
+struct Watch::State {
+  explicit State(const Executor& executor) : descriptor(executor) {}
+
+  // A slot holds a callback exactly while Asio holds a wait for it.
+  static void wait(const std::shared_ptr<State>& state, WaitType type, std::function<void()>& slot,
+                   std::function<void()> callback) {
+    if (!slot) {
+      state->descriptor.async_wait(type, [state, &slot](const boost::system::error_code&) { fire(slot); });
+    }
+    slot = std::move(callback);
+  }
+
+  asio::posix::basic_stream_descriptor<Executor> descriptor;
+  std::function<void()> on_readable;
+  std::function<void()> on_writable;
+};
+
+Watch::Watch(EventLoop& loop, int fd) : state_(std::make_shared<State>(loop.state_->context.get_executor())) {
+  boost::system::error_code error;
+  if (state_->descriptor.assign(fd, error))
+    throw Error("cannot watch descriptor {}: {}", fd, error.message());
+}
+
+Watch::~Watch() {
+  state_->descriptor.release();
+  state_->on_readable = nullptr;
+  state_->on_writable = nullptr;
+}
+
+void Watch::when_readable(std::function<void()> callback) {
+  State::wait(state_, WaitType::wait_read, state_->on_readable, std::move(callback));
+}
+
+void Watch::when_writable(std::function<void()> callback) {
+  State::wait(state_, WaitType::wait_write, state_->on_writable, std::move(callback));
+}
+
+struct Timer::State {
+  explicit State(const Executor& executor) : timer(executor) {}
+
+  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer;
+  std::function<void()> callback;
+  // A wait that has expired can no longer be cancelled, so each one checks that it is still the latest.
+  std::uint64_t generation = 0;
+};
+
+Timer::Timer(EventLoop& loop) : state_(std::make_shared<State>(loop.state_->context.get_executor())) {}
+
+Timer::~Timer() {
+  cancel();
+}
+
+void Timer::start(std::chrono::milliseconds delay, std::function<void()> callback) {
+  state_->timer.expires_after(delay);
+  state_->timer.async_wait([state = state_, mine = ++state_->generation](const boost::system::error_code&) {
+    if (state->generation == mine) fire(state->callback);
+  });
+  state_->callback = std::move(callback);
+}
+
+void Timer::cancel() {
+  if (!state_->callback) return;
+  ++state_->generation;
+  state_->timer.cancel();
+  state_->callback = nullptr;
+}
+
+}  // namespace postern

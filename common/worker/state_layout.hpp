@@ -1,0 +1,108 @@
+// The bytes of a state file, shared by its reader and its writer. A change here needs a new version.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "common/worker/state_file.hpp"
+
+namespace postern {
+
+constexpr std::uint64_t kStateFileMagic = 0x73'6e'72'65'74'73'6f'70;  // "posterns"
+constexpr std::size_t kLaneBytes = std::size_t{1} << 20;
+constexpr std::uint32_t kNameSlots = 65536;
+constexpr std::size_t kLongestName = 253;
+
+enum class Counter : std::uint8_t { connections, requests, denials, bytes_out, bytes_in, events_dropped };
+constexpr std::size_t kCounters = 6;
+
+struct StateHeader {
+  std::uint64_t magic = kStateFileMagic;
+  std::uint32_t version = kStateFileVersion;
+  std::uint32_t reserved = 0;
+};
+
+// Positions count bytes and never wrap. An event exists once `written` has moved past it.
+struct LaneControl {
+  alignas(64) std::atomic<std::uint64_t> written;
+  std::atomic<std::uint64_t> open_flows;
+  std::array<std::atomic<std::uint64_t>, kCounters> counters;
+  alignas(64) std::atomic<std::uint64_t> consumed;
+};
+
+struct NameSlot {
+  std::uint8_t length;
+  std::uint8_t wildcard;
+  std::array<char, kLongestName + 1> text;
+};
+
+struct StateLayout {
+  StateHeader header;
+  std::atomic<std::uint32_t> name_count;  // a name exists once this has moved past its slot
+  std::array<LaneControl, kLanes> lanes;
+  std::array<NameSlot, kNameSlots> names;
+  alignas(4096) std::array<std::array<char, kLaneBytes>, kLanes> rings;
+};
+
+// The texts of an event, in the order in which they follow its record, and where each is cut.
+struct EventText {
+  std::string_view FlowEvent::* field;
+  std::size_t longest;
+};
+constexpr std::array<EventText, 7> kEventTexts{{{&FlowEvent::rule, 256},
+                                                {&FlowEvent::host, 256},
+                                                {&FlowEvent::method, 32},
+                                                {&FlowEvent::path, 1024},
+                                                {&FlowEvent::credentials, 512},
+                                                {&FlowEvent::comm, 16},
+                                                {&FlowEvent::detail, 256}}};
+
+struct EventRecord {
+  std::int64_t time_ns;
+  std::uint64_t bytes_out;
+  std::uint64_t bytes_in;
+  std::uint64_t duration_ms;
+  std::array<std::uint8_t, 16> address;
+  std::uint32_t pid;
+  std::uint16_t port;
+  std::uint16_t status;
+  std::array<std::uint16_t, kEventTexts.size()> text_lengths;
+  Layer layer;
+  Verdict verdict;
+  Action action;
+  Reason reason;
+  std::uint8_t has_address;
+  std::array<std::uint8_t, 5> reserved;
+};
+static_assert(sizeof(EventRecord) == 80 && sizeof(NameSlot) == 256);
+
+// Owns the mapping of a state file.
+class StateMapping {
+ public:
+  // Throws Error if the file has another version or size.
+  explicit StateMapping(int fd);
+  StateMapping(const StateMapping&) = delete;
+  StateMapping& operator=(const StateMapping&) = delete;
+  ~StateMapping();
+
+  StateLayout& layout() const { return *layout_; }
+  // Both wrap round the end of the ring.
+  void read_ring(std::uint32_t lane, std::uint64_t position, void* target, std::size_t size) const;
+  void write_ring(std::uint32_t lane, std::uint64_t position, const void* source, std::size_t size) const;
+  std::uint32_t name_count() const;
+  // A copy, so that it cannot change after it has been checked. Nothing if the slot holds no host name.
+  std::optional<std::string> name_at(std::uint32_t slot) const;
+
+ private:
+  StateLayout* layout_ = nullptr;
+};
+
+// The name in slot N has the range's address N + 1. Nothing if that lies outside the range, or is its last.
+std::optional<Address> address_of_slot(std::uint32_t slot, const Cidr& range);
+std::optional<std::uint32_t> slot_of_address(const Address& address, const SyntheticRanges& ranges);
+
+}  // namespace postern
