@@ -1,0 +1,264 @@
+#include "common/policy/matcher.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "common/policy/address_guard.hpp"
+#include "common/policy/path.hpp"
+#include "common/policy/rule_index.hpp"
+
+namespace postern {
+namespace {
+
+using Purpose = PathPattern::Purpose;
+
+constexpr std::uint16_t kEveryPort = 0;
+constexpr std::uint8_t kLoopbackV4Bits = 104;
+constexpr std::uint8_t kLoopbackV6Bits = 128;
+
+bool covers(const std::vector<Cidr>& ranges, const Cidr& range) {
+  return std::ranges::any_of(ranges, [&](const Cidr& wider) { return wider.contains(range); });
+}
+
+// What an egress or deny entry asks beyond the host.
+class Conditions {
+ public:
+  Conditions(std::vector<std::uint16_t> ports, const std::vector<RequestCondition>& http, Purpose purpose)
+      : ports_(std::move(ports)), purpose_(purpose) {
+    std::ranges::sort(ports_);
+    for (const RequestCondition& condition : http) {
+      Request& request = requests_.emplace_back(Request{&condition.methods, {}});
+      for (const std::string& path : condition.paths) request.paths.emplace_back(path, purpose);
+    }
+  }
+
+  bool has_port(std::uint16_t port) const {
+    return (purpose_ == Purpose::deny && ports_.empty()) || std::ranges::binary_search(ports_, port);
+  }
+
+  Match match(std::string_view method, const RequestPath& path) const {
+    Match best = requests_.empty() ? Match::yes : Match::no;
+    for (const Request& request : requests_) {
+      if (!has_method(*request.methods, method)) continue;
+      if (request.paths.empty()) return Match::yes;
+      for (const PathPattern& pattern : request.paths) {
+        best = std::max(best, pattern.match(path));
+        if (best == Match::yes) return best;
+      }
+    }
+    return best;
+  }
+
+ private:
+  struct Request {
+    const std::vector<std::string>* methods;
+    std::vector<PathPattern> paths;
+  };
+
+  // Some origins take "delete" for DELETE, so an entry that denies ignores case.
+  bool has_method(const std::vector<std::string>& methods, std::string_view method) const {
+    return methods.empty() || std::ranges::any_of(methods, [&](const std::string& listed) {
+             if (purpose_ == Purpose::allow) return listed == method;
+             return listed.size() == method.size() &&
+                    ::strncasecmp(listed.data(), method.data(), method.size()) == 0;
+           });
+  }
+
+  std::vector<std::uint16_t> ports_;
+  std::vector<Request> requests_;
+  Purpose purpose_;
+};
+
+}  // namespace
+
+struct Matcher::Index {
+  Policy policy;
+  std::vector<Cidr> node_allowed;
+
+  std::vector<Conditions> egress_conditions;
+  std::vector<Conditions> deny_conditions;
+  HostIndex egress_hosts;
+  HostIndex deny_hosts;
+  RangeIndex tcp_ranges;
+  RangeIndex udp_ranges;
+  RangeIndex deny_ranges;
+  RangeIndex ingress_ranges;
+
+  Index(Policy resolved, std::vector<Cidr> allowed)
+      : policy(std::move(resolved)), node_allowed(std::move(allowed)) {
+    const auto add = [](RangeIndex& index, const auto& ranges, const auto& ports, Place place) {
+      for (const Cidr& range : ranges) {
+        for (const std::uint16_t port : ports) index.add(range, port, place);
+      }
+    };
+    for (Place place = 0; const EgressRule& rule : policy.egress) {
+      egress_conditions.emplace_back(rule.ports, rule.http, Purpose::allow);
+      for (const std::string& host : rule.hosts) egress_hosts.add(host, place);
+      add(rule.protocol == Protocol::udp ? udp_ranges : tcp_ranges, rule.cidrs, rule.ports, place++);
+    }
+    const std::vector<std::uint16_t> every_port{kEveryPort};
+    for (Place place = 0; const DenyRule& rule : policy.deny) {
+      deny_conditions.emplace_back(rule.ports, rule.http, Purpose::deny);
+      for (const std::string& host : rule.hosts) deny_hosts.add(host, place);
+      add(deny_ranges, rule.cidrs, rule.ports.empty() ? every_port : rule.ports, place++);
+    }
+    const std::vector<Cidr> anywhere{Cidr::parse("0.0.0.0/0").value(), Cidr::parse("::/0").value()};
+    for (Place place = 0; const IngressRule& rule : policy.ingress) {
+      add(ingress_ranges, rule.cidrs.empty() ? anywhere : rule.cidrs, rule.ports, place++);
+    }
+  }
+
+  Decision allowed_by(Place place) const {
+    return {Reason::allowed, policy.egress[place].name, &policy.egress[place]};
+  }
+
+  Decision denied_by(Place place) const { return {Reason::denied_by_rule, policy.deny[place].name}; }
+
+  // The deny entry that refuses a whole connection. Raw TCP shows no requests, so there any entry does.
+  Place connection_denial(std::string_view host, std::uint16_t port, Protocol protocol) const {
+    return deny_hosts.first(host, [&](Place place) {
+      return deny_conditions[place].has_port(port) &&
+             (policy.deny[place].http.empty() || protocol == Protocol::tcp);
+    });
+  }
+
+  Place range_denial(const Cidr& range, std::uint16_t port) const {
+    return std::min(deny_ranges.first(range, port), deny_ranges.first(range, kEveryPort));
+  }
+
+  // All of judge_connection() but whether to inspect.
+  Decision admit(std::string_view host, std::uint16_t port) const {
+    const Place rule = egress_hosts.first(host, [&](Place p) { return egress_conditions[p].has_port(port); });
+    const Protocol protocol = rule == kNowhere ? Protocol::tls : policy.egress[rule].protocol;
+    if (const Place denial = connection_denial(host, port, protocol); denial != kNowhere) {
+      return denied_by(denial);
+    }
+    if (rule != kNowhere) return allowed_by(rule);
+    const bool known = egress_hosts.first(host, [](Place) { return true; }) != kNowhere;
+    return {known ? Reason::port_not_allowed : Reason::host_not_allowed};
+  }
+};
+
+Matcher::Matcher(Policy policy, std::vector<Cidr> node_allowed)
+    : index_(std::make_unique<const Index>(std::move(policy), std::move(node_allowed))) {}
+Matcher::Matcher(Matcher&&) noexcept = default;
+Matcher& Matcher::operator=(Matcher&&) noexcept = default;
+Matcher::~Matcher() = default;
+
+const Policy& Matcher::policy() const {
+  return index_->policy;
+}
+
+const std::vector<Cidr>& Matcher::node_allowed() const {
+  return index_->node_allowed;
+}
+
+NameDecision Matcher::judge_name(std::string_view host) const {
+  const Index& index = *index_;
+  Place denial = index.connection_denial(host, kEveryPort, Protocol::tls);
+  if (denial != kNowhere) return {index.denied_by(denial)};
+
+  const auto has_open_port = [&](Place place) {
+    const EgressRule& rule = index.policy.egress[place];
+    return std::ranges::any_of(rule.ports, [&](std::uint16_t port) {
+      const Place found = index.connection_denial(host, port, rule.protocol);
+      denial = std::min(denial, found);
+      return found == kNowhere;
+    });
+  };
+  if (const Place rule = index.egress_hosts.first(host, has_open_port); rule != kNowhere) {
+    return {index.allowed_by(rule), index.egress_hosts.first_exact(host, has_open_port) == kNowhere};
+  }
+  return {denial == kNowhere ? Decision{Reason::host_not_allowed} : index.denied_by(denial)};
+}
+
+ConnectionDecision Matcher::judge_connection(std::string_view host, std::uint16_t port) const {
+  const Index& index = *index_;
+  const Decision decision = index.admit(host, port);
+  if (!decision.allowed()) return {decision};
+  const Protocol protocol = decision.rule->protocol;
+  if (protocol != Protocol::tls) return {decision, protocol, protocol == Protocol::http};
+
+  const auto rule_sees_requests = [&](Place place) {
+    const EgressRule& rule = index.policy.egress[place];
+    return index.egress_conditions[place].has_port(port) &&
+           (rule.inspect || !rule.http.empty() || !rule.inject.empty());
+  };
+  // A deny entry that did not refuse the connection has request conditions.
+  const auto denial_sees_requests = [&](Place place) { return index.deny_conditions[place].has_port(port); };
+  return {decision, protocol,
+          index.egress_hosts.first(host, rule_sees_requests) != kNowhere ||
+              index.deny_hosts.first(host, denial_sees_requests) != kNowhere};
+}
+
+Decision Matcher::judge_request(std::string_view host, std::uint16_t port, std::string_view method,
+                                std::string_view path) const {
+  const Index& index = *index_;
+  if (const Decision connection = index.admit(host, port); !connection.allowed()) return connection;
+
+  // Each search ends at the first entry that might match. The last match noted is that entry's, since an
+  // index only ever asks about places before the best so far.
+  const RequestPath request_path(path);
+  Match match = Match::no;
+  const auto might_match = [&](const std::vector<Conditions>& conditions) {
+    return [&](Place place) {
+      if (!conditions[place].has_port(port)) return false;
+      const Match found = conditions[place].match(method, request_path);
+      if (found != Match::no) match = found;
+      return found != Match::no;
+    };
+  };
+  if (const Place place = index.deny_hosts.first(host, might_match(index.deny_conditions));
+      place != kNowhere) {
+    if (match == Match::yes) return index.denied_by(place);
+    return {Reason::ambiguous_path, index.policy.deny[place].name};
+  }
+  const Place place = index.egress_hosts.first(host, might_match(index.egress_conditions));
+  if (place == kNowhere) return {Reason::request_not_allowed};
+  if (match == Match::yes) return index.allowed_by(place);
+  return {Reason::ambiguous_path, index.policy.egress[place].name};
+}
+
+Decision Matcher::judge_address(const Cidr& range, std::uint16_t port, Transport transport) const {
+  const Index& index = *index_;
+  if (const Place denial = index.range_denial(range, port); denial != kNowhere)
+    return index.denied_by(denial);
+  const Reach reach = reach_of(range);
+  if (reach == Reach::never) return {Reason::multicast};
+
+  const RangeIndex& ranges = transport == Transport::udp ? index.udp_ranges : index.tcp_ranges;
+  if (range.base.is_loopback()) {
+    const Place rule = ranges.first(range, port, range.base.is_v4() ? kLoopbackV4Bits : kLoopbackV6Bits);
+    return rule == kNowhere ? Decision{Reason::foreign_loopback} : index.allowed_by(rule);
+  }
+  const Place rule = ranges.first(range, port);
+  if (rule == kNowhere) return {Reason::address_not_allowed};
+  if (reach == Reach::metadata && !covers(index.node_allowed, range)) {
+    return {Reason::metadata_address, index.policy.egress[rule].name};
+  }
+  return index.allowed_by(rule);
+}
+
+Decision Matcher::judge_inbound(const Cidr& source, std::uint16_t port) const {
+  const Place rule = index_->ingress_ranges.first(source, port);
+  if (rule == kNowhere) return {Reason::inbound_not_allowed};
+  return {Reason::allowed, index_->policy.ingress[rule].name};
+}
+
+Decision Matcher::judge_resolved(const EgressRule& rule, const Cidr& range, std::uint16_t port) const {
+  const Index& index = *index_;
+  if (const Place denial = index.range_denial(range, port); denial != kNowhere)
+    return index.denied_by(denial);
+  const Reach reach = reach_of(range);
+  if (reach == Reach::never) return {Reason::multicast, rule.name};
+  if (reach != Reach::global) {
+    const bool by_rule = covers(rule.allow_addresses, range);
+    const bool by_node = covers(index.node_allowed, range);
+    if (reach == Reach::metadata && !(by_rule && by_node)) return {Reason::metadata_address, rule.name};
+    if (!by_rule && !by_node) return {Reason::private_address, rule.name};
+  }
+  return {Reason::allowed, rule.name, &rule};
+}
+
+}  // namespace postern
