@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// The keys and values of the pinned maps, shared with userspace.
+#pragma once
+
+#include <linux/types.h>
+
+// Raise it with any change that an older binary would misread. An agent refuses maps of another version.
+enum { POSTERN_LAYOUT_VERSION = 1 };
+
+// setsockopt(socket, POSTERN_SOL, POSTERN_SO_CLAIM) gives a socket from before enrolment its record.
+enum { POSTERN_SO_CLAIM = 2 };
+
+// IPv4 is held as ::ffff:a.b.c.d.
+struct postern_address {
+  __be32 words[4];
+};
+
+// Map `sandboxes`: the storage of a sandbox's cgroup, and of its worker's. The layout is frozen, since a
+// link update keeps the storage that the link was made with. All zeroes denies everything.
+struct postern_sandbox {
+  __u64 id;          // the sandbox's cgroup ID
+  __u64 generation;  // selects its entries in `rules`, so one write switches policy; 0 is closed
+  __u16 tcp4_port;   // the worker's loopback listeners; 0 where there is none
+  __u16 udp4_port;
+  __u16 tcp6_port;
+  __u16 udp6_port;
+  __u64 event_interval_ns;  // one event for each, after a burst of POSTERN_EVENT_BURST_NS
+  __u64 reserved[4];
+};
+
+#define POSTERN_EVENT_BURST_NS 10000000000ULL
+
+enum postern_route {
+  POSTERN_ROUTE_NONE,      // denied, or not decided
+  POSTERN_ROUTE_DIRECT,    // an address rule
+  POSTERN_ROUTE_STEERED,   // to the worker
+  POSTERN_ROUTE_INBOUND,   // accepted by the sandbox
+  POSTERN_ROUTE_LOOPBACK,  // to the sandbox itself
+  POSTERN_ROUTE_LISTENER,  // a worker's listener
+  POSTERN_ROUTE_ACCEPTED,  // a worker's end of a steered connection
+};
+
+// How many destinations a UDP socket has named.
+enum postern_naming { POSTERN_NAMED_MANY, POSTERN_NAMED_NONE, POSTERN_NAMED_ONE };
+
+// Map `sockets`: socket storage.
+struct postern_socket {
+  __u64 sandbox;
+  __u64 generation;                // under which the route was last approved
+  struct postern_address address;  // the destination as it was named; for INBOUND, the caller
+  __u16 port;                      // likewise; for INBOUND, the local port
+  __u8 route;
+  __u8 naming;
+  __u32 pid;
+  char comm[16];
+  __u8 drop_reported;
+  __u8 reserved[7];
+};
+
+enum postern_table {
+  POSTERN_TABLE_TCP,
+  POSTERN_TABLE_UDP,
+  POSTERN_TABLE_INBOUND,
+  POSTERN_TABLE_WORKER_TCP,
+  POSTERN_TABLE_WORKER_UDP,
+};
+
+// Map `rules`: longest prefix match. Port 0 holds what applies where the port's own entries do not match.
+struct postern_rule_key {
+  __u32 prefix_bits;  // POSTERN_RULE_KEY_BITS plus the address's
+  __u8 table;
+  __u8 is_v4;
+  __u16 port;
+  __u64 sandbox;
+  __u64 generation;
+  struct postern_address address;
+};
+
+enum { POSTERN_RULE_KEY_BITS = 160, POSTERN_RULE_NAME_BYTES = 64 };
+
+struct postern_rule {
+  __u8 route;
+  __u8 reason;
+  char name[POSTERN_RULE_NAME_BYTES];
+};
+
+// Map `counters`, by sandbox ID. The arrays are indexed by postern_event.denied.
+struct postern_counters {
+  __u64 verdicts[2];
+  __u64 budget_spent_until[2];
+  __u64 events_dropped;
+};
+
+enum postern_action {
+  POSTERN_ACTION_CONNECT,
+  POSTERN_ACTION_SEND,
+  POSTERN_ACTION_ACCEPT,
+  POSTERN_ACTION_SOCKET,
+  POSTERN_ACTION_BIND,
+  POSTERN_ACTION_OPTION,
+};
+
+// Map `events`: a ring buffer.
+struct postern_event {
+  __u64 time_ns;  // CLOCK_BOOTTIME
+  __u64 sandbox;
+  struct postern_address address;
+  __u16 port;
+  __u8 denied;
+  __u8 reason;
+  __u8 action;
+  __u8 protocol;  // 0 where the event has no address
+  __u16 reserved;
+  __u32 pid;
+  __u32 arguments[3];  // SOCKET: family, type, protocol. OPTION: level, name.
+  char comm[16];
+  char rule[POSTERN_RULE_NAME_BYTES];
+};

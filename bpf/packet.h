@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// Reads the addresses and ports of a packet.
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+
+#include "peer.h"
+
+enum { LOOPBACK_IFINDEX = 1, TCP_FLAGS_OFFSET = 13, TCP_SYN = 0x02 };
+
+struct packet {
+  struct ends ends;
+  bool syn;
+  // Both addresses are loopback's, and so is the device. A bound device could carry 127.0.0.1 onto the
+  // wire, and a foreign source would send the answer there.
+  bool on_loopback;
+};
+
+// Fails for all but plain TCP and UDP: IP options and routing headers can send a packet somewhere else
+// than its destination says. It also fails for a loopback peer that is not on loopback. Fragments are not
+// seen here.
+static __always_inline bool read_packet(struct __sk_buff* skb, bool inbound, struct packet* packet) {
+  const __u32 device = inbound ? skb->ingress_ifindex : skb->ifindex;
+  struct postern_address source = {};
+  struct postern_address destination = {};
+  __u32 offset = 0;
+  __u8 protocol = 0;
+
+  if (skb->protocol == bpf_htons(ETH_P_IP)) {
+    struct iphdr header;
+    if (bpf_skb_load_bytes(skb, 0, &header, sizeof header)) return false;
+    source = from_v4(header.saddr);
+    destination = from_v4(header.daddr);
+    if (header.ihl != sizeof header / 4) return false;
+    protocol = header.protocol;
+    offset = sizeof header;
+  } else {
+    struct ipv6hdr header;
+    if (bpf_skb_load_bytes(skb, 0, &header, sizeof header) || header.version != 6) return false;
+    __builtin_memcpy(&source, &header.saddr, sizeof source);
+    __builtin_memcpy(&destination, &header.daddr, sizeof destination);
+    // On the wire, a mapped address is not the IPv4 host that a rule means.
+    if (is_v4(&source) || is_v4(&destination)) return false;
+    protocol = header.nexthdr;
+    offset = sizeof header;
+    if (protocol == IPPROTO_HOPOPTS && header.payload_len == 0) {  // the kernel's own jumbo header
+      if (bpf_skb_load_bytes(skb, offset, &protocol, sizeof protocol)) return false;
+      offset += 8;
+    }
+  }
+
+  __be16 ports[2];
+  __u8 flags = 0;
+  if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) return false;
+  if (bpf_skb_load_bytes(skb, offset, ports, sizeof ports)) return false;
+  if (protocol == IPPROTO_TCP && bpf_skb_load_bytes(skb, offset + TCP_FLAGS_OFFSET, &flags, 1)) return false;
+
+  packet->ends.remote.protocol = protocol;
+  packet->ends.remote.address = inbound ? source : destination;
+  packet->ends.remote.port = bpf_ntohs(inbound ? ports[0] : ports[1]);
+  packet->ends.local_address = inbound ? destination : source;
+  packet->ends.local_port = bpf_ntohs(inbound ? ports[1] : ports[0]);
+  packet->syn = flags & TCP_SYN;
+  packet->on_loopback = device == LOOPBACK_IFINDEX && is_loopback(&source) && is_loopback(&destination);
+  return packet->on_loopback || !is_loopback(&packet->ends.remote.address);
+}
+
+static __always_inline struct bpf_sock* socket_of(struct __sk_buff* skb) {
+  struct bpf_sock* sk = skb->sk;
+  return sk ? bpf_sk_fullsock(sk) : NULL;
+}
