@@ -1,0 +1,1 @@
+postern_library(postern_policy_loader FOLDERS . USES postern_common PkgConfig::re2 PkgConfig::yaml)

@@ -1,0 +1,76 @@
+#include "agent/policy/check.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+#include <set>
+
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+std::set<std::string> secrets_of(const PolicySummary& summary) {
+  std::set<std::string> secrets;
+  for (const Credential& credential : summary.credentials) secrets.insert(credential.secret);
+  return secrets;
+}
+
+boost::json::object to_json(const PolicySummary& summary) {
+  boost::json::array secrets;
+  for (const std::string& secret : secrets_of(summary)) secrets.emplace_back(secret);
+  boost::json::array parameters;
+  for (const auto& [name, required, has_value] : summary.parameters) {
+    parameters.push_back(
+        boost::json::object{{"name", name}, {"required", required}, {"hasValue", has_value}});
+  }
+  return {{"valid", true},
+          {"name", summary.name},
+          {"digest", summary.digest.empty() ? boost::json::value() : boost::json::value(summary.digest)},
+          {"rules", boost::json::object{{"egress", summary.egress_rules},
+                                        {"deny", summary.deny_rules},
+                                        {"ingress", summary.ingress_rules}}},
+          {"secrets", secrets},
+          {"parameters", parameters}};
+}
+
+void print_text(const PolicySummary& summary) {
+  fmt::print("policy {} is valid\n", summary.name);
+  fmt::print("  digest      {}\n",
+             summary.digest.empty() ? "unknown until every parameter is set" : summary.digest);
+  fmt::print("  rules       {} egress, {} deny, {} ingress\n", summary.egress_rules, summary.deny_rules,
+             summary.ingress_rules);
+  if (!summary.credentials.empty()) fmt::print("  secrets     {}\n", fmt::join(secrets_of(summary), ", "));
+  std::vector<std::string> parameters;
+  parameters.reserve(summary.parameters.size());
+  for (const auto& [name, required, has_value] : summary.parameters) {
+    parameters.push_back(has_value ? name : fmt::format("{0} (needs --set {0}=VALUE)", name));
+  }
+  if (!parameters.empty()) fmt::print("  parameters  {}\n", fmt::join(parameters, ", "));
+}
+
+}  // namespace
+
+int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json) {
+  try {
+    const PolicySummary summary = summarize_policy(read_policy_text(file), file.native(), parameters);
+    if (json) {
+      fmt::print("{}\n", boost::json::serialize(to_json(summary)));
+    } else {
+      print_text(summary);
+    }
+    return 0;
+  } catch (const Error& error) {
+    if (json) {
+      fmt::print("{}\n",
+                 boost::json::serialize(boost::json::object{{"valid", false}, {"error", error.what()}}));
+    } else {
+      fmt::print(stderr, "postern: {}\n", error.what());
+    }
+    return 1;
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,249 @@
+#include "agent/policy/spec_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "agent/policy/conflicts.hpp"
+#include "agent/policy/values.hpp"
+#include "common/policy/address_guard.hpp"
+
+namespace postern {
+namespace {
+
+// Fields of the format that this version cannot enforce.
+constexpr auto kUnsupportedInCredential =
+    std::to_array<std::string_view>({"litellm", "githubApp", "vault", "oauth2", "issuer", "sigv4"});
+constexpr auto kUnsupportedInRule =
+    std::to_array<std::string_view>({"upstream", "git", "maxUpload", "llm", "upgrade"});
+constexpr auto kUnsupportedInRequest = std::to_array<std::string_view>({"query", "upgrade", "sigv4"});
+
+constexpr std::uint16_t kDnsPort = 53;
+
+class SpecReader {
+ public:
+  explicit SpecReader(ParameterSet& parameters) : parameters_(parameters) {}
+
+  Policy read(const YamlNode& spec) {
+    const std::vector<YamlNode> deny = spec.items_of("deny");
+    const std::vector<YamlNode> egress = spec.items_of("egress");
+    const std::vector<YamlNode> ingress = spec.items_of("ingress");
+    if (const std::size_t rules = deny.size() + egress.size() + ingress.size(); rules > kMaxRules) {
+      spec.fail("there are {} rules, over the limit of {}", rules, kMaxRules);
+    }
+    for (const YamlNode& node : spec.items_of("credentials")) policy_.credentials.push_back(credential(node));
+    for (const YamlNode& node : deny) policy_.deny.push_back(deny_rule(node));
+    for (const YamlNode& node : egress) policy_.egress.push_back(egress_rule(node));
+    for (const YamlNode& node : ingress) policy_.ingress.push_back(ingress_rule(node));
+    refuse_conflicts(policy_, egress, deny);
+    return std::move(policy_);
+  }
+
+ private:
+  // Order and repeats mean nothing in these lists, so they do not reach the digest.
+  template <typename T>
+  std::vector<T> values(const std::vector<YamlNode>& nodes,
+                        std::optional<T> (*read_one)(const YamlNode&, ParameterSet&)) {
+    std::vector<T> result;
+    for (const YamlNode& node : nodes) {
+      if (auto value = read_one(node, parameters_)) result.push_back(std::move(*value));
+    }
+    std::sort(result.begin(), result.end());
+    result.erase(std::unique(result.begin(), result.end()), result.end());
+    return result;
+  }
+
+  // A list that narrows a rule. Read as "no condition", an empty one would mean the opposite of what it says.
+  static std::vector<YamlNode> condition(const YamlNode& parent, std::string_view field) {
+    const auto node = parent.find(field);
+    if (!node) return {};
+    std::vector<YamlNode> items = node->items();
+    if (items.empty()) node->fail("the list is empty: fill it in, or remove the field or its rule");
+    return items;
+  }
+
+  std::string rule_name(const YamlNode& node, std::string_view list, std::size_t place) {
+    const auto field = node.find("name");
+    std::string name = field ? read_rule_name(*field) : fmt::format("{}[{}]", list, place);
+    if (!rule_names_.insert(name).second) field.value_or(node).fail("two rules are named {}", quote(name));
+    return name;
+  }
+
+  void count_pairs(const YamlNode& node, std::size_t hosts, std::size_t cidrs, std::size_t ports) {
+    host_pairs_ += hosts * std::max<std::size_t>(ports, 1);
+    address_pairs_ += cidrs * std::max<std::size_t>(ports, 1);
+    if (host_pairs_ > kMaxHostPairs) node.fail("hosts times ports is over the limit of {}", kMaxHostPairs);
+    if (address_pairs_ > kMaxAddressPairs)
+      node.fail("cidrs times ports is over the limit of {}", kMaxAddressPairs);
+  }
+
+  // Returns whether the rule is about hosts.
+  template <typename Rule>
+  bool destinations(const YamlNode& node, Rule& rule) {
+    const bool by_host = node.find("hosts").has_value();
+    if (by_host == node.find("cidrs").has_value()) {
+      node.fail("a rule needs either hosts or cidrs{}", by_host ? ", not both: split it in two" : "");
+    }
+    rule.hosts = values(condition(node, "hosts"), read_host);
+    rule.cidrs = values(condition(node, "cidrs"), read_cidr);
+    rule.ports = values(condition(node, "ports"), read_port);
+    count_pairs(node, rule.hosts.size(), rule.cidrs.size(), rule.ports.size());
+    return by_host;
+  }
+
+  std::vector<RequestCondition> requests(const YamlNode& rule) {
+    std::vector<RequestCondition> conditions;
+    for (const YamlNode& node : condition(rule, "http")) {
+      node.allow_fields({"methods", "paths"}, kUnsupportedInRequest);
+      if (!node.find("methods") && !node.find("paths")) node.fail("an entry needs methods, paths or both");
+      conditions.push_back(
+          {values(condition(node, "methods"), read_method), values(condition(node, "paths"), read_path)});
+    }
+    return conditions;
+  }
+
+  Credential credential(const YamlNode& node) {
+    node.allow_fields({"name", "secret", "env"}, kUnsupportedInCredential);
+    if (policy_.credentials.size() == kMaxCredentials)
+      node.fail("more than the limit of {}", kMaxCredentials);
+    Credential result{read_identifier(node.require("name")), read_identifier(node.require("secret"))};
+    if (const auto env = node.find("env")) result.env = read_variable_name(*env);
+    for (const Credential& other : policy_.credentials) {
+      if (other.name == result.name) node.fail("{} is declared twice", quote(result.name));
+      if (!result.env.empty() && other.env == result.env) {
+        node.fail("{} and {} both use the variable {}", quote(other.name), quote(result.name), result.env);
+      }
+    }
+    return result;
+  }
+
+  std::string credential_name(const YamlNode& node) const {
+    std::string name = read_identifier(node);
+    const auto& declared = policy_.credentials;
+    if (std::ranges::find(declared, name, &Credential::name) != declared.end()) return name;
+    std::vector<std::string_view> names;
+    names.reserve(declared.size());
+    for (const Credential& credential : declared) names.emplace_back(credential.name);
+    node.fail("{} is not declared under spec.credentials{}", quote(name), suggest_name(name, names));
+  }
+
+  Injection injection(const YamlNode& node) {
+    node.allow_fields({"credential", "header", "prefix", "basic"}, kUnsupportedInRequest);
+    Injection result{credential_name(node.require("credential"))};
+    const auto header = node.find("header");
+    const auto basic = node.find("basic");
+    const auto prefix = node.find("prefix");
+    if (header.has_value() == basic.has_value()) node.fail("an entry needs either header or basic");
+    if (header) {
+      result.name = read_header_name(*header);
+      if (prefix) result.prefix = read_header_text(*prefix, parameters_);
+      return result;
+    }
+    if (prefix) prefix->fail("goes with header, not with basic");
+    result.kind = Injection::Kind::basic;
+    result.name = read_header_text(*basic, parameters_);
+    if (result.name.find(':') != std::string::npos) {
+      basic->fail("the user's name cannot hold a colon: the credential is the password");
+    }
+    return result;
+  }
+
+  std::vector<Injection> injections(const YamlNode& rule) {
+    std::vector<Injection> result;
+    std::set<std::string> headers;
+    for (const YamlNode& node : rule.items_of("inject")) {
+      const Injection& added = result.emplace_back(injection(node));
+      const std::string header = added.kind == Injection::Kind::basic ? "authorization" : added.name;
+      if (!headers.insert(header).second) node.fail("two entries set the header {}", quote(header));
+    }
+    return result;
+  }
+
+  static Protocol protocol(const YamlNode& rule, bool by_host) {
+    const auto node = rule.find("protocol");
+    if (!node) return by_host ? Protocol::tls : Protocol::tcp;
+    const Protocol result = read_protocol(*node);
+    if (by_host && result == Protocol::udp) node->fail("udp needs cidrs, not hosts");
+    if (!by_host && (result == Protocol::tls || result == Protocol::http)) {
+      node->fail("{} needs hosts: a rule with cidrs is tcp or udp", protocol_name(result));
+    }
+    return result;
+  }
+
+  EgressRule egress_rule(const YamlNode& node) {
+    node.allow_fields(
+        {"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http", "inject"},
+        kUnsupportedInRule);
+    EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
+    const bool by_host = destinations(node, rule);
+    rule.protocol = protocol(node, by_host);
+    rule.allow_addresses = values(node.items_of("allowAddresses"), read_cidr);
+    rule.http = requests(node);
+    rule.inject = injections(node);
+    const auto inspect = node.find("inspect");
+    rule.inspect = inspect && inspect->boolean();
+
+    const bool has_requests = rule.protocol == Protocol::tls || rule.protocol == Protocol::http;
+    const char* needs_requests = !rule.http.empty()     ? "http"
+                                 : !rule.inject.empty() ? "inject"
+                                 : rule.inspect         ? "inspect"
+                                                        : nullptr;
+    if (needs_requests != nullptr && !has_requests) {
+      node.require(needs_requests).fail("needs a rule with hosts, and protocol tls or http");
+    }
+    if (inspect && !rule.inspect && (needs_requests != nullptr || rule.protocol == Protocol::http)) {
+      inspect->fail("cannot be false: a rule with http, inject or protocol http is always inspected");
+    }
+    if (!node.find("ports")) {
+      if (!has_requests) node.fail("a {} rule needs ports", protocol_name(rule.protocol));
+      rule.ports.push_back(rule.protocol == Protocol::tls ? 443 : 80);
+    }
+    if (std::ranges::binary_search(rule.ports, kDnsPort)) {
+      node.require("ports").fail(
+          "port 53 always goes to postern's own resolver: allow names under hosts instead");
+    }
+    if (!by_host && !rule.allow_addresses.empty()) {
+      node.require("allowAddresses")
+          .fail("is for a rule with hosts: cidrs already allow their own addresses");
+    }
+    for (const Cidr& range : rule.cidrs) {
+      if (reach_of(range) != Reach::never) continue;
+      node.require("cidrs").fail("{} is multicast, broadcast or unspecified, and cannot be allowed",
+                                 range.text());
+    }
+    return rule;
+  }
+
+  DenyRule deny_rule(const YamlNode& node) {
+    node.allow_fields({"name", "hosts", "cidrs", "ports", "http"}, kUnsupportedInRule);
+    DenyRule rule{rule_name(node, "deny", policy_.deny.size())};
+    const bool by_host = destinations(node, rule);
+    rule.http = requests(node);
+    if (!by_host && !rule.http.empty()) node.require("http").fail("needs a rule with hosts");
+    return rule;
+  }
+
+  IngressRule ingress_rule(const YamlNode& node) {
+    node.allow_fields({"name", "ports", "cidrs"});
+    if (!node.find("ports")) node.fail("a rule needs ports");
+    IngressRule rule{rule_name(node, "ingress", policy_.ingress.size()),
+                     values(condition(node, "ports"), read_port),
+                     values(condition(node, "cidrs"), read_cidr)};
+    count_pairs(node, 0, std::max<std::size_t>(rule.cidrs.size(), 1), rule.ports.size());
+    return rule;
+  }
+
+  ParameterSet& parameters_;
+  Policy policy_;
+  std::set<std::string> rule_names_;
+  std::size_t host_pairs_ = 0;
+  std::size_t address_pairs_ = 0;
+};
+
+}  // namespace
+
+Policy read_spec(const YamlNode& spec, ParameterSet& parameters) {
+  return SpecReader(parameters).read(spec);
+}
+
+}  // namespace postern

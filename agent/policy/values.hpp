@@ -1,0 +1,30 @@
+// Reads, checks and normalises the single values of a policy.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "agent/policy/parameters.hpp"
+#include "agent/policy/yaml_reader.hpp"
+#include "common/policy/policy.hpp"
+
+namespace postern {
+
+// The name of a policy, parameter, credential or secret.
+std::string read_identifier(const YamlNode& node);
+std::string read_rule_name(const YamlNode& node);
+std::string read_variable_name(const YamlNode& node);
+std::string read_header_name(const YamlNode& node);
+std::string read_header_text(const YamlNode& node, ParameterSet& parameters);
+Protocol read_protocol(const YamlNode& node);
+std::string_view protocol_name(Protocol protocol);
+
+// These return nothing for a value that waits for a parameter.
+std::optional<std::string> read_host(const YamlNode& node, ParameterSet& parameters);
+std::optional<Cidr> read_cidr(const YamlNode& node, ParameterSet& parameters);
+std::optional<std::uint16_t> read_port(const YamlNode& node, ParameterSet& parameters);
+std::optional<std::string> read_method(const YamlNode& node, ParameterSet& parameters);
+std::optional<std::string> read_path(const YamlNode& node, ParameterSet& parameters);
+
+}  // namespace postern
