@@ -1,0 +1,1 @@
+{"kind": "List", "items": [{"apiVersion": "postern.dev/v1alpha1", "kind": "EgressPolicy", "metadata": {"name": "a"}, "spec": {"egress": [{"hosts": &h ["a.test"]}], "deny": [{"hosts": *h, "ports": [1]}]}}]}
