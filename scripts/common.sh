@@ -21,7 +21,7 @@ die() {
 
 # Prints the comment at the top of the running script.
 usage() {
-  sed -n '2,/^[^#]/s/^# \?//p' "$0"
+  sed -n '2,/^\([^#]\|$\)/s/^# \?//p' "$0"
 }
 
 # configure FOLDER [CMAKE_OPTION...]

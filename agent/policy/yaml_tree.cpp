@@ -56,11 +56,18 @@ std::string clean_text(const YamlTree& tree, std::string_view text) {
 }
 
 // Guesses at the slip behind a syntax error from the line that has it.
-std::string_view syntax_hint(std::string_view text, int line) {
-  for (; line > 0 && text.find('\n') != std::string_view::npos; --line)
+std::string syntax_hint(std::string_view text, int line) {
+  // It passes for part of a word, so the error comes on some later line.
+  if (const auto space = text.find(":\xc2\xa0"); space != std::string_view::npos) {
+    return fmt::format(" (line {} has a no-break space: type a plain one)",
+                       std::ranges::count(text.substr(0, space), '\n') + 1);
+  }
+  for (; line > 0 && text.find('\n') != std::string_view::npos; --line) {
     text.remove_prefix(text.find('\n') + 1);
+  }
   text = text.substr(0, text.find('\n'));
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (has("```")) return " (remove the Markdown fence)";
   if (has("\xc2\xa0")) return " (the line has a no-break space: type a plain one)";
   if (has("\t")) return " (the line has a tab: indent with spaces)";
   if (has("${")) return " (put a value with ${...} in quotes)";

@@ -131,6 +131,8 @@ TEST(PolicyFile, NamesWhatIsWrongWithTheText) {
            {"", "the policy is empty"},
            {"# nothing\n", "the policy is empty"},
            {",", "not valid YAML"},
+           {"```yaml\n" + kClean + "```\n", "Markdown fence"},
+           {replaced(kClean, "apiVersion: ", "apiVersion:\xc2\xa0"), "line 1 has a no-break space"},
            {"just words", "expected fields"},
            {kClean + "      ports: [1]\n", R"(p.yaml:8:7: duplicate key "ports", first on line 7)"},
            {kClean + "      http:\n\n\n  deny:\n", "p.yaml:8:7: http: the list is empty"},
