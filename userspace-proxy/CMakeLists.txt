@@ -1,1 +1,5 @@
-# The worker.
+postern_library(postern_proxy FOLDERS . dns http io process relay tls upstream
+                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp)
+
+add_executable(postern-proxy main.cpp)
+target_link_libraries(postern-proxy PRIVATE postern_proxy)

@@ -1,0 +1,38 @@
+// The worker's end of the channel to the agent. It never blocks, whatever the agent does.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "common/event_loop.hpp"
+#include "common/worker/channel.hpp"
+#include "userspace-proxy/io/acceptor.hpp"
+
+namespace postern::proxy {
+
+class Control {
+ public:
+  // Its return is answered with `done`, and an exception with `failed`.
+  using Handler = std::function<void(const Message&)>;
+
+  Control(EventLoop& loop, Descriptor listener, Handler handler);
+
+  void announce_events(bool urgent);
+
+ private:
+  void adopt(Descriptor connection);
+  void serve();
+  void answer(const Message& message);
+  void wake();
+  void hang_up();
+
+  EventLoop& loop_;
+  Handler handler_;
+  std::optional<Channel> channel_;
+  std::optional<Watch> watch_;
+  Timer batch_;
+  bool batching_ = false;
+  Acceptor acceptor_;
+};
+
+}  // namespace postern::proxy

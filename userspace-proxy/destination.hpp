@@ -1,0 +1,36 @@
+// What a connection from the sandbox is for, and what can go wrong with it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/policy/policy.hpp"
+#include "common/worker/flow_event.hpp"
+
+namespace postern::proxy {
+
+// Why a flow was refused or did not complete. Client and operator both see it, so it holds no secret.
+struct Fault {
+  Reason reason = Reason::none;
+  std::string detail;
+  std::string_view rule;           // if another than the flow's own decided
+  std::optional<Address> address;  // of the origin
+};
+
+// A failure after an allow is still an allow; a refusal by a rule, the guard or a limit is not.
+Verdict verdict_of(Reason reason);
+
+struct Destination {
+  std::string host;  // empty if the sandbox dialled a real address
+  Endpoint dialled;
+  Protocol protocol = Protocol::tcp;
+  std::uint32_t pid = 0;
+  std::string comm;
+
+  // The event's views point into this and `outcome`.
+  FlowEvent event(Layer layer, Action action, std::string_view rule, const Fault& outcome) const;
+};
+
+}  // namespace postern::proxy

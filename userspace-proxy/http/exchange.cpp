@@ -1,0 +1,189 @@
+#include "userspace-proxy/http/exchange.hpp"
+
+#include <utility>
+
+#include "userspace-proxy/http/refusal.hpp"
+#include "userspace-proxy/http/request_rules.hpp"
+
+namespace postern::proxy {
+
+Exchange::Exchange(Pipeline& pipeline, const Destination& destination, Stream& client)
+    : pipeline_(pipeline), destination_(destination), client_(client), flow_(pipeline.recorder) {
+  pipeline_.recorder.count(Counter::requests);
+}
+
+Decision Exchange::judge() const {
+  const Decision decision = pipeline_.settings->matcher.judge_request(
+      destination_.host, destination_.dialled.port, request_->method, request_->path);
+  // Above all, a credential meant for TLS never goes out in the clear.
+  if (decision.allowed() && decision.rule->protocol != destination_.protocol) {
+    return {Reason::request_not_allowed, decision.rule_name};
+  }
+  return decision;
+}
+
+void Exchange::on_head(Head& request) {
+  request_ = &request;
+  if (const auto fault = check_request(request, destination_)) return fail(*fault);
+  const Decision decision = judge();
+  if (!decision.allowed()) return fail({.reason = decision.reason, .rule = decision.rule_name});
+  rule_ = decision.rule;
+  if (pipeline_.in_flight >= pipeline_.settings->limits.streams) return fail({Reason::stream_limit});
+  ++pipeline_.in_flight;
+  in_flight_ = true;
+  find_origin(can_be_sent_twice(request) ? Route::Reuse::freely : Route::Reuse::probed);
+}
+
+void Exchange::find_origin(Route::Reuse reuse) {
+  address_.reset();
+  if (const auto fault =
+          check_credentials(pipeline_.settings->injections(*rule_), std::chrono::system_clock::now())) {
+    return fail(*fault);
+  }
+  awaits_origin_ = true;
+  pipeline_.origins.request({destination_, *rule_, *request_, reuse}, reply_);
+}
+
+// Credentials are in the head only for this call, so what is sent is always what is in force.
+void Exchange::send_head() {
+  const RuleInjections& injections = pipeline_.settings->injections(*rule_);
+  Head& request = *request_;
+  drop_rivals(request.fields, injections);
+  const std::size_t own_fields = request.fields.size();
+  for (const InjectedField& field : injections.fields)
+    request.fields.push_back({field.name, field.value.reveal()});
+  const std::string authority = authority_for(request, destination_);
+  const std::string_view as_sent = std::exchange(request.authority, authority);
+  origin_->on_head(request);
+  request.authority = as_sent;
+  request.fields.resize(own_fields);
+  credentials_ = injections.credentials;
+
+  Fields no_trailers;
+  if (request_ended_) origin_->on_end(no_trailers);
+}
+
+void Exchange::on_body(std::string_view bytes) {
+  if (origin_ == nullptr) return;
+  flow_.count_out(bytes.size());
+  origin_->on_body(bytes);
+}
+
+void Exchange::on_end(Fields& trailers) {
+  request_ended_ = true;
+  if (origin_ == nullptr) return;
+  drop_rivals(trailers, pipeline_.settings->injections(*rule_));
+  origin_->on_end(trailers);
+  finish_if_complete();
+}
+
+void Exchange::on_ready() {
+  if (origin_ != nullptr) origin_->on_ready();
+}
+
+void Exchange::review() {
+  if (finished_ || request_ == nullptr) return;
+  Decision decision = judge();
+  if (decision.allowed() && address_) {
+    decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_),
+                                                          destination_.dialled.port);
+  }
+  if (!decision.allowed()) {
+    const Fault fault{Reason::policy_changed};
+    finish(fault);
+    return client_.on_abort(fault);
+  }
+  rule_ = decision.rule;
+  if (std::exchange(awaits_origin_, false)) {
+    pipeline_.origins.withdraw(reply_);
+    find_origin(Route::Reuse::never);
+  }
+}
+
+void Exchange::fail(const Fault& fault) {
+  if (finished_) return;
+  if (status_ == 0) {
+    status_ = send_refusal(client_, fault, request_ == nullptr || request_->method != "HEAD");
+  } else if (!reply_ended_) {
+    client_.on_abort(fault);
+  }
+  finish(fault);
+}
+
+void Exchange::finish_if_complete() {
+  if (!request_ended_ || !reply_ended_) return;
+  origin_ = nullptr;
+  finish({Reason::allowed});
+}
+
+void Exchange::let_go(const Fault& fault) {
+  if (std::exchange(awaits_origin_, false)) pipeline_.origins.withdraw(reply_);
+  if (Stream* origin = std::exchange(origin_, nullptr)) origin->on_abort(fault);
+  if (std::exchange(in_flight_, false)) --pipeline_.in_flight;
+}
+
+void Exchange::finish(Fault outcome) {
+  if (std::exchange(finished_, true)) return;
+  let_go(outcome);
+  // Once the origin has had its say, either side may drop the rest of an upload.
+  if (reply_ended_ && verdict_of(outcome.reason) == Verdict::allow) outcome = {Reason::allowed};
+  if (address_) outcome.address = address_;
+
+  FlowEvent event = destination_.event(Layer::http, Action::inspect,
+                                       rule_ != nullptr ? rule_->name : std::string_view(), outcome);
+  if (request_ != nullptr) {
+    event.method = request_->method;
+    event.path = request_->path;
+  }
+  event.status = status_;
+  event.credentials = credentials_;
+  flow_.close(event);
+  client_.on_ready();
+}
+
+void Exchange::Reply::on_origin(Stream& origin, const Address& address, bool reused) {
+  Exchange& exchange = exchange_;
+  exchange.awaits_origin_ = false;
+  exchange.origin_ = &origin;
+  exchange.address_ = address;
+  exchange.may_retry_ = reused && can_be_sent_twice(*exchange.request_);
+  if (!reused) {
+    // A credential may have expired during the dial.
+    const RuleInjections& injections = exchange.pipeline_.settings->injections(*exchange.rule_);
+    if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) {
+      return exchange.fail(*fault);
+    }
+  }
+  exchange.send_head();
+  if (!exchange.request_ended_) exchange.client_.on_ready();
+}
+
+void Exchange::Reply::on_unanswered(const Fault& fault) {
+  if (!exchange_.may_retry_) return on_abort(fault);
+  exchange_.origin_ = nullptr;
+  exchange_.find_origin(Route::Reuse::never);
+}
+
+void Exchange::Reply::on_head(Head& reply) {
+  if (!reply.is_interim()) exchange_.status_ = reply.status;
+  exchange_.client_.on_head(reply);
+}
+
+void Exchange::Reply::on_body(std::string_view bytes) {
+  exchange_.flow_.count_in(bytes.size());
+  exchange_.client_.on_body(bytes);
+}
+
+void Exchange::Reply::on_end(Fields& trailers) {
+  exchange_.reply_ended_ = true;
+  exchange_.client_.on_end(trailers);
+  exchange_.finish_if_complete();
+}
+
+void Exchange::Reply::on_abort(const Fault& fault) {
+  exchange_.awaits_origin_ = false;
+  exchange_.origin_ = nullptr;
+  exchange_.fail(fault);
+}
+
+}  // namespace postern::proxy

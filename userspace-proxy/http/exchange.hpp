@@ -1,0 +1,86 @@
+// The request pipeline: judges one request, injects, relays its reply and records it. It does no I/O.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/recorder.hpp"
+#include "userspace-proxy/settings.hpp"
+
+namespace postern::proxy {
+
+// What all exchanges share.
+struct Pipeline {
+  const LiveSettings& settings;
+  Recorder& recorder;
+  Origins& origins;
+  std::uint32_t in_flight = 0;
+};
+
+// The client's codec owns it and feeds it the request. A request without a body may end at any time.
+class Exchange final : public Stream {
+ public:
+  Exchange(Pipeline& pipeline, const Destination& destination, Stream& client);
+  ~Exchange() override { let_go({Reason::client_gone}); }
+
+  void on_head(Head& request) override;
+  void on_body(std::string_view bytes) override;
+  void on_end(Fields& trailers) override;
+  void on_abort(const Fault& fault) override { finish(fault); }
+  bool ready() const override { return origin_ != nullptr && origin_->ready(); }
+  void on_ready() override;
+
+  // Tells the client: with a reply of its own if none has begun, else by breaking that one off.
+  void fail(const Fault& fault);
+  // The settings have changed.
+  void review();
+  // It has been recorded, and wants no more of the request. The client gets on_ready() at that point.
+  bool finished() const { return finished_; }
+
+ private:
+  class Reply final : public Borrower {
+   public:
+    explicit Reply(Exchange& exchange) : exchange_(exchange) {}
+
+    void on_origin(Stream& origin, const Address& address, bool reused) override;
+    void on_unanswered(const Fault& fault) override;
+    void on_head(Head& reply) override;
+    void on_body(std::string_view bytes) override;
+    void on_end(Fields& trailers) override;
+    void on_abort(const Fault& fault) override;
+    bool ready() const override { return exchange_.client_.ready(); }
+    void on_ready() override { exchange_.client_.on_ready(); }
+
+   private:
+    Exchange& exchange_;
+  };
+
+  Decision judge() const;
+  void find_origin(Route::Reuse reuse);
+  void send_head();
+  void finish_if_complete();
+  void finish(Fault outcome);
+  void let_go(const Fault& fault);
+
+  Pipeline& pipeline_;
+  const Destination& destination_;
+  Stream& client_;
+  Reply reply_{*this};
+  OpenFlow flow_;
+  Head* request_ = nullptr;
+  const EgressRule* rule_ = nullptr;
+  Stream* origin_ = nullptr;
+  std::optional<Address> address_;
+  std::string credentials_;  // the names of those that were sent
+  std::uint16_t status_ = 0;
+  bool in_flight_ = false;
+  bool awaits_origin_ = false;
+  bool may_retry_ = false;
+  bool request_ended_ = false;
+  bool reply_ended_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace postern::proxy

@@ -1,0 +1,45 @@
+// A request or reply, apart from how any version of HTTP frames it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace postern::proxy {
+
+struct Field {
+  std::string_view name;
+  std::string_view value;
+
+  bool operator==(const Field&) const = default;
+};
+using Fields = std::vector<Field>;
+
+// Its views point into the codec that read it.
+struct Head {
+  std::string_view method;
+  std::string_view scheme;               // empty unless the request's target names it
+  std::string_view authority;            // likewise
+  std::optional<std::string_view> host;  // the Host field
+  std::string_view path;
+  std::string_view query;  // with its question mark
+  bool accepts_trailers = false;
+
+  std::uint16_t status = 0;
+  std::string_view phrase;
+
+  Fields fields;  // none that belongs to the connection
+  bool has_body = false;
+  std::optional<std::uint64_t> length;  // may be given without a body, as in a reply to HEAD
+
+  bool is_interim() const { return status / 100 == 1; }
+};
+
+bool equal_ignoring_case(std::string_view one, std::string_view other);
+bool is_token(std::string_view text);
+bool is_field_value(std::string_view text);
+// Hop-by-hop, framing and routing fields: each codec reads and writes its own.
+bool belongs_to_connection(std::string_view name);
+
+}  // namespace postern::proxy

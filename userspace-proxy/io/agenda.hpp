@@ -1,0 +1,53 @@
+// Runs tasks one after another, so that no connection is entered while it is already running.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "common/event_loop.hpp"
+
+namespace postern::proxy {
+
+class Task;
+
+class Agenda {
+ public:
+  explicit Agenda(EventLoop& loop) : loop_(loop) {}
+
+  EventLoop& loop() const { return loop_; }
+  // Runs every scheduled task, and those that they schedule.
+  void run();
+
+ private:
+  friend class Task;
+
+  EventLoop& loop_;
+  std::vector<Task*> queue_;
+  bool running_ = false;
+  bool posted_ = false;
+};
+
+// Whatever has news for a task leaves it in a buffer or a flag and schedules it. A task may destroy itself.
+class Task {
+ public:
+  explicit Task(Agenda& agenda) : agenda_(agenda) {}
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task();
+
+  void schedule();
+  // For a callback of the event loop, as its last act: saves a turn of the loop.
+  void run_now();
+
+ private:
+  friend class Agenda;
+
+  virtual void run() = 0;
+  void enqueue();
+
+  Agenda& agenda_;
+  std::optional<std::size_t> place_;
+};
+
+}  // namespace postern::proxy

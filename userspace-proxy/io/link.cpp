@@ -1,0 +1,144 @@
+#include "userspace-proxy/io/link.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include <algorithm>
+
+namespace postern::proxy {
+
+using Outcome = Transfer::Outcome;
+
+const BIO_METHOD* Link::transport() {
+  static const Owned<BIO_METHOD> kMethod = [] {
+    Owned<BIO_METHOD> method(BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "postern link"));
+    if (!method) return method;
+    BIO_meth_set_read_ex(method.get(), read_wire);
+    BIO_meth_set_write_ex(method.get(), write_wire);
+    BIO_meth_set_ctrl(method.get(),
+                      [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return method;
+  }();
+  return kMethod.get();
+}
+
+int Link::read_wire(BIO* bio, char* target, std::size_t size, std::size_t* moved) {
+  Link& link = *static_cast<Link*>(BIO_get_data(bio));
+  BIO_clear_retry_flags(bio);
+  if (!link.preface_.empty()) {
+    *moved = link.preface_.view().copy(target, size);
+    link.preface_.consume(*moved);
+    return 1;
+  }
+  const Transfer transfer = link.socket_->receive({target, size});
+  *moved = transfer.bytes;
+  link.starved_ = transfer.outcome == Outcome::blocked;
+  if (link.starved_) BIO_set_retry_read(bio);
+  return transfer.outcome == Outcome::moved ? 1 : 0;
+}
+
+int Link::write_wire(BIO* bio, const char* bytes, std::size_t size, std::size_t* moved) {
+  Link& link = *static_cast<Link*>(BIO_get_data(bio));
+  if (!link.output_failed_) link.wire_.append({bytes, size});
+  *moved = size;
+  return 1;
+}
+
+bool Link::start_tls(Owned<SSL> tls, std::string_view preface) {
+  BIO* bio = tls && transport() != nullptr ? BIO_new(transport()) : nullptr;
+  if (bio == nullptr) return false;
+  BIO_set_data(bio, this);
+  BIO_set_init(bio, 1);
+  SSL_set_bio(tls.get(), bio, bio);
+  tls_ = std::move(tls);
+  preface_.append(preface);
+  return true;
+}
+
+Progress Link::handshake(std::string& failure) {
+  starved_ = false;
+  const bool done = SSL_do_handshake(tls()) == 1;
+  if (!done && !starved_) failure = take_openssl_error("the peer closed the connection");
+  ERR_clear_error();
+  // The last flight waits for the caller's flush, to share a packet with the first data.
+  if (done) return Progress::done;
+  flush();
+  return starved_ ? Progress::pending : Progress::failed;
+}
+
+std::string_view Link::input() {
+  if (input_.empty() && ending_ == Ending::open) {
+    if (!tls_) {
+      if (socket_->may_read()) read_plain();
+    } else if (SSL_has_pending(tls()) == 1 || !preface_.empty() || socket_->may_read()) {
+      read_record();
+    }
+  }
+  return input_.view();
+}
+
+void Link::read_plain() {
+  const Transfer transfer = socket_->receive(input_.prepare(kBurstBytes));
+  input_.commit(transfer.bytes);
+  if (transfer.outcome == Outcome::ended) ending_ = Ending::clean;
+  if (transfer.outcome == Outcome::failed) ending_ = Ending::broken;
+}
+
+void Link::read_record() {
+  starved_ = false;
+  std::size_t size = 0;
+  const int result = SSL_read_ex(tls(), input_.prepare(kRecordBytes).data(), kRecordBytes, &size);
+  input_.commit(result == 1 ? size : 0);
+  if (result == 1 || starved_) return;
+  ending_ = SSL_get_error(tls(), result) == SSL_ERROR_ZERO_RETURN ? Ending::clean : Ending::broken;
+  ERR_clear_error();
+}
+
+void Link::write(std::string_view bytes) {
+  if (output_failed_) return;
+  if (!tls_) return wire_.append(bytes);
+  while (!bytes.empty()) {
+    const std::string_view part = bytes.substr(0, kRecordBytes - staged_.size());
+    bytes.remove_prefix(part.size());
+    if (part.size() == kRecordBytes) {
+      seal(part);
+    } else {
+      staged_.append(part);
+      if (staged_.size() == kRecordBytes) seal_staged();
+    }
+  }
+}
+
+void Link::seal(std::string_view bytes) {
+  std::size_t written = 0;
+  if (SSL_write_ex(tls(), bytes.data(), bytes.size(), &written) == 1) return;
+  ERR_clear_error();
+  output_failed_ = true;
+  ending_ = Ending::broken;
+}
+
+void Link::seal_staged() {
+  if (staged_.empty()) return;
+  seal(staged_.view());
+  staged_.clear();
+}
+
+void Link::write_close_notify() {
+  if (!tls_ || ending_ == Ending::broken) return;
+  seal_staged();
+  if (SSL_shutdown(tls()) < 0) ERR_clear_error();
+}
+
+bool Link::flush() {
+  seal_staged();
+  if (wire_.empty()) return true;
+  const Transfer transfer = socket_->send(wire_.view());
+  wire_.consume(transfer.bytes);
+  if (transfer.outcome == Outcome::failed) {
+    output_failed_ = true;
+    wire_.clear();
+  }
+  return wire_.empty();
+}
+
+}  // namespace postern::proxy

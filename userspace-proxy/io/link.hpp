@@ -1,0 +1,67 @@
+// A connection's plain text, whether or not TLS carries it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "userspace-proxy/io/buffer.hpp"
+#include "userspace-proxy/io/socket.hpp"
+#include "userspace-proxy/tls/openssl.hpp"
+
+namespace postern::proxy {
+
+enum class Progress : std::uint8_t { pending, done, failed };
+
+class Link {
+ public:
+  // TLS ends cleanly only with close_notify.
+  enum class Ending : std::uint8_t { open, clean, broken };
+
+  explicit Link(std::unique_ptr<Socket> socket) : socket_(std::move(socket)) {}
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  Socket& socket() const { return *socket_; }
+  SSL* tls() const { return tls_.get(); }
+
+  // `preface` is what has been read from the socket already. False if there is no memory.
+  bool start_tls(Owned<SSL> tls, std::string_view preface = {});
+  Progress handshake(std::string& failure);
+
+  // The next bytes. With none, either ending() says why or the socket's task will run again.
+  std::string_view input();
+  void consume(std::size_t size) { input_.consume(size); }
+  Ending ending() const { return ending_; }
+
+  // Takes everything; writers hold back while it is congested. After a failure, output is dropped.
+  void write(std::string_view bytes);
+  void write_close_notify();
+  // True once nothing is left to send.
+  bool flush();
+  bool congested() const { return wire_.size() + staged_.size() >= kBurstBytes; }
+  bool output_failed() const { return output_failed_; }
+
+ private:
+  static const bio_method_st* transport();
+  static int read_wire(BIO* bio, char* target, std::size_t size, std::size_t* moved);
+  static int write_wire(BIO* bio, const char* bytes, std::size_t size, std::size_t* moved);
+
+  void read_plain();
+  void read_record();
+  void seal(std::string_view bytes);
+  void seal_staged();
+
+  std::unique_ptr<Socket> socket_;
+  Buffer preface_;
+  Buffer input_;
+  Buffer staged_;  // small writes, which share a record
+  Buffer wire_;    // records, which share a system call
+  Owned<SSL> tls_;
+  Ending ending_ = Ending::open;
+  bool starved_ = false;  // OpenSSL stopped only because the socket had nothing
+  bool output_failed_ = false;
+};
+
+}  // namespace postern::proxy

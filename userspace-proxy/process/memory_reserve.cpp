@@ -1,0 +1,76 @@
+#include "userspace-proxy/process/memory_reserve.hpp"
+
+#include <malloc.h>
+#include <openssl/crypto.h>
+
+#include <array>
+#include <cstdlib>
+#include <new>
+
+#include "common/error.hpp"
+
+namespace postern::proxy {
+namespace {
+
+constexpr std::size_t kBlockBytes = std::size_t{256} << 10;
+// Buffers come and go with every burst; without slack the heap would shrink and grow each time.
+constexpr int kHeapSlackBytes = 4 << 20;
+
+// The blocks are never written, so they count against RLIMIT_DATA and cost no pages.
+struct Reserve {
+  std::array<void*, 8> blocks{};
+  std::size_t spent = 0;  // the first so many are gone
+  bool kept = false;
+};
+Reserve reserve;
+
+bool spend_block() {
+  if (!reserve.kept || reserve.spent == reserve.blocks.size()) return false;
+  std::free(reserve.blocks[reserve.spent++]);
+  return true;
+}
+
+void* reallocate(void* old, std::size_t size, const char*, int) {
+  if (size == 0) {
+    std::free(old);
+    return nullptr;
+  }
+  for (;;) {
+    void* memory = std::realloc(old, size);
+    if (memory != nullptr || !spend_block()) return memory;
+  }
+}
+
+}  // namespace
+
+void keep_memory_reserve() {
+  const auto allocate = [](std::size_t size, const char* file, int line) {
+    return reallocate(nullptr, size, file, line);
+  };
+  const auto release = [](void* memory, const char*, int) { std::free(memory); };
+  if (CRYPTO_set_mem_functions(allocate, reallocate, release) != 1) {
+    throw Error("cannot set OpenSSL's allocator: it is in use already");
+  }
+  std::set_new_handler([] {
+    if (!spend_block()) throw std::bad_alloc();
+  });
+  ::mallopt(M_TRIM_THRESHOLD, kHeapSlackBytes);
+  reserve.kept = true;
+  reserve.spent = reserve.blocks.size();
+  if (memory_is_short()) throw Error("cannot set memory aside");
+}
+
+bool memory_is_short() {
+  for (; reserve.spent > 0; --reserve.spent) {
+    void* block = std::malloc(kBlockBytes);
+    if (block == nullptr) return true;
+    reserve.blocks[reserve.spent - 1] = block;
+  }
+  return false;
+}
+
+void return_free_memory() {
+  ::malloc_trim(0);
+}
+
+}  // namespace postern::proxy

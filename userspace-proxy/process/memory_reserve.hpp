@@ -1,0 +1,14 @@
+// Memory set aside, so that a worker at its limit can shed flows instead of dying.
+#pragma once
+
+namespace postern::proxy {
+
+// From here on, an allocation of C++ or OpenSSL that fails draws on the reserve. Call it before any other
+// use of OpenSSL. Throws Error.
+void keep_memory_reserve();
+// Whether the reserve has been drawn on and cannot be made good.
+bool memory_is_short();
+// Gives the allocator's free pages back to the kernel.
+void return_free_memory();
+
+}  // namespace postern::proxy

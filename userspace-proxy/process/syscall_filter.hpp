@@ -1,0 +1,21 @@
+// The system calls that a worker may make. Any other fails with EPERM, since libraries probe.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <vector>
+
+namespace postern::proxy {
+
+// The template compiles it once, and each worker only loads it. Both throw Error.
+class SyscallFilter {
+ public:
+  SyscallFilter();
+  // The caller must have set no_new_privs.
+  void load() const;
+
+ private:
+  std::vector<sock_filter> program_;
+};
+
+}  // namespace postern::proxy

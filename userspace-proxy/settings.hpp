@@ -1,0 +1,47 @@
+// One configuration, ready for use. A new one replaces it whole.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/policy/matcher.hpp"
+#include "common/worker/messages.hpp"
+
+namespace postern::proxy {
+
+struct InjectedField {
+  std::string name;  // in lower case
+  std::string credential;
+  Secret value;  // empty if the credential is missing
+  std::optional<std::chrono::system_clock::time_point> expiry;
+};
+
+struct RuleInjections {
+  std::vector<InjectedField> fields;
+  std::string credentials;  // their names, for the record
+};
+
+class Settings {
+ public:
+  // Throws Error if a credential cannot stand in a header.
+  explicit Settings(const Configuration& configuration);
+
+  const RuleInjections& injections(const EgressRule& rule) const;
+  std::chrono::seconds handshake_time() const { return std::chrono::seconds(limits.handshake_seconds); }
+
+  const Matcher matcher;
+  const Limits limits;
+  const SyntheticRanges synthetic;
+  const bool answer_v6;
+  const bool relay_addresses;
+
+ private:
+  std::vector<RuleInjections> injections_;
+};
+
+// Always holds the settings in force. Whatever keeps a view into them is reviewed when they change.
+using LiveSettings = std::unique_ptr<const Settings>;
+
+}  // namespace postern::proxy

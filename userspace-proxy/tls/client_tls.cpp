@@ -1,0 +1,49 @@
+#include "userspace-proxy/tls/client_tls.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+namespace postern::proxy {
+namespace {
+
+int select_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
+                    unsigned int size, void*) {
+  const std::string_view list(reinterpret_cast<const char*>(offered), size);
+  for (const std::string_view wanted : {"http/1.1", "http/1.0"}) {
+    for (std::size_t at = 0; at < size; at += 1U + offered[at]) {
+      if (list.substr(at + 1, offered[at]) != wanted) continue;
+      *chosen = offered + at + 1;
+      *length = offered[at];
+      return SSL_TLSEXT_ERR_OK;
+    }
+  }
+  return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+}  // namespace
+
+ClientTls::ClientTls(std::string certificate, Secret key)
+    : certificate_(std::move(certificate)),
+      key_(std::move(key)),
+      authority_(certificate_, key_),
+      context_(make_context(TLS_server_method())) {
+  SSL_CTX_set_options(context_.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+  SSL_CTX_set_alpn_select_cb(context_.get(), select_protocol, nullptr);
+  // Sessions resume by ticket, which costs the worker no memory.
+  SSL_CTX_set_session_cache_mode(context_.get(), SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context_.get(), 1);
+}
+
+Owned<SSL> ClientTls::accept_as(const std::string& host) {
+  X509* leaf = authority_.leaf_for(host, Authority::Clock::now());
+  Owned<SSL> tls(SSL_new(context_.get()));
+  if (leaf == nullptr || !tls ||
+      SSL_use_cert_and_key(tls.get(), leaf, authority_.leaf_key(), nullptr, 1) != 1) {
+    ERR_clear_error();
+    return nullptr;
+  }
+  SSL_set_accept_state(tls.get());
+  return tls;
+}
+
+}  // namespace postern::proxy

@@ -1,0 +1,38 @@
+// TLS towards origins, which is always verified.
+#pragma once
+
+#include <string>
+#include <unordered_set>
+
+#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/tls/public_roots.hpp"
+
+namespace postern::proxy {
+
+class OriginTls {
+ public:
+  // `authorities` is PEM, trusted beside the public roots. Throws Error if it is not.
+  OriginTls(const PublicRoots& roots, std::string authorities);
+  OriginTls(const OriginTls&) = delete;
+  OriginTls& operator=(const OriginTls&) = delete;
+  ~OriginTls();
+
+  bool made_from(const std::string& authorities) const { return authorities == authorities_; }
+  // Null if there is no memory.
+  Owned<SSL> connect_to(const std::string& host);
+
+ private:
+  static int verify(X509_STORE_CTX* chain, void* self);
+  static int keep_session(SSL* tls, ssl_session_st* session);
+
+  const PublicRoots& roots_;
+  std::unordered_set<unsigned long> added_roots_;
+  std::string authorities_;
+  Owned<SSL_CTX> context_;
+  BoundedCache<Owned<ssl_session_st>> sessions_;
+};
+
+// Why the origin's certificate did not verify; empty if it is not to blame.
+std::string certificate_fault(const SSL* tls);
+
+}  // namespace postern::proxy

@@ -1,0 +1,53 @@
+#include "userspace-proxy/upstream/connector.hpp"
+
+#include "userspace-proxy/services.hpp"
+
+namespace postern::proxy {
+
+Connector::Connector(Services& services, const Destination& destination, const EgressRule& rule,
+                     Handler handler)
+    : Task(services.agenda),
+      services_(services),
+      destination_(destination),
+      handler_(std::move(handler)),
+      dial_(services, *this, destination, rule),
+      deadline_(services.agenda.loop()) {
+  schedule();
+}
+
+void Connector::run() {
+  if (link_) return shake_hands();
+  const Progress progress = dial_.advance();
+  if (progress == Progress::pending) return;
+  if (progress == Progress::failed) return std::exchange(handler_, nullptr)(nullptr, dial_.fault());
+
+  link_ = std::make_unique<Link>(dial_.take_socket());
+  if (destination_.protocol == Protocol::http) return finish(Reason::allowed);
+  if (!link_->start_tls(services_.origin_tls->connect_to(destination_.host)))
+    return finish(Reason::memory_limit);
+  deadline_.start(services_.settings->handshake_time(), [this] {
+    late_ = true;
+    schedule();
+  });
+  shake_hands();
+}
+
+void Connector::shake_hands() {
+  if (late_)
+    return finish(Reason::origin_handshake_failed, "the origin did not finish the handshake in time");
+  std::string failure;
+  const Progress progress = link_->handshake(failure);
+  if (progress == Progress::pending) return;
+  if (std::string fault = certificate_fault(link_->tls()); !fault.empty()) {
+    return finish(Reason::origin_certificate, std::move(fault));
+  }
+  finish(progress == Progress::done ? Reason::allowed : Reason::origin_handshake_failed, std::move(failure));
+}
+
+void Connector::finish(Reason reason, std::string detail) {
+  if (reason != Reason::allowed) link_.reset();
+  std::exchange(handler_, nullptr)(
+      std::move(link_), {.reason = reason, .detail = std::move(detail), .address = dial_.address()});
+}
+
+}  // namespace postern::proxy

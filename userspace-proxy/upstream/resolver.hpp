@@ -1,0 +1,72 @@
+// Resolves the names that the worker dials, asking only the configured servers and reading no file.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "common/worker/messages.hpp"
+#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/io/agenda.hpp"
+
+struct ares_channeldata;
+struct ares_addrinfo;
+
+namespace postern::proxy {
+
+// Dropping it gives up the wait.
+struct Resolution {
+  Task* waiter = nullptr;  // scheduled when the answer comes later
+  bool done = false;
+  std::vector<Address> addresses;
+  std::string failure;
+};
+
+class Resolver {
+ public:
+  // Throws Error.
+  Resolver(EventLoop& loop, ResolverSettings settings);
+  Resolver(const Resolver&) = delete;
+  Resolver& operator=(const Resolver&) = delete;
+  ~Resolver();
+
+  bool made_from(const ResolverSettings& settings) const;
+  std::shared_ptr<const Resolution> resolve(const std::string& host, Task& waiter);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Cached {
+    std::vector<Address> addresses;
+    Clock::time_point expiry;
+  };
+  struct Query {
+    Resolver* resolver;
+    std::string host;
+    std::vector<std::weak_ptr<Resolution>> waiting;
+  };
+  struct Interest {
+    std::unique_ptr<Watch> watch;
+    bool read = false;
+    bool write = false;
+  };
+
+  static void on_socket(void* self, int fd, int read, int write);
+  static void on_answer(void* query, int status, int timeouts, ares_addrinfo* answer);
+  void watch(int fd);
+  void process(int readable, int writable);
+  void await_timeout();
+
+  EventLoop& loop_;
+  ResolverSettings settings_;
+  BoundedCache<Cached> cache_;
+  std::unordered_map<std::string, Query> queries_;
+  std::map<int, Interest> sockets_;
+  Timer timeout_;
+  ares_channeldata* channel_ = nullptr;
+};
+
+}  // namespace postern::proxy

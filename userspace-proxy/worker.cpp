@@ -1,0 +1,151 @@
+#include "userspace-proxy/worker.hpp"
+
+#include <list>
+
+#include "userspace-proxy/control.hpp"
+#include "userspace-proxy/dns/dns_socket.hpp"
+#include "userspace-proxy/dns/responder.hpp"
+#include "userspace-proxy/process/memory_reserve.hpp"
+#include "userspace-proxy/services.hpp"
+
+namespace postern::proxy {
+
+class Worker::Parts {
+ public:
+  Parts(EventLoop& loop, std::uint64_t sandbox, Listeners listeners, StateWriter& state,
+        const PublicRoots& roots, OriginLookup lookup)
+      : loop_(loop),
+        roots_(roots),
+        unserved_(std::move(listeners)),
+        services_(loop, state, [this](bool urgent) { on_event(urgent); }),
+        names_(state),
+        responder_(services_.settings, names_, services_.recorder),
+        admission_(services_, names_, responder_, sandbox, std::move(lookup)),
+        control_(loop, std::move(unserved_.control), [this](const Message& message) { obey(message); }),
+        tidying_(loop) {}
+
+ private:
+  static constexpr std::chrono::seconds kTidyingDelay{1};
+
+  void obey(const Message& message);
+  void configure(const Configuration& configuration);
+  void start_serving();
+  void drain();
+  void on_event(bool urgent);
+  void tidy_when_quiet();
+
+  EventLoop& loop_;
+  const PublicRoots& roots_;
+  Listeners unserved_;
+  Services services_;
+  NameTable names_;
+  Responder responder_;
+  Admission admission_;
+  Control control_;
+  std::list<Acceptor> acceptors_;
+  std::list<DnsSocket> dns_sockets_;
+  Timer tidying_;
+  bool tidying_due_ = false;
+  bool busy_ = false;
+};
+
+void Worker::Parts::obey(const Message& message) {
+  if (message.type == MessageType::configure) return configure(decode_configuration(message.body.reveal()));
+  if (message.type != MessageType::drain) throw Error("a worker takes only configure and drain");
+  if (!message.body.empty()) throw Error("the drain message has a body, which this version does not know");
+  drain();
+}
+
+void Worker::Parts::configure(const Configuration& configuration) {
+  // All that can be refused comes first. What has not changed is kept, with its caches.
+  LiveSettings settings = std::make_unique<const Settings>(configuration);
+  std::unique_ptr<ClientTls> client_tls;
+  std::unique_ptr<OriginTls> origin_tls;
+  std::unique_ptr<Resolver> resolver;
+  if (!services_.client_tls ||
+      !services_.client_tls->made_from(configuration.authority_certificate, configuration.authority_key)) {
+    client_tls =
+        std::make_unique<ClientTls>(configuration.authority_certificate, configuration.authority_key);
+  }
+  if (!services_.origin_tls || !services_.origin_tls->made_from(configuration.upstream_authorities)) {
+    origin_tls = std::make_unique<OriginTls>(roots_, configuration.upstream_authorities);
+  }
+  if (!services_.resolver || !services_.resolver->made_from(configuration.resolver)) {
+    resolver = std::make_unique<Resolver>(loop_, configuration.resolver);
+  }
+  if (!services_.settings && !services_.draining) start_serving();
+
+  // The commit point. The old parts live until every flow has let go of them, and a worker that cannot
+  // finish the review must not go on with half a policy.
+  [&]() noexcept {
+    services_.settings.swap(settings);
+    services_.recorder.set_denials_per_second(configuration.limits.events);
+    if (origin_tls || resolver) services_.origins.retire_all();
+    if (client_tls) services_.client_tls.swap(client_tls);
+    if (origin_tls) services_.origin_tls.swap(origin_tls);
+    if (resolver) services_.resolver.swap(resolver);
+    services_.origins.review();
+    services_.flows.review();
+    services_.agenda.run();
+  }();
+  tidy_when_quiet();
+}
+
+// Not before the first configuration: until then, the worker that this one replaces may still add names.
+void Worker::Parts::start_serving() {
+  names_.load();
+  std::list<Acceptor> acceptors;
+  std::list<DnsSocket> dns_sockets;
+  for (Descriptor& listener : unserved_.tcp) {
+    acceptors.emplace_back(loop_, std::move(listener), [this](Descriptor connection, bool last) {
+      admission_.admit(std::move(connection), last);
+      services_.agenda.run();
+    });
+  }
+  for (Descriptor& socket : unserved_.udp) dns_sockets.emplace_back(loop_, std::move(socket), responder_);
+  acceptors_.swap(acceptors);
+  dns_sockets_.swap(dns_sockets);
+}
+
+void Worker::Parts::drain() {
+  services_.draining = true;
+  unserved_ = {};
+  acceptors_.clear();
+  dns_sockets_.clear();
+  services_.origins.retire_all();
+
+  const auto finish = [this] {
+    loop_.post([this] {
+      control_.announce_events(true);
+      loop_.stop();
+    });
+  };
+  if (services_.flows.size() == 0) return finish();
+  services_.flows.when_empty(finish);
+  services_.flows.schedule_all();
+  services_.agenda.run();
+}
+
+void Worker::Parts::on_event(bool urgent) {
+  control_.announce_events(urgent);
+  busy_ = true;
+  tidy_when_quiet();
+}
+
+void Worker::Parts::tidy_when_quiet() {
+  if (std::exchange(tidying_due_, true)) return;
+  busy_ = false;
+  tidying_.start(kTidyingDelay, [this] {
+    tidying_due_ = false;
+    if (busy_) return tidy_when_quiet();
+    return_free_memory();
+  });
+}
+
+Worker::Worker(EventLoop& loop, std::uint64_t sandbox, Listeners listeners, StateWriter& state,
+               const PublicRoots& roots, OriginLookup lookup)
+    : parts_(std::make_unique<Parts>(loop, sandbox, std::move(listeners), state, roots, std::move(lookup))) {}
+
+Worker::~Worker() = default;
+
+}  // namespace postern::proxy
