@@ -1,0 +1,267 @@
+#include "agent/cli/arguments.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+
+#include "agent/cli/demo.hpp"
+#include "agent/cli/doctor.hpp"
+#include "agent/cli/flags.hpp"
+#include "agent/cli/sandbox_commands.hpp"
+#include "agent/control/agent.hpp"
+#include "agent/policy/check.hpp"
+#include "agent/run/run.hpp"
+#include "agent/version.hpp"
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+constexpr int kUsage = 2;
+
+using Text = std::optional<std::string>;
+using Texts = std::vector<std::string>;
+
+CLI::Option* once(CLI::App* command, const char* flag, const char* kind, Text& value, const char* help) {
+  return command
+      ->add_option_function<std::string>(
+          flag, [&value](const std::string& text) { value = text; }, help)
+      ->type_name(kind);
+}
+
+void repeated(CLI::App* command, const char* flag, const char* kind, Texts& values, const char* help) {
+  command->add_option_function<std::string>(
+             flag, [](const std::string&) {}, help)
+      ->each([&values](const std::string& text) { values.push_back(text); })
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->type_name(std::string(kind) + " ...");
+}
+
+void require_root(std::string_view command) {
+  if (::geteuid() != 0) throw Error("`postern {}` needs root, to load kernel programs: use sudo", command);
+}
+
+class Grammar {
+ public:
+  explicit Grammar(Texts words) : command_(std::move(words)) {
+    app_.set_version_flag("--version", "postern " + std::string(kVersion));
+    app_.require_subcommand(1);
+    add_run();
+    add_agent();
+    add_sandbox();
+    add_policy();
+    client(&app_, "status", "Say whether the agent and its sandboxes are healthy",
+           [this] { return agent().status(); });
+    client(&app_, "doctor", "Say what this machine lacks, and how to mend it",
+           [this] { return run_doctor(agent().socket, json_); });
+    command(&app_, "demo", "Show the main job against a local origin", [] {
+      require_root("demo");
+      return run_demo();
+    });
+  }
+
+  CLI::App& app() { return app_; }
+  int act() const { return action_(); }
+
+ private:
+  CLI::App* command(CLI::App* parent, const char* name, const char* help, std::function<int()> action) {
+    return parent->add_subcommand(name, help)->callback([this, action = std::move(action)] {
+      action_ = action;
+    });
+  }
+
+  CLI::App* client(CLI::App* parent, const char* name, const char* help, std::function<int()> action) {
+    CLI::App* added = command(parent, name, help, std::move(action));
+    add_agent_location(added);
+    added->add_flag("--json", json_, "Print JSON");
+    return added;
+  }
+
+  void add_agent_location(CLI::App* command) {
+    once(command, "--settings", "FILE", settings_file_,
+         "The agent's settings (default: /etc/postern/agent.yaml)");
+    once(command, "--state-dir", "DIR", state_directory_, "The agent's state (default: /run/postern)");
+    once(command, "--socket", "PATH", socket_, "The control socket (default: agent.sock in its state)")
+        ->envname("POSTERN_SOCKET");
+  }
+
+  AgentSettings agent_settings() const {
+    AgentSettings settings = read_agent_settings(settings_file_);
+    if (state_directory_) settings.node.state_directory = *state_directory_;
+    if (socket_) settings.socket = *socket_;
+    return settings;
+  }
+
+  AgentCommands agent() const { return {socket_ ? fs::path(*socket_) : socket_of(agent_settings()), json_}; }
+
+  void add_network_flags(CLI::App* command) {
+    repeated(command, "--upstream-ca", "FILE", flags_.upstream_authorities,
+             "Also trust these CAs for origins");
+    repeated(command, "--resolver", "ADDR[:PORT]", flags_.resolvers, "Resolve allowed names here");
+    repeated(command, "--allow-addresses", "CIDR", flags_.allow_addresses,
+             "Let allowed names resolve to this private range");
+    repeated(command, "--limit", "NAME=N", flags_.limits, "Change a limit, such as connections");
+    repeated(command, "--accept-risk", "NAME", flags_.accepted_risks,
+             "Go ahead in spite of a way out that cannot be closed");
+  }
+
+  CLI::Option* add_policy_flags(CLI::App* command) {
+    CLI::Option* policy = once(command, "--policy", "FILE", flags_.policy, "The EgressPolicy");
+    repeated(command, "--secret", "NAME=env:VAR|NAME=file:PATH", flags_.secrets,
+             "A secret that the policy names");
+    repeated(command, "--set", "NAME=VALUE", flags_.parameters, "A parameter of the policy");
+    once(command, "--run-id", "ID", flags_.run_id, "Put this on every audit record");
+    add_network_flags(command);
+    return policy;
+  }
+
+  void add_run() {
+    CLI::App* run =
+        command(&app_, "run", "Run a command in a sandbox: postern run --policy FILE -- COMMAND...", [this] {
+          if (command_.empty()) throw Error("name the command to run after --");
+          require_root("run");
+          ReadFlags read = read_flags(flags_);
+          RunRequest request{
+              .settings = std::move(read.settings),
+              .secret_files = std::move(read.secret_files),
+              .policy_files = {flags_.upstream_authorities.begin(), flags_.upstream_authorities.end()},
+              .workspace = workspace_,
+              .read_only = {read_only_.begin(), read_only_.end()},
+              .writable = {writable_.begin(), writable_.end()},
+              .environment = environment_,
+              .audit = audit_,
+              .command = command_};
+          request.policy_files.emplace_back(*flags_.policy);
+          return run_sandboxed(std::move(request));
+        });
+    add_policy_flags(run)->required();
+    once(run, "--workspace", "DIR", workspace_, "The writable working directory (default: the current one)");
+    repeated(run, "--ro", "PATH", read_only_, "Share this, read-only");
+    repeated(run, "--rw", "PATH", writable_, "Share this, writable");
+    repeated(run, "--env", "NAME[=VALUE]", environment_, "Pass this variable on, or set it");
+    once(run, "--audit", "FILE", audit_, "Append audit records here");
+    once(run, "--name", "NAME", flags_.name, "The sandbox's name in audit records");
+  }
+
+  void add_agent() {
+    CLI::App* agent = command(&app_, "agent", "Run the node's daemon", [this] {
+      require_root("agent");
+      AgentSettings settings = agent_settings();
+      const SandboxSettings given = read_flags(flags_).settings;
+      NodeSettings& node = settings.node;
+      if (audit_) settings.audit = *audit_;
+      if (worker_cgroup_) node.worker_cgroup = *worker_cgroup_;
+      node.upstream_authorities = given.upstream_authorities.value_or(node.upstream_authorities);
+      node.resolvers = given.resolvers.value_or(node.resolvers);
+      node.allow_addresses = given.allow_addresses.value_or(node.allow_addresses);
+      node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
+      node.limits = with_values(node.limits, given.limits);
+      run_agent(std::move(settings), std::chrono::seconds(lock_wait_));
+      return 0;
+    });
+    add_agent_location(agent);
+    add_network_flags(agent);
+    once(agent, "--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
+    once(agent, "--worker-cgroup", "PATH", worker_cgroup_, "Keep workers below this cgroup");
+    agent->add_option("--lock-wait", lock_wait_,
+                      "Wait this many seconds for an earlier agent to leave (default: 10)");
+  }
+
+  void add_sandbox() {
+    CLI::App* sandbox = app_.add_subcommand("sandbox", "Manage the agent's sandboxes")->require_subcommand(1);
+    const auto named = [&](const char* name, const char* help, std::function<int()> action) {
+      CLI::App* added = client(sandbox, name, help, std::move(action));
+      added->add_option("sandbox", subject_, "Its name or ID")->required();
+      return added;
+    };
+    const auto add_namespace_flag = [&](CLI::App* command) {
+      once(command, "--netns", "PATH", flags_.network_namespace,
+           "Its network namespace (default: that of its processes, else the agent's)");
+    };
+
+    CLI::App* add = client(sandbox, "add", "Make a sandbox of a cgroup",
+                           [this] { return agent().add(read_flags(flags_).settings); });
+    once(add, "--cgroup", "PATH", flags_.cgroup, "Its directory, or its name as in /proc/PID/cgroup")
+        ->required();
+    once(add, "--name", "NAME", flags_.name, "The sandbox's name (default: the cgroup's)");
+    add_policy_flags(add)->required();
+    add_namespace_flag(add);
+
+    client(sandbox, "list", "List the sandboxes", [this] { return agent().list(); });
+    named("show", "Describe a sandbox", [this] { return agent().show(subject_); });
+    CLI::App* update = named("update", "Change a sandbox's policy, secrets or settings, at once",
+                             [this] { return agent().update(subject_, read_flags(flags_).settings); });
+    add_policy_flags(update);
+    add_namespace_flag(update);
+    named("remove", "Close a sandbox, and let go of its cgroup once that is empty", [this] {
+      return agent().remove(subject_, force_);
+    })->add_flag("--force", force_, "Let go now: its processes get the network back");
+
+    CLI::App* replace =
+        client(sandbox, "replace-worker", "Start a new worker; the old one finishes its flows", [this] {
+          if (subject_.empty() != all_) throw Error("name one sandbox, or pass --all");
+          return agent().replace_workers(subject_, force_);
+        });
+    replace->add_option("sandbox", subject_, "Its name or ID");
+    replace->add_flag("--all", all_, "For every sandbox");
+    replace->add_flag("--force", force_, "Cut the flows of a worker that is still finishing from last time");
+  }
+
+  void add_policy() {
+    CLI::App* policy = app_.add_subcommand("policy", "Work with policy files")->require_subcommand(1);
+    CLI::App* check = command(policy, "check", "Say whether a policy is valid, and what it needs", [this] {
+      return check_policy(subject_, read_assignments(flags_.parameters, "--set"), json_);
+    });
+    check->add_option("file", subject_, "The EgressPolicy")->required();
+    repeated(check, "--set", "NAME=VALUE", flags_.parameters, "A parameter of the policy");
+    check->add_flag("--json", json_, "Print JSON");
+  }
+
+  CLI::App app_{
+      "Egress control for sandboxes: they use credentials that they cannot read, and reach nothing else.",
+      "postern"};
+  std::function<int()> action_;
+  SandboxFlags flags_;
+  Texts command_, read_only_, writable_, environment_;
+  Text workspace_, audit_, settings_file_, state_directory_, socket_, worker_cgroup_;
+  std::string subject_;
+  unsigned lock_wait_ = 10;
+  bool json_ = false;
+  bool force_ = false;
+  bool all_ = false;
+};
+
+// Each of run's flags takes one value, so its command begins after "--", or at the first other word.
+std::pair<int, Texts> split_off_command(int argc, char** argv) {
+  int at = 2;
+  for (; at < argc && argv[at][0] == '-' && argv[at] != std::string_view("--"); ++at) {
+    const std::string_view flag = argv[at];
+    const bool has_value = at + 1 < argc && argv[at + 1] != std::string_view("--");
+    if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h") ++at;
+  }
+  const int first = at < argc && argv[at] == std::string_view("--") ? at + 1 : at;
+  return {at, {argv + first, argv + argc}};
+}
+
+}  // namespace
+
+int dispatch(int argc, char** argv) {
+  const bool is_run = argc > 1 && argv[1] == std::string_view("run");
+  auto [count, command] = is_run ? split_off_command(argc, argv) : std::pair(argc, Texts{});
+  Grammar grammar(std::move(command));
+  try {
+    grammar.app().parse(count, argv);
+    return grammar.act();
+  } catch (const CLI::Success& request) {
+    return grammar.app().exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (argc == 1) fmt::print(stderr, "{}", grammar.app().help());
+    spdlog::error("{}; see --help", error.what());
+    return is_run ? kOwnFailure : kUsage;
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return is_run ? kOwnFailure : 1;
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,37 @@
+// The flags that `run`, `sandbox add` and `sandbox update` share, and what they mean.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/sandbox/settings.hpp"
+
+namespace postern {
+
+struct SandboxFlags {
+  std::optional<std::string> name;
+  std::optional<std::string> cgroup;
+  std::optional<std::string> network_namespace;
+  std::optional<std::string> run_id;
+  std::optional<std::string> policy;
+  std::vector<std::string> secrets;
+  std::vector<std::string> parameters;
+  std::vector<std::string> upstream_authorities;
+  std::vector<std::string> resolvers;
+  std::vector<std::string> allow_addresses;
+  std::vector<std::string> accepted_risks;
+  std::vector<std::string> limits;
+};
+
+struct ReadFlags {
+  SandboxSettings settings;
+  std::vector<fs::path> secret_files;
+};
+
+// Reads the files and variables that the flags name. The agent never does: it is sent their content.
+ReadFlags read_flags(const SandboxFlags& flags);
+// Each is NAME=VALUE.
+Parameters read_assignments(const std::vector<std::string>& arguments, std::string_view flag);
+
+}  // namespace postern

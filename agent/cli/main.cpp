@@ -1,0 +1,18 @@
+// The entry point of `postern`.
+#include <fcntl.h>
+
+#include "agent/cli/arguments.hpp"
+#include "agent/cli/output.hpp"
+#include "agent/host/process.hpp"
+#include "agent/run/launch.hpp"
+
+int main(int argc, char** argv) {
+  if (argc == 1 && argv[0] == postern::kInitName) return postern::run_init();
+  // A closed standard descriptor would be taken by the next file opened, and handed to a sandbox.
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd) return postern::kOwnFailure;
+  }
+  postern::own_executable();
+  postern::send_messages_to_stderr();
+  return postern::dispatch(argc, argv);
+}

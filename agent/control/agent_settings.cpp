@@ -1,0 +1,127 @@
+#include "agent/control/agent_settings.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "agent/credentials/authority.hpp"
+#include "agent/host/cgroup.hpp"
+#include "agent/host/mounts.hpp"
+#include "agent/policy/yaml_reader.hpp"
+
+namespace postern {
+namespace {
+
+// One value stands for a list of one.
+std::vector<YamlNode> list_of(const YamlNode& root, std::string_view field) {
+  const std::optional<YamlNode> node = root.find(field);
+  if (!node) return {};
+  try {
+    return node->items();
+  } catch (const Error&) {
+    return {*node};
+  }
+}
+
+// Gives an error from elsewhere its place in the file.
+template <typename Read>
+auto located(const YamlNode& node, const Read& read) {
+  const std::string text(trim(node.text()));
+  try {
+    return read(text);
+  } catch (const Error& error) {
+    node.fail("{}", error.what());
+  }
+}
+
+Cidr read_range(const YamlNode& node) {
+  const std::optional<Cidr> range = Cidr::parse(trim(node.text()));
+  if (!range)
+    node.fail("{} is not a range such as 10.0.0.0/8, with no bit set past its prefix", quote(node.text()));
+  return *range;
+}
+
+Limits read_limits(const YamlNode& node) {
+  node.allow_fields(
+      {"connections", "streams", "headerBytes", "handshakeSeconds", "names", "events", "memoryMiB"});
+  Limits limits;
+  for (const auto& [name, unused] : values_of(limits)) {
+    const std::optional<YamlNode> field = node.find(name);
+    if (!field) continue;
+    const LimitValues given{
+        {name, static_cast<std::uint32_t>(field->integer(0, std::numeric_limits<std::uint32_t>::max()))}};
+    limits = located(*field, [&](const std::string&) { return with_values(limits, given); });
+  }
+  return limits;
+}
+
+}  // namespace
+
+AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
+  const YamlNode root = YamlNode::parse(text, source);
+  root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
+                     "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds", "limits"});
+  AgentSettings settings;
+  NodeSettings& node = settings.node;
+  const auto read_path = [&](std::string_view field, fs::path& path) {
+    if (const auto found = root.find(field)) path = folder / trim(found->text());
+  };
+  read_path("stateDirectory", node.state_directory);
+  read_path("pinDirectory", node.pin_directory);
+  read_path("socket", settings.socket);
+  read_path("audit", settings.audit);
+  if (const auto found = root.find("workerCgroup")) node.worker_cgroup = trim(found->text());
+  if (const auto found = root.find("nodeName")) node.name = trim(found->text());
+  if (const auto found = root.find("checkSeconds"))
+    node.check_interval = std::chrono::seconds(found->integer(1, 3600));
+  if (const auto found = root.find("limits")) node.limits = read_limits(*found);
+
+  for (const YamlNode& item : list_of(root, "resolver")) {
+    const std::optional<Endpoint> resolver = Endpoint::parse(trim(item.text()), 53);
+    if (!resolver) item.fail("{} is not ADDR or ADDR:PORT", quote(item.text()));
+    node.resolvers.push_back(*resolver);
+  }
+  for (const YamlNode& item : list_of(root, "upstreamCa")) {
+    node.upstream_authorities +=
+        located(item, [&](const std::string& file) { return read_certificates(folder / file); });
+  }
+  for (const YamlNode& item : list_of(root, "allowAddresses"))
+    node.allow_addresses.push_back(read_range(item));
+  for (const YamlNode& item : list_of(root, "acceptRisks"))
+    node.accepted_risks.push_back(located(item, parse_risk));
+  return settings;
+}
+
+AgentSettings read_agent_settings(const std::optional<fs::path>& file) {
+  const fs::path path = fs::absolute(file.value_or(kDefaultSettingsFile));
+  if (std::error_code error; !file && !fs::exists(path, error)) return {};
+  return parse_agent_settings(read_yaml_file(path, "settings file"), path.native(), path.parent_path());
+}
+
+fs::path socket_of(const AgentSettings& settings) {
+  return settings.socket.empty() ? settings.node.state_directory / "agent.sock" : settings.socket;
+}
+
+void complete(AgentSettings& settings) {
+  NodeSettings& node = settings.node;
+  const auto normal = [](const fs::path& path) {
+    return (fs::absolute(path) / "").lexically_normal().parent_path();
+  };
+  node.state_directory = normal(node.state_directory);
+  if (node.name.empty()) node.name = host_name();
+  // Agents with different state must not meet, since each sweeps up what it does not know.
+  const bool usual = node.state_directory == kDefaultStateDirectory;
+  if (node.pin_directory.empty()) {
+    const fs::path own = node.state_directory / "bpf";
+    node.pin_directory =
+        usual && is_on("/sys/fs/bpf", FileSystem::bpf) && !fs::exists(own) ? "/sys/fs/bpf/postern" : own;
+  }
+  node.pin_directory = normal(node.pin_directory);
+  if (node.worker_cgroup.empty()) {
+    std::string name = "postern-workers" + (usual ? "" : node.state_directory.native());
+    std::ranges::replace(name, '/', '-');
+    node.worker_cgroup = name;
+  }
+  node.worker_cgroup = Cgroup::locate(node.worker_cgroup);
+}
+
+}  // namespace postern

@@ -1,0 +1,71 @@
+#include "agent/control/api.hpp"
+
+#include "agent/control/server.hpp"
+#include "agent/sandbox/node.hpp"
+#include "common/json_codec.hpp"
+
+namespace postern {
+namespace {
+
+ControlReply wrong_method(const ControlRequest& request) {
+  return error_reply(405, fmt::format("{} does not take {}", request.target, request.method));
+}
+
+ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
+  const std::string_view target = request.target;
+  const std::size_t mark = target.find('?');
+  const std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
+  const bool force = query == "force=true";
+  if (!query.empty() && !force && query != "force=false") throw Error("the only query is force=true");
+  const std::vector<std::string_view> path = split(target.substr(0, mark), "/");
+  const std::string& method = request.method;
+
+  if (path.size() == 2 && path[0] == "v1" && path[1] == "status") {
+    return method == "GET" ? ControlReply{200, encode_json(node.status())} : wrong_method(request);
+  }
+  if (path.size() < 2 || path.size() > 4 || path[0] != "v1" || path[1] != "sandboxes" ||
+      (path.size() == 4 && path[3] != "replace-worker")) {
+    throw NotFound("there is no route {}", target);
+  }
+  if (path.size() == 2) {
+    if (method == "GET") return {200, encode_json(node.status().sandboxes)};
+    if (method != "POST") return wrong_method(request);
+    return {201, encode_json(node.add(decode_json<SandboxSettings>(request.body), caller).status())};
+  }
+
+  const std::string key = percent_decode(path[2]);
+  if (path.size() == 4) {
+    if (method != "POST") return wrong_method(request);
+    node.find(key).replace_worker(force);
+  } else if (method == "PATCH") {
+    node.collect();
+    node.find(key).update(decode_json<SandboxSettings>(request.body));
+  } else if (method == "DELETE") {
+    Sandbox& sandbox = node.find(key);
+    const SandboxStatus gone{.id = sandbox.record().id,
+                             .name = sandbox.name(),
+                             .cgroup = sandbox.cgroup().path(),
+                             .phase = Phase::gone,
+                             .healthy = true};
+    return {200, encode_json(node.remove(sandbox, force) ? gone : sandbox.status())};
+  } else if (method != "GET") {
+    return wrong_method(request);
+  }
+  return {200, encode_json(node.status(key))};
+}
+
+}  // namespace
+
+ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller) {
+  try {
+    return route(node, request, caller);
+  } catch (const NotFound& error) {
+    return error_reply(404, error.what());
+  } catch (const Error& error) {
+    return error_reply(400, error.what());
+  } catch (const std::exception& error) {
+    return error_reply(500, error.what());
+  }
+}
+
+}  // namespace postern

@@ -1,0 +1,14 @@
+// Asks the agent something over its control socket.
+#pragma once
+
+#include <string>
+
+#include "agent/control/http.hpp"
+#include "agent/host/files.hpp"
+
+namespace postern {
+
+// Returns the body of a successful reply, and throws Error with the agent's message for any other.
+std::string ask_agent(const fs::path& socket, const ControlRequest& request);
+
+}  // namespace postern

@@ -1,0 +1,50 @@
+// The little HTTP that the control socket speaks: one request, and one reply, on each connection.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+// A policy at its limit, with every byte escaped, and its secrets.
+constexpr std::size_t kMostBodyBytes = 32U << 20U;
+
+struct ControlRequest {
+  std::string method;
+  std::string target;
+  std::string body;
+};
+
+struct ControlReply {
+  unsigned status = 200;
+  std::string body;
+};
+
+class RequestReader {
+ public:
+  RequestReader();
+  RequestReader(const RequestReader&) = delete;
+  RequestReader& operator=(const RequestReader&) = delete;
+  ~RequestReader();
+
+  // Gives the request once it is whole. Throws Error if it is malformed or too large.
+  std::optional<ControlRequest> feed(std::string_view bytes);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+std::string format_request(const ControlRequest& request);
+std::string format_reply(const ControlReply& reply);
+// Throws Error unless `bytes` are a whole reply.
+ControlReply parse_reply(std::string_view bytes);
+
+// For one segment of a path.
+std::string percent_encode(std::string_view text);
+std::string percent_decode(std::string_view text);
+
+}  // namespace postern

@@ -1,0 +1,104 @@
+#include "agent/credentials/secrets.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "agent/policy/text_encoding.hpp"
+#include "agent/policy/yaml_reader.hpp"
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+Secret take(std::string text) {
+  Secret secret(text);
+  ::explicit_bzero(text.data(), text.size());
+  return secret;
+}
+
+bool is_variable_name(std::string_view text) {
+  return !text.empty() &&
+         std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+}
+
+}  // namespace
+
+Secret clean_secret(std::string_view name, std::string_view bytes) {
+  const auto refusal = [&](std::string_view cause) { return Error("the secret {} {}", quote(name), cause); };
+  Secret decoded;
+  try {
+    decoded = take(decode_text(bytes));
+  } catch (const Error& error) {
+    throw refusal(fmt::format("is not text: {}", error.what()));
+  }
+  const std::string_view value = trim(decoded.reveal());
+  if (value.empty()) throw refusal("is empty");
+  if (value.size() > kMostSecretBytes) throw refusal(fmt::format("is over {} bytes", kMostSecretBytes));
+  if (value.find_first_of("\r\n") != std::string_view::npos) {
+    throw refusal("has a line break inside it: it must be one line that holds only the value");
+  }
+  if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
+    throw refusal("has a control character inside it, which no header can carry");
+  }
+  return Secret(value);
+}
+
+std::string explain_missing_variable(std::string_view variable) {
+  if (std::getenv("SUDO_UID") == nullptr)
+    return fmt::format("the variable {} is not set: export it", variable);
+  return fmt::format("the variable {0} is not set; sudo drops variables, so use `sudo --preserve-env={0}`",
+                     variable);
+}
+
+SuppliedSecrets read_secrets(const std::vector<std::string>& arguments) {
+  SuppliedSecrets supplied;
+  for (const std::string_view argument : arguments) {
+    // A malformed argument may be the secret itself, so it is never quoted.
+    const std::size_t equals = argument.find('=');
+    const std::string name(argument.substr(0, equals));
+    const std::string_view source = equals == std::string_view::npos ? "" : argument.substr(equals + 1);
+    Secret bytes;
+    if (!name.empty() && source.starts_with("env:") && is_variable_name(source.substr(4))) {
+      const std::string variable(source.substr(4));
+      const char* value = std::getenv(variable.c_str());
+      if (value == nullptr) throw Error("--secret {}: {}", name, explain_missing_variable(variable));
+      bytes = Secret(value);
+    } else if (!name.empty() && source.starts_with("file:")) {
+      const fs::path& file = supplied.files.emplace_back(source.substr(5));
+      try {
+        bytes = take(read_file(file, 4 * kMostSecretBytes));
+      } catch (const Error& error) {
+        const bool tilde = file.native().starts_with('~');
+        throw Error("--secret {}: {}{}", name, error.what(),
+                    tilde ? "; the shell leaves this ~ alone: use $HOME" : "");
+      }
+    } else {
+      throw Error("--secret takes NAME=env:VAR or NAME=file:PATH, and never the value itself");
+    }
+    if (!supplied.values.emplace(name, clean_secret(name, bytes.reveal())).second) {
+      throw Error("--secret {} is given twice", name);
+    }
+  }
+  return supplied;
+}
+
+std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets) {
+  std::map<std::string, CredentialValue> values;
+  for (const Credential& credential : policy.credentials) {
+    const auto secret = secrets.find(credential.secret);
+    if (secret == secrets.end()) {
+      throw Error(
+          "the credential \"{0}\" needs the secret \"{1}\": pass --secret {1}=env:VAR or --secret "
+          "{1}=file:PATH",
+          credential.name, credential.secret);
+    }
+    values[credential.name].value = secret->second;
+  }
+  return values;
+}
+
+std::string placeholder_for(const Credential& credential) {
+  return "postern-placeholder-" + credential.name;
+}
+
+}  // namespace postern

@@ -1,0 +1,38 @@
+// Takes secrets from whoever starts a sandbox, and binds them to a policy's credentials.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/host/files.hpp"
+#include "common/worker/messages.hpp"
+
+namespace postern {
+
+constexpr std::size_t kMostSecretBytes = 16384;
+
+using Secrets = std::map<std::string, Secret>;
+
+// The value as it is meant: without a byte order mark, or white space around it. Throws if what is left
+// is empty or cannot stand in a header. No message quotes the value.
+Secret clean_secret(std::string_view name, std::string_view bytes);
+
+struct SuppliedSecrets {
+  Secrets values;
+  std::vector<fs::path> files;  // those that were read
+};
+
+// Reads each NAME=env:VAR or NAME=file:PATH.
+SuppliedSecrets read_secrets(const std::vector<std::string>& arguments);
+// What to say of a variable that the caller named and does not have.
+std::string explain_missing_variable(std::string_view variable);
+
+// Throws, naming the secret, if one that the policy needs is missing.
+std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets);
+// What the sandbox holds in a credential's place.
+std::string placeholder_for(const Credential& credential);
+
+}  // namespace postern

@@ -1,0 +1,160 @@
+#include "agent/datapath/programs.hpp"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/host/process.hpp"
+#include "bpf/layout.h"
+#include "common/error.hpp"
+#include "family_guard.skel.h"
+#include "hooks.skel.h"
+
+namespace postern {
+namespace {
+
+constexpr std::uint32_t kOnlyKey = 0;
+
+// libbpf explains a failure only through its print function.
+std::string& complaints() {
+  static std::string text;
+  return text;
+}
+
+__attribute__((format(printf, 2, 0))) int keep_complaint(libbpf_print_level level, const char* format,
+                                                         va_list arguments) {
+  if (level != LIBBPF_WARN || !complaints().empty()) return 0;
+  std::array<char, 256> line{};
+  std::vsnprintf(line.data(), line.size(), format, arguments);
+  complaints().assign(line.data(), std::strcspn(line.data(), "\n"));
+  return 0;
+}
+
+void require_our_layout(const fs::path& pin) {
+  const Descriptor map(::bpf_obj_get(pin.c_str()));
+  if (!map && errno == ENOENT) return;
+  std::uint32_t version = 0;
+  check(map ? ::bpf_map_lookup_elem(map.get(), &kOnlyKey, &version) : -1, "read {}", pin.native());
+  // 0 is a map that was pinned just before a crash.
+  if (version != 0 && version != POSTERN_LAYOUT_VERSION) {
+    throw Error(
+        "the maps in {} have layout {}, and this postern reads layout {}: run the version that made them. "
+        "Enforcement is unchanged",
+        pin.parent_path().native(), version, int{POSTERN_LAYOUT_VERSION});
+  }
+}
+
+template <typename Info>
+Info info_of(int fd, Info info = {}) {
+  std::uint32_t size = sizeof info;
+  check(::bpf_obj_get_info_by_fd(fd, &info, &size), "ask the kernel about a BPF object");
+  return info;
+}
+
+Program describe(const bpf_program* program) {
+  const std::string name = ::bpf_program__name(program);
+  const int fd = ::bpf_program__fd(program);
+  return {name, fd, info_of<bpf_prog_info>(fd).id, ::bpf_program__expected_attach_type(program),
+          name.starts_with("worker_") ? Side::worker : Side::sandbox};
+}
+
+// Where `bpf` is not an active LSM, the guard loads and attaches, and never runs. Only a try tells.
+bool refuses_packet_sockets(const Program& guard, const Cgroup& scratch) {
+  const fs::path path = scratch.path() / "probe";
+  Cgroup::destroy(path);
+  const Cgroup cgroup = Cgroup::make(path);
+  const auto can_create = [&] {
+    // There is no such type of packet socket, but the LSM is asked first.
+    return run_in_cgroup(cgroup, [] { return ::socket(AF_PACKET, SOCK_STREAM, 0) >= 0 || errno != EPERM; });
+  };
+  const bool could = can_create();
+  const Descriptor link(::bpf_link_create(guard.fd, cgroup.fd(), guard.hook, nullptr));
+  const bool refuses = could && link && !can_create();
+  Cgroup::destroy(path);
+  return refuses;
+}
+
+}  // namespace
+
+void Programs::Close::operator()(bpf_object* object) const {
+  ::bpf_object__close(object);
+}
+
+Programs::Programs(fs::path pins, const Cgroup& scratch, std::uint32_t event_bytes) : pins_(std::move(pins)) {
+  require_our_layout(pins_ / "maps" / "layout");
+  make_directory(pins_ / "maps", 0700);
+  ::libbpf_set_print(keep_complaint);
+
+  std::size_t size = 0;
+  const void* bytes = hooks_bpf__elf_bytes(&size);
+  hooks_ = load(bytes, size, event_bytes);
+  if (!hooks_) {
+    throw Error("cannot load the kernel programs: {} ({}); see `postern doctor`", describe_errno(errno),
+                complaints());
+  }
+  const auto map = [&](const char* name) { return ::bpf_object__find_map_fd_by_name(hooks_.get(), name); };
+  const std::uint32_t version = POSTERN_LAYOUT_VERSION;
+  check(::bpf_map_update_elem(map("layout"), &kOnlyKey, &version, BPF_ANY), "record the maps' layout");
+  maps_ = {map("sandboxes"), map("sockets"), map("rules"), map("counters"), map("events")};
+
+  bpf_program* program = nullptr;
+  while ((program = ::bpf_object__next_program(hooks_.get(), program)) != nullptr) {
+    programs_.push_back(describe(program));
+  }
+  std::ranges::partition(programs_, [](const Program& one) { return one.hook == BPF_CGROUP_INET_EGRESS; });
+  load_family_guard(scratch, event_bytes);
+}
+
+Programs::Object Programs::load(const void* bytes, std::size_t size, std::uint32_t event_bytes) const {
+  complaints().clear();
+  Object object(::bpf_object__open_mem(bytes, size, nullptr));
+  if (!object) return nullptr;
+  bpf_map* map = nullptr;
+  while ((map = ::bpf_object__next_map(object.get(), map)) != nullptr) {
+    if (::bpf_map__is_internal(map)) continue;
+    if (::bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF) ::bpf_map__set_max_entries(map, event_bytes);
+    check(::bpf_map__set_pin_path(map, (pins_ / "maps" / ::bpf_map__name(map)).c_str()), "name a map's pin");
+  }
+  if (const int error = ::bpf_object__load(object.get()); error != 0) {
+    object.reset();
+    errno = -error;
+  }
+  return object;
+}
+
+void Programs::load_family_guard(const Cgroup& scratch, std::uint32_t event_bytes) {
+  std::size_t size = 0;
+  const void* bytes = family_guard_bpf__elf_bytes(&size);
+  Object object = load(bytes, size, event_bytes);
+  if (!object) return;
+  const Program guard = describe(::bpf_object__next_program(object.get(), nullptr));
+  if (!refuses_packet_sockets(guard, scratch)) return;
+  programs_.push_back(guard);
+  family_guard_ = std::move(object);
+}
+
+bool Programs::shares_storage(std::uint32_t program_id) const {
+  const Descriptor program(check(::bpf_prog_get_fd_by_id(program_id), "open BPF program {}", program_id));
+  std::array<std::uint32_t, 64> used{};
+  info_of(program.get(),
+          bpf_prog_info{.nr_map_ids = used.size(), .map_ids = reinterpret_cast<std::uintptr_t>(used.data())});
+  return std::ranges::count(used, info_of<bpf_map_info>(maps_.sandboxes).id) > 0;
+}
+
+bool Programs::restore_pins() const {
+  bool restored = false;
+  bpf_map* map = nullptr;
+  while ((map = ::bpf_object__next_map(hooks_.get(), map)) != nullptr) {
+    const char* pin = ::bpf_map__pin_path(map);
+    if (pin == nullptr || ::access(pin, F_OK) == 0) continue;
+    make_directory(pins_ / "maps", 0700);
+    check(::bpf_obj_pin(::bpf_map__fd(map), pin), "pin {}", pin);
+    restored = true;
+  }
+  return restored;
+}
+
+}  // namespace postern

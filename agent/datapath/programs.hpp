@@ -1,0 +1,68 @@
+// The kernel programs, loaded once for every sandbox of a node, and their pinned maps.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/host/cgroup.hpp"
+
+struct bpf_object;
+
+namespace postern {
+
+// Whose cgroup a program goes on.
+enum class Side : std::uint8_t { sandbox, worker };
+
+struct Program {
+  std::string name;
+  int fd = -1;
+  std::uint32_t id = 0;
+  bpf_attach_type hook{};
+  Side side = Side::sandbox;
+};
+
+struct Maps {
+  int sandboxes = -1;
+  int sockets = -1;
+  int rules = -1;
+  int counters = -1;
+  int events = -1;
+};
+
+class Programs {
+ public:
+  // Takes over the maps pinned below `pins`, and pins any that are missing. Throws, having changed
+  // nothing, if they have another layout. `scratch` is where to make a cgroup for a moment.
+  Programs(fs::path pins, const Cgroup& scratch, std::uint32_t event_bytes);
+
+  const fs::path& pins() const { return pins_; }
+  const Maps& maps() const { return maps_; }
+  // The packet floor comes first, so that the first link already denies.
+  const std::vector<Program>& all() const { return programs_; }
+  bool has_family_guard() const { return family_guard_ != nullptr; }
+  // Does the program with this ID, perhaps an older binary's, use the same cgroup storage as ours?
+  bool shares_storage(std::uint32_t program_id) const;
+  // Pins again any map whose pin was removed, and says whether there was one.
+  bool restore_pins() const;
+
+ private:
+  struct Close {
+    void operator()(bpf_object* object) const;
+  };
+  using Object = std::unique_ptr<bpf_object, Close>;
+
+  Object load(const void* bytes, std::size_t size, std::uint32_t event_bytes) const;
+  void load_family_guard(const Cgroup& scratch, std::uint32_t event_bytes);
+
+  fs::path pins_;
+  Object hooks_;
+  Object family_guard_;
+  Maps maps_;
+  std::vector<Program> programs_;
+};
+
+}  // namespace postern

@@ -1,0 +1,39 @@
+// Compiles a policy into the kernel's prefix tables.
+//
+// The kernel knows nothing of deny, rule order or the address guard. Each prefix at whose edge a verdict
+// can change gets an entry, with the verdict that the matcher gives for it, so the two cannot disagree.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bpf/layout.h"
+#include "common/policy/address_guard.hpp"
+#include "common/policy/matcher.hpp"
+
+namespace postern {
+
+// For one sandbox, so that it cannot fill the map that all share.
+constexpr std::size_t kMostTableEntries = 400'000;
+
+struct TableEntry {
+  postern_table table = POSTERN_TABLE_TCP;
+  std::uint16_t port = 0;
+  Cidr range;
+  postern_route route = POSTERN_ROUTE_NONE;
+  Reason reason = Reason::none;
+  std::string rule;
+};
+
+struct TableOptions {
+  SyntheticRanges synthetic;
+  std::span<const Endpoint> resolvers;
+  // The sandbox has no route: TCP address rules go through the worker, and UDP ones nowhere.
+  bool relay_addresses = false;
+};
+
+std::vector<TableEntry> compile_tables(const Matcher& matcher, const TableOptions& options);
+
+}  // namespace postern

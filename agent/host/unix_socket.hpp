@@ -1,0 +1,16 @@
+// Unix stream sockets at paths of any length.
+#pragma once
+
+#include <utility>
+
+#include "agent/host/files.hpp"
+
+namespace postern {
+
+// Replaces what is at the path. Only its owner may connect. The socket does not block.
+Descriptor listen_at(const fs::path& path);
+// Empty, with errno set, on failure. `flags` are those of socket(2).
+Descriptor connect_to(const fs::path& path, int flags);
+std::pair<Descriptor, Descriptor> socket_pair(int type);
+
+}  // namespace postern

@@ -1,0 +1,24 @@
+// Starts the sandboxed command and stands in for it: whoever signals or waits for postern finds what they
+// would find with `env`.
+#pragma once
+
+#include <optional>
+
+#include "agent/host/cgroup.hpp"
+#include "agent/host/signals.hpp"
+#include "agent/run/launch.hpp"
+#include "common/event_loop.hpp"
+
+namespace postern {
+
+struct Outcome {
+  int wait_status = 0;
+  int exec_error = 0;  // the errno, if the command could not be executed
+};
+
+// Runs the loop until the command has ended and its sandbox is empty. `signals` has every signal. Throws
+// Error if the command was never started.
+Outcome run_command(EventLoop& loop, Signals& signals, Launch launch, const Cgroup& cgroup,
+                    const Descriptor& network_namespace);
+
+}  // namespace postern

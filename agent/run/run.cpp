@@ -1,0 +1,143 @@
+#include "agent/run/run.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "agent/host/network_namespace.hpp"
+#include "agent/run/command.hpp"
+#include "agent/run/diagnosis.hpp"
+#include "agent/run/environment.hpp"
+#include "agent/run/run_directory.hpp"
+#include "agent/sandbox/node.hpp"
+
+namespace postern {
+namespace {
+
+// Empty if there is none.
+fs::path choose_workspace(const RunRequest& request, const User& user) {
+  std::error_code error;
+  fs::path workspace = fs::canonical(request.workspace.value_or("."), error);
+  if (error || !fs::is_directory(workspace)) {
+    throw Error("the workspace {} is not a directory", request.workspace.value_or(".").native());
+  }
+  if (request.workspace || !View::is_too_wide(workspace, user)) return workspace;
+  spdlog::warn(
+      "{} holds a whole home, so it is not the workspace unless --workspace names it; the command starts "
+      "in its private home",
+      workspace.native());
+  return {};
+}
+
+// The user keeps none of their other groups, unless the workspace is writable only through one.
+std::vector<gid_t> groups_for(const fs::path& workspace, const User& user) {
+  struct stat info{};
+  if (workspace.empty() || ::stat(workspace.c_str(), &info) != 0) return {};
+  if (info.st_uid == user.uid || (info.st_mode & S_IWOTH) != 0) return {};
+  if ((info.st_mode & S_IWGRP) != 0 && info.st_gid != 0 && user.is_member_of(info.st_gid))
+    return {info.st_gid};
+  spdlog::warn(
+      "the command runs as {0}, who cannot write to the workspace {1}: give it to {0}, or use sudo as its "
+      "owner",
+      user.name, workspace.native());
+  return {};
+}
+
+void warn_of_oddities(const RunRequest& request, const Policy& policy) {
+  for (const EgressRule& rule : policy.egress) {
+    if (rule.protocol != Protocol::udp) continue;
+    spdlog::warn("the rule {} is for UDP, which `run` does not relay: it allows nothing here", rule.name);
+  }
+  for (const fs::path& file : request.secret_files) {
+    if (std::error_code error; fs::is_regular_file(file, error) && fs::hard_link_count(file, error) > 1) {
+      spdlog::warn("{} has other names (hard links), which are not hidden from the sandbox", file.native());
+    }
+  }
+}
+
+Outcome confine_and_run(RunRequest& request, Signals& signals) {
+  // All that can be wrong with the request is found before anything is made.
+  SandboxSettings settings;
+  const Policy policy = apply_change(settings, std::move(request.settings));
+  const User user = User::for_sandbox();
+  const fs::path workspace = choose_workspace(request, user);
+  Launch launch{
+      .accept_host_sockets =
+          std::ranges::count(settings.accepted_risks.value_or(std::vector<Risk>{}), Risk::host_sockets) > 0,
+      .uid = user.uid,
+      .gid = user.gid,
+      .directory = workspace.empty() ? user.home : workspace,
+      .command = request.command,
+      .environment =
+          command_environment(user, policy, settings.secrets, request.environment, request.read_only)};
+  launch.environment.emplace("PWD", launch.directory);
+
+  ViewRequest wanted{workspace, request.read_only, request.writable, request.secret_files,
+                     request.policy_files};
+  wanted.secret.emplace_back(kRunsDirectory);
+  std::vector<Descriptor> audit_files;
+  if (request.audit) {
+    audit_files.push_back(open_audit_file(*request.audit, user.gid));
+    if (std::error_code error; fs::is_regular_file(path_of(audit_files[0].get()), error)) {
+      wanted.secret.push_back(fs::read_symlink(path_of(audit_files[0].get())));
+    }
+  }
+  AuditLog audit(std::move(audit_files), host_name());
+
+  const RunDirectory directory;
+  const NodeSettings node_settings = directory.node_settings();
+  if (!settings.name) settings.name = "run-" + directory.path().filename().native();
+  wanted.trust_directory = trust_directory(node_settings, *settings.name);
+  const View view(wanted, user);
+  launch.view = view.steps();
+  launch.staging = directory.path() / "staging";
+  make_directory(launch.staging, 0700);
+  prepare_standard_files(request.secret_files);
+
+  Cgroup::make(directory.sandbox_cgroup().parent_path());
+  const Cgroup cgroup = Cgroup::make(directory.sandbox_cgroup());
+  const Descriptor network_namespace = make_network_namespace();
+  settings.cgroup = cgroup.path();
+  settings.network_namespace = path_of(network_namespace.get());
+
+  EventLoop loop;
+  Node node(loop, node_settings, audit);
+  Sandbox& sandbox = node.add(std::move(settings));
+  if (!audit.failure().empty()) throw Error("the command is not started, as it would be off the record");
+  launch.groups = groups_for(workspace, user);
+  warn_of_oddities(request, policy);
+
+  Outcome outcome;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    struct sigaction action{};
+    ::sigaction(signal, nullptr, &action);
+    const bool heeded = action.sa_handler != SIG_IGN && ::sigismember(&signals.earlier_mask(), signal) == 0;
+    if (heeded && is_pending(signal)) outcome.wait_status = signal;
+  }
+  if (outcome.wait_status == 0) outcome = run_command(loop, signals, launch, cgroup, network_namespace);
+  if (outcome.exec_error != 0) {
+    spdlog::error("{}", explain_exec_failure(request.command[0], outcome.exec_error, view, user,
+                                             launch.directory, launch.environment.at("PATH")));
+  }
+  if (!node.empty()) node.remove(sandbox, false);
+  return outcome;
+}
+
+}  // namespace
+
+int run_sandboxed(RunRequest request) {
+  // From here no signal but SIGKILL can end postern before it has cleaned up.
+  Signals signals(every_signal());
+  ::signal(SIGCHLD, SIG_DFL);
+  const int status = confine_and_run(request, signals).wait_status;
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+  const rlimit no_core{};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  suffer(WTERMSIG(status));
+  return 128 + WTERMSIG(status);
+}
+
+}  // namespace postern

@@ -1,0 +1,23 @@
+// The user as whom `postern run` starts a command.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "agent/host/files.hpp"
+
+namespace postern {
+
+struct User {
+  std::string name;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  fs::path home;  // where its private home goes
+
+  // The one who called sudo, else nobody. Never root.
+  static User for_sandbox();
+  bool is_member_of(gid_t group) const;
+};
+
+}  // namespace postern

@@ -1,0 +1,190 @@
+// Decides what the view holds. view_mounts.cpp builds it.
+#include "agent/run/view.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "agent/policy/yaml_reader.hpp"
+#include "agent/sandbox/settings.hpp"
+
+namespace postern {
+namespace {
+
+using Kind = ViewStep::Kind;
+
+// Ways into the kernel or other processes, wherever they are mounted.
+bool is_kernel_interface(std::string_view type) {
+  constexpr std::array<std::string_view, 13> kTypes{
+      "cgroup", "cgroup2", "bpf",     "proc",       "sysfs",    "nsfs",       "devpts",
+      "mqueue", "debugfs", "tracefs", "securityfs", "configfs", "binfmt_misc"};
+  return std::ranges::count(kTypes, type) > 0;
+}
+
+std::set<fs::path> home_folders(const User& user) {
+  constexpr std::int64_t kFirstPerson = 1000;
+  constexpr std::int64_t kLastPerson = 60000;
+  std::vector<fs::path> named{"/home", "/root", user.home};
+  const std::string passwd = try_read_file("/etc/passwd").value_or("");
+  for (const std::string_view line : split(passwd, "\n")) {
+    const auto fields = split(line, ":");
+    const std::int64_t uid = fields.size() >= 6 ? parse_decimal(fields[2]).value_or(0) : 0;
+    if (uid >= kFirstPerson && uid <= kLastPerson) named.emplace_back(fields[fields.size() - 2]);
+  }
+  std::set<fs::path> homes;
+  for (const fs::path& path : named) {
+    std::error_code error;
+    if (const fs::path real = fs::canonical(path, error);
+        !error && real != "/" && fs::is_directory(real, error)) {
+      homes.insert(real);
+    }
+  }
+  return homes;
+}
+
+bool is_region(Kind kind) {
+  return kind != Kind::link && kind != Kind::text && kind != Kind::host;
+}
+
+}  // namespace
+
+bool View::is_too_wide(const fs::path& folder, const User& user) {
+  return std::ranges::any_of(home_folders(user),
+                             [&](const fs::path& home) { return is_within(home, folder); });
+}
+
+View::View(const ViewRequest& request, const User& user) : mounts_(read_mounts()) {
+  steps_ = {{Kind::devices, "/dev"}, {Kind::processes, "/proc"}, {Kind::system, "/sys"}};
+  for (const fs::path& home : home_folders(user)) hide(home);
+  for (const char* folder : {"/run", "/var/run", "/tmp", "/var/tmp"}) hide(folder);
+  steps_.push_back({Kind::home, user.home});
+
+  std::vector<fs::path> writable = request.writable;
+  for (const fs::path& path : request.writable) share(path, Kind::writable, "--rw");
+  for (const fs::path& path : request.read_only) share(path, Kind::read_only, "--ro");
+  if (!request.workspace.empty())
+    share(writable.emplace_back(request.workspace), Kind::writable, "--workspace");
+
+  for (const fs::path& folder : writable) protect_repository(fs::canonical(folder));
+  for (const fs::path& path : request.unwritten) protect(path, Kind::read_only);
+  for (const fs::path& path : request.secret) protect(path, Kind::masked);
+  for (const Mount& mount : mounts_) {
+    if (is_kernel_interface(mount.type) && !hides(mount.point)) steps_.push_back({Kind::masked, mount.point});
+  }
+  add_host_mounts();
+
+  steps_.push_back({Kind::read_only, kTrustPath, request.trust_directory});
+  // Every name must go to the worker's resolver, which answers at any address.
+  steps_.push_back({Kind::text, "/etc/resolv.conf", "nameserver 127.0.0.1\n"});
+  steps_.push_back(
+      {Kind::text, "/etc/hosts", fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", host_name())});
+  std::ranges::sort(steps_, {}, [](const ViewStep& step) { return std::tie(step.target, step.kind); });
+}
+
+// The step that decides what is at this path; none if it is the host's, read-only.
+const ViewStep* View::enclosing(const fs::path& path) const {
+  const ViewStep* best = nullptr;
+  for (const ViewStep& step : steps_) {
+    if (!is_region(step.kind) || !is_within(path, step.target)) continue;
+    if (best == nullptr || std::tie(best->target, best->kind) < std::tie(step.target, step.kind))
+      best = &step;
+  }
+  return best;
+}
+
+bool View::hides(const fs::path& path) const {
+  const ViewStep* step = enclosing(path);
+  return step != nullptr && step->kind != Kind::writable && step->kind != Kind::read_only;
+}
+
+// A bind mount can show the same file under a second name.
+std::vector<fs::path> View::names_of(const fs::path& path) const {
+  std::vector<fs::path> names{path};
+  const Mount* own = mount_holding(mounts_, path);
+  if (own == nullptr) return names;
+  const fs::path inner = rebase(path, own->point, own->root);
+  for (const Mount& mount : mounts_) {
+    if (mount.device != own->device || !is_within(inner, mount.root)) continue;
+    const fs::path name = rebase(inner, mount.root, mount.point);
+    if (name != path && name != "/" && mount_holding(mounts_, name) == &mount) names.push_back(name);
+  }
+  return names;
+}
+
+void View::hide(const fs::path& folder) {
+  std::error_code error;
+  const fs::path real = fs::canonical(folder, error);
+  if (error) return;
+  for (const fs::path& name : names_of(real)) {
+    if (!hides(name)) steps_.push_back({Kind::scratch, name});
+  }
+}
+
+void View::share(const fs::path& path, Kind kind, std::string_view flag) {
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  if (error) throw Error("{} {}: {}", flag, path.native(), error.message());
+  const Mount* mount = mount_holding(mounts_, real);
+  if (real == "/" || real == "/run" || real == "/dev" || is_within(real, "/sys") ||
+      is_within(real, kTrustPath) || (mount != nullptr && is_kernel_interface(mount->type))) {
+    throw Error("{} {}: it would give the sandbox a way out; share only the files that the command needs",
+                flag, path.native());
+  }
+  steps_.push_back({kind, real, real});
+  fs::path named = fs::absolute(path).lexically_normal();
+  if (!named.has_filename()) named = named.parent_path();
+  if (named != real && hides(named)) steps_.push_back({Kind::link, named, real});
+}
+
+void View::protect(const fs::path& path, Kind kind) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) return;  // a pipe, which has no name
+  for (const fs::path& name : kind == Kind::masked ? names_of(real) : std::vector{real}) {
+    const ViewStep* region = enclosing(name);
+    const bool writable = region != nullptr && region->kind == Kind::writable;
+    if (hides(name) || (kind == Kind::read_only && !writable)) continue;
+    // A mount point cannot be renamed, so neither can the file be swapped by moving a folder above it.
+    const fs::path top = writable ? region->target : name;
+    for (fs::path above = name.parent_path(); above != top && is_within(above, top);
+         above = above.parent_path()) {
+      steps_.push_back({Kind::writable, above, above});
+    }
+    steps_.push_back({kind, name, name});
+  }
+}
+
+// git would run what the sandbox wrote there, later, as the user.
+void View::protect_repository(const fs::path& folder) {
+  const fs::path git = folder / ".git";
+  std::error_code error;
+  if (fs::is_regular_file(git, error)) protect(git, Kind::read_only);
+  if (!fs::is_directory(git, error)) return;
+  for (const char* name : {"hooks", "config"}) {
+    const fs::path path = fs::canonical(git) / name;
+    if (fs::exists(path, error)) {
+      protect(path, Kind::read_only);
+      // The link itself must stay too.
+      if (fs::is_symlink(path, error)) steps_.push_back({Kind::read_only, path, path});
+    } else if (!hides(path) && !fs::is_symlink(path, error)) {
+      // There has to be something to mount on.
+      steps_.push_back({Kind::writable, path.parent_path(), path.parent_path()});
+      steps_.push_back(name == std::string_view("hooks") ? ViewStep{Kind::read_only, path, ""}
+                                                         : ViewStep{Kind::text, path, ""});
+    }
+  }
+}
+
+void View::add_host_mounts() {
+  for (const Mount& mount : mounts_) {
+    // Containers' roots are many and private; an automount would stall; FUSE admits only its owner.
+    const bool left_out = mount.type == "overlay" || mount.type == "autofs" ||
+                          mount.type.starts_with("fuse") || mount.type == "devtmpfs";
+    const bool on_top = mount_holding(mounts_, mount.point) == &mount;
+    if (mount.point != "/" && on_top && !left_out && enclosing(mount.point) == nullptr) {
+      steps_.push_back({Kind::host, mount.point, mount.type});
+    }
+  }
+  steps_.push_back({Kind::host, "/"});
+}
+
+}  // namespace postern

@@ -1,0 +1,98 @@
+#include "agent/sandbox/journal.hpp"
+
+#include <fcntl.h>
+
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t kBatch = 1024;
+// More than a lane holds, and an end to a worker that writes as fast as it is read.
+constexpr int kBatchesInFullLanes = 64;
+constexpr const char* kStateFile = "state";
+constexpr const char* kDropsFile = "drops-recorded";
+
+Descriptor open_or_make_state_file(const fs::path& directory) {
+  const fs::path path = directory / kStateFile;
+  if (!fs::exists(path)) {
+    make_directory(directory, 0700);
+    const fs::path draft = path.native() + ".new";
+    format_state_file(open_file(draft, O_RDWR | O_CREAT | O_TRUNC, 0600).get());
+    check(::rename(draft.c_str(), path.c_str()), "make {}", path.native());
+  }
+  return open_file(path, O_RDWR);
+}
+
+}  // namespace
+
+Journal::Journal(EventLoop& loop, AuditLog& audit, fs::path directory)
+    : audit_(audit),
+      directory_(std::move(directory)),
+      state_(open_or_make_state_file(directory_).get()),
+      later_(loop),
+      drops_recorded_(std::stoull(try_read_file(directory_ / kDropsFile).value_or("0"))) {}
+
+void Journal::require_readable(const fs::path& directory) {
+  const fs::path path = directory / kStateFile;
+  try {
+    if (fs::exists(path)) const StateReader reader(open_file(path, O_RDWR).get());
+  } catch (const Error& error) {
+    throw Error("cannot read {}: {}", path.native(), error.what());
+  }
+}
+
+Descriptor Journal::open_state_file() const {
+  return open_file(directory_ / kStateFile, O_RDWR);
+}
+
+void Journal::note(const Note& note) {
+  audit_.write(subject_, note);
+  audit_.flush();
+}
+
+void Journal::record_kernel_event(FlowEvent event, const SyntheticRanges& synthetic) {
+  const auto name = event.address ? state_.name_of(*event.address, synthetic) : std::nullopt;
+  if (name) event.host = *name;
+  audit_.write(subject_, event);
+  audit_.flush();
+}
+
+// Says whether there may be more.
+bool Journal::collect_batch() {
+  bool more = false;
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
+    const StateReader::Drained drained = state_.drain(
+        lane, kBatch, [&](const FlowEvent& event) { audit_.write(subject_, event); },
+        [&] { audit_.flush(); });
+    if (drained.damaged)
+      note({.action = "events-damaged", .detail = "the worker wrote events that make no sense"});
+    more = more || drained.events == kBatch;
+  }
+  return more;
+}
+
+void Journal::collect() {
+  if (collect_batch()) later_.start(std::chrono::milliseconds(0), [this] { collect(); });
+}
+
+void Journal::collect_all() {
+  for (int batch = 0; batch < kBatchesInFullLanes; ++batch) {
+    if (!collect_batch()) return;
+  }
+}
+
+void Journal::account_for_drops(std::uint64_t by_kernel) {
+  // The worker's count could be anything: it must not cancel the kernel's by overflowing.
+  const std::uint64_t total = by_kernel + std::min(state_.counters().events_dropped, std::uint64_t{1} << 52U);
+  if (total == drops_recorded_) return;
+  if (total > drops_recorded_) {
+    note({.action = "events-dropped",
+          .detail = "events came faster than limits.events allows, or than they were collected",
+          .count = total - drops_recorded_});
+  }
+  drops_recorded_ = total;
+  replace_file(directory_ / kDropsFile, std::to_string(total), 0600);
+}
+
+}  // namespace postern

@@ -1,0 +1,75 @@
+// Every sandbox of one machine, and what they share. `postern run` and the agent are both fronts to it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/datapath/kernel_events.hpp"
+#include "agent/sandbox/sandbox.hpp"
+
+namespace postern {
+
+class NotFound : public Error {
+ public:
+  using Error::Error;
+};
+
+// Removes a node's directories, mounts and worker cgroup. It must have no sandbox that is still enforced.
+void dismantle_node(const NodeSettings& settings);
+
+// The caller holds the lock that makes it the only one with these directories. Destroying it leaves every
+// sandbox enforced, and served.
+class Node {
+ public:
+  // Adopts what an earlier agent left. If any of that is in a form that this binary cannot read, it
+  // throws before it changes anything.
+  Node(EventLoop& loop, NodeSettings settings, AuditLog& audit);
+
+  // A failure leaves the cgroup as it was.
+  Sandbox& add(SandboxSettings settings, pid_t caller = 0);
+  // By name or ID; throws NotFound.
+  Sandbox& find(std::string_view key);
+  // Closes the sandbox. Its programs stay until its cgroup is empty, unless `force`. True if it is gone.
+  bool remove(Sandbox& sandbox, bool force);
+  // These check first, so they never call healthy what is not.
+  SandboxStatus status(std::string_view key);
+  NodeStatus status();
+  // Records the kernel's waiting events.
+  void collect();
+  bool empty() const { return sandboxes_.empty() && strays_.empty(); }
+
+ private:
+  struct Inheritance {
+    std::uint64_t id;
+    std::optional<Record> record;
+  };
+
+  static std::vector<Inheritance> read_inheritance(const NodeSettings& settings);
+  void adopt_all();
+  void require_enrollable(const Cgroup& cgroup, const std::string& name);
+  bool check(Sandbox& sandbox);
+  void check_all();
+  void erase(Sandbox& sandbox, std::string_view why);
+  void record_kernel_event(std::uint64_t id, const FlowEvent& event);
+  void watch_events();
+  void schedule_check();
+
+  NodeSettings settings_;
+  std::vector<Inheritance> inheritance_;
+  WorkerTemplate worker_template_;
+  Cgroup worker_cgroup_;
+  Programs programs_;
+  Descriptor network_namespace_;
+  std::string public_roots_;
+  Facilities facilities_;
+  std::map<std::uint64_t, std::unique_ptr<Sandbox>> sandboxes_;
+  std::vector<std::uint64_t> strays_;  // enforced by pinned links, with no record
+  KernelEvents events_;
+  Watch event_watch_;
+  Timer check_timer_;
+};
+
+}  // namespace postern

@@ -1,0 +1,55 @@
+#include "agent/sandbox/plan.hpp"
+
+#include <algorithm>
+
+#include "agent/host/resolver.hpp"
+
+namespace postern {
+namespace {
+
+ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
+  const auto& own = record.settings.resolvers;
+  if (own && !own->empty()) return {*own};
+  if (!node.resolvers.empty()) return {node.resolvers};
+  // A machine's hosts file can be a block list of any length.
+  ResolverSettings resolver = host_resolver();
+  const Matcher matcher(record.policy, {});
+  std::erase_if(resolver.hosts, [&](const auto& host) { return !matcher.judge_name(host.first).allowed(); });
+  return resolver;
+}
+
+Configuration configuration_for(const Record& record, const NodeSettings& node) {
+  const SandboxSettings& settings = record.settings;
+  Configuration configuration{
+      .policy = record.policy,
+      .credentials = bind_credentials(record.policy, settings.secrets),
+      .authority_certificate = record.authority.certificate,
+      .authority_key = record.authority.key,
+      .upstream_authorities = node.upstream_authorities + settings.upstream_authorities.value_or(""),
+      .resolver = resolver_for(record, node),
+      .allow_addresses = settings.allow_addresses.value_or(std::vector<Cidr>{}),
+      .synthetic = node.synthetic,
+      .relay_addresses = node.is_run,
+      .limits = limits_for(record, node)};
+  std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
+  return configuration;
+}
+
+}  // namespace
+
+Plan::Plan(const Record& record, const NodeSettings& node)
+    : configuration(configuration_for(record, node)),
+      matcher(configuration.policy, configuration.allow_addresses),
+      tables(compile_tables(matcher, {configuration.synthetic, configuration.resolver.servers,
+                                      configuration.relay_addresses})) {}
+
+Limits limits_for(const Record& record, const NodeSettings& node) {
+  return with_values(node.limits, record.settings.limits);
+}
+
+bool accepts(const Record& record, const NodeSettings& node, Risk risk) {
+  const auto& own = record.settings.accepted_risks;
+  return std::ranges::count(node.accepted_risks, risk) > 0 || (own && std::ranges::count(*own, risk) > 0);
+}
+
+}  // namespace postern

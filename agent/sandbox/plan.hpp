@@ -1,0 +1,22 @@
+// Works out, from a sandbox's record and its node's settings, what the kernel and the worker are told.
+#pragma once
+
+#include <vector>
+
+#include "agent/datapath/tables.hpp"
+#include "agent/sandbox/record.hpp"
+
+namespace postern {
+
+struct Plan {
+  Plan(const Record& record, const NodeSettings& node);
+
+  Configuration configuration;
+  Matcher matcher;
+  std::vector<TableEntry> tables;
+};
+
+Limits limits_for(const Record& record, const NodeSettings& node);
+bool accepts(const Record& record, const NodeSettings& node, Risk risk);
+
+}  // namespace postern

@@ -1,0 +1,43 @@
+// What a sandbox is meant to be, as kept on the root-only tmpfs. Saving it is the commit point of every
+// change: whatever a crash interrupts, the next agent makes the machine match the record.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "agent/credentials/authority.hpp"
+#include "agent/sandbox/settings.hpp"
+
+namespace postern {
+
+constexpr std::uint32_t kRecordVersion = 1;
+
+enum class Phase : std::uint8_t {
+  closed,   // enforced, with nothing allowed and no secret; it goes once its cgroup is empty
+  serving,  // enforced, with a worker
+  gone,     // being taken apart
+};
+
+constexpr std::array<std::string_view, 3> json_names(Phase) {
+  return {"closed", "serving", "gone"};
+}
+
+struct Record {
+  std::uint32_t version = kRecordVersion;
+  std::uint16_t message_version = kMessageVersion;  // that its workers speak
+  std::uint64_t id = 0;
+  Phase phase = Phase::closed;
+  SandboxSettings settings;
+  Policy policy;  // resolved once, so that a later loader cannot read it differently
+  Authority authority;
+  std::uint64_t network_namespace = 0;  // where its listeners belong
+  std::uint32_t serving_lane = 0;
+  std::string gap;  // the last lapse in enforcement, until an update acknowledges it
+};
+
+void save_record(const fs::path& directory, const Record& record);
+// Nothing if there is none. Throws Error if this binary cannot read it, or cannot talk to its workers.
+std::optional<Record> load_record(const fs::path& directory);
+
+}  // namespace postern

@@ -1,0 +1,42 @@
+// The ways out that postern cannot close, and that an operator must accept by name.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+enum class Risk : std::uint8_t {
+  privileged,       // capabilities that undo any enforcement
+  leave_cgroup,     // it can move itself out
+  packet_sockets,   // NET_RAW, with no family guard
+  socket_families,  // no seccomp filter, with no family guard
+  foreign_sockets,  // it holds a socket that the programs do not see
+  host_sockets,     // under `run`: the host's Unix sockets cannot be cut off
+};
+
+constexpr std::array<std::string_view, 6> json_names(Risk) {
+  return {"privileged",      "leave-cgroup",    "packet-sockets",
+          "socket-families", "foreign-sockets", "host-sockets"};
+}
+
+constexpr std::string_view risk_name(Risk risk) {
+  return json_names(risk).at(static_cast<std::size_t>(risk));
+}
+
+// Throws Error, listing the names.
+Risk parse_risk(std::string_view name);
+
+struct Finding {
+  Risk risk{};
+  std::string detail;  // what was found, and how to mend it
+  bool accepted = false;
+};
+
+void json_fields(Finding& finding, auto& visit) {
+  visit("risk", finding.risk), visit("detail", finding.detail), visit("accepted", finding.accepted);
+}
+
+}  // namespace postern

@@ -1,0 +1,242 @@
+// The steps of a sandbox's life. What watches over it between them is in sandbox_health.cpp.
+#include "agent/sandbox/sandbox.hpp"
+
+#include <algorithm>
+
+#include "agent/host/network_namespace.hpp"
+#include "common/policy/policy_json.hpp"
+
+namespace postern {
+namespace {
+
+fs::path worker_cgroup_of(const NodeSettings& node, std::uint64_t id) {
+  return node.worker_cgroup / std::to_string(id);
+}
+
+Subject subject_of(const Record& record) {
+  Subject subject{record.id, record.settings.name.value_or(""), record.settings.run_id.value_or("")};
+  if (record.phase != Phase::serving) return subject;
+  subject.policy_name = record.policy.name;
+  subject.policy_digest = policy_digest(record.policy);
+  return subject;
+}
+
+// All that a sandbox keeps once it is no longer serving.
+Record stripped(const Record& record, Phase phase) {
+  return {.id = record.id,
+          .phase = phase,
+          .settings = {.name = record.settings.name,
+                       .cgroup = record.settings.cgroup,
+                       .run_id = record.settings.run_id,
+                       .accepted_risks = record.settings.accepted_risks}};
+}
+
+void note_credentials(Journal& journal, const Record& before, const Record& after) {
+  const auto old_values = bind_credentials(before.policy, before.settings.secrets);
+  const auto new_values = bind_credentials(after.policy, after.settings.secrets);
+  const auto note = [&](std::string_view action, const std::string& name) {
+    journal.note({.layer = "credential", .action = action, .credential = name});
+  };
+  for (const auto& [name, credential] : new_values) {
+    const auto old = old_values.find(name);
+    if (old == old_values.end()) note("load", name);
+    if (old != old_values.end() && old->second.value != credential.value) note("rotate", name);
+  }
+  for (const auto& [name, credential] : old_values) {
+    if (!new_values.contains(name)) note("drop", name);
+  }
+}
+
+}  // namespace
+
+fs::path private_directory(const NodeSettings& node) {
+  return node.state_directory / "private";
+}
+
+fs::path sandbox_directory(const NodeSettings& node, std::uint64_t id) {
+  return private_directory(node) / "sandboxes" / std::to_string(id);
+}
+
+fs::path trust_directory(const NodeSettings& node, const std::string& name) {
+  return node.state_directory / "trust" / name;
+}
+
+void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name) {
+  Cgroup::destroy(worker_cgroup_of(node.settings, id));
+  release(node.programs, id);
+  if (name) remove_tree(trust_directory(node.settings, *name));
+  remove_tree(sandbox_directory(node.settings, id));
+}
+
+Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, RuleKeys inherited)
+    : node_(node),
+      cgroup_(std::move(cgroup)),
+      record_(std::move(record)),
+      worker_cgroup_(Cgroup::make(worker_cgroup_of(node.settings, record_.id))),
+      enforcement_(node.programs, cgroup_, worker_cgroup_, std::move(inherited)),
+      journal_(node.loop, node.audit, sandbox_directory(node.settings, record_.id)),
+      supervisor_(node.loop, node.worker_template, journal_, worker_cgroup_,
+                  sandbox_directory(node.settings, record_.id)) {
+  journal_.identify(subject_of(record_));
+}
+
+void Sandbox::commit(Record record) {
+  save_record(sandbox_directory(node_.settings, record.id), record);
+  // What has happened so far, happened under the earlier policy.
+  journal_.collect_all();
+  journal_.identify(subject_of(record));
+  note_credentials(journal_, record_, record);
+  record_ = std::move(record);
+}
+
+void Sandbox::open(SandboxSettings settings, pid_t caller) {
+  Record next{.id = record_.id, .phase = Phase::serving};
+  next.policy = apply_change(next.settings, std::move(settings));
+  const Workload workload = Workload::of(cgroup_, kThorough, caller);
+  const auto& named = next.settings.network_namespace;
+  network_namespace_ = named ? open_network_namespace(*named) : workload.find_network_namespace(0);
+  if (!network_namespace_) network_namespace_ = own_network_namespace();
+  next.network_namespace = namespace_number(path_of(network_namespace_.get()));
+  next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
+  admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get()));
+
+  // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
+  if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));
+  commit(stripped(next, Phase::closed));
+  enforcement_.ensure();
+  enforcement_.activate({}, {}, limits_for(next, node_.settings).events);
+  admit(next, Workload::of(cgroup_, kThorough, caller).claim_sockets(enforcement_, kThorough));
+  change_to(std::move(next), "start");
+}
+
+void Sandbox::update(SandboxSettings change) {
+  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed: add it again", name());
+  if (change.name || change.cgroup)
+    throw Error("a sandbox keeps its name and its cgroup: remove it, and add another");
+  Descriptor moved =
+      change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
+  Record next = record_;
+  next.policy = apply_change(next.settings, std::move(change));
+  next.gap.clear();
+  if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
+  if (next.network_namespace != record_.network_namespace) {
+    // A namespace that cannot take listeners is refused while the old ones still serve.
+    Listeners::open(worker_cgroup_, moved, enforcement_);
+    // Should the change still be refused, the next check finds the old namespace again.
+    in_force_ = false;
+    supervisor_.stop();
+    listeners_.reset();
+    network_namespace_.reset();
+  }
+  change_to(std::move(next), "update");
+}
+
+void Sandbox::replace_worker(bool force) {
+  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed, and has no worker", name());
+  Record next = record_;
+  next.serving_lane = 1 - record_.serving_lane;
+  if (const auto pid = supervisor_.pid(next.serving_lane); pid && !force) {
+    throw Error(
+        "process {} is still finishing the flows of {} from an earlier replacement: wait, or cut them "
+        "with --force",
+        *pid, name());
+  }
+  supervisor_.kill(next.serving_lane);
+  change_to(std::move(next), "replace-worker");
+}
+
+void Sandbox::change_to(Record record, std::string_view action) {
+  const Plan plan(record, node_.settings);
+  // Staged entries decide nothing. After a crash, the next agent deletes them.
+  Generation generation = enforcement_.stage(plan.tables);
+  try {
+    commit(std::move(record));
+  } catch (const Error&) {
+    enforcement_.discard(std::move(generation));
+    throw;
+  }
+  journal_.note({.action = action, .detail = cgroup_.path()});
+  put_in_force(plan, std::move(generation));
+}
+
+// A flow needs the consent of the kernel and, if it is steered, of the worker. So between telling one and
+// the other, what both policies allow goes on, and what neither allows stays denied.
+void Sandbox::put_in_force(const Plan& plan, Generation generation) {
+  in_force_ = false;
+  const Limits& limits = plan.configuration.limits;
+  try {
+    if (!network_namespace_) network_namespace_ = find_network_namespace();
+    if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !listeners_) {
+      listeners_ = Listeners::recover(*pid, enforcement_);
+    }
+    if (!listeners_) {
+      supervisor_.kill(record_.serving_lane);
+      if (!network_namespace_)
+        throw Error("its network namespace is gone: name another with `sandbox update --netns`");
+      listeners_ = Listeners::open(worker_cgroup_, network_namespace_, enforcement_);
+    }
+  } catch (const Error&) {
+    enforcement_.activate(std::move(generation), {}, limits.events);
+    supervisor_.stop();
+    throw;
+  }
+  enforcement_.activate(std::move(generation), listeners_->ports(), limits.events);
+  // From here the supervisor does the retrying.
+  in_force_ = true;
+  trouble_.clear();
+  supervisor_.assign({encode(plan.configuration), record_.serving_lane, limits.memory_mib, &*listeners_,
+                      node_.network_namespace.get()});
+  write_trust_files(trust_directory(node_.settings, name()), record_.policy, record_.authority.certificate,
+                    plan.configuration.upstream_authorities + node_.public_roots);
+  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, plan.matcher);
+}
+
+Descriptor Sandbox::find_network_namespace() const {
+  const std::uint64_t wanted = record_.network_namespace;
+  for (const fs::path& path :
+       {record_.settings.network_namespace.value_or(""), path_of(node_.network_namespace.get())}) {
+    if (namespace_number(path) == wanted) return open_network_namespace(path);
+  }
+  return Workload::of(cgroup_, kThorough).find_network_namespace(wanted);
+}
+
+void Sandbox::resume() {
+  if (record_.phase == Phase::serving) {
+    const Plan plan(record_, node_.settings);
+    put_in_force(plan, enforcement_.stage(plan.tables));
+    return;
+  }
+  enforcement_.activate({}, {}, node_.settings.limits.events);
+  supervisor_.stop();
+  listeners_.reset();
+  network_namespace_.reset();
+  in_force_ = true;
+}
+
+void Sandbox::adopt() {
+  journal_.note({.action = "adopt", .detail = cgroup_.path()});
+  journal_.collect_all();
+  mend();
+  resume();
+}
+
+void Sandbox::close(std::string_view why) {
+  if (record_.phase != Phase::serving) return;
+  commit(stripped(record_, Phase::closed));
+  in_force_ = false;
+  resume();
+  journal_.note({.action = "close", .detail = std::string(why)});
+  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, Matcher({}, {}));
+}
+
+void Sandbox::erase(std::string_view why) {
+  // Flows that are cut now belong on the record under the policy that allowed them.
+  supervisor_.stop();
+  journal_.account_for_drops(enforcement_.counters().events_dropped);
+  commit(stripped(record_, Phase::gone));
+  journal_.note({.action = "end", .detail = std::string(why)});
+  erase_sandbox(node_, record_.id, name());
+  enforcement_.forget();
+}
+
+}  // namespace postern

@@ -1,0 +1,102 @@
+// Watches over a sandbox between the steps of its life: admission, repair and status.
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "agent/sandbox/sandbox.hpp"
+
+namespace postern {
+
+void Sandbox::admit(const Record& record, const std::vector<Finding>& findings) const {
+  std::vector<std::string> refusals;
+  for (const Finding& finding : findings) {
+    if (node_.settings.is_run || accepts(record, node_.settings, finding.risk)) continue;
+    refusals.push_back(fmt::format("{} (or --accept-risk {})", finding.detail, risk_name(finding.risk)));
+  }
+  if (!refusals.empty())
+    throw Error("cannot hold {}: {}", cgroup_.path().native(), fmt::join(refusals, "; "));
+}
+
+void Sandbox::mend() {
+  const std::vector<std::string> mended = enforcement_.ensure();
+  // A closed sandbox may be one whose programs were never all attached.
+  if (mended.empty() || (record_.phase != Phase::serving && !in_force_)) return;
+  Record next = record_;
+  next.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(mended, ", "));
+  spdlog::warn("sandbox {}: {}", name(), next.gap);
+  journal_.note({.action = "repair", .detail = next.gap});
+  commit(std::move(next));
+}
+
+// Processes come and go, so one that could not have been admitted is reported for as long as it is there.
+void Sandbox::survey(Effort effort) {
+  const Workload workload = Workload::of(cgroup_, effort);
+  std::vector<Finding> found =
+      workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get());
+  std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
+  for (Finding& finding : found) {
+    finding.accepted = accepts(record_, node_.settings, finding.risk);
+    if (std::ranges::count(risks_, finding.risk, &Finding::risk) > 0) continue;
+    journal_.note({.action = finding.accepted ? "risk-accepted" : "risk",
+                   .detail = fmt::format("{}: {}", risk_name(finding.risk), finding.detail)});
+  }
+  risks_ = std::move(found);
+}
+
+bool Sandbox::check() {
+  if (record_.phase == Phase::gone || !cgroup_.exists()) return false;
+  if (record_.phase == Phase::closed && !cgroup_.populated()) return false;
+  std::string trouble;
+  try {
+    enforcement_.retire();
+    mend();
+    if (!in_force_) resume();
+    journal_.collect();
+    journal_.account_for_drops(enforcement_.counters().events_dropped);
+    if (!node_.settings.is_run) survey(kRoutine);
+  } catch (const Error& error) {
+    trouble = error.what();
+    if (trouble != trouble_) journal_.note({.action = "trouble", .detail = trouble});
+  }
+  trouble_ = std::move(trouble);
+  return true;
+}
+
+SandboxStatus Sandbox::status() const {
+  const WorkerCounters worker = journal_.state().counters();
+  const KernelCounters kernel = enforcement_.counters();
+  SandboxStatus status{.id = record_.id,
+                       .name = name(),
+                       .run_id = journal_.subject().run_id,
+                       .cgroup = cgroup_.path(),
+                       .phase = record_.phase,
+                       .risks = risks_,
+                       .policy_name = journal_.subject().policy_name,
+                       .policy_digest = journal_.subject().policy_digest,
+                       .trust_directory = trust_directory(node_.settings, name()),
+                       .worker_pid = supervisor_.pid(record_.serving_lane),
+                       .draining_pid = supervisor_.pid(1 - record_.serving_lane),
+                       .worker_restarts = supervisor_.restarts(),
+                       .limits = values_of(limits_for(record_, node_.settings)),
+                       .counters = {{"connections", worker.connections},
+                                    {"requests", worker.requests},
+                                    {"denials", worker.denials},
+                                    {"bytesOut", worker.bytes_out},
+                                    {"bytesIn", worker.bytes_in},
+                                    {"names", worker.names},
+                                    {"eventsDropped", worker.events_dropped},
+                                    {"kernelAllowed", kernel.allowed},
+                                    {"kernelDenials", kernel.denied},
+                                    {"kernelEventsDropped", kernel.events_dropped}}};
+  status.environment = sandbox_environment(record_.policy, status.trust_directory);
+  for (const Credential& credential : record_.policy.credentials)
+    status.credentials.push_back(credential.name);
+  for (const std::string& problem : {record_.gap, trouble_, supervisor_.trouble()}) {
+    if (!problem.empty()) status.problems.push_back(problem);
+  }
+  status.healthy = status.problems.empty() && std::ranges::all_of(risks_, &Finding::accepted);
+  return status;
+}
+
+}  // namespace postern

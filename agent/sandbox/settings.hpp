@@ -1,0 +1,78 @@
+// What an operator says of a sandbox, and of the node that runs it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/credentials/secrets.hpp"
+#include "agent/policy/loader.hpp"
+#include "agent/sandbox/risk.hpp"
+
+namespace postern {
+
+// By the names of the settings file.
+using LimitValues = std::map<std::string, std::uint32_t>;
+
+// Throws Error on an unknown name or a value out of range.
+Limits with_values(Limits limits, const LimitValues& values);
+LimitValues values_of(const Limits& limits);
+
+// A request to add a sandbox or to change one, and, summed up, what a sandbox has been told. A field
+// that is present replaces the earlier one; maps are merged.
+struct SandboxSettings {
+  std::optional<std::string> name;
+  std::optional<fs::path> cgroup;
+  std::optional<fs::path> network_namespace;
+  std::optional<std::string> run_id;
+  std::optional<std::string> policy;         // its text
+  std::optional<std::string> policy_source;  // for messages
+  Parameters parameters;
+  Secrets secrets;
+  std::optional<std::string> upstream_authorities;
+  std::optional<std::vector<Endpoint>> resolvers;
+  std::optional<std::vector<Cidr>> allow_addresses;
+  std::optional<std::vector<Risk>> accepted_risks;
+  LimitValues limits;
+};
+
+void json_fields(SandboxSettings& settings, auto& visit) {
+  visit("name", settings.name), visit("cgroup", settings.cgroup);
+  visit("networkNamespace", settings.network_namespace), visit("runId", settings.run_id);
+  visit("policy", settings.policy), visit("policySource", settings.policy_source);
+  visit("parameters", settings.parameters), visit("secrets", settings.secrets);
+  visit("upstreamCa", settings.upstream_authorities), visit("resolvers", settings.resolvers);
+  visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
+  visit("limits", settings.limits);
+}
+
+// Applies `change` to `settings`, and returns the policy that results. Secrets and parameters that a new
+// policy has no use for are dropped. Throws Error, before anything is in force, on all that can be wrong.
+Policy apply_change(SandboxSettings& settings, SandboxSettings change);
+
+struct NodeSettings {
+  std::string name;
+  fs::path state_directory;
+  fs::path pin_directory;
+  fs::path worker_cgroup;
+  std::uint32_t event_bytes = 4U << 20U;
+  std::chrono::milliseconds check_interval{2000};
+
+  // Each sandbox adds to these three, and may replace the next two.
+  std::string upstream_authorities;
+  std::vector<Cidr> allow_addresses;
+  std::vector<Risk> accepted_risks;
+  std::vector<Endpoint> resolvers;  // none: the machine's own
+  Limits limits;
+  SyntheticRanges synthetic;
+
+  // The node was made for one sandbox that postern confines itself, in a namespace with no route.
+  bool is_run = false;
+};
+
+std::string host_name();
+
+}  // namespace postern

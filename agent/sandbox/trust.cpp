@@ -1,0 +1,34 @@
+#include "agent/sandbox/trust.hpp"
+
+#include <fmt/core.h>
+
+#include "agent/credentials/secrets.hpp"
+
+namespace postern {
+
+Environment sandbox_environment(const Policy& policy, const fs::path& directory) {
+  Environment environment;
+  for (const char* name :
+       {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+        "HTTPLIB2_CA_CERTS", "NODE_EXTRA_CA_CERTS", "DENO_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+        "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE"}) {
+    environment[name] = directory / "ca-bundle.pem";
+  }
+  for (const Credential& credential : policy.credentials) {
+    if (!credential.env.empty()) environment[credential.env] = placeholder_for(credential);
+  }
+  return environment;
+}
+
+void write_trust_files(const fs::path& directory, const Policy& policy, std::string_view authority,
+                       std::string_view others) {
+  make_directory(directory, 0755);
+  replace_file(directory / "ca.pem", authority, 0644);
+  replace_file(directory / "ca-bundle.pem", fmt::format("{}{}", authority, others), 0644);
+  std::string lines;
+  for (const auto& [name, value] : sandbox_environment(policy, directory))
+    lines += fmt::format("{}={}\n", name, value);
+  replace_file(directory / "environment", lines, 0644);
+}
+
+}  // namespace postern

@@ -1,0 +1,34 @@
+// The agent's end of the conversation with one worker, which it does not trust.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "common/event_loop.hpp"
+#include "common/worker/channel.hpp"
+
+namespace postern {
+
+class WorkerLink {
+ public:
+  struct Handlers {
+    std::function<void()> woken;
+    // The worker has gone, or has broken the protocol. This may destroy the link.
+    std::function<void(const std::string& cause)> lost;
+  };
+
+  WorkerLink(EventLoop& loop, Descriptor socket, Handlers handlers);
+
+  // Waits for the answer, and throws Error unless it is `done`.
+  void request(MessageType type, std::string_view body);
+
+ private:
+  void listen();
+  void read();
+
+  Channel channel_;
+  Watch watch_;
+  Handlers handlers_;
+};
+
+}  // namespace postern

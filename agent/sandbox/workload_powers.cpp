@@ -1,0 +1,149 @@
+// What a workload's processes are able to do that would take them past the kernel programs.
+#include <linux/capability.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+
+#include "agent/host/mounts.hpp"
+#include "agent/host/network_namespace.hpp"
+#include "agent/sandbox/workload.hpp"
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::array<std::pair<int, std::string_view>, 8> kUnholdable{
+    {{CAP_SYS_ADMIN, "SYS_ADMIN"},
+     {CAP_NET_ADMIN, "NET_ADMIN"},
+     {CAP_BPF, "BPF"},
+     {CAP_SYS_MODULE, "SYS_MODULE"},
+     {CAP_SYS_RAWIO, "SYS_RAWIO"},
+     {CAP_SYS_BOOT, "SYS_BOOT"},
+     {CAP_SYS_PTRACE, "SYS_PTRACE"},
+     {CAP_DAC_READ_SEARCH, "DAC_READ_SEARCH"}}};
+
+struct Powers {
+  std::vector<std::uint64_t> uids;
+  std::vector<std::uint64_t> gids;
+  std::uint64_t capabilities = 0;  // that it has, or gets by running a program
+  bool filtered = false;
+
+  bool has(int capability) const { return ((capabilities >> static_cast<unsigned>(capability)) & 1U) != 0; }
+  bool is(std::uint64_t uid) const { return std::ranges::count(uids, uid) > 0; }
+};
+
+std::optional<Powers> read_powers(pid_t pid) {
+  const std::optional<std::string> status = try_read_file(fmt::format("/proc/{}/status", pid));
+  // A process with no memory has exited.
+  if (!status || (status->find("\nVmSize:") == std::string::npos &&
+                  status->find("\nThreads:\t1\n") != std::string::npos)) {
+    return std::nullopt;
+  }
+  std::map<std::string_view, std::vector<std::uint64_t>> fields;
+  for (const std::string_view line : split(*status, "\n")) {
+    const std::vector<std::string_view> words = split(line, " \t");
+    for (std::size_t index = 1; index < words.size(); ++index) {
+      std::from_chars(words[index].begin(), words[index].end(), fields[words[0]].emplace_back(),
+                      line.starts_with("Cap") ? 16 : 10);
+    }
+  }
+  const auto first = [&](std::string_view name) { return fields[name].empty() ? 0 : fields[name][0]; };
+  Powers powers{fields["Uid:"], fields["Gid:"], first("CapPrm:"), first("Seccomp:") != 0};
+  std::ranges::copy(fields["Groups:"], std::back_inserter(powers.gids));
+  if (powers.is(0) && first("NoNewPrivs:") == 0) powers.capabilities |= first("CapBnd:");
+  return powers;
+}
+
+// To move, a process must be able to write cgroup.procs in an ancestor of both cgroups. With no process
+// to judge, any user but root counts.
+std::optional<fs::path> writable_ancestor(const Cgroup& cgroup, const Powers* powers) {
+  for (fs::path above = cgroup.path().parent_path(); is_on(above, FileSystem::cgroup2);
+       above = above.parent_path()) {
+    struct stat info{};
+    if (::stat((above / "cgroup.procs").c_str(), &info) != 0) continue;
+    const bool as_owner = powers != nullptr ? powers->is(info.st_uid) : info.st_uid != 0;
+    const bool as_member =
+        powers != nullptr ? std::ranges::count(powers->gids, info.st_gid) > 0 : info.st_gid != 0;
+    const bool overrides = powers != nullptr && (powers->has(CAP_DAC_OVERRIDE) || powers->has(CAP_SETUID) ||
+                                                 powers->has(CAP_CHOWN) || powers->has(CAP_FOWNER));
+    if (as_owner || overrides || (as_member && (info.st_mode & S_IWGRP) != 0) ||
+        (info.st_mode & S_IWOTH) != 0) {
+      return above;
+    }
+  }
+  return std::nullopt;
+}
+
+// Even a read-only mount gives it a descriptor for CLONE_INTO_CGROUP.
+bool sees_other_cgroups(pid_t pid, const Cgroup& cgroup) {
+  const std::string table = try_read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or("");
+  return std::ranges::any_of(parse_mounts(table), [&](const Mount& mount) {
+    return mount.type == "cgroup2" && !is_within(mount.root, cgroup.name());
+  });
+}
+
+std::uint64_t owner_of(int network_namespace) {
+  const Descriptor owner(::ioctl(network_namespace, NS_GET_USERNS));
+  return namespace_number(path_of(owner.get()));
+}
+
+}  // namespace
+
+std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace) const {
+  std::map<Risk, std::string> found;
+  if (const auto above = processes.empty() ? writable_ancestor(cgroup, nullptr) : std::nullopt) {
+    found[Risk::leave_cgroup] =
+        fmt::format("{} is delegated to a user, who can move processes out of the sandbox: enrol that cgroup",
+                    above->native());
+  }
+  // Capabilities count only where they reach the node, or the sandbox's network.
+  const std::array potent{namespace_number("/proc/self/ns/user"), owner_of(network_namespace)};
+  for (const pid_t pid : processes) {
+    if (pid == 0)
+      found[Risk::privileged] = "it has processes outside the agent's PID namespace, which cannot be checked";
+    std::optional<Powers> powers = read_powers(pid);
+    if (!powers) continue;
+    const std::uint64_t users = namespace_number(fmt::format("/proc/{}/ns/user", pid));
+    if (users != 0 && std::ranges::count(potent, users) == 0) powers->capabilities = 0;
+
+    for (const auto& [capability, name] : kUnholdable) {
+      if (!powers->has(capability)) continue;
+      found.try_emplace(Risk::privileged,
+                        fmt::format("process {} has the capability {}: drop it", pid, name));
+    }
+    if (!family_guard && powers->has(CAP_NET_RAW)) {
+      found[Risk::packet_sockets] = fmt::format(
+          "process {} has the capability NET_RAW, and this kernel cannot refuse it packet sockets: drop it, "
+          "or "
+          "boot with bpf among the LSMs",
+          pid);
+    }
+    if (!family_guard && !powers->filtered) {
+      found[Risk::socket_families] = fmt::format(
+          "process {} has no seccomp filter, and this kernel cannot refuse it vsock and other socket "
+          "families: "
+          "give it one (RestrictAddressFamilies=), or boot with bpf among the LSMs",
+          pid);
+    }
+    if (found.contains(Risk::leave_cgroup)) continue;
+    if (users != potent[0]) powers->capabilities = 0;
+    if (const auto above = writable_ancestor(cgroup, &*powers); above && sees_other_cgroups(pid, cgroup)) {
+      found[Risk::leave_cgroup] = fmt::format(
+          "process {} can move itself out of the cgroup through {}: run it as another user, or where it sees "
+          "no "
+          "cgroup but its own",
+          pid, above->native());
+    }
+  }
+  std::vector<Finding> findings;
+  findings.reserve(found.size());
+  for (auto& [risk, detail] : found) findings.push_back({risk, std::move(detail)});
+  return findings;
+}
+
+}  // namespace postern
