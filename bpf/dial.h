@@ -57,7 +57,9 @@ static __always_inline struct verdict route_to(void* ctx, const struct postern_s
 
   target->address = loopback(v4);
   target->port = worker_port(sandbox, target->protocol, v4);
-  return peer_owner(ctx, sandbox, ends) == OWNER_WORKER ? verdict : denial(reason_worker_unavailable);
+  const enum owner owner = peer_owner(ctx, sandbox, ends);
+  const bool can_wait = owner == OWNER_NOBODY && sandbox->patient && target->port;
+  return owner == OWNER_WORKER || can_wait ? verdict : denial(reason_worker_unavailable);
 }
 
 // Runs under the socket's lock. For TCP, that is only ever while the socket is closed.

@@ -75,6 +75,14 @@ static __always_inline struct verdict judge_datagram(struct __sk_buff* skb,
   return packet->on_loopback ? denial(reason_foreign_loopback) : verdict;
 }
 
+// The kernel would answer such a packet with "refused". Losing it makes the client try again.
+static __always_inline bool awaits_worker(struct __sk_buff* skb, const struct postern_sandbox* sandbox,
+                                          const struct postern_socket* socket, const struct packet* packet) {
+  return sandbox->patient && socket && socket->route == POSTERN_ROUTE_STEERED && packet->on_loopback &&
+         (packet->syn || packet->ends.remote.protocol == IPPROTO_UDP) &&
+         peer_owner(skb, sandbox, &packet->ends) == OWNER_NOBODY;
+}
+
 static __always_inline int filter_packet(struct __sk_buff* skb, bool inbound) {
   const struct postern_sandbox* sandbox = this_sandbox();
   struct bpf_sock* sk = socket_of(skb);
@@ -86,6 +94,7 @@ static __always_inline int filter_packet(struct __sk_buff* skb, bool inbound) {
   // A raw socket from before enrolment can write any header.
   if (sk->type <= SOCK_DGRAM && read_packet(skb, inbound, &packet) &&
       packet.ends.remote.protocol == sk->protocol) {
+    if (!inbound && awaits_worker(skb, sandbox, socket, &packet)) return LOSE;
     if (packet.ends.remote.protocol == IPPROTO_UDP) {
       verdict = judge_datagram(skb, sandbox, socket, &packet, !inbound || sk->state == BPF_TCP_ESTABLISHED);
     } else if (sk->state == BPF_TCP_LISTEN) {

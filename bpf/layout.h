@@ -25,7 +25,8 @@ struct postern_sandbox {
   __u16 tcp6_port;
   __u16 udp6_port;
   __u64 event_interval_ns;  // one event for each, after a burst of POSTERN_EVENT_BURST_NS
-  __u64 reserved[4];
+  __u64 patient;            // where nobody listens on those ports yet, steered calls wait instead of failing
+  __u64 reserved[3];
 };
 
 #define POSTERN_EVENT_BURST_NS 10000000000ULL

@@ -74,6 +74,11 @@ static __always_inline int set_option(struct bpf_sockopt* ctx) {
                        bpf_sk_storage_get(&sockets, ctx->sk, 0, 0),
                        (const __u32[]){ctx->level, ctx->optname, 0});
   }
+  // glibc's resolver sets this, and would then give up on a query that is lost while it awaits the worker.
+  if (sandbox->patient && ((ctx->level == IPPROTO_IP && ctx->optname == IP_RECVERR) ||
+                           (ctx->level == IPPROTO_IPV6 && ctx->optname == IPV6_RECVERR))) {
+    ctx->optlen = -1;
+  }
   // The program is shown one page of a long value; 0 tells the kernel to use the caller's own.
   if (ctx->optlen > SMALLEST_PAGE) ctx->optlen = 0;
   return PERMIT;

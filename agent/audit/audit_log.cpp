@@ -113,6 +113,8 @@ AuditLog::Line AuditLog::begin(const Subject& subject, std::chrono::system_clock
     line.open("sandbox")
         .number("id", subject.id)
         .text("name", subject.name)
+        .text("namespace", subject.namespace_name)
+        .text("uid", subject.uid)
         .text("runId", subject.run_id)
         .close();
   }
@@ -124,6 +126,7 @@ AuditLog::Line AuditLog::begin(const Subject& subject, std::chrono::system_clock
 }
 
 void AuditLog::write(const Subject& subject, const FlowEvent& event) {
+  if (observer_) observer_(subject, event);
   if (files_.empty()) return;
   begin(subject, event.time, name_of(event.layer, kLayers))
       .text("verdict", event.verdict == Verdict::allow ? "allow" : "deny")

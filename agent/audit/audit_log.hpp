@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ struct Subject {
   std::string run_id;
   std::string policy_name;
   std::string policy_digest;
+  std::string namespace_name;
+  std::string uid;
 };
 
 // Something that the agent did or found.
@@ -36,6 +39,10 @@ class AuditLog {
   // Numbers records on from where the last agent stopped, as kept in `path`.
   void continue_sequence(const fs::path& path);
 
+  using Observer = std::function<void(const Subject&, const FlowEvent&)>;
+  // It is shown each flow's event as that is written, and must not throw.
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
   // Held until flush().
   void write(const Subject& subject, const FlowEvent& event);
   void write(const Subject& subject, const Note& note);
@@ -50,6 +57,7 @@ class AuditLog {
   Line begin(const Subject& subject, std::chrono::system_clock::time_point time, std::string_view layer);
 
   std::vector<Descriptor> files_;
+  Observer observer_;
   std::string node_;
   std::string boot_id_;
   Descriptor sequence_file_;

@@ -59,7 +59,8 @@ Limits read_limits(const YamlNode& node) {
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
   const YamlNode root = YamlNode::parse(text, source);
   root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
-                     "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds", "limits"});
+                     "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds",
+                     "syntheticRange", "limits"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -73,6 +74,14 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   if (const auto found = root.find("nodeName")) node.name = trim(found->text());
   if (const auto found = root.find("checkSeconds"))
     node.check_interval = std::chrono::seconds(found->integer(1, 3600));
+  if (const auto found = root.find("syntheticRange")) {
+    const Cidr range = node.synthetic.v4 = read_range(*found);
+    // It must have room for every name, and hide nothing that a sandbox needs of its own.
+    if (!range.base.is_v4() || range.bits > 112 || range.base.is_loopback() ||
+        reach_of(range) != Reach::local) {
+      found->fail("give a private or reserved IPv4 range, /16 or wider");
+    }
+  }
   if (const auto found = root.find("limits")) node.limits = read_limits(*found);
 
   for (const YamlNode& item : list_of(root, "resolver")) {

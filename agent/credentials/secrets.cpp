@@ -92,7 +92,7 @@ std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, co
           "{1}=file:PATH",
           credential.name, credential.secret);
     }
-    values[credential.name].value = secret->second;
+    if (!secret->second.empty()) values[credential.name].value = secret->second;
   }
   return values;
 }

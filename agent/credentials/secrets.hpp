@@ -30,7 +30,8 @@ SuppliedSecrets read_secrets(const std::vector<std::string>& arguments);
 // What to say of a variable that the caller named and does not have.
 std::string explain_missing_variable(std::string_view variable);
 
-// Throws, naming the secret, if one that the policy needs is missing.
+// Throws, naming the secret, if one that the policy needs is missing. An empty one is revoked, and binds
+// nothing.
 std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets);
 // What the sandbox holds in a credential's place.
 std::string placeholder_for(const Credential& credential);

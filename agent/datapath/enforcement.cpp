@@ -66,7 +66,8 @@ void Enforcement::discard(Generation generation) const {
   delete_rules(programs_, std::exchange(generation.keys, {}));
 }
 
-void Enforcement::activate(Generation generation, WorkerPorts ports, std::uint32_t events_per_second) {
+void Enforcement::activate(Generation generation, const Steering& steering, std::uint32_t events_per_second) {
+  const WorkerPorts& ports = steering.ports;
   retire();
   record_ = postern_sandbox{.id = sandbox_.id(),
                             .generation = generation.number,
@@ -74,7 +75,8 @@ void Enforcement::activate(Generation generation, WorkerPorts ports, std::uint32
                             .udp4_port = ports.udp4,
                             .tcp6_port = ports.tcp6,
                             .udp6_port = ports.udp6,
-                            .event_interval_ns = 1'000'000'000 / events_per_second};
+                            .event_interval_ns = 1'000'000'000 / events_per_second,
+                            .patient = steering.patient};
   RuleKeys replaced = std::exchange(active_, std::move(generation.keys));
   write_record(sandbox_);
   write_record(worker_);

@@ -28,6 +28,11 @@ struct WorkerPorts {
   std::uint16_t udp6 = 0;
 };
 
+struct Steering {
+  WorkerPorts ports;
+  bool patient = false;  // where nobody listens on them yet, calls wait
+};
+
 struct KernelCounters {
   std::uint64_t allowed = 0;
   std::uint64_t denied = 0;
@@ -47,7 +52,7 @@ class Enforcement {
   Generation stage(std::span<const TableEntry> entries) const;
   void discard(Generation generation) const;
   // The commit point of a policy: one write for the sandbox. An empty Generation closes it.
-  void activate(Generation generation, WorkerPorts ports, std::uint32_t events_per_second);
+  void activate(Generation generation, const Steering& steering, std::uint32_t events_per_second);
   // Deletes the entries that activate() replaced. They stay a while, for programs that are mid-decision.
   void retire();
   // Deletes all of its entries, once it has been released.

@@ -28,10 +28,10 @@ int option_of(int socket, int name) {
   return value;
 }
 
-bool start_listening(int socket, const Kind& kind) {
+bool start_listening(int socket, const Kind& kind, std::uint16_t port) {
   sockaddr_storage address{};
   const socklen_t size =
-      Endpoint::parse(kind.family == AF_INET ? "127.0.0.1" : "::1", 0).value().to_sockaddr(address);
+      Endpoint::parse(kind.family == AF_INET ? "127.0.0.1" : "::1", port).value().to_sockaddr(address);
   return ::bind(socket, reinterpret_cast<const sockaddr*>(&address), size) == 0 &&
          (kind.type != SOCK_STREAM || ::listen(socket, SOMAXCONN) == 0);
 }
@@ -46,7 +46,7 @@ std::uint16_t port_of(int socket) {
 }  // namespace
 
 Listeners Listeners::open(const Cgroup& worker, const Descriptor& network_namespace,
-                          const Enforcement& enforcement) {
+                          const Enforcement& enforcement, std::uint16_t port) {
   // Each is a descriptor, or an errno below zero.
   const auto made = run_in_cgroup(worker, [&] {
     std::array<int, kKinds.size()> sockets{};
@@ -62,9 +62,11 @@ Listeners Listeners::open(const Cgroup& worker, const Descriptor& network_namesp
   for (const int socket : made) listeners.sockets_.emplace_back(socket);
 
   for (std::size_t index = 0; index < kKinds.size(); ++index) {
-    if (made[index] >= 0 && start_listening(made[index], kKinds[index])) {
+    if (made[index] >= 0) {
+      // Marked first, or a waiting call could take it for a stranger's.
       enforcement.mark_listener(made[index]);
-      continue;
+      if (start_listening(made[index], kKinds[index], port) || start_listening(made[index], kKinds[index], 0))
+        continue;
     }
     const int error = made[index] < 0 ? -made[index] : errno;
     if (index == kV4Kinds && (error == EAFNOSUPPORT || error == EADDRNOTAVAIL)) {

@@ -11,9 +11,10 @@ namespace postern {
 
 class Listeners {
  public:
-  // Makes them in the sandbox's network namespace, and in the worker's cgroup.
+  // Makes them in the sandbox's network namespace, and in the worker's cgroup: on `port` if it is free, else
+  // on any.
   static Listeners open(const Cgroup& worker, const Descriptor& network_namespace,
-                        const Enforcement& enforcement);
+                        const Enforcement& enforcement, std::uint16_t port);
   // Copies them from a running worker, trusting only what the kernel knows as this sandbox's listeners.
   static std::optional<Listeners> recover(pid_t worker, const Enforcement& enforcement);
 

@@ -155,7 +155,7 @@ NodeStatus Node::status() {
 
 void Node::record_kernel_event(std::uint64_t id, const FlowEvent& event) {
   if (const auto found = sandboxes_.find(id); found != sandboxes_.end()) {
-    found->second->journal().record_kernel_event(event, settings_.synthetic);
+    found->second->journal().record_kernel_event(event, found->second->record().synthetic);
     return;
   }
   facilities_.audit.write({.id = id}, event);

@@ -39,6 +39,7 @@ class Node {
   NodeStatus status();
   // Records the kernel's waiting events.
   void collect();
+  const std::map<std::uint64_t, std::unique_ptr<Sandbox>>& sandboxes() const { return sandboxes_; }
   bool empty() const { return sandboxes_.empty() && strays_.empty(); }
 
  private:

@@ -80,7 +80,7 @@ void Node::adopt_all() {
                                                  std::exchange(rules[id], {}));
     } else if (record->phase == Phase::gone || !still_attached(programs_, id)) {
       Journal journal(facilities_.loop, facilities_.audit, sandbox_directory(settings_, id));
-      journal.identify({id, *record->settings.name, record->settings.run_id.value_or("")});
+      journal.identify(subject_of(*record));
       journal.collect_all();
       journal.account_for_drops(kernel_counters(programs_, id).events_dropped);
       journal.note({.action = "end", .detail = "it ended while no agent ran"});

@@ -20,17 +20,17 @@ ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
 
 Configuration configuration_for(const Record& record, const NodeSettings& node) {
   const SandboxSettings& settings = record.settings;
-  Configuration configuration{
-      .policy = record.policy,
-      .credentials = bind_credentials(record.policy, settings.secrets),
-      .authority_certificate = record.authority.certificate,
-      .authority_key = record.authority.key,
-      .upstream_authorities = node.upstream_authorities + settings.upstream_authorities.value_or(""),
-      .resolver = resolver_for(record, node),
-      .allow_addresses = settings.allow_addresses.value_or(std::vector<Cidr>{}),
-      .synthetic = node.synthetic,
-      .relay_addresses = node.is_run,
-      .limits = limits_for(record, node)};
+  Configuration configuration{.policy = record.policy,
+                              .credentials = bind_credentials(record.policy, settings.secrets),
+                              .authority_certificate = record.authority.certificate,
+                              .authority_key = record.authority.key,
+                              .upstream_authorities = upstream_authorities_for(record, node),
+                              .resolver = resolver_for(record, node),
+                              .allow_addresses = settings.allow_addresses.value_or(std::vector<Cidr>{}),
+                              .synthetic = record.synthetic,
+                              .answer_v6 = settings.ipv6_only.value_or(false),
+                              .relay_addresses = node.is_run,
+                              .limits = limits_for(record, node)};
   std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
   return configuration;
 }
@@ -45,6 +45,10 @@ Plan::Plan(const Record& record, const NodeSettings& node)
 
 Limits limits_for(const Record& record, const NodeSettings& node) {
   return with_values(node.limits, record.settings.limits);
+}
+
+std::string upstream_authorities_for(const Record& record, const NodeSettings& node) {
+  return node.upstream_authorities + record.settings.upstream_authorities.value_or("");
 }
 
 bool accepts(const Record& record, const NodeSettings& node, Risk risk) {

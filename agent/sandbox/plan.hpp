@@ -17,6 +17,7 @@ struct Plan {
 };
 
 Limits limits_for(const Record& record, const NodeSettings& node);
+std::string upstream_authorities_for(const Record& record, const NodeSettings& node);
 bool accepts(const Record& record, const NodeSettings& node, Risk risk);
 
 }  // namespace postern

@@ -9,7 +9,8 @@ void json_fields(Record& record, auto& visit) {
   visit("phase", record.phase), visit("settings", record.settings), visit("policy", record.policy);
   visit("certificate", record.authority.certificate), visit("key", record.authority.key);
   visit("networkNamespace", record.network_namespace), visit("servingLane", record.serving_lane);
-  visit("gap", record.gap);
+  visit("syntheticV4", record.synthetic.v4), visit("syntheticV6", record.synthetic.v6),
+      visit("gap", record.gap);
 }
 
 void save_record(const fs::path& directory, const Record& record) {

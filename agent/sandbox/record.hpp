@@ -31,7 +31,8 @@ struct Record {
   SandboxSettings settings;
   Policy policy;  // resolved once, so that a later loader cannot read it differently
   Authority authority;
-  std::uint64_t network_namespace = 0;  // where its listeners belong
+  SyntheticRanges synthetic;            // fixed for its life, whatever the node's become
+  std::uint64_t network_namespace = 0;  // where its listeners belong; 0 while that is awaited
   std::uint32_t serving_lane = 0;
   std::string gap;  // the last lapse in enforcement, until an update acknowledges it
 };

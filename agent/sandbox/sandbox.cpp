@@ -13,12 +13,10 @@ fs::path worker_cgroup_of(const NodeSettings& node, std::uint64_t id) {
   return node.worker_cgroup / std::to_string(id);
 }
 
-Subject subject_of(const Record& record) {
-  Subject subject{record.id, record.settings.name.value_or(""), record.settings.run_id.value_or("")};
-  if (record.phase != Phase::serving) return subject;
-  subject.policy_name = record.policy.name;
-  subject.policy_digest = policy_digest(record.policy);
-  return subject;
+// A call that waits for a worker has been steered already, so the port must be known beforehand. This one
+// is above the range from which the kernel picks.
+std::uint16_t awaited_port(const Record& record) {
+  return record.settings.await_namespace.value_or(false) ? 61053 : 0;
 }
 
 // All that a sandbox keeps once it is no longer serving.
@@ -28,7 +26,9 @@ Record stripped(const Record& record, Phase phase) {
           .settings = {.name = record.settings.name,
                        .cgroup = record.settings.cgroup,
                        .run_id = record.settings.run_id,
-                       .accepted_risks = record.settings.accepted_risks}};
+                       .accepted_risks = record.settings.accepted_risks,
+                       .labels = record.settings.labels},
+          .synthetic = record.synthetic};
 }
 
 void note_credentials(Journal& journal, const Record& before, const Record& after) {
@@ -48,6 +48,18 @@ void note_credentials(Journal& journal, const Record& before, const Record& afte
 }
 
 }  // namespace
+
+Subject subject_of(const Record& record) {
+  auto labels = record.settings.labels;
+  const bool serving = record.phase == Phase::serving;
+  return {.id = record.id,
+          .name = record.settings.name.value_or(""),
+          .run_id = record.settings.run_id.value_or(""),
+          .policy_name = record.policy.name,
+          .policy_digest = serving ? policy_digest(record.policy) : "",
+          .namespace_name = labels["namespace"],
+          .uid = labels["uid"]};
+}
 
 fs::path private_directory(const NodeSettings& node) {
   return node.state_directory / "private";
@@ -90,12 +102,15 @@ void Sandbox::commit(Record record) {
 }
 
 void Sandbox::open(SandboxSettings settings, pid_t caller) {
-  Record next{.id = record_.id, .phase = Phase::serving};
+  Record next{.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic};
   next.policy = apply_change(next.settings, std::move(settings));
   const Workload workload = Workload::of(cgroup_, kThorough, caller);
   const auto& named = next.settings.network_namespace;
-  network_namespace_ = named ? open_network_namespace(*named) : workload.find_network_namespace(0);
-  if (!network_namespace_) network_namespace_ = own_network_namespace();
+  network_namespace_ = named ? open_network_namespace(*named) : Descriptor();
+  if (!named && !next.settings.await_namespace.value_or(false)) {
+    network_namespace_ = workload.find_network_namespace(0);
+    if (!network_namespace_) network_namespace_ = own_network_namespace();
+  }
   next.network_namespace = namespace_number(path_of(network_namespace_.get()));
   next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
   admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get()));
@@ -111,8 +126,11 @@ void Sandbox::open(SandboxSettings settings, pid_t caller) {
 
 void Sandbox::update(SandboxSettings change) {
   if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed: add it again", name());
-  if (change.name || change.cgroup)
-    throw Error("a sandbox keeps its name and its cgroup: remove it, and add another");
+  if (change.name || change.cgroup || change.await_namespace || change.dial_from_sandbox) {
+    throw Error(
+        "name, cgroup, awaitNamespace and dialFromSandbox cannot change: remove the sandbox, and add it "
+        "again");
+  }
   Descriptor moved =
       change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
   Record next = record_;
@@ -121,14 +139,18 @@ void Sandbox::update(SandboxSettings change) {
   if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
   if (next.network_namespace != record_.network_namespace) {
     // A namespace that cannot take listeners is refused while the old ones still serve.
-    Listeners::open(worker_cgroup_, moved, enforcement_);
-    // Should the change still be refused, the next check finds the old namespace again.
-    in_force_ = false;
+    Listeners listeners = Listeners::open(worker_cgroup_, moved, enforcement_, awaited_port(next));
     supervisor_.stop();
-    listeners_.reset();
-    network_namespace_.reset();
+    listeners_ = std::move(listeners);
+    network_namespace_ = std::move(moved);
   }
-  change_to(std::move(next), "update");
+  try {
+    change_to(next, "update");
+  } catch (const Error&) {
+    // If it was refused, the next check goes back to the namespace on record.
+    if (next.network_namespace != record_.network_namespace) leave_namespace();
+    throw;
+  }
 }
 
 void Sandbox::replace_worker(bool force) {
@@ -164,31 +186,52 @@ void Sandbox::change_to(Record record, std::string_view action) {
 void Sandbox::put_in_force(const Plan& plan, Generation generation) {
   in_force_ = false;
   const Limits& limits = plan.configuration.limits;
+  const std::uint16_t port = awaited_port(record_);
+  Steering steering{{port, port, port, port}, port != 0};
   try {
-    if (!network_namespace_) network_namespace_ = find_network_namespace();
-    if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !listeners_) {
-      listeners_ = Listeners::recover(*pid, enforcement_);
-    }
-    if (!listeners_) {
-      supervisor_.kill(record_.serving_lane);
-      if (!network_namespace_)
-        throw Error("its network namespace is gone: name another with `sandbox update --netns`");
-      listeners_ = Listeners::open(worker_cgroup_, network_namespace_, enforcement_);
-    }
+    if (record_.network_namespace != 0) steering.ports = ensure_listeners().ports();
   } catch (const Error&) {
-    enforcement_.activate(std::move(generation), {}, limits.events);
-    supervisor_.stop();
+    enforcement_.activate(std::move(generation), steering, limits.events);
+    leave_namespace();
     throw;
   }
-  enforcement_.activate(std::move(generation), listeners_->ports(), limits.events);
-  // From here the supervisor does the retrying.
+  enforcement_.activate(std::move(generation), steering, limits.events);
+  if (listeners_) {
+    const bool own = record_.settings.dial_from_sandbox.value_or(false);
+    // The supervisor does its own retrying, with backoff.
+    in_force_ = true;
+    supervisor_.assign({encode(plan.configuration), record_.serving_lane, limits.memory_mib, &*listeners_,
+                        (own ? network_namespace_ : node_.network_namespace).get()});
+  }
+  write_trust(trust_directory(node_.settings, name()));
+  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, plan.matcher);
   in_force_ = true;
   trouble_.clear();
-  supervisor_.assign({encode(plan.configuration), record_.serving_lane, limits.memory_mib, &*listeners_,
-                      node_.network_namespace.get()});
-  write_trust_files(trust_directory(node_.settings, name()), record_.policy, record_.authority.certificate,
-                    plan.configuration.upstream_authorities + node_.public_roots);
-  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, plan.matcher);
+}
+
+const Listeners& Sandbox::ensure_listeners() {
+  if (!network_namespace_) network_namespace_ = find_network_namespace();
+  if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !listeners_) {
+    listeners_ = Listeners::recover(*pid, enforcement_);
+  }
+  if (listeners_) return *listeners_;
+  supervisor_.kill(record_.serving_lane);
+  if (!network_namespace_)
+    throw Error("its network namespace is gone: name another with `sandbox update --netns`");
+  return listeners_.emplace(
+      Listeners::open(worker_cgroup_, network_namespace_, enforcement_, awaited_port(record_)));
+}
+
+void Sandbox::leave_namespace() {
+  in_force_ = false;
+  supervisor_.stop();
+  listeners_.reset();
+  network_namespace_.reset();
+}
+
+void Sandbox::write_trust(const fs::path& directory) const {
+  write_trust_files(directory, record_.policy, record_.authority.certificate,
+                    upstream_authorities_for(record_, node_.settings) + node_.public_roots);
 }
 
 Descriptor Sandbox::find_network_namespace() const {
@@ -207,9 +250,7 @@ void Sandbox::resume() {
     return;
   }
   enforcement_.activate({}, {}, node_.settings.limits.events);
-  supervisor_.stop();
-  listeners_.reset();
-  network_namespace_.reset();
+  leave_namespace();
   in_force_ = true;
 }
 

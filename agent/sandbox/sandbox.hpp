@@ -23,6 +23,7 @@ struct Facilities {
   const std::string& public_roots;
 };
 
+Subject subject_of(const Record& record);
 fs::path private_directory(const NodeSettings& node);
 fs::path sandbox_directory(const NodeSettings& node, std::uint64_t id);
 fs::path trust_directory(const NodeSettings& node, const std::string& name);
@@ -53,6 +54,7 @@ class Sandbox {
   // Repairs what has been tampered with, and records it. False if the sandbox should now be erased.
   bool check();
 
+  void write_trust(const fs::path& directory) const;
   Journal& journal() { return journal_; }
   const Record& record() const { return record_; }
   const std::string& name() const { return *record_.settings.name; }
@@ -63,6 +65,8 @@ class Sandbox {
   void commit(Record record);
   void change_to(Record record, std::string_view action);
   void put_in_force(const Plan& plan, Generation generation);
+  const Listeners& ensure_listeners();
+  void leave_namespace();
   void resume();
   void mend();
   void admit(const Record& record, const std::vector<Finding>& findings) const;

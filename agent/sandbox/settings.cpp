@@ -99,10 +99,16 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   take_if_given(settings.resolvers, change.resolvers);
   take_if_given(settings.allow_addresses, change.allow_addresses);
   take_if_given(settings.accepted_risks, change.accepted_risks);
+  take_if_given(settings.await_namespace, change.await_namespace);
+  take_if_given(settings.dial_from_sandbox, change.dial_from_sandbox);
+  take_if_given(settings.ipv6_only, change.ipv6_only);
   for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
   for (const auto& [name, value] : change.limits) settings.limits[name] = value;
-  for (const auto& [name, value] : change.secrets)
-    settings.secrets[name] = clean_secret(name, value.reveal());
+  for (const auto& [name, value] : change.labels) settings.labels[name] = value;
+  for (const auto& [name, value] : change.secrets) {
+    const bool revoked = value.empty() && settings.secrets.contains(name);
+    settings.secrets[name] = revoked ? Secret() : clean_secret(name, value.reveal());
+  }
   with_values({}, settings.limits);
 
   Policy policy =

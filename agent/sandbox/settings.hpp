@@ -37,6 +37,14 @@ struct SandboxSettings {
   std::optional<std::vector<Cidr>> allow_addresses;
   std::optional<std::vector<Risk>> accepted_risks;
   LimitValues limits;
+  // Its network namespace is made later, or made anew. In one that has no worker yet, lookups and
+  // connections wait instead of failing.
+  std::optional<bool> await_namespace;
+  // The worker dials from the sandbox's network namespace, not the agent's.
+  std::optional<bool> dial_from_sandbox;
+  std::optional<bool> ipv6_only;
+  // Kept for whoever added the sandbox. "namespace" and "uid" go on its audit records.
+  std::map<std::string, std::string> labels;
 };
 
 void json_fields(SandboxSettings& settings, auto& visit) {
@@ -46,11 +54,14 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("parameters", settings.parameters), visit("secrets", settings.secrets);
   visit("upstreamCa", settings.upstream_authorities), visit("resolvers", settings.resolvers);
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
-  visit("limits", settings.limits);
+  visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);
+  visit("dialFromSandbox", settings.dial_from_sandbox), visit("ipv6Only", settings.ipv6_only);
+  visit("labels", settings.labels);
 }
 
 // Applies `change` to `settings`, and returns the policy that results. Secrets and parameters that a new
-// policy has no use for are dropped. Throws Error, before anything is in force, on all that can be wrong.
+// policy has no use for are dropped, and an empty value revokes a secret that it has.
+// Throws Error, before anything is in force, on all that can be wrong.
 Policy apply_change(SandboxSettings& settings, SandboxSettings change);
 
 struct NodeSettings {
