@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <openssl/crypto.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <new>
@@ -31,12 +32,13 @@ bool spend_block() {
 }
 
 void* reallocate(void* old, std::size_t size, const char*, int) {
-  if (size == 0) {
+  // As with malloc(), asking for zero new bytes is no failure.
+  if (size == 0 && old != nullptr) {
     std::free(old);
     return nullptr;
   }
   for (;;) {
-    void* memory = std::realloc(old, size);
+    void* memory = std::realloc(old, std::max<std::size_t>(size, 1));
     if (memory != nullptr || !spend_block()) return memory;
   }
 }

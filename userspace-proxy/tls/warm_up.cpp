@@ -37,10 +37,12 @@ Owned<X509> self_signed(EVP_PKEY* key) {
           X509_gmtime_adj(X509_getm_notBefore(certificate), -86400) != nullptr &&
           X509_gmtime_adj(X509_getm_notAfter(certificate), 86400) != nullptr &&
           X509_set_pubkey(certificate, key) == 1);
+  X509V3_CTX context{};
+  X509V3_set_ctx(&context, certificate, certificate, nullptr, nullptr, 0);
   for (const auto& [nid, value] :
-       {std::pair{NID_basic_constraints, "CA:TRUE"}, {NID_subject_key_identifier, "01"}}) {
+       {std::pair{NID_basic_constraints, "CA:TRUE"}, {NID_subject_key_identifier, "hash"}}) {
     const std::unique_ptr<X509_EXTENSION, decltype(&X509_EXTENSION_free)> extension(
-        X509V3_EXT_nconf_nid(nullptr, nullptr, nid, value), X509_EXTENSION_free);
+        X509V3_EXT_nconf_nid(nullptr, &context, nid, value), X509_EXTENSION_free);
     require(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
   }
   require(X509_sign(certificate, key, EVP_sha256()) > 0);
@@ -68,9 +70,11 @@ void warm_up_tls() {
   require(server && client && BIO_new_bio_pair(&near, 0, &far, 0) == 1);
   SSL_set_bio(server.get(), near, near);
   SSL_set_bio(client.get(), far, far);
-  for (int flight = 0; flight < 4; ++flight) {
-    SSL_do_handshake(client.get());
-    SSL_do_handshake(server.get());
+  for (int round = 0; round < 3; ++round) {
+    for (SSL* side : {client.get(), server.get()}) {
+      const int result = SSL_do_handshake(side);
+      require(result == 1 || SSL_get_error(side, result) == SSL_ERROR_WANT_READ);
+    }
   }
   require(SSL_is_init_finished(client.get()) == 1 && SSL_is_init_finished(server.get()) == 1);
 }
