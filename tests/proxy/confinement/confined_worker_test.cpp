@@ -1,0 +1,156 @@
+// The worker under its confinement: every path still works, and its memory and descriptors can run out.
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <list>
+
+#include "common/worker/state_writer.hpp"
+#include "tests/proxy/confinement/child.hpp"
+#include "tests/proxy/rig/bench.hpp"
+#include "userspace-proxy/process/confinement.hpp"
+#include "userspace-proxy/process/memory_reserve.hpp"
+#include "userspace-proxy/tls/warm_up.hpp"
+
+namespace postern::rig {
+namespace {
+
+using testing::HasSubstr;
+
+// As in the template, it must come before any use of OpenSSL.
+const bool kReserveKept = (proxy::keep_memory_reserve(), true);
+
+long status_kib(const std::string& process, const std::string& field) {
+  const std::string status = read_text("/proc/" + process + "/status");
+  return std::stol(status.substr(status.find(field) + field.size()));
+}
+
+struct ConfinedWorkerTest : testing::Test, Bench {
+  // The worker may use `memory_mib` beyond what it inherits from the test.
+  void start(std::uint32_t memory_mib, rlim_t descriptors = 1024) {
+    proxy::Listeners listeners = prepare_worker();
+    worker.emplace([&] {
+      const proxy::SyscallFilter filter;
+      const proxy::OriginLookup origins = lookup();
+      StateWriter state(record.fd(), 0);
+      const rlimit limit{descriptors, descriptors};
+      ::setrlimit(RLIMIT_NOFILE, &limit);
+      const long inherited_mib = status_kib("self", "VmData:") / 1024;
+      proxy::warm_up_tls();
+      proxy::enter_empty_root();
+      proxy::confine(inherited_mib + memory_mib, filter);
+      EventLoop loop;
+      const proxy::Worker served(loop, kSandbox, std::move(listeners), state, roots, origins);
+      loop.run();
+      return 0;
+    });
+  }
+
+  void expect_service() {
+    Wire client = dial("a.test", port);
+    client.send(request_for("a.test", port));
+    Wire server = origin.accept();
+    server.read_head();
+    server.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
+    EXPECT_EQ(client.read_message().body, "ok");
+  }
+
+  Origin origin;
+  const std::uint16_t port = origin.port();
+  std::optional<Child> worker;
+};
+
+TEST_F(ConfinedWorkerTest, ResolvesInspectsRelaysAndDrains) {
+  start(64);
+  OutsideResolver outside;
+  outside.set("real.test", {"127.0.0.1"}, 60);
+  configuration.resolver.servers = {outside.endpoint()};
+  Origin secure(make_server(origin_authority, "real.test"));
+  allow({injecting("real.test", secure.port()), rule_for("real.test", port, Protocol::tcp)});
+
+  Wire client = dial_tls("real.test", secure.port());
+  client.send(request_for("real.test", secure.port()));
+  Wire server = secure.accept();
+  EXPECT_THAT(server.read_head(), HasSubstr(kSecret));
+  server.send(reply_with("ok"));
+  EXPECT_EQ(client.read_message().body, "ok");
+
+  Wire relayed = dial("real.test", port);
+  origin.accept().send("hello");
+  EXPECT_EQ(relayed.await_end(), Ending::clean);
+  EXPECT_EQ(relayed.rest(), "hello");
+  relayed.end_output();
+  EXPECT_EQ(agent().request(MessageType::drain), "");
+  EXPECT_EQ(worker->wait(), 0);
+}
+
+TEST_F(ConfinedWorkerTest, ASlowReaderOfAHugeReplyCostsNoMemory) {
+  start(8);
+  allow({rule_for("a.test", port, Protocol::http)});
+  Wire client = dial("a.test", port);
+  client.send(request_for("a.test", port));
+  Wire server = origin.accept();
+  server.read_head();
+  const std::string block = pattern(1 << 20);
+  constexpr std::size_t kBlocks = 256;
+  auto sending = std::async(std::launch::async, [&] {
+    server.send(fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", kBlocks * block.size()));
+    for (std::size_t i = 0; i < kBlocks; ++i) server.send(block);
+  });
+  client.read_head();
+  // Nothing is read until the worker has stopped taking more.
+  std::uint64_t taken = 0;
+  int unchanged = 0;
+  await("backpressure", [&] {
+    unchanged = std::exchange(taken, record.reader().counters().bytes_in) == taken ? unchanged + 1 : 0;
+    return unchanged > 100;
+  });
+  EXPECT_LT(taken, kBlocks * block.size() / 2);
+  for (std::size_t i = 0; i < kBlocks; ++i) ASSERT_TRUE(client.read(block.size()) == block);
+  EXPECT_EQ(record.reader().counters().denials, 0);
+}
+
+TEST_F(ConfinedWorkerTest, ShedsFlowsAtItsMemoryLimitAndRecovers) {
+  start(4);
+  configuration.limits.header_bytes = 200000;
+  configuration.limits.handshake_seconds = 600;
+  allow({rule_for("a.test", port, Protocol::http)});
+  const Endpoint target{resolve("a.test"), port};
+  const std::string unfinished = "GET / HTTP/1.1\r\nX: " + std::string(190000, 'x');
+  std::list<Wire> hoard;
+  while (record.reader().counters().denials == 0) {
+    ASSERT_LT(hoard.size(), 900);
+    ::send(hoard.emplace_back(dial(target)).fd(), unfinished.data(), unfinished.size(), MSG_NOSIGNAL);
+    ask("a.test");
+  }
+  await("the reason",
+        [&] { return std::ranges::count(record.events(), Reason::memory_limit, &FlowEvent::reason) > 0; });
+  for (Wire& wire : hoard) {
+    wire.end_output();
+    wire.await_end();
+  }
+  expect_service();
+}
+
+TEST_F(ConfinedWorkerTest, RefusesConnectionsAndHearsTheAgentWithNoDescriptorLeft) {
+  start(64, 48);
+  allow({rule_for("a.test", port, Protocol::http)});
+  std::list<Wire> hoard;
+  for (int i = 0; i < 48; ++i) hoard.push_back(dial("a.test", port));
+  EXPECT_EQ(hoard.back().await_end(), Ending::reset);
+  EXPECT_THAT(record.await_event(Layer::tcp, Reason::connection_limit).detail, HasSubstr("descriptor"));
+  hoard.front().send(request_for("a.test", port));
+  EXPECT_EQ(hoard.front().read_message().status(), 503);
+  agent().connect();
+  configure();
+
+  const std::string status = fmt::format("/proc/{}/status", worker->pid());
+  await("the worker to sleep", [&] { return read_text(status).find("(sleeping)") != std::string::npos; });
+  for (Wire& wire : hoard) {
+    wire.end_output();
+    wire.await_end();
+  }
+  expect_service();
+}
+
+}  // namespace
+}  // namespace postern::rig
