@@ -1,0 +1,1 @@
+postern_suite(proxy_unit_tests LABEL unit USES postern_proxy_rig)
