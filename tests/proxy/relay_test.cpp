@@ -94,6 +94,8 @@ TEST_F(RelayTest, MovesBulkBothWaysAtOnce) {
   auto down = std::async(std::launch::async, [&] { server.send(bytes); });
   EXPECT_TRUE(client.read(bytes.size()) == bytes);
   EXPECT_TRUE(server.read(bytes.size()) == bytes);
+  up.get();
+  down.get();
 }
 
 TEST_F(RelayTest, GoesOnPastUrgentData) {

@@ -106,6 +106,7 @@ TEST_F(ConfinedWorkerTest, ASlowReaderOfAHugeReplyCostsNoMemory) {
   });
   EXPECT_LT(taken, kBlocks * block.size() / 2);
   for (std::size_t i = 0; i < kBlocks; ++i) ASSERT_TRUE(client.read(block.size()) == block);
+  sending.get();
   EXPECT_EQ(record.reader().counters().denials, 0);
 }
 

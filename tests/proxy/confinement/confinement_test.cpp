@@ -16,6 +16,7 @@
 #include <array>
 
 #include "tests/proxy/confinement/child.hpp"
+#include "tests/proxy/rig/wire.hpp"
 
 namespace postern::rig {
 namespace {
@@ -26,6 +27,7 @@ struct Targets {
   Descriptor file{::memfd_create("target", 0)};
   Descriptor program{::open("/bin/true", O_PATH)};
   Descriptor socket{::socket(AF_INET, SOCK_STREAM, 0)};
+  Descriptor bound = bind_loopback(SOCK_STREAM);
   std::array<int, 2> pair{};
 
   Targets() { ::socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()); }
@@ -89,13 +91,7 @@ const std::vector<Attempt> kAttempts{
        const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
        return ::bind(t.socket.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback);
      }},
-    {"Listen",
-     [](const Targets& t) -> long {
-       const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-       static_cast<void>(
-           ::bind(t.socket.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback));
-       return ::listen(t.socket.get(), 1);
-     }},
+    {"Listen", [](const Targets& t) -> long { return ::listen(t.bound.get(), 1); }},
     {"BindToADevice",
      [](const Targets& t) -> long {
        return ::setsockopt(t.socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3);

@@ -60,6 +60,7 @@ TEST(Channel, CarriesALargeBodyWithItsDescriptors) {
   auto sent =
       std::async(std::launch::async, [&] { pair.sender->send(MessageType::spawn, body, 60s, three); });
   const Message message = pair.receiver->receive(60s);
+  sent.get();
   EXPECT_TRUE(message.body.reveal() == body);
   EXPECT_EQ(message.descriptors.size(), 3);
 }
