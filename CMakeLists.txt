@@ -18,6 +18,7 @@ add_subdirectory(bpf)
 add_subdirectory(common)
 add_subdirectory(userspace-proxy)
 add_subdirectory(agent)
+include(cmake/package.cmake)
 
 if(POSTERN_TESTS)
   enable_testing()

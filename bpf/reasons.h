@@ -23,6 +23,7 @@
   X(14, private_address, "the address is not globally reachable: cover it with the rule's allowAddresses or with --allow-addresses") \
   X(15, metadata_address, "link-local and metadata addresses need both the rule and --allow-addresses to cover them") \
   X(16, policy_changed, "the policy no longer allows this flow") \
+  X(17, sandbox_ended, "the flow was still open when its sandbox was closed") \
   X(20, host_not_allowed, "add this name to the hosts of an egress rule") \
   X(21, request_not_allowed, "add this method and path to the http list of the host's rule") \
   X(22, ambiguous_path, "an origin could read this path differently than the policy does: send it in plain form") \

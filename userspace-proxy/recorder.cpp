@@ -22,6 +22,10 @@ bool Recorder::admit_denial(Clock::time_point now) {
 
 void Recorder::record(FlowEvent event, Clock::time_point now) {
   event.time = std::chrono::system_clock::now();
+  if (ending_ && event.reason == Reason::policy_changed) {
+    event.verdict = Verdict::allow;
+    event.reason = Reason::sandbox_ended;
+  }
   const bool denial = event.verdict == Verdict::deny;
   if (denial) count(Counter::denials);
   if ((denial && !admit_denial(now)) || !state_.append(event)) count(Counter::events_dropped);

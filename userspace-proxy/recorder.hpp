@@ -18,6 +18,7 @@ class Recorder {
   Recorder(StateWriter& state, Listener listener) : state_(state), listener_(std::move(listener)) {}
 
   void set_denials_per_second(std::uint32_t rate) { rate_ = rate; }
+  void set_ending(bool ending) { ending_ = ending; }
   // Stamps the event's time.
   void record(FlowEvent event, Clock::time_point now = Clock::now());
   void count(Counter counter, std::uint64_t amount = 1) { state_.count(counter, amount); }
@@ -30,6 +31,7 @@ class Recorder {
   StateWriter& state_;
   Listener listener_;
   std::uint32_t rate_ = 0;
+  bool ending_ = false;
   double recent_denials_ = 0;  // leaks away at the rate
   Clock::time_point last_denial_;
   std::uint32_t since_urgent_ = 0;

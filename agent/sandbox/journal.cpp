@@ -13,6 +13,17 @@ constexpr int kBatchesInFullLanes = 64;
 constexpr const char* kStateFile = "state";
 constexpr const char* kDropsFile = "drops-recorded";
 
+bool remove_if_spoilt(const fs::path& path) {
+  if (!fs::exists(path)) return false;
+  const Descriptor file = open_file(path, O_RDWR);
+  try {
+    const StateReader reader(file.get());
+    return false;
+  } catch (const Error&) {
+    return fs::remove(path);
+  }
+}
+
 Descriptor open_or_make_state_file(const fs::path& directory) {
   const fs::path path = directory / kStateFile;
   if (!fs::exists(path)) {
@@ -29,18 +40,10 @@ Descriptor open_or_make_state_file(const fs::path& directory) {
 Journal::Journal(EventLoop& loop, AuditLog& audit, fs::path directory)
     : audit_(audit),
       directory_(std::move(directory)),
+      was_reset_(remove_if_spoilt(directory_ / kStateFile)),
       state_(open_or_make_state_file(directory_).get()),
       later_(loop),
       drops_recorded_(std::stoull(try_read_file(directory_ / kDropsFile).value_or("0"))) {}
-
-void Journal::require_readable(const fs::path& directory) {
-  const fs::path path = directory / kStateFile;
-  try {
-    if (fs::exists(path)) const StateReader reader(open_file(path, O_RDWR).get());
-  } catch (const Error& error) {
-    throw Error("cannot read {}: {}", path.native(), error.what());
-  }
-}
 
 Descriptor Journal::open_state_file() const {
   return open_file(directory_ / kStateFile, O_RDWR);

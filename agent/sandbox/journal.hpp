@@ -14,8 +14,8 @@ class Journal {
  public:
   // Makes the state file in `directory`, or takes over the one that is there.
   Journal(EventLoop& loop, AuditLog& audit, fs::path directory);
-  // Throws Error if there is a state file that this binary cannot read.
-  static void require_readable(const fs::path& directory);
+  // A worker had spoilt the state file's header, so this is a new one.
+  bool was_reset() const { return was_reset_; }
 
   void identify(Subject subject) { subject_ = std::move(subject); }
   const Subject& subject() const { return subject_; }
@@ -37,6 +37,7 @@ class Journal {
   AuditLog& audit_;
   fs::path directory_;
   Subject subject_;
+  bool was_reset_;
   StateReader state_;
   Timer later_;
   std::uint64_t drops_recorded_ = 0;

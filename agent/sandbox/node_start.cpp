@@ -38,7 +38,6 @@ std::vector<Node::Inheritance> Node::read_inheritance(const NodeSettings& settin
   try {
     for (const std::string& name : list_directory(sandbox_directory(settings, 0).parent_path())) {
       const std::uint64_t id = std::strtoull(name.c_str(), nullptr, 10);
-      Journal::require_readable(sandbox_directory(settings, id));
       found.push_back({id, load_record(sandbox_directory(settings, id))});
     }
   } catch (const Error& error) {

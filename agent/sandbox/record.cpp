@@ -5,7 +5,8 @@
 namespace postern {
 
 void json_fields(Record& record, auto& visit) {
-  visit("version", record.version), visit("messageVersion", record.message_version), visit("id", record.id);
+  visit("version", record.version), visit("messageVersion", record.message_version),
+      visit("stateVersion", record.state_version), visit("id", record.id);
   visit("phase", record.phase), visit("settings", record.settings), visit("policy", record.policy);
   visit("certificate", record.authority.certificate), visit("key", record.authority.key);
   visit("networkNamespace", record.network_namespace), visit("servingLane", record.serving_lane);
@@ -32,6 +33,7 @@ std::optional<Record> load_record(const fs::path& directory) {
     };
     require_version("version", kRecordVersion);
     require_version("messageVersion", kMessageVersion);
+    require_version("stateVersion", kStateFileVersion);
     Record record;
     from_json(json, "the record", record);
     if (!record.settings.name || !record.settings.cgroup) throw Error("it names no sandbox");

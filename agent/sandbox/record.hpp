@@ -8,6 +8,7 @@
 
 #include "agent/credentials/authority.hpp"
 #include "agent/sandbox/settings.hpp"
+#include "common/worker/state_file.hpp"
 
 namespace postern {
 
@@ -25,7 +26,9 @@ constexpr std::array<std::string_view, 3> json_names(Phase) {
 
 struct Record {
   std::uint32_t version = kRecordVersion;
-  std::uint16_t message_version = kMessageVersion;  // that its workers speak
+  // What its workers speak and write. They could lie about either, so only these can stop an agent starting.
+  std::uint16_t message_version = kMessageVersion;
+  std::uint32_t state_version = kStateFileVersion;
   std::uint64_t id = 0;
   Phase phase = Phase::closed;
   SandboxSettings settings;

@@ -256,6 +256,11 @@ void Sandbox::resume() {
 
 void Sandbox::adopt() {
   journal_.note({.action = "adopt", .detail = cgroup_.path()});
+  if (journal_.was_reset()) {
+    journal_.note(
+        {.action = "events-damaged", .detail = "the worker had spoilt its state file: both are made anew"});
+    supervisor_.stop();
+  }
   journal_.collect_all();
   mend();
   resume();

@@ -26,7 +26,7 @@ constexpr std::array<LimitField, 7> kLimitFields{{
     {"handshakeSeconds", &Limits::handshake_seconds, 1, 3600},
     {"names", &Limits::names, 1, kMostNames},
     {"events", &Limits::events, 1, 100'000},
-    {"memoryMiB", &Limits::memory_mib, 16, 65536},
+    {"memoryMiB", &Limits::memory_mib, 32, 65536},
 }};
 
 constexpr std::size_t kMostLabelBytes = 128;

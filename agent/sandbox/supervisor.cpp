@@ -47,6 +47,7 @@ void Supervisor::assign(Duty duty) {
     check(cgroup_.write("memory.max", fmt::format("{}M", duty_->memory_mib)) ? 0 : -1,
           "limit the worker's memory");
     cgroup_.write("memory.swap.max", "0");
+    cgroup_.write("memory.oom.group", "1");
   }
   // Only one worker at a time may give out names, so the old one is told first. The listeners stay open
   // here, and connections wait in them.
@@ -102,7 +103,8 @@ void Supervisor::spawn() {
       const Descriptor control = listen_at(lane_socket(lane));
       std::vector<int> descriptors{cgroup.fd(), duty_->dial_namespace, state.get(), control.get()};
       for (const Descriptor& socket : duty_->listeners->sockets()) descriptors.push_back(socket.get());
-      origin_.spawn({journal_.subject().id, lane, duty_->memory_mib}, descriptors);
+      // Its heap runs out first, and it sheds flows, before the cgroup's limit would kill it.
+      origin_.spawn({journal_.subject().id, lane, duty_->memory_mib / 4 * 3}, descriptors);
     }
     connect(lane);
     links_[lane]->request(MessageType::configure, duty_->configuration.reveal());
@@ -150,6 +152,7 @@ void Supervisor::stop() {
     Configuration nothing = decode_configuration(duty_->configuration.reveal());
     nothing.policy = {};
     nothing.credentials.clear();
+    nothing.ending = true;
     for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
       if (links_[lane]) try_request(lane, MessageType::configure, encode(nothing).reveal());
     }

@@ -198,6 +198,7 @@ Secret encode(const Configuration& configuration) {
                             {"syntheticV6", configuration.synthetic.v6.text()},
                             {"answerV6", configuration.answer_v6},
                             {"relayAddresses", configuration.relay_addresses},
+                            {"ending", configuration.ending},
                             {"limits", limits_to_json(configuration.limits)}};
   const std::string line = json::serialize(object) + '\n';
   parts[0] = line;
@@ -211,7 +212,7 @@ Configuration decode_configuration(std::string_view body) {
   const json::object& object =
       exactly(value, {"policy", "authorityCertificateBytes", "authorityKeyBytes", "upstreamAuthoritiesBytes",
                       "credentials", "resolver", "allowAddresses", "syntheticV4", "syntheticV6", "answerV6",
-                      "relayAddresses", "limits"});
+                      "relayAddresses", "ending", "limits"});
   std::string_view rest = body.substr(line_end + 1);
   Configuration configuration;
   configuration.policy = policy_from_json(object.at("policy"));
@@ -225,6 +226,7 @@ Configuration decode_configuration(std::string_view body) {
   configuration.synthetic = {item<Cidr>(object.at("syntheticV4")), item<Cidr>(object.at("syntheticV6"))};
   configuration.answer_v6 = require(object.at("answerV6").if_bool(), "true or false");
   configuration.relay_addresses = require(object.at("relayAddresses").if_bool(), "true or false");
+  configuration.ending = require(object.at("ending").if_bool(), "true or false");
   configuration.limits = limits_from_json(object.at("limits"));
   return configuration;
 }

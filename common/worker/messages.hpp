@@ -77,6 +77,7 @@ struct Configuration {
   SyntheticRanges synthetic;
   bool answer_v6 = false;        // AAAA gets a synthetic address: the sandbox has only IPv6
   bool relay_addresses = false;  // TCP address rules are steered here too: the sandbox has no route
+  bool ending = false;           // the sandbox is being closed, so the flows that this cuts are no denials
   Limits limits;
 };
 

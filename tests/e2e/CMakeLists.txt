@@ -1,0 +1,2 @@
+add_subdirectory(run)
+add_subdirectory(agent)

@@ -123,11 +123,8 @@ void OriginPool::review() {
         matcher.judge_resolved(*decision.rule, Cidr::of(entry->address), port).allowed()) {
       continue;
     }
-    const Fault fault{.reason = Reason::policy_changed,
-                      .detail = "an idle connection to the origin",
-                      .address = entry->address};
-    services_.recorder.record(destination.event(Layer::http, Action::inspect, {}, fault));
-    entry->connection->on_abort(fault);
+    // Each request that it carried has its record already.
+    entry->connection->on_abort({Reason::policy_changed});
   }
 }
 

@@ -1,0 +1,8 @@
+# The settings of `postern agent`. Each line shows a default or an example; docs/agent.md explains them.
+
+# audit: /var/log/postern.jsonl
+# resolver: [10.0.0.2]
+# upstreamCa: [corporate-ca.pem]
+# allowAddresses: [10.2.0.0/16]
+# acceptRisks: []
+# limits: {connections: 4096, memoryMiB: 512}

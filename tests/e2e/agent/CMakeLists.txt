@@ -1,0 +1,1 @@
+postern_suite(agent_tests LABEL e2e USES postern_testbed)

@@ -1,0 +1,149 @@
+// Who the command is, and which files it sees.
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "tests/e2e/run/run.hpp"
+
+namespace postern::test {
+namespace {
+
+// A user who may use sudo, with a tool and a secret in their home. Only this suite's mounts know of them.
+const fs::path& home_of_builder() {
+  static const fs::path kHome = [] {
+    fs::path home = bed().make_folder() / "builder";
+    const auto lay_over = [](const char* path, const std::string& content, mode_t mode) {
+      const fs::path file = bed().write(content);
+      ::chmod(file.c_str(), mode);
+      check(::mount(file.c_str(), path, nullptr, MS_BIND, nullptr), "lay a file over {}", path);
+    };
+    lay_over("/etc/passwd",
+             read_file("/etc/passwd") + fmt::format("builder:*:4242:4242::{}:/bin/sh\n", home.native()),
+             0644);
+    lay_over("/etc/sudoers",
+             "Defaults env_reset, !fqdn, secure_path=/usr/bin:/bin\nbuilder ALL=(ALL) NOPASSWD:SETENV: ALL\n",
+             0440);
+    shell(fmt::format(
+        R"(mkdir -p {0}; cd {0}; mkdir -p .local/bin .local/share/tool project; echo private >notes
+      printf '#!/bin/sh\necho tool as $(id -un); mkdir ~/.local-state\n' >.local/share/tool/main; chmod +x .local/share/tool/main
+      ln -s {0}/.local/share/tool/main .local/bin/tool; chown -hR 4242:4242 .; chmod 700 .)",
+        home.native()));
+    return home;
+  }();
+  return kHome;
+}
+
+Result under_sudo(const Words& sudo_flags, const Call& call, const Words& words,
+                  const fs::path& directory = "project") {
+  Command command = call.of(words);
+  command.words =
+      Words{"setpriv", "--reuid=4242", "--regid=4242", "--clear-groups", "sudo"} + sudo_flags + command.words;
+  command.directory = home_of_builder() / directory;
+  return execute(command);
+}
+
+TEST(View, TheCommandIsAnOrdinaryUserInNamespacesOfItsOwn) {
+  const Call call{.flags = {"--env", "PASSED", "--env", "SET=a=b"},
+                  .environment = {"KEY=k", "PASSED=yes", "DROPPED=no"}};
+  const Result result = call.script(
+      "id -u; id -G; echo $$ $PWD $PASSED $SET $DROPPED; grep ^0: /proc/self/cgroup; ls /sys/class/net; "
+      "grep -E 'CapBnd|NoNewPrivs' /proc/self/status; touch made ~/made /tmp/made; ls -d /proc/[0-9]* | wc "
+      "-l");
+  EXPECT_THAT(result.out, testing::MatchesRegex(fmt::format(
+                              "65534\n65534\n2 {} yes a=b\n0::/\nlo\nCapBnd:\t0+\nNoNewPrivs:\t1\n[1-3]\n",
+                              bed().workspace.native())))
+      << result;
+  EXPECT_EQ(result.err, "");
+  struct stat made{};
+  ASSERT_EQ(::stat((bed().workspace / "made").c_str(), &made), 0);
+  EXPECT_EQ(made.st_uid, 65534);
+}
+
+TEST(View, TheHostIsReadOnlyUnlessShared) {
+  const fs::path open = bed().make_folder();
+  const std::string write = "touch " + (open / "file").native();
+  EXPECT_THAT(Call().script(write).err, HasSubstr("Read-only file system"));
+  EXPECT_THAT((Call{.flags = {"--ro", open}}.script(write).err), HasSubstr("Read-only file system"));
+  EXPECT_EQ((Call{.flags = {"--rw", open}}.script(write).status), 0);
+  EXPECT_TRUE(fs::exists(open / "file"));
+}
+
+TEST(View, RunTheAuditLogAndASecondNameOfASecretAreHidden) {
+  replace_file("/run/note", "in-run", 0644);
+  const fs::path secret = bed().write("sk-real-aliased");
+  const fs::path alias = bed().make_folder();
+  ASSERT_EQ(::mount(secret.parent_path().c_str(), alias.c_str(), nullptr, MS_BIND, nullptr), 0);
+  const Call call{.secrets = {"--secret", "key=file:" + secret.native()},
+                  .audit = bed().workspace / "audit.jsonl"};
+  const std::string look =
+      fmt::format("cat /run/note {}/file audit.jsonl; rm -f audit.jsonl", alias.native());
+  EXPECT_EQ(call.script(look).out, "");
+  EXPECT_THAT(execute({as_nobody() + Words{"sh", "-c", look}}).out, HasSubstr("sk-real-aliased"));
+  EXPECT_FALSE(fs::exists(call.audit));
+  ::umount2(alias.c_str(), MNT_DETACH);
+}
+
+TEST(View, ASecretOnStandardInputIsNotInherited) {
+  Command command = Call{.secrets = {"--secret", "key=file:/dev/stdin"}}.of(
+      {"sh", "-c", "cat; curl -sS https://api.test/stdin"});
+  command.input = "sk-real-piped\n";
+  EXPECT_EQ(execute(command).out, "got 0\n");
+  EXPECT_THAT(origins().requests("/stdin"), testing::ElementsAre(HasSubstr("sk-real-piped")));
+}
+
+TEST(View, GitWorksButItsHooksAndConfigAndThePolicyStay) {
+  const std::vector<std::string> tampering{"echo x >.git/hooks/pre-commit", "echo '#' >>.git/config",
+                                           "echo '#' >>rules/policy.yaml", "mv rules moved",
+                                           "mv .git .moved"};
+  for (const bool with_hooks : {true, false}) {
+    const fs::path repository = bed().make_folder();
+    shell(fmt::format("cd {}; git init -q .; mkdir rules; cp {} rules/policy.yaml; {} chown -R 65534 .",
+                      repository.native(), bed().write(policy_with("")).native(),
+                      with_hooks ? "" : "rm -r .git/hooks;"));
+    const Words run{bed().postern, "run", "--policy", "rules/policy.yaml", "sh", "-ec"};
+    const Result commit = execute(
+        {run + Words{"git add .; git -c user.name=test -c user.email=test@example.test commit -qm work"},
+         {},
+         nullptr,
+         repository});
+    EXPECT_EQ(commit.status, 0) << commit;
+    for (const std::string& script : tampering) {
+      const Result result = execute({run + Words{"mkdir -p .git/hooks; " + script}, {}, nullptr, repository});
+      EXPECT_THAT(result.err, AnyOf(HasSubstr("Read-only"), HasSubstr("busy"))) << script;
+    }
+    for (const std::string& script : tampering) {
+      EXPECT_EQ(execute({as_nobody() + Words{"sh", "-c", script}, {}, nullptr, repository}).status, 0)
+          << script;
+    }
+  }
+}
+
+TEST(Sudo, TheCommandRunsAsTheCallerWithAPrivateHome) {
+  const Result result = under_sudo({"--preserve-env=KEY"}, {},
+                                   {"sh", "-c", "id -un; ls -A ~; touch made; curl -sS https://api.test/"});
+  EXPECT_EQ(result.out, "builder\nproject\ngot 0\n") << result;
+  EXPECT_TRUE(fs::exists(home_of_builder() / "project/made"));
+}
+
+TEST(Sudo, AHomeIsNotTheWorkspaceByAccident) {
+  const Result result = under_sudo({"--preserve-env=KEY"}, {}, {"cat", "notes"}, ".");
+  EXPECT_EQ(result.out, "");
+  EXPECT_THAT(result.err, HasSubstr("--workspace"));
+  EXPECT_EQ(under_sudo({"--preserve-env=KEY"}, {.flags = {"--workspace", "."}}, {"cat", "notes"}, ".").out,
+            "private\n");
+}
+
+TEST(Sudo, ADroppedVariableAndAHiddenToolEachGetTheirMend) {
+  EXPECT_THAT(under_sudo({}, {}, {"true"}).err, HasSubstr("sudo --preserve-env=KEY"));
+  const std::string local = home_of_builder() / ".local";
+  const Result hidden = under_sudo({"--preserve-env=KEY"}, {}, {"tool"});
+  EXPECT_EQ(hidden.status, 127);
+  EXPECT_THAT(hidden.err, testing::EndsWith("add --ro " + local + "\n"));
+  EXPECT_THAT(under_sudo({"--preserve-env=KEY"}, {.flags = {"--ro", local + "/bin"}}, {"tool"}).err,
+              testing::EndsWith("add --ro " + local + "/share/tool\n"));
+  const Result mended = under_sudo({"--preserve-env=KEY"}, {.flags = {"--ro", local}}, {"tool"});
+  EXPECT_EQ(mended.out, "tool as builder\n");
+  EXPECT_EQ(mended.status, 0) << mended;
+}
+
+}  // namespace
+}  // namespace postern::test

@@ -1,0 +1,49 @@
+// What the agent reads besides policies: control requests, settings, secrets and the machine's own tables.
+#include <algorithm>
+#include <cassert>
+
+#include "agent/control/agent_settings.hpp"
+#include "agent/control/http.hpp"
+#include "agent/host/mounts.hpp"
+#include "agent/host/resolver.hpp"
+#include "agent/host/terminal_text.hpp"
+#include "common/json_codec.hpp"
+
+namespace {
+
+void tolerate_refusal(const auto& read) {
+  try {
+    read();
+  } catch (const postern::Error&) {
+    // A clear refusal is a right answer.
+  }
+}
+
+bool is_control(unsigned char c) {
+  return c < ' ' || c == 0x7f;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string_view text(reinterpret_cast<const char*>(data), size);
+  tolerate_refusal([&] { postern::RequestReader().feed(text); });
+  tolerate_refusal([&] { postern::parse_reply(text); });
+  tolerate_refusal([&] {
+    const auto settings = postern::decode_json<postern::SandboxSettings>(text);
+    const std::string written = postern::encode_json(settings);
+    assert(postern::encode_json(postern::decode_json<postern::SandboxSettings>(written)) == written);
+  });
+  // This field makes it open a file.
+  if (text.find("upstreamCa") == std::string_view::npos) {
+    tolerate_refusal([&] { postern::parse_agent_settings(text, "settings", "/"); });
+  }
+  tolerate_refusal(
+      [&] { assert(std::ranges::none_of(postern::clean_secret("name", text).reveal(), is_control)); });
+  postern::mount_holding(postern::parse_mounts(text), "/a/b");
+  assert(!postern::parse_resolver_files(text, text).servers.empty());
+  assert(postern::percent_decode(postern::percent_encode(text)) == text);
+  postern::percent_decode(text);
+  assert(std::ranges::none_of(postern::for_terminal(text), is_control));
+  return 0;
+}

@@ -1,0 +1,1 @@
+postern_suite(install_tests LABEL install USES postern_testbed)

@@ -1,0 +1,84 @@
+// A fresh clone builds, installs and packages a postern that needs nothing of the checkout.
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "tests/support/agent.hpp"
+
+namespace postern::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct Installed {
+  fs::path prefix;    // from cmake --install
+  fs::path package;   // the .deb
+  fs::path unpacked;  // its files
+};
+
+const Installed& installed() {
+  static const Installed kInstalled = [] {
+    const fs::path folder = bed().make_folder();
+    const char* cache = std::getenv("CCACHE_DIR");
+    // What the build under test has compiled, the clone's takes from the cache.
+    const std::string launcher = cache == nullptr
+                                     ? ""
+                                     : fmt::format(
+                                           "export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR='{}' "
+                                           "CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1",
+                                           cache);
+    Process build({{"sh", "-ec",
+                    fmt::format(R"(
+        if [ -e '{0}/.git' ]; then git -c safe.directory='*' clone -q '{0}' clone
+        else mkdir clone; tar -C '{0}' --exclude='./build*' -c . | tar -C clone -x; fi
+        cd clone; {1}
+        cmake -B build -G Ninja; cmake --build build -j $(nproc)
+        cmake --install build --prefix ../prefix; cpack --config build/CPackConfig.cmake -B ../package
+        cd ..; rm -r clone; mv package/*.deb postern.deb; dpkg -x postern.deb unpacked)",
+                                POSTERN_SOURCE_DIR, launcher)},
+                   {"HOME=" + folder.native()},
+                   nullptr,
+                   folder});
+    const Result result = build.wait(std::chrono::minutes(30));
+    if (result.status != 0) throw Error("the clone did not build: {}{}", result.out, result.err);
+    return Installed{folder / "prefix", folder / "postern.deb", folder / "unpacked"};
+  }();
+  return kInstalled;
+}
+
+TEST(Install, BothWaysDoTheMainJob) {
+  for (const fs::path& prefix : {installed().prefix, installed().unpacked / "usr"}) {
+    const Result demo = execute({{prefix / "bin/postern", "demo"}});
+    EXPECT_EQ(demo.status, 0) << demo;
+    Agent agent;
+    agent.stop(SIGKILL);
+    agent.program = prefix / "bin/postern";
+    agent.start();
+    EXPECT_EQ(agent.add_web("installed").key_seen(), "installed");
+    EXPECT_TRUE(fs::exists(prefix / "lib/systemd/system/postern.service"));
+  }
+}
+
+TEST(Install, ThePackageNamesItsLibrariesAndKeepsItsSettings) {
+  EXPECT_THAT(shell("dpkg-deb --field " + installed().package.native() + " Depends"),
+              AllOf(HasSubstr("libbpf1"), HasSubstr("libseccomp2")));
+  EXPECT_EQ(shell("dpkg-deb --info " + installed().package.native() + " conffiles"),
+            "/etc/postern/agent.yaml\n");
+  const Result status =
+      execute({{bed().postern, "status", "--settings", installed().unpacked / "etc/postern/agent.yaml"}});
+  EXPECT_THAT(status.err, HasSubstr("no agent answers at /run/postern/agent.sock"));
+}
+
+TEST(Install, TheProgramsAreHardened) {
+  for (const std::string& name : list_directory(installed().prefix / "bin")) {
+    EXPECT_THAT(shell("readelf --wide --dynamic --segments --dyn-syms " +
+                      (installed().prefix / "bin" / name).native()),
+                AllOf(HasSubstr("NOW PIE"), HasSubstr("GNU_RELRO"), HasSubstr("__stack_chk_fail"),
+                      testing::ContainsRegex("__[a-z]+_chk@"),
+                      testing::ContainsRegex("GNU_STACK[ 0-9a-fx]+RW "), testing::Not(HasSubstr("RUNPATH"))));
+  }
+}
+
+}  // namespace
+}  // namespace postern::test

@@ -1,0 +1,58 @@
+// What needs the memory controller, and bpf among the LSMs.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "agent/host/process.hpp"
+#include "tests/support/agent.hpp"
+
+namespace postern::test {
+namespace {
+
+TEST(Guest, TheFamilyGuardRefusesAndRecordsOtherFamilies) {
+  const Agent agent;
+  ASSERT_TRUE(agent.status().family_guard) << "boot with bpf in lsm=";
+  const Enrolled sandbox = agent.add_web("k");
+  const auto error_from = [](const Cgroup& cgroup, int family, int type) {
+    return run_in_cgroup(cgroup, [&] { return Descriptor(::socket(family, type, 0)) ? 0 : errno; });
+  };
+  for (const int family : {AF_PACKET, AF_XDP}) {
+    EXPECT_EQ(error_from(sandbox.cgroup, family, SOCK_RAW), EPERM);
+    EXPECT_EQ(error_from(*bed().tools, family, SOCK_RAW), 0);
+  }
+  for (const int family : {AF_UNIX, AF_NETLINK, AF_INET, AF_INET6})
+    EXPECT_EQ(error_from(sandbox.cgroup, family, SOCK_DGRAM), 0);
+  await_record(agent.audit, {{"reason", "socket-type"}, {"detail", "family 17, type 3, protocol 0"}});
+}
+
+TEST(Guest, TheFamilyGuardIsUpgradedInItsLink) {
+  Agent agent;
+  const Enrolled sandbox = agent.add_web("k");
+  agent.stop(SIGTERM);
+  agent.start();
+  EXPECT_TRUE(agent.show(sandbox.name()).healthy);
+  EXPECT_EQ(run_in_cgroup(sandbox.cgroup, [] { return ::socket(AF_PACKET, SOCK_RAW, 0); }), -1);
+}
+
+TEST(Guest, AWorkerOverItsMemoryIsKilledAndItsNeighbourIsNot) {
+  const Agent agent;
+  ASSERT_TRUE(agent.status().memory_controller) << "enable the memory controller for this cgroup";
+  const Enrolled neighbour = agent.add_web("neighbours");
+  const Enrolled sandbox =
+      agent.add({.policy = web_policy(), .secrets = {{"key", Secret("own")}}, .limits = {{"memoryMiB", 32}}});
+  const Cgroup worker = agent.worker_cgroup(sandbox);
+  EXPECT_EQ(worker.read("memory.max"), "33554432\n");
+
+  // A worker that has been taken over uses memory as it likes; this stands in for it.
+  const Words hog{"dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"};
+  const Cgroup lane = Cgroup::open(worker.path() / "lane0");
+  EXPECT_EQ(execute({hog, {}, &lane}).status, -SIGKILL);
+  EXPECT_EQ(execute({hog}).status, 0);
+  await("the worker to be killed with it", [&] { return agent.show(sandbox.name()).worker_restarts > 0; });
+  EXPECT_EQ(sandbox.key_seen(), "own");
+  EXPECT_EQ(agent.show(neighbour.name()).worker_pid, neighbour.status.worker_pid);
+  EXPECT_EQ(neighbour.key_seen(), "neighbours");
+}
+
+}  // namespace
+}  // namespace postern::test
