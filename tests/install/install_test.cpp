@@ -28,6 +28,11 @@ const Installed& installed() {
                                            "export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR='{}' "
                                            "CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1",
                                            cache);
+    // ccache files its results under the locale.
+    Words environment{"HOME=" + folder.native()};
+    for (const char* name : {"LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"}) {
+      if (const char* value = std::getenv(name)) environment.push_back(fmt::format("{}={}", name, value));
+    }
     Process build({{"sh", "-ec",
                     fmt::format(R"(
         if [ -e '{0}/.git' ]; then git -c safe.directory='*' clone -q '{0}' clone
@@ -37,7 +42,7 @@ const Installed& installed() {
         cmake --install build --prefix ../prefix; cpack --config build/CPackConfig.cmake -B ../package
         cd ..; rm -r clone; mv package/*.deb postern.deb; dpkg -x postern.deb unpacked)",
                                 POSTERN_SOURCE_DIR, launcher)},
-                   {"HOME=" + folder.native()},
+                   environment,
                    nullptr,
                    folder});
     const Result result = build.wait(std::chrono::minutes(30));

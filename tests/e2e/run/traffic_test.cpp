@@ -20,7 +20,7 @@ TEST(Credential, ReachesTheOriginAndNotTheSandbox) {
       .flags = {"--secret", "second=file:" + in_workspace.native(), "--secret",
                 "third=file:" + on_host.native()}};
   const std::string search = fmt::format(
-      R"(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rsh -e sk-real-[0] -e PRIVAT[E] /run /tmp /home {})",
+      R"(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rsh -e sk-rea[l]-0 -e PRIVAT[E] /run /tmp /home {})",
       bed().folder.native());
   const Result result =
       call.script(R"(curl -sSv -H "x-api-key: $API_KEY" https://api.test/secret; )" + search);
