@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
 // Holds a sandbox to IP, Unix and netlink sockets. The cgroup hooks never see the other families: packet,
 // XDP, vsock and the rest. It is an object of its own because many kernels refuse to load it.
+#include "options.h"
 #include "report.h"
 
 char licence[] SEC("license") = "GPL";
@@ -15,4 +16,17 @@ int family_guard(const __u64* arguments) {
     return PERMIT;
   }
   return refuse_socket(sandbox, family, (__u32)arguments[1], (__u32)arguments[2]);
+}
+
+// A 32-bit call skips the cgroup's setsockopt hook, but not this one.
+SEC("lsm_cgroup/socket_setsockopt")
+int option_guard(const __u64* arguments) {
+  const struct postern_sandbox* sandbox = this_sandbox();
+  const int level = (int)arguments[1];
+  const int name = (int)arguments[2];
+  if (!is_forbidden_with_any_value(level, name)) return PERMIT;
+  struct postern_socket caller = {};
+  note_process(&caller);
+  return refuse_call(sandbox, POSTERN_ACTION_OPTION, reason_socket_option, &caller,
+                     (const __u32[]){level, name, 0});
 }

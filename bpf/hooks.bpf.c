@@ -28,8 +28,8 @@ int getpeername4(struct bpf_sock_addr* ctx) {
   return undo_steering(ctx, false);
 }
 
-SEC("cgroup/post_bind4")
-int post_bind4(struct bpf_sock* ctx) {
+SEC("cgroup/bind4")
+int bind4(struct bpf_sock_addr* ctx) {
   return bind_port(ctx);
 }
 
@@ -53,8 +53,8 @@ int getpeername6(struct bpf_sock_addr* ctx) {
   return undo_steering(ctx, true);
 }
 
-SEC("cgroup/post_bind6")
-int post_bind6(struct bpf_sock* ctx) {
+SEC("cgroup/bind6")
+int bind6(struct bpf_sock_addr* ctx) {
   return bind_port(ctx);
 }
 

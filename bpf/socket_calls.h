@@ -2,12 +2,10 @@
 // Which sockets, options and ports a sandbox may have.
 #pragma once
 
-#include <linux/in6.h>
-
 #include "dial.h"
+#include "options.h"
 
-enum { SOL_SOCKET = 1, SO_ATTACH_REUSEPORT_CBPF = 51, SO_ATTACH_REUSEPORT_EBPF = 52, TCP_ULP = 31 };
-enum { SMALLEST_PAGE = 4096 };
+enum { TCP_ULP = 31, SMALLEST_PAGE = 4096 };
 
 static __always_inline int create_socket(struct bpf_sock* sk) {
   const struct postern_sandbox* sandbox = this_sandbox();
@@ -23,41 +21,31 @@ static __always_inline int create_socket(struct bpf_sock* sk) {
   return PERMIT;
 }
 
-static __always_inline int bind_port(struct bpf_sock* sk) {
+// A port that the kernel picks is free, though it may have the number of the worker's in the other family.
+static __always_inline int bind_port(struct bpf_sock_addr* ctx) {
   const struct postern_sandbox* sandbox = this_sandbox();
-  const __u32 port = sk->src_port;
-  const __u8 protocol = sk->protocol;
+  const __u32 port = bpf_ntohs(ctx->user_port);
+  const __u8 protocol = ctx->protocol;
   if (!port ||
       (port != worker_port(sandbox, protocol, true) && port != worker_port(sandbox, protocol, false))) {
     return PERMIT;
   }
-  return refuse_call(sandbox, POSTERN_ACTION_BIND, reason_worker_port, bpf_sk_storage_get(&sockets, sk, 0, 0),
-                     (const __u32[]){port, 0, 0});
+  return refuse_call(sandbox, POSTERN_ACTION_BIND, reason_worker_port,
+                     bpf_sk_storage_get(&sockets, ctx->sk, 0, 0), (const __u32[]){port, 0, 0});
 }
 
 static __always_inline bool is_forbidden_option(struct bpf_sockopt* ctx) {
+  const int level = ctx->level;
   const int name = ctx->optname;
-  switch (ctx->level) {
-    case SOL_SOCKET:
-      // These could deliver a packet to another socket than the one that the floor looked up.
-      return name == SO_ATTACH_REUSEPORT_CBPF || name == SO_ATTACH_REUSEPORT_EBPF;
-    case IPPROTO_TCP: {
-      // Kernel TLS is fine; "smc" would move the stream to another transport.
-      const char* value = ctx->optval;
-      return name == TCP_ULP && ((const void*)(value + 1) > ctx->optval_end || *value != 't');
-    }
-    case IPPROTO_IP:
-      // A join makes the kernel send a report that has no socket, and that the floor never sees.
-      return name == IP_ADD_MEMBERSHIP || name == IP_ADD_SOURCE_MEMBERSHIP || name == MCAST_JOIN_GROUP ||
-             name == MCAST_JOIN_SOURCE_GROUP || name == IP_FREEBIND || name == IP_TRANSPARENT ||
-             (name == IP_OPTIONS && ctx->optlen > 0);
-    case IPPROTO_IPV6:
-      return name == IPV6_ADD_MEMBERSHIP || name == IPV6_JOIN_ANYCAST || name == MCAST_JOIN_GROUP ||
-             name == MCAST_JOIN_SOURCE_GROUP || name == IPV6_FREEBIND || name == IPV6_TRANSPARENT ||
-             (name == IPV6_RTHDR && ctx->optlen > 0);
-    default:
-      return false;
+  if (level == IPPROTO_TCP && name == TCP_ULP) {
+    // Kernel TLS is fine; "smc" would move the stream to another transport.
+    const char* value = ctx->optval;
+    return (const void*)(value + 1) > ctx->optval_end || *value != 't';
   }
+  if ((level == IPPROTO_IP && name == IP_OPTIONS) || (level == IPPROTO_IPV6 && name == IPV6_RTHDR)) {
+    return ctx->optlen > 0;
+  }
+  return is_forbidden_with_any_value(level, name);
 }
 
 static __always_inline int set_option(struct bpf_sockopt* ctx) {

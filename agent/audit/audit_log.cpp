@@ -1,6 +1,7 @@
 #include "agent/audit/audit_log.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
@@ -92,9 +93,9 @@ class AuditLog::Line {
 };
 
 AuditLog::AuditLog(std::vector<Descriptor> files, std::string_view node)
-    : files_(std::move(files)),
-      node_(node),
-      boot_id_(try_read_file("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 36)) {}
+    : node_(node), boot_id_(try_read_file("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 36)) {
+  for (Descriptor& file : files) files_.emplace_back(std::move(file));
+}
 
 void AuditLog::continue_sequence(const fs::path& path) {
   sequence_file_ = open_file(path, O_RDWR | O_CREAT, 0600);
@@ -161,7 +162,10 @@ void AuditLog::write(const Subject& subject, const Note& note) {
 }
 
 void AuditLog::flush() {
-  if (pending_records_ == 0) return;
+  if (pending_records_ == 0) {
+    for (AuditSink& file : files_) file.write({});
+    return;
+  }
   const std::uint64_t records = pending_records_;
   if (lost_records_ > 0) {
     pending_.insert(0, "\n");  // the failed write may have left half a line
@@ -172,10 +176,12 @@ void AuditLog::flush() {
     spdlog::warn("cannot keep the audit log's sequence number: {}", describe_errno(errno));
   }
   std::string failure;
-  for (const Descriptor& file : files_) {
-    if (!write_all(file.get(), pending_)) failure = "cannot write the audit log: " + describe_errno(errno);
+  for (AuditSink& file : files_) {
+    if (!file.write(pending_)) failure = "cannot write the audit log: " + describe_errno(errno);
   }
-  if (failure_.empty() && !failure.empty()) spdlog::warn("{}", failure);
+  // Standard error may be the very pipe that has stalled.
+  pollfd errors{STDERR_FILENO, POLLOUT};
+  if (failure_.empty() && !failure.empty() && ::poll(&errors, 1, 0) > 0) spdlog::warn("{}", failure);
   failure_ = std::move(failure);
   lost_records_ = failure_.empty() ? 0 : lost_records_ + records;
   pending_.clear();

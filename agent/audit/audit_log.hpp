@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/audit/audit_sink.hpp"
 #include "agent/host/files.hpp"
 #include "common/worker/flow_event.hpp"
 
@@ -56,7 +57,7 @@ class AuditLog {
   class Line;
   Line begin(const Subject& subject, std::chrono::system_clock::time_point time, std::string_view layer);
 
-  std::vector<Descriptor> files_;
+  std::vector<AuditSink> files_;
   Observer observer_;
   std::string node_;
   std::string boot_id_;

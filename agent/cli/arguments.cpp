@@ -10,6 +10,7 @@
 #include "agent/cli/sandbox_commands.hpp"
 #include "agent/control/agent.hpp"
 #include "agent/policy/check.hpp"
+#include "agent/policy/yaml_reader.hpp"
 #include "agent/run/run.hpp"
 #include "agent/version.hpp"
 #include "common/error.hpp"
@@ -131,6 +132,7 @@ class Grammar {
               .environment = environment_,
               .audit = audit_,
               .command = command_};
+          std::erase(request.policy_files, "none");
           request.policy_files.emplace_back(*flags_.policy);
           return run_sandboxed(std::move(request));
         });
@@ -239,6 +241,12 @@ std::pair<int, Texts> split_off_command(int argc, char** argv) {
     const bool has_value = at + 1 < argc && argv[at + 1] != std::string_view("--");
     if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h") ++at;
   }
+  // In `--ro A B -- command`, B is a slip, not the command.
+  if (at > 3 && at + 1 < argc && argv[at] != std::string_view("--") &&
+      argv[at + 1] == std::string_view("--")) {
+    const std::string_view flag = argv[at - 2];
+    if (flag == "--ro" || flag == "--rw" || flag == "--env" || flag == "--secret" || flag == "--set") ++at;
+  }
   const int first = at < argc && argv[at] == std::string_view("--") ? at + 1 : at;
   return {at, {argv + first, argv + argc}};
 }
@@ -256,7 +264,11 @@ int dispatch(int argc, char** argv) {
     return grammar.app().exit(request);
   } catch (const CLI::ParseError& error) {
     if (argc == 1) fmt::print(stderr, "{}", grammar.app().help());
-    spdlog::error("{}; see --help", error.what());
+    // The library would rather say what is missing than which word it did not know.
+    const Texts unknown = grammar.app().remaining(true);
+    spdlog::error("{}; see --help", unknown.empty()
+                                        ? std::string(error.what())
+                                        : fmt::format("{} is not expected here", quote(unknown[0])));
     return is_run ? kOwnFailure : kUsage;
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());

@@ -1,57 +1,19 @@
 #include "agent/control/agent.hpp"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <algorithm>
-#include <thread>
-
 #include "agent/control/api.hpp"
+#include "agent/control/places.hpp"
 #include "agent/control/server.hpp"
 #include "agent/host/signals.hpp"
 #include "agent/sandbox/node.hpp"
 
 namespace postern {
 namespace {
-
-// The file is never removed, and only root can open it.
-Descriptor take_lock(const fs::path& state_directory, std::chrono::seconds wait) {
-  if (!fs::exists(state_directory)) make_directory(state_directory, 0755);
-  const fs::path path = state_directory / "agent.lock";
-  open_file(path, O_RDONLY | O_CREAT | O_NOFOLLOW, 0600);
-  const auto deadline = std::chrono::steady_clock::now() + wait;
-  for (bool first = true;; first = false) {
-    if (Descriptor lock = try_lock(path)) return lock;
-    if (std::chrono::steady_clock::now() >= deadline)
-      throw Error("another agent holds {}: stop it first", path.native());
-    if (first) spdlog::info("waiting for the agent that holds {}", path.native());
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-}
-
-// The agent empties and removes these, so they must hold nothing that is someone else's.
-void require_own_places(const NodeSettings& node) {
-  for (const std::string& name : list_directory(node.pin_directory)) {
-    if (name == "maps" || name == "links" || name.ends_with(".debug")) continue;
-    throw Error("{} holds {}, which is not postern's: give pinDirectory a folder of its own",
-                node.pin_directory.native(), name);
-  }
-  if (is_within(Cgroup::own().path(), node.worker_cgroup)) {
-    throw Error("workerCgroup ({}) holds the agent: give it a cgroup of its own",
-                node.worker_cgroup.native());
-  }
-  bool foreign = !try_read_file(node.worker_cgroup / "cgroup.procs").value_or("").empty();
-  for (const std::string& name : list_directory(node.worker_cgroup)) {
-    const bool ours = name == "probe" || name.find_first_not_of("0123456789") == std::string::npos;
-    foreign = foreign || (!ours && fs::is_directory(node.worker_cgroup / name));
-  }
-  if (foreign)
-    throw Error("workerCgroup ({}) is in use: give it a cgroup of its own", node.worker_cgroup.native());
-}
 
 // As sd_notify(3) has it.
 void tell_systemd_ready() {
@@ -117,8 +79,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
 void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
   complete(settings);
   prepare_process();
-  const Descriptor lock = take_lock(settings.node.state_directory, lock_wait);
-  require_own_places(settings.node);
+  const std::vector<Descriptor> locks = claim_places(settings.node, lock_wait);
   std::vector<Descriptor> files;
   files.push_back(open_audit_file("-", 0));
   if (!settings.audit.empty()) files.push_back(open_audit_file(settings.audit, 0));

@@ -64,7 +64,11 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
-    if (const auto found = root.find(field)) path = folder / trim(found->text());
+    const auto found = root.find(field);
+    if (!found) return;
+    const std::string given(trim(found->text()));
+    if (given.empty() || given.starts_with('~')) found->fail("give a whole path, or leave the field out");
+    path = folder / given;
   };
   read_path("stateDirectory", node.state_directory);
   read_path("pinDirectory", node.pin_directory);

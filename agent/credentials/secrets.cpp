@@ -21,6 +21,15 @@ bool is_variable_name(std::string_view text) {
          std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
+// `env:$TOKEN` and `file:$TOKEN` put the value where its name belongs, and a message must not repeat it.
+bool may_be_a_value(std::string_view text) {
+  const auto has = [&](std::string_view set) { return text.find_first_of(set) != std::string_view::npos; };
+  const std::size_t dot = text.rfind('.');
+  const bool named_like_a_file = dot != std::string_view::npos && text.size() - dot <= 7;
+  return text.size() >= 16 && has("0123456789") && has("abcdefghijklmnopqrstuvwxyz") &&
+         !text.starts_with('/') && !text.starts_with('.') && !text.starts_with('~') && !named_like_a_file;
+}
+
 }  // namespace
 
 Secret clean_secret(std::string_view name, std::string_view bytes) {
@@ -40,6 +49,10 @@ Secret clean_secret(std::string_view name, std::string_view bytes) {
   if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
     throw refusal("has a control character inside it, which no header can carry");
   }
+  if (((value.front() | value.back()) & 0x80) != 0) {
+    throw refusal(
+        "begins or ends with a character outside ASCII, such as a pasted no-break space: remove it");
+  }
   return Secret(value);
 }
 
@@ -57,14 +70,22 @@ SuppliedSecrets read_secrets(const std::vector<std::string>& arguments) {
     const std::size_t equals = argument.find('=');
     const std::string name(argument.substr(0, equals));
     const std::string_view source = equals == std::string_view::npos ? "" : argument.substr(equals + 1);
+    const auto refuse_a_value = [&](std::size_t prefix) {
+      if (!may_be_a_value(source.substr(prefix))) return;
+      throw Error(
+          "--secret {}: nothing has the name after \"{}\"; if that is the value, name its place instead",
+          name, source.substr(0, prefix));
+    };
     Secret bytes;
     if (!name.empty() && source.starts_with("env:") && is_variable_name(source.substr(4))) {
       const std::string variable(source.substr(4));
       const char* value = std::getenv(variable.c_str());
+      if (value == nullptr) refuse_a_value(4);
       if (value == nullptr) throw Error("--secret {}: {}", name, explain_missing_variable(variable));
       bytes = Secret(value);
     } else if (!name.empty() && source.starts_with("file:")) {
       const fs::path& file = supplied.files.emplace_back(source.substr(5));
+      if (std::error_code error; !fs::exists(file, error)) refuse_a_value(5);
       try {
         bytes = take(read_file(file, 4 * kMostSecretBytes));
       } catch (const Error& error) {

@@ -130,9 +130,10 @@ void Programs::load_family_guard(const Cgroup& scratch, std::uint32_t event_byte
   const void* bytes = family_guard_bpf__elf_bytes(&size);
   Object object = load(bytes, size, event_bytes);
   if (!object) return;
-  const Program guard = describe(::bpf_object__next_program(object.get(), nullptr));
+  const Program guard = describe(::bpf_object__find_program_by_name(object.get(), "family_guard"));
   if (!refuses_packet_sockets(guard, scratch)) return;
   programs_.push_back(guard);
+  programs_.push_back(describe(::bpf_object__find_program_by_name(object.get(), "option_guard")));
   family_guard_ = std::move(object);
 }
 

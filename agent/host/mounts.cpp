@@ -57,6 +57,20 @@ const Mount* mount_holding(const std::vector<Mount>& mounts, const fs::path& pat
   return best;
 }
 
+std::vector<fs::path> names_in(const std::vector<Mount>& view, const std::vector<Mount>& mounts,
+                               const fs::path& path) {
+  std::vector<fs::path> names;
+  const Mount* own = mount_holding(mounts, path);
+  if (own == nullptr) return names;
+  const fs::path inner = rebase(path, own->point, own->root);
+  for (const Mount& mount : view) {
+    if (mount.device != own->device || !is_within(inner, mount.root)) continue;
+    const fs::path name = rebase(inner, mount.root, mount.point);
+    if (mount_holding(view, name) == &mount) names.push_back(name);
+  }
+  return names;
+}
+
 bool is_on(const fs::path& path, FileSystem file_system) {
   constexpr std::array<std::uint32_t, 3> kMagic{TMPFS_MAGIC, BPF_FS_MAGIC, CGROUP2_SUPER_MAGIC};
   struct statfs info{};

@@ -22,6 +22,9 @@ std::vector<Mount> parse_mounts(std::string_view mountinfo);
 std::vector<Mount> read_mounts();
 // The mount that a canonical path is on.
 const Mount* mount_holding(const std::vector<Mount>& mounts, const fs::path& path);
+// The names under which `view` shows the file that has this canonical path in `mounts`.
+std::vector<fs::path> names_in(const std::vector<Mount>& view, const std::vector<Mount>& mounts,
+                               const fs::path& path);
 
 enum class FileSystem : std::uint8_t { tmpfs, bpf, cgroup2 };
 

@@ -1,6 +1,7 @@
 #include "agent/run/run.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -26,8 +27,8 @@ fs::path choose_workspace(const RunRequest& request, const User& user) {
   }
   if (request.workspace || !View::is_too_wide(workspace, user)) return workspace;
   spdlog::warn(
-      "{} holds a whole home, so it is not the workspace unless --workspace names it; the command starts "
-      "in its private home",
+      "{} holds a whole home or a session's temporary files, so it is not the workspace unless --workspace "
+      "names it; the command starts in its private home",
       workspace.native());
   return {};
 }
@@ -132,6 +133,8 @@ int run_sandboxed(RunRequest request) {
   // From here no signal but SIGKILL can end postern before it has cleaned up.
   Signals signals(every_signal());
   ::signal(SIGCHLD, SIG_DFL);
+  // Its memory holds the secrets.
+  ::prctl(PR_SET_DUMPABLE, 0);
   const int status = confine_and_run(request, signals).wait_status;
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
   const rlimit no_core{};

@@ -48,8 +48,10 @@ bool is_region(Kind kind) {
 }  // namespace
 
 bool View::is_too_wide(const fs::path& folder, const User& user) {
-  return std::ranges::any_of(home_folders(user),
-                             [&](const fs::path& home) { return is_within(home, folder); });
+  std::set<fs::path> personal = home_folders(user);
+  // The sockets of the user's session, such as tmux's and ssh-agent's, are there.
+  personal.insert({"/tmp", "/var/tmp", fmt::format("/run/user/{}", user.uid)});
+  return std::ranges::any_of(personal, [&](const fs::path& path) { return is_within(path, folder); });
 }
 
 View::View(const ViewRequest& request, const User& user) : mounts_(read_mounts()) {
@@ -64,6 +66,9 @@ View::View(const ViewRequest& request, const User& user) : mounts_(read_mounts()
   if (!request.workspace.empty())
     share(writable.emplace_back(request.workspace), Kind::writable, "--workspace");
 
+  for (const auto* paths : {&request.read_only, &request.writable, &request.unwritten, &request.secret}) {
+    for (const fs::path& path : *paths) refuse_writable_links(fs::absolute(path));
+  }
   for (const fs::path& folder : writable) protect_repository(fs::canonical(folder));
   for (const fs::path& path : request.unwritten) protect(path, Kind::read_only);
   for (const fs::path& path : request.secret) protect(path, Kind::masked);
@@ -96,16 +101,34 @@ bool View::hides(const fs::path& path) const {
   return step != nullptr && step->kind != Kind::writable && step->kind != Kind::read_only;
 }
 
+bool View::is_writable(const fs::path& path) const {
+  const ViewStep* step = enclosing(path);
+  return step != nullptr && step->kind == Kind::writable;
+}
+
+// An earlier run may have planted such a link, for root to follow now.
+void View::refuse_writable_links(const fs::path& path, int links_left) const {
+  fs::path folder;
+  for (const fs::path& name : path) {
+    std::error_code error;
+    const fs::path next = folder / name;
+    if (const fs::path target = fs::read_symlink(next, error); !error && links_left > 0) {
+      if (is_writable(folder)) {
+        throw Error("{} is a link that a sandbox could have made: name what it should lead to",
+                    next.native());
+      }
+      refuse_writable_links(folder / target, links_left - 1);
+    }
+    folder = fs::canonical(next, error);
+    if (error) return;
+  }
+}
+
 // A bind mount can show the same file under a second name.
 std::vector<fs::path> View::names_of(const fs::path& path) const {
   std::vector<fs::path> names{path};
-  const Mount* own = mount_holding(mounts_, path);
-  if (own == nullptr) return names;
-  const fs::path inner = rebase(path, own->point, own->root);
-  for (const Mount& mount : mounts_) {
-    if (mount.device != own->device || !is_within(inner, mount.root)) continue;
-    const fs::path name = rebase(inner, mount.root, mount.point);
-    if (name != path && name != "/" && mount_holding(mounts_, name) == &mount) names.push_back(name);
+  for (fs::path& name : names_in(mounts_, mounts_, path)) {
+    if (name != path && name != "/") names.push_back(std::move(name));
   }
   return names;
 }
@@ -129,7 +152,7 @@ void View::share(const fs::path& path, Kind kind, std::string_view flag) {
     throw Error("{} {}: it would give the sandbox a way out; share only the files that the command needs",
                 flag, path.native());
   }
-  steps_.push_back({kind, real, real});
+  steps_.push_back({kind, real, real, kind == Kind::read_only});
   fs::path named = fs::absolute(path).lexically_normal();
   if (!named.has_filename()) named = named.parent_path();
   if (named != real && hides(named)) steps_.push_back({Kind::link, named, real});
@@ -157,10 +180,17 @@ void View::protect(const fs::path& path, Kind kind) {
 void View::protect_repository(const fs::path& folder) {
   const fs::path git = folder / ".git";
   std::error_code error;
+  if (fs::is_symlink(git, error)) steps_.push_back({Kind::read_only, git, git});
   if (fs::is_regular_file(git, error)) protect(git, Kind::read_only);
-  if (!fs::is_directory(git, error)) return;
+  if (fs::is_directory(git, error)) protect_git_folder(fs::canonical(git));
+}
+
+void View::protect_git_folder(const fs::path& git) {
+  // A link may lead anywhere, and must not make that place writable.
+  if (!is_writable(git)) return;
+  std::error_code error;
   for (const char* name : {"hooks", "config"}) {
-    const fs::path path = fs::canonical(git) / name;
+    const fs::path path = git / name;
     if (fs::exists(path, error)) {
       protect(path, Kind::read_only);
       // The link itself must stay too.
@@ -180,8 +210,14 @@ void View::add_host_mounts() {
     const bool left_out = mount.type == "overlay" || mount.type == "autofs" ||
                           mount.type.starts_with("fuse") || mount.type == "devtmpfs";
     const bool on_top = mount_holding(mounts_, mount.point) == &mount;
-    if (mount.point != "/" && on_top && !left_out && enclosing(mount.point) == nullptr) {
+    if (mount.point == "/" || !on_top) continue;
+    const ViewStep* region = enclosing(mount.point);
+    if (region == nullptr && !left_out) {
       steps_.push_back({Kind::host, mount.point, mount.type});
+    } else if (region != nullptr && region->cuts_sockets && region->target != mount.point &&
+               mount.type != "autofs") {
+      // An overlay does not show the mounts below its folder.
+      steps_.push_back({Kind::read_only, mount.point, mount.point, true});
     }
   }
   steps_.push_back({Kind::host, "/"});

@@ -34,6 +34,7 @@ struct ViewStep {
   Kind kind{};
   fs::path target;
   std::string source;
+  bool cuts_sockets = false;  // for a read-only folder, where its file system allows
 };
 
 constexpr std::array<std::string_view, 11> json_names(ViewStep::Kind) {
@@ -43,6 +44,7 @@ constexpr std::array<std::string_view, 11> json_names(ViewStep::Kind) {
 
 void json_fields(ViewStep& step, auto& visit) {
   visit("kind", step.kind), visit("target", step.target), visit("source", step.source);
+  visit("cutsSockets", step.cuts_sockets);
 }
 
 struct ViewRequest {
@@ -62,15 +64,18 @@ class View {
   const std::vector<ViewStep>& steps() const { return steps_; }
   // Is the host's file at this path out of the sandbox's sight?
   bool hides(const fs::path& path) const;
-  // Would sharing this folder show a whole home, or more?
+  // Would sharing this folder show a whole home, all temporary files, or more?
   static bool is_too_wide(const fs::path& folder, const User& user);
 
  private:
   const ViewStep* enclosing(const fs::path& path) const;
+  bool is_writable(const fs::path& path) const;
+  void refuse_writable_links(const fs::path& path, int links_left = 8) const;
   void hide(const fs::path& folder);
   void share(const fs::path& path, ViewStep::Kind kind, std::string_view flag);
   void protect(const fs::path& path, ViewStep::Kind kind);
   void protect_repository(const fs::path& folder);
+  void protect_git_folder(const fs::path& git);
   void add_host_mounts();
   std::vector<fs::path> names_of(const fs::path& path) const;
 

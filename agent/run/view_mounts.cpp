@@ -94,6 +94,8 @@ class Builder {
       case Kind::writable:
         return put(bind_mount(step.source, kPlain), target);
       case Kind::read_only:
+        if (const Descriptor overlay = step.cuts_sockets ? try_overlay(step.source) : Descriptor())
+          return put(overlay, target);
         return put_read_only(step.source.empty() ? building_.staging / "empty" : fs::path(step.source),
                              target);
       case Kind::link:
@@ -165,7 +167,16 @@ class Builder {
   }
 
   // A read-only mount does not stop connect() to a Unix socket, or a write to a pipe. Through an overlay
-  // they are other inodes, with nobody at the far end.
+  // they are other inodes, with nobody at the far end. Empty, with errno set, on failure.
+  Descriptor try_overlay(const fs::path& folder) const {
+    const Descriptor source = open_without_links(AT_FDCWD, folder);
+    const Descriptor empty = open_file(building_.staging / "empty", O_PATH);
+    errno = ENOTDIR;
+    if (type_of(source) != S_IFDIR) return {};
+    const std::string layers = path_of(source.get()).native() + ":" + path_of(empty.get()).native();
+    return try_new_mount("overlay", {{"lowerdir", layers}}, kPlain | MOUNT_ATTR_RDONLY);
+  }
+
   void add_host_mount(const fs::path& point, std::string_view type) const {
     const Descriptor source = open_without_links(AT_FDCWD, point);
     if (point != "/" && !find(point)) return;
@@ -175,10 +186,7 @@ class Builder {
     if (has_no_sockets) return put(bind_mount(point, attributes, 0), point);
     if (type_of(source) != S_IFDIR) return;
 
-    const Descriptor empty = open_file(building_.staging / "empty", O_PATH);
-    const std::string layers = path_of(source.get()).native() + ":" + path_of(empty.get()).native();
-    if (const Descriptor overlay = try_new_mount("overlay", {{"lowerdir", layers}}, attributes))
-      return put(overlay, point);
+    if (const Descriptor overlay = try_overlay(point)) return put(overlay, point);
     const std::string cause = fmt::format("cannot lay an overlay on {} to cut off its Unix sockets: {}",
                                           point.native(), describe_errno(errno));
     if (building_.accept_host_sockets) return put(bind_mount(point, attributes, 0), point);

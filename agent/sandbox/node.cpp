@@ -181,6 +181,7 @@ void Node::schedule_check() {
   check_timer_.start(settings_.check_interval, [this] {
     schedule_check();
     check_all();
+    facilities_.audit.flush();
   });
 }
 

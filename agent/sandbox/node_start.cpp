@@ -59,7 +59,7 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
               [this](std::uint64_t id, const FlowEvent& event) { record_kernel_event(id, event); }),
       event_watch_(loop, events_.fd()),
       check_timer_(loop) {
-  audit.continue_sequence(private_directory(settings_) / "sequence");
+  audit.continue_sequence(settings_.state_directory / "sequence");
   adopt_all();
   watch_events();
   schedule_check();

@@ -14,7 +14,7 @@ enum class Risk : std::uint8_t {
   packet_sockets,   // NET_RAW, with no family guard
   socket_families,  // no seccomp filter, with no family guard
   foreign_sockets,  // it holds a socket that the programs do not see
-  host_sockets,     // under `run`: the host's Unix sockets cannot be cut off
+  host_sockets,     // it can reach the host's daemons by their Unix sockets
 };
 
 constexpr std::array<std::string_view, 6> json_names(Risk) {

@@ -113,7 +113,8 @@ void Sandbox::open(SandboxSettings settings, pid_t caller) {
   }
   next.network_namespace = namespace_number(path_of(network_namespace_.get()));
   next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
-  admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get()));
+  admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get(),
+                                   private_directory(node_.settings)));
 
   // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
   if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));

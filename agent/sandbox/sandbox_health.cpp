@@ -32,8 +32,8 @@ void Sandbox::mend() {
 // Processes come and go, so one that could not have been admitted is reported for as long as it is there.
 void Sandbox::survey(Effort effort) {
   const Workload workload = Workload::of(cgroup_, effort);
-  std::vector<Finding> found =
-      workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get());
+  std::vector<Finding> found = workload.find_powers(
+      node_.programs.has_family_guard(), network_namespace_.get(), private_directory(node_.settings));
   std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
   for (Finding& finding : found) {
     finding.accepted = accepts(record_, node_.settings, finding.risk);

@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "agent/host/impatience.hpp"
 #include "agent/host/network_namespace.hpp"
 #include "agent/host/process.hpp"
 #include "common/error.hpp"
@@ -18,6 +19,8 @@ namespace {
 std::string for_each_socket(const std::vector<pid_t>& processes, std::size_t most,
                             const std::function<void(pid_t, int socket, int family)>& visit) {
   std::string obstacle;
+  // If its owner closes a socket meanwhile, closing the copy waits for as long as the owner set SO_LINGER.
+  std::optional<Impatience> impatience;
   for (const pid_t pid : processes) {
     const Descriptor process = open_process(pid);
     std::error_code error;
@@ -27,6 +30,7 @@ std::string for_each_socket(const std::vector<pid_t>& processes, std::size_t mos
       // Reading the link never waits on a file system that the workload serves.
       if (std::error_code gone; !fs::read_symlink(entry->path(), gone).native().starts_with("socket:"))
         continue;
+      if (!impatience) impatience.emplace();
       const Descriptor socket = copy_descriptor(process, std::stoi(entry->path().filename()));
       if (!socket && errno == EPERM)
         obstacle = fmt::format("the sockets of process {} cannot be looked at", pid);

@@ -1,4 +1,5 @@
 // What a workload's processes are able to do that would take them past the kernel programs.
+#include <fmt/ranges.h>
 #include <linux/capability.h>
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
@@ -79,12 +80,49 @@ std::optional<fs::path> writable_ancestor(const Cgroup& cgroup, const Powers* po
   return std::nullopt;
 }
 
+// What a process can see is judged by its mount table, since a path under its root could lead into a file
+// system that it serves, and never answers.
+class Sight {
+ public:
+  const std::vector<Mount>& of(pid_t pid) {
+    const auto [entry, added] = tables_.try_emplace(namespace_number(fmt::format("/proc/{}/ns/mnt", pid)));
+    if (added)
+      entry->second = parse_mounts(try_read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or(""));
+    return entry->second;
+  }
+
+  bool reaches(pid_t pid, const fs::path& path) {
+    std::error_code error;
+    const fs::path real = fs::canonical(path, error);
+    return !error && !names_in(of(pid), of(::getpid()), real).empty();
+  }
+
+ private:
+  std::map<std::uint64_t, std::vector<Mount>> tables_;  // by mount namespace
+};
+
 // Even a read-only mount gives it a descriptor for CLONE_INTO_CGROUP.
-bool sees_other_cgroups(pid_t pid, const Cgroup& cgroup) {
-  const std::string table = try_read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or("");
-  return std::ranges::any_of(parse_mounts(table), [&](const Mount& mount) {
+bool sees_other_cgroups(const std::vector<Mount>& view, const Cgroup& cgroup) {
+  return std::ranges::any_of(view, [&](const Mount& mount) {
     return mount.type == "cgroup2" && !is_within(mount.root, cgroup.name());
   });
+}
+
+// These resolve names, or run containers, outside the cgroup for whoever asks. libc asks the first two
+// unbidden.
+std::vector<std::string_view> reachable_daemons(Sight& sight, pid_t pid, const Powers& powers) {
+  std::vector<std::string_view> found;
+  for (const char* socket :
+       {"/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve", "/run/dbus/system_bus_socket",
+        "/run/docker.sock", "/run/containerd/containerd.sock", "/run/podman/podman.sock"}) {
+    struct stat info{};
+    if (::stat(socket, &info) != 0 || !S_ISSOCK(info.st_mode)) continue;
+    const bool may_connect =
+        powers.is(info.st_uid) || (info.st_mode & S_IWOTH) != 0 ||
+        ((info.st_mode & S_IWGRP) != 0 && std::ranges::count(powers.gids, info.st_gid) > 0);
+    if (may_connect && sight.reaches(pid, socket)) found.emplace_back(socket);
+  }
+  return found;
 }
 
 std::uint64_t owner_of(int network_namespace) {
@@ -94,8 +132,10 @@ std::uint64_t owner_of(int network_namespace) {
 
 }  // namespace
 
-std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace) const {
+std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace,
+                                           const fs::path& secrets) const {
   std::map<Risk, std::string> found;
+  Sight sight;
   if (const auto above = processes.empty() ? writable_ancestor(cgroup, nullptr) : std::nullopt) {
     found[Risk::leave_cgroup] =
         fmt::format("{} is delegated to a user, who can move processes out of the sandbox: enrol that cgroup",
@@ -116,6 +156,19 @@ std::vector<Finding> Workload::find_powers(bool family_guard, int network_namesp
       found.try_emplace(Risk::privileged,
                         fmt::format("process {} has the capability {}: drop it", pid, name));
     }
+    if (powers->is(0) && sight.reaches(pid, secrets)) {
+      found.try_emplace(
+          Risk::privileged,
+          fmt::format("process {} is root and can read every sandbox's secrets in {}: run it as "
+                      "another user, or in a container",
+                      pid, secrets.native()));
+    }
+    if (const auto daemons = reachable_daemons(sight, pid, *powers); !daemons.empty()) {
+      found[Risk::host_sockets] = fmt::format(
+          "process {} can ask daemons outside the sandbox to use the network for it: hide {} "
+          "(InaccessiblePaths=)",
+          pid, fmt::join(daemons, " "));
+    }
     if (!family_guard && powers->has(CAP_NET_RAW)) {
       found[Risk::packet_sockets] = fmt::format(
           "process {} has the capability NET_RAW, and this kernel cannot refuse it packet sockets: drop it, "
@@ -132,7 +185,8 @@ std::vector<Finding> Workload::find_powers(bool family_guard, int network_namesp
     }
     if (found.contains(Risk::leave_cgroup)) continue;
     if (users != potent[0]) powers->capabilities = 0;
-    if (const auto above = writable_ancestor(cgroup, &*powers); above && sees_other_cgroups(pid, cgroup)) {
+    if (const auto above = writable_ancestor(cgroup, &*powers);
+        above && sees_other_cgroups(sight.of(pid), cgroup)) {
       found[Risk::leave_cgroup] = fmt::format(
           "process {} can move itself out of the cgroup through {}: run it as another user, or where it sees "
           "no "

@@ -6,6 +6,7 @@
 
 #include "agent/host/mounts.hpp"
 #include "agent/host/network_namespace.hpp"
+#include "agent/host/unix_socket.hpp"
 #include "tests/support/agent.hpp"
 
 namespace postern::test {
@@ -154,6 +155,49 @@ TEST(Admission, RefusesAWorkloadThatItCannotHoldAndLeavesItAsItWas) {
   EXPECT_EQ(status.status, 1);
   EXPECT_THAT(status.out, testing::ContainsRegex("RISK +" + name + ": privileged"));
   await_record(agent.audit, {{"action", "risk"}});
+}
+
+TEST(Admission, RefusesRootWhoCouldReadTheSecretsAndAnyoneWhoCanAskTheHostsResolver) {
+  const Agent agent;
+  const auto refusal = [&](const Words& wrapper) {
+    const Cgroup cgroup = bed().make_cgroup();
+    const auto process = occupy(cgroup, wrapper);
+    return refusal_of([&] { agent.add(cgroup, closed_policy()); });
+  };
+  const auto hiding = [](const fs::path& folder) {
+    return Words{"unshare", "--mount", "sh", "-c", R"(mount -t tmpfs hidden "$0" && exec "$@")", folder};
+  };
+  const Words powerless{"setpriv", "--bounding-set=-all", "--inh-caps=-all"};
+  EXPECT_THAT(refusal(powerless), HasSubstr("can read every sandbox's secrets"));
+  EXPECT_THAT(refusal(hiding(agent.state) + powerless), Not(HasSubstr("secrets")));
+
+  make_directory("/run/nscd", 0755);
+  const Descriptor daemon = listen_at("/run/nscd/socket");
+  ::chmod("/run/nscd/socket", 0666);
+  EXPECT_THAT(refusal(as_nobody()), HasSubstr("hide /run/nscd/socket"));
+  EXPECT_EQ(refusal(hiding("/run/nscd") + as_nobody()), "");
+  remove_tree("/run/nscd");
+}
+
+TEST(Settings, AnAgentRefusesPlacesThatAreNotItsOwn) {
+  Agent agent;
+  const Enrolled sandbox = agent.add_web("k");
+  const auto refusal = [](const fs::path& state, const fs::path& workers) {
+    return execute({{bed().postern, "agent", "--state-dir", state, "--worker-cgroup", workers}}).err;
+  };
+  const fs::path spare = bed().make_cgroup().path();
+  EXPECT_THAT(refusal(bed().make_folder(), spare), HasSubstr("others than root can write"));
+  const fs::path used = bed().make_folder() / "used";
+  make_directory(used, 0755);
+  make_directory(used / "private/mine", 0755);
+  EXPECT_THAT(refusal(used, spare), HasSubstr("is not postern's"));
+  EXPECT_TRUE(fs::exists(used / "private/mine"));
+  EXPECT_THAT(refusal(bed().make_folder() / "other", agent.workers.path()), HasSubstr("another state"));
+  agent.stop(SIGTERM);
+  EXPECT_THAT(refusal(agent.state, spare), HasSubstr("were made with workerCgroup"));
+  agent.start();
+  EXPECT_EQ(agent.show(sandbox.name()).worker_pid, sandbox.status.worker_pid);
+  EXPECT_EQ(sandbox.key_seen(), "k");
 }
 
 TEST(ControlSocket, SpeaksHttpToRootAlone) {

@@ -39,6 +39,9 @@ TEST(Refusal, OfAMissingOrBadSecret) {
   expect_refusal(Call{.secrets = {"--secret", "key=file:/dev/zero"}}.of(kStart), "larger than the limit");
   expect_refusal(Call{.secrets = {"--secret", "key=sk-real-value"}}.of(kStart), "never the value itself");
   expect_refusal(with_secret_file("sk-real\nsk-real\n").of(kStart), "the secret \"key\" has a line break");
+  expect_refusal(Call{.secrets = {"--secret", "key=file:sk-real-0123456789"}}.of(kStart),
+                 "if that is the value");
+  expect_refusal(with_secret_file("sk-real\xc2\xa0\n").of(kStart), "no-break space");
   expect_refusal(with_secret_file("\n").of(kStart), "is empty");
   expect_refusal(Call{.flags = {"--env", "KEY"}}.of(kStart), "would show the sandbox the secret");
 }
@@ -52,6 +55,7 @@ TEST(Refusal, OfABadPolicy) {
 
 TEST(Refusal, OfBadFlags) {
   expect_refusal(Call{.flags = {"--polcy", "x"}}.of(kStart), "--polcy");
+  expect_refusal(Call{.flags = {"--ro", "/usr", "/etc"}}.of(kStart), "\"/etc\" is not expected");
   expect_refusal(Call{.flags = {"--ro", "/absent"}}.of(kStart), "--ro /absent");
   expect_refusal(Call{.flags = {"--rw", Cgroup::own().path()}}.of(kStart), "way out");
   expect_refusal(Call{.flags = {"--workspace", "/"}}.of(kStart), "way out");

@@ -2,6 +2,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "agent/host/unix_socket.hpp"
 #include "tests/e2e/run/run.hpp"
 
 namespace postern::test {
@@ -115,6 +116,45 @@ TEST(View, GitWorksButItsHooksAndConfigAndThePolicyStay) {
           << script;
     }
   }
+}
+
+TEST(View, LinksThatAnEarlierRunPlantedLeadNowhere) {
+  const fs::path workspace = bed().make_folder();
+  const fs::path elsewhere = bed().make_folder();
+  const Words flags{"--workspace", workspace};
+  ASSERT_EQ(
+      Call{.flags = flags}.script(fmt::format("ln -s {0} .git; ln -s {0} tools", elsewhere.native())).status,
+      0);
+  EXPECT_THAT(Call{.flags = flags}.script("touch .git/escaped").err, HasSubstr("Read-only"));
+  EXPECT_THAT(list_directory(elsewhere), IsEmpty());
+  for (const char* flag : {"--ro", "--rw"}) {
+    const Result refused = Call{.flags = flags + Words{flag, workspace / "tools"}}.script("true");
+    EXPECT_EQ(refused.status, 125);
+    EXPECT_THAT(refused.err, HasSubstr("a link that a sandbox could have made"));
+    EXPECT_EQ((Call{.flags = flags + Words{flag, elsewhere}}.script("true").status), 0);
+  }
+}
+
+TEST(View, AReadOnlyFolderShowsItsFilesAndMountsButNotItsSockets) {
+  make_directory("/run/shared/mounted", 0755);
+  ASSERT_EQ(::mount("test", "/run/shared/mounted", "tmpfs", 0, "mode=0755"), 0);
+  replace_file("/run/shared/mounted/file", "seen\n", 0644);
+  const Descriptor listener = listen_at("/run/shared/socket");
+  ::chmod("/run/shared/socket", 0666);
+  const std::string script =
+      "cat /run/shared/mounted/file; perl -MIO::Socket::UNIX -e 'print q(connected) if "
+      "IO::Socket::UNIX->new(q(/run/shared/socket))'";
+  EXPECT_EQ((Call{.flags = {"--ro", "/run/shared"}}.script(script).out), "seen\n");
+  EXPECT_EQ((Call{.flags = {"--ro", "/run/shared/socket"}}.script(script).out), "connected");
+  ::umount2("/run/shared/mounted", MNT_DETACH);
+}
+
+TEST(View, TheHostsTemporaryFilesAreNotTheWorkspaceByAccident) {
+  Command command = Call().of({"sh", "-c", "pwd; ls -A /tmp"});
+  command.directory = "/tmp";
+  const Result result = execute(command);
+  EXPECT_EQ(result.out, "/home/nobody\n");
+  EXPECT_THAT(result.err, HasSubstr("--workspace"));
 }
 
 TEST(Sudo, TheCommandRunsAsTheCallerWithAPrivateHome) {

@@ -27,6 +27,7 @@ void become(Who who, bool sees_cgroups) {
     for (const Mount& mount : read_mounts()) {
       if (mount.type == "cgroup2") ::umount2(mount.point.c_str(), MNT_DETACH);
     }
+    check(::mount("container", bed().folder.c_str(), "tmpfs", 0, nullptr), "hide the agent's state");
   }
   const std::uint32_t kept = who == Who::container_root ? kContainerCapabilities : 0;
   for (unsigned capability = 0; ::prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {

@@ -1,5 +1,7 @@
 // What needs the memory controller, and bpf among the LSMs.
+#include <arpa/inet.h>
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 
 #include <csignal>
 
@@ -24,6 +26,29 @@ TEST(Guest, TheFamilyGuardRefusesAndRecordsOtherFamilies) {
     EXPECT_EQ(error_from(sandbox.cgroup, family, SOCK_DGRAM), 0);
   await_record(agent.audit, {{"reason", "socket-type"}, {"detail", "family 17, type 3, protocol 0"}});
 }
+
+#if defined(__x86_64__)
+TEST(Guest, TheFamilyGuardRefusesAMulticastJoinByA32BitCall) {
+  const Agent agent;
+  const Enrolled sandbox = agent.add_web("k");
+  const auto join = [] {
+    constexpr long kSetsockopt32 = 366;
+    auto* request = new (::mmap(nullptr, sizeof(ip_mreqn), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0))
+        ip_mreqn{.imr_multiaddr = {::inet_addr("239.1.2.3")}, .imr_ifindex = 1};
+    const Descriptor socket(::socket(AF_INET, SOCK_DGRAM, 0));
+    int result = 0;
+    asm volatile("int $0x80"
+                 : "=a"(result)
+                 : "a"(kSetsockopt32), "b"(socket.get()), "c"(IPPROTO_IP), "d"(IP_ADD_MEMBERSHIP),
+                   "S"(request), "D"(sizeof *request)
+                 : "memory", "r8", "r9", "r10", "r11");
+    return -result;
+  };
+  EXPECT_EQ(run_in_cgroup(sandbox.cgroup, join), EPERM);
+  EXPECT_EQ(run_in_cgroup(*bed().tools, join), 0);
+}
+#endif
 
 TEST(Guest, TheFamilyGuardIsUpgradedInItsLink) {
   Agent agent;

@@ -1,10 +1,12 @@
 // The readers of the machine's files and of the agent's settings, and what the agent prints.
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <netinet/in.h>
 
 #include "agent/audit/audit_log.hpp"
 #include "agent/control/agent_settings.hpp"
 #include "agent/control/http.hpp"
+#include "agent/host/impatience.hpp"
 #include "agent/host/mounts.hpp"
 #include "agent/host/resolver.hpp"
 #include "agent/host/terminal_text.hpp"
@@ -70,28 +72,54 @@ TEST(TerminalText, KeepsLettersAndNothingThatActs) {
   EXPECT_EQ(for_terminal("\x1b[2J\n\xc2\x9b\xff"), "\\x1b[2J\\x0a\\xc2\\x9b\\xff");
 }
 
-TEST(AuditLog, CountsWhatAFullFileLostAndSaysSoLater) {
+TEST(AuditLog, HoldsRecordsForAStalledReaderThenCountsWhatItLost) {
   std::array<int, 2> ends{};
-  ASSERT_EQ(::pipe2(ends.data(), O_NONBLOCK), 0);
+  ASSERT_EQ(::pipe(ends.data()), 0);
   const Descriptor reader(ends[0]);
+  ::fcntl(reader.get(), F_SETFL, O_NONBLOCK);
   std::vector<Descriptor> files;
   files.emplace_back(ends[1]);
-  std::string buffer(1 << 20, 'x');
-  EXPECT_FALSE(write_all(ends[1], buffer));
   AuditLog log(std::move(files), "node");
-  const auto note = [&] {
-    log.write({}, Note{.action = "test"});
+  const auto note = [&](std::size_t bytes) {
+    log.write({}, Note{.action = "test", .detail = std::string(bytes, 'x')});
     log.flush();
   };
-  note();
-  note();
+  const auto read_all = [&] {
+    std::string all;
+    std::array<char, 65536> buffer{};
+    for (ssize_t count = 0; (count = ::read(reader.get(), buffer.data(), buffer.size())) > 0; log.flush())
+      all.append(buffer.data(), count);
+    return all;
+  };
+  note(2 * AuditSink::kMostBacklog);
+  EXPECT_EQ(log.failure(), "");
+  note(1);
+  note(1);
   EXPECT_THAT(log.failure(), HasSubstr("cannot write the audit log"));
 
-  ASSERT_GT(::read(reader.get(), buffer.data(), buffer.size()), 0);
-  note();
-  buffer.resize(::read(reader.get(), buffer.data(), buffer.size()));
-  EXPECT_THAT(buffer, testing::ContainsRegex("\"action\":\"test\".*records-lost.*\"count\":2"));
+  const std::string held = read_all();
+  EXPECT_GT(held.size(), 2 * AuditSink::kMostBacklog);
+  EXPECT_EQ(held.find('\n'), held.size() - 1);
+  note(1);
+  EXPECT_THAT(read_all(), testing::ContainsRegex("\"action\":\"test\".*records-lost.*\"count\":2"));
   EXPECT_EQ(log.failure(), "");
+}
+
+TEST(Impatience, EndsTheCloseOfASocketThatWouldLingerForADay) {
+  const Descriptor listener(::socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* any = reinterpret_cast<sockaddr*>(&address);
+  ASSERT_EQ(::bind(listener.get(), any, size) | ::listen(listener.get(), 1), 0);
+  ::getsockname(listener.get(), any, &size);
+  const int client = ::socket(AF_INET, SOCK_STREAM, 0);
+  ASSERT_EQ(::connect(client, any, size), 0);
+  const std::string bulk(1 << 20, 'x');
+  while (::send(client, bulk.data(), bulk.size(), MSG_DONTWAIT) > 0) continue;
+  const linger day{1, 86400};
+  ASSERT_EQ(::setsockopt(client, SOL_SOCKET, SO_LINGER, &day, sizeof day), 0);
+  const Impatience impatience;
+  EXPECT_EQ(::close(client), 0);
 }
 
 }  // namespace
