@@ -19,28 +19,34 @@ static __always_inline bool spend_budget(__u64* spent_until, __u64 cost, __u64 n
   return true;
 }
 
-// Counts the event, and sends it if the budget allows. The caller has filled in its particulars. It is
-// copied, as 6.1's verifier loses track of a reservation in the ring that is returned from a function.
-static __noinline void send_event(const struct postern_sandbox* sandbox, struct postern_event* event,
-                                  const struct postern_socket* socket) {
+// Returns an event to fill in and submit, or NULL if it was only counted. It is inline so that the caller's
+// test merges with the one here: 6.1's verifier believes that a second test could find NULL, and sees a leak.
+static __always_inline struct postern_event* begin_event(const struct postern_sandbox* sandbox, __u8 action,
+                                                         __u8 reason, const struct postern_socket* socket) {
   const __u64 id = sandbox->id;
   struct postern_counters* counted = bpf_map_lookup_elem(&counters, &id);
-  if (!counted) return;
+  if (!counted) return NULL;
 
-  const bool denied = event->reason != reason_allowed;
-  event->time_ns = bpf_ktime_get_boot_ns();
-  event->sandbox = id;
-  event->denied = denied;
+  const bool denied = reason != reason_allowed;
+  const __u64 now = bpf_ktime_get_boot_ns();
+  __sync_fetch_and_add(denied ? &counted->verdicts[1] : &counted->verdicts[0], 1);
+  __u64* budget = denied ? &counted->budget_spent_until[1] : &counted->budget_spent_until[0];
+  struct postern_event* event = NULL;
+  if (spend_budget(budget, sandbox->event_interval_ns, now)) {
+    event = bpf_ringbuf_reserve(&events, sizeof *event, 0);
+  }
+  if (!event) {
+    __sync_fetch_and_add(&counted->events_dropped, 1);
+    return NULL;
+  }
+
+  *event = (struct postern_event){
+      .time_ns = now, .sandbox = id, .denied = denied, .reason = reason, .action = action};
   if (socket) {
     event->pid = socket->pid;
     __builtin_memcpy(event->comm, socket->comm, sizeof event->comm);
   }
-  __sync_fetch_and_add(denied ? &counted->verdicts[1] : &counted->verdicts[0], 1);
-  __u64* budget = denied ? &counted->budget_spent_until[1] : &counted->budget_spent_until[0];
-  if (!spend_budget(budget, sandbox->event_interval_ns, event->time_ns) ||
-      bpf_ringbuf_output(&events, event, sizeof *event, 0) != 0) {
-    __sync_fetch_and_add(&counted->events_dropped, 1);
-  }
+  return event;
 }
 
 static __always_inline void note_process(struct postern_socket* socket) {
@@ -51,12 +57,11 @@ static __always_inline void note_process(struct postern_socket* socket) {
 // Reports a refused call that names no address.
 static __always_inline int refuse_call(const struct postern_sandbox* sandbox, __u8 action, __u8 reason,
                                        const struct postern_socket* socket, const __u32 arguments[3]) {
-  struct postern_event event;
-  __builtin_memset(&event, 0, sizeof event);
-  event.reason = reason;
-  event.action = action;
-  __builtin_memcpy(event.arguments, arguments, sizeof event.arguments);
-  send_event(sandbox, &event, socket);
+  struct postern_event* event = begin_event(sandbox, action, reason, socket);
+  if (event) {
+    __builtin_memcpy(event->arguments, arguments, sizeof event->arguments);
+    bpf_ringbuf_submit(event, 0);
+  }
   return REFUSE;
 }
 

@@ -89,13 +89,11 @@ static __always_inline __u8 table_of(__u8 protocol) {
 static __noinline void report(const struct postern_sandbox* sandbox, __u8 action,
                               const struct verdict* verdict, const struct target* target,
                               const struct postern_socket* socket) {
-  struct postern_event event;
-  __builtin_memset(&event, 0, sizeof event);
-  event.reason = verdict->reason;
-  event.action = action;
-  event.address = target->address;
-  event.port = target->port;
-  event.protocol = target->protocol;
-  if (verdict->rule) __builtin_memcpy(event.rule, verdict->rule->name, sizeof event.rule);
-  send_event(sandbox, &event, socket);
+  struct postern_event* event = begin_event(sandbox, action, verdict->reason, socket);
+  if (!event) return;
+  event->address = target->address;
+  event->port = target->port;
+  event->protocol = target->protocol;
+  if (verdict->rule) __builtin_memcpy(event->rule, verdict->rule->name, sizeof event->rule);
+  bpf_ringbuf_submit(event, 0);
 }

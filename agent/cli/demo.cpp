@@ -67,6 +67,7 @@ void set_stage() {
   replace_file(folder / "hosts", "127.0.0.1 api.example docs.example paste.example\n", 0644);
   check(::mount((folder / "hosts").c_str(), "/etc/hosts", nullptr, MS_BIND, nullptr),
         "lay a hosts file over /etc/hosts");
+  make_directory(folder /= "demo", 0777);
   check(::chdir(folder.c_str()), "enter {}", folder.native());
 }
 
