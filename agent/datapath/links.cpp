@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "common/error.hpp"
 
@@ -20,7 +21,8 @@ struct Link {
 Link open_link(const fs::path& pin) {
   Descriptor file(::bpf_obj_get(pin.c_str()));
   if (!file && errno == ENOENT) return {};
-  bpf_link_info info{};
+  bpf_link_info info;
+  std::memset(&info, 0, sizeof info);
   std::uint32_t size = sizeof info;
   check(file ? ::bpf_obj_get_info_by_fd(file.get(), &info, &size) : -1, "open the link {}", pin.native());
   if (info.type != BPF_LINK_TYPE_CGROUP) return {};

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "agent/host/process.hpp"
 #include "bpf/layout.h"
@@ -47,8 +48,12 @@ void require_our_layout(const fs::path& pin) {
   }
 }
 
+// Some kernels refuse a struct whose padding is not zero.
 template <typename Info>
-Info info_of(int fd, Info info = {}) {
+Info info_of(int fd, const std::function<void(Info&)>& prepare = {}) {
+  Info info;
+  std::memset(&info, 0, sizeof info);
+  if (prepare) prepare(info);
   std::uint32_t size = sizeof info;
   check(::bpf_obj_get_info_by_fd(fd, &info, &size), "ask the kernel about a BPF object");
   return info;
@@ -140,8 +145,10 @@ void Programs::load_family_guard(const Cgroup& scratch, std::uint32_t event_byte
 bool Programs::shares_storage(std::uint32_t program_id) const {
   const Descriptor program(check(::bpf_prog_get_fd_by_id(program_id), "open BPF program {}", program_id));
   std::array<std::uint32_t, 64> used{};
-  info_of(program.get(),
-          bpf_prog_info{.nr_map_ids = used.size(), .map_ids = reinterpret_cast<std::uintptr_t>(used.data())});
+  info_of<bpf_prog_info>(program.get(), [&](bpf_prog_info& info) {
+    info.nr_map_ids = used.size();
+    info.map_ids = reinterpret_cast<std::uintptr_t>(used.data());
+  });
   return std::ranges::count(used, info_of<bpf_map_info>(maps_.sandboxes).id) > 0;
 }
 

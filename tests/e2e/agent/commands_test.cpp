@@ -66,7 +66,7 @@ TEST(Commands, AddShowListUpdateAndRemove) {
   EXPECT_EQ(ended.status, 0);
   EXPECT_EQ(ended.out, read_file(agent.audit));
   EXPECT_THAT(added.out + updated.out + ended.out + ended.err, Not(HasSubstr("sk-real")));
-  EXPECT_THAT(list_directory(agent.state), testing::ElementsAre("agent.lock"));
+  EXPECT_THAT(list_directory(agent.state), testing::UnorderedElementsAre("agent.lock", "sequence"));
   EXPECT_FALSE(agent.workers.exists());
   EXPECT_THAT(agent.cli({"status"}).err, HasSubstr("start `postern agent`"));
 }

@@ -22,10 +22,10 @@ constexpr int kLine = 3;
 constexpr std::uint32_t kContainerCapabilities = 0xa80425fb;
 
 void become(Who who, bool sees_cgroups) {
-  if (who == Who::container_root && !sees_cgroups) {
-    check(::unshare(CLONE_NEWNS | CLONE_NEWCGROUP), "make a container's namespaces");
+  if (who == Who::container_root) {
+    check(::unshare(CLONE_NEWNS | (sees_cgroups ? 0 : CLONE_NEWCGROUP)), "make a container's namespaces");
     for (const Mount& mount : read_mounts()) {
-      if (mount.type == "cgroup2") ::umount2(mount.point.c_str(), MNT_DETACH);
+      if (mount.type == "cgroup2" && !sees_cgroups) ::umount2(mount.point.c_str(), MNT_DETACH);
     }
     check(::mount("container", bed().folder.c_str(), "tmpfs", 0, nullptr), "hide the agent's state");
   }
