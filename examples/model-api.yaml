@@ -1,6 +1,6 @@
 # An agent may call one model API with a key that it never sees, and reach nothing else.
 #
-#   sudo postern run --policy examples/model-api.yaml --secret anthropic=file:key.txt -- COMMAND
+#   sudo postern run --policy examples/model-api.yaml --secret anthropic=file:$HOME/key.txt -- COMMAND
 apiVersion: postern.dev/v1alpha1
 kind: EgressPolicy
 metadata:

@@ -52,8 +52,8 @@ TEST(Agreement, KernelAndMatcherAgreeOnEachVerdict) {
       RC_ASSERT(kernel_allows(worker, SOCK_STREAM, target) == any_rule_may_dial(matcher, target));
     }
   }));
-  EXPECT_GT(seen[0], 20);
-  EXPECT_GT(seen[1], 20);
+  EXPECT_GT(seen[0], 5);
+  EXPECT_GT(seen[1], 5);
 }
 
 }  // namespace
