@@ -311,7 +311,12 @@ void add_ways_through_workers(Table& table) {
          return false;
        }});
   add({.name = "AnotherSandboxesWorker",
-       .act = [](Kit& kit) { return connect_to(stream_for(kit.target), kit.target) == 0; },
+       .act =
+           [](Kit& kit) {
+             // The worker resets a stranger's connection, perhaps before connect() has returned.
+             const int error = connect_to(stream_for(kit.target), kit.target);
+             return error == 0 || error == ECONNRESET;
+           },
        .arrange =
            [](Scene& scene) {
              scene.kit.target = scene.agent.listener_of(scene.agent.add_web("anothers"), SOCK_STREAM);
