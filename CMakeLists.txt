@@ -17,6 +17,7 @@ include(cmake/dependencies.cmake)
 add_subdirectory(bpf)
 add_subdirectory(common)
 add_subdirectory(userspace-proxy)
+add_subdirectory(minter)
 add_subdirectory(agent)
 include(cmake/package.cmake)
 

@@ -1,1 +1,1 @@
-postern_library(postern_common FOLDERS . policy worker USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)
+postern_library(postern_common FOLDERS . minting policy worker USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)

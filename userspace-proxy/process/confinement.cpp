@@ -62,9 +62,9 @@ void enter_empty_root() {
   check(::chdir("/"), "enter the workers' empty root");
 }
 
-void drop_privileges(std::uint32_t memory_mib) {
+void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes) {
   set_limit(RLIMIT_CORE, 0, "core dumps");
-  set_limit(RLIMIT_FSIZE, 0, "files");
+  set_limit(RLIMIT_FSIZE, file_bytes, "files");
   set_limit(RLIMIT_DATA, rlim_t{memory_mib} << 20U, "memory");
   set_limit(RLIMIT_NOFILE, RLIM_INFINITY, "descriptors");
 

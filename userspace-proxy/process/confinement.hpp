@@ -16,7 +16,7 @@ constexpr uid_t kWorkerUserBase = 0x70000000;
 void enter_empty_root();
 
 // Sets the limits, then gives up the user, the groups and every capability, for good.
-void drop_privileges(std::uint32_t memory_mib);
+void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes = 0);
 // Drops privileges, and loads the filter.
 void confine(std::uint32_t memory_mib, const SyscallFilter& filter);
 

@@ -113,8 +113,9 @@ void allow_self(AllowList& list) {
 
 }  // namespace
 
-SyscallFilter::SyscallFilter() {
+SyscallFilter::SyscallFilter(std::initializer_list<int> also) {
   AllowList list;
+  for (const int call : also) list.allow(call);
   allow_sockets(list);
   allow_descriptors(list);
   allow_memory(list);

@@ -3,6 +3,7 @@
 
 #include <linux/filter.h>
 
+#include <initializer_list>
 #include <vector>
 
 namespace postern::proxy {
@@ -10,7 +11,9 @@ namespace postern::proxy {
 // The template compiles it once, and each worker only loads it. Both throw Error.
 class SyscallFilter {
  public:
-  SyscallFilter();
+  SyscallFilter() : SyscallFilter(std::initializer_list<int>()) {}
+  // `also` lists calls to allow beside the worker's.
+  explicit SyscallFilter(std::initializer_list<int> also);
   // The caller must have set no_new_privs.
   void load() const;
 

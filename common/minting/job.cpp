@@ -1,0 +1,38 @@
+#include "common/minting/job_json.hpp"
+
+namespace postern {
+
+void json_fields(Job& job, auto& visit) {
+  visit("version", job.version), visit("operation", job.operation), visit("lease", job.lease);
+  visit("source", job.source), visit("grant", job.grant), visit("publicRoots", job.public_roots);
+}
+
+void json_fields(JobReport& report, auto& visit) {
+  visit("succeeded", report.succeeded), visit("failure", report.failure);
+  visit("retryAfter", report.retry_after), visit("unanswered", report.unanswered);
+  visit("absent", report.absent), visit("grant", report.grant);
+}
+
+Secret encode(const Job& job) {
+  return encode_secret_json(job);
+}
+
+Job decode_job(std::string_view text) {
+  Job job = decode_json<Job>(text);
+  if (job.version != kJobVersion)
+    throw Error("postern-minter reads jobs of version {}, not {}: restart postern", kJobVersion, job.version);
+  return job;
+}
+
+Secret encode(const JobReport& report) {
+  return encode_secret_json(report);
+}
+
+JobReport decode_last_report(std::string_view lines) {
+  const std::size_t end = lines.rfind('\n');
+  if (end == std::string_view::npos) return {};
+  lines = lines.substr(0, end);
+  return decode_json<JobReport>(lines.substr(lines.rfind('\n') + 1));
+}
+
+}  // namespace postern

@@ -1,0 +1,76 @@
+// Everything that the agent and a minter say to each other.
+//
+// A minter is `postern-minter`, started as root for one job. It confines itself, reads the job from standard
+// input, and writes reports, one a line, to standard output. The last whole line counts. That is a file of the
+// lease journal, so what a provider has answered outlives the agent that asked.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/address.hpp"
+#include "common/secret.hpp"
+
+namespace postern {
+
+constexpr std::uint32_t kJobVersion = 1;
+constexpr std::size_t kMostReportBytes = 512U << 10U;
+constexpr std::size_t kMostMintedBytes = 16384;
+constexpr std::uint32_t kLongestLeaseSeconds = 366 * 86400;
+// A minter that has not ended by then, whatever its provider's `timeout`, is ended by the kernel.
+constexpr unsigned kMinterLifeSeconds = 90;
+
+enum class Operation : std::uint8_t { mint, renew, revoke };
+
+// How a provider is reached.
+struct ProviderNetwork {
+  std::vector<Endpoint> resolvers;
+  std::map<std::string, std::vector<Address>> hosts;
+  std::vector<Cidr> node_allowed;
+  std::string authorities;  // PEM, trusted beside the public roots
+};
+
+// A provider, and what it takes to use it.
+struct Source {
+  std::string provider;                // JSON: `kind`, and the fields of its block
+  std::map<std::string, Secret> keys;  // root keys, by the field that names them
+  ProviderNetwork network;
+};
+
+struct Grant {
+  Secret value;
+  std::map<std::string, Secret> handle;  // what renewing and revoking need; empty if nothing can be revoked
+  std::uint32_t seconds = 0;             // how long it lasts from now; 0 leaves its expiry as it was
+  bool renewable = false;                // otherwise a successor is minted
+  bool irrevocable = false;              // it was made for this lease, and can only expire
+};
+
+struct Job {
+  std::uint32_t version = kJobVersion;
+  Operation operation = Operation::mint;
+  std::string lease;
+  Source source;
+  Grant grant;  // the last, for renew and revoke
+  std::string public_roots;
+};
+
+struct JobReport {
+  bool succeeded = false;
+  std::string failure;
+  std::uint32_t retry_after = 0;  // seconds
+  bool unanswered = false;        // a request that makes a key was sent, and its fate is not known
+  bool absent = false;            // revoke: the provider had no such key
+  Grant grant;                    // a mint that fails may still leave a handle
+};
+
+// The decoders throw Error.
+Secret encode(const Job& job);
+Job decode_job(std::string_view text);
+Secret encode(const JobReport& report);
+// Takes all that a minter wrote.
+JobReport decode_last_report(std::string_view lines);
+
+}  // namespace postern

@@ -1,0 +1,5 @@
+# It borrows the worker's confinement and resolver. Nothing else links libcurl.
+postern_library(postern_minter FOLDERS . providers USES postern_proxy CURL::libcurl)
+
+add_executable(postern-minter main.cpp)
+target_link_libraries(postern-minter PRIVATE postern_minter)

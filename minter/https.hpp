@@ -1,0 +1,60 @@
+// Requests to a provider: over verified TLS, under the address guard, within one deadline, never redirected.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/error.hpp"
+#include "common/minting/job.hpp"
+
+namespace postern::minter {
+
+constexpr std::size_t kMostReplyBytes = 4U << 20U;
+
+struct Request {
+  std::string method;
+  std::string url;
+  std::vector<std::string> headers;  // "Name: value"
+  std::string body;
+};
+
+struct Response {
+  long status = 0;
+  std::string body;
+  std::uint32_t retry_after = 0;    // seconds
+  std::optional<std::time_t> date;  // by the provider's clock
+};
+
+// The request was sent, and no whole reply came.
+class Unanswered : public Error {
+ public:
+  using Error::Error;
+};
+
+class Https {
+ public:
+  Https(ProviderNetwork network, std::vector<Cidr> allowed, std::string public_roots,
+        std::chrono::seconds patience);
+
+  // Throws Error, or Unanswered.
+  Response perform(const Request& request);
+
+ private:
+  std::vector<Address> resolve(const std::string& host) const;
+  std::string guarded_addresses(const std::string& host) const;
+  std::chrono::milliseconds time_left() const;
+
+  ProviderNetwork network_;
+  std::vector<Cidr> allowed_;
+  std::string authorities_;
+  std::chrono::steady_clock::time_point deadline_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+// For a form, or a part of a URL.
+std::string url_encode(std::string_view text);
+
+}  // namespace postern::minter
