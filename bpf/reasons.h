@@ -49,5 +49,12 @@
   X(42, header_limit, "the message's head is too large: raise limits.headerBytes") \
   X(43, handshake_timeout, "the handshake or request head took too long: raise limits.handshakeSeconds") \
   X(44, name_limit, "the sandbox has resolved too many wildcard names: raise limits.names") \
-  X(45, memory_limit, "the worker is out of memory: raise limits.memoryMiB")
+  X(45, memory_limit, "the worker is out of memory: raise limits.memoryMiB") \
+  X(55, ambiguous_query, "an origin could read this query differently than the policy does: send each parameter once, in plain form") \
+  X(56, method_override, "the request names a second method that its rule does not allow: send the real method") \
+  X(57, git_not_allowed, "add this repository to git.fetch or git.push of the host's rule") \
+  X(58, ambiguous_body, "the policy depends on this request's body, which is too large, encoded or malformed") \
+  X(59, upload_limit, "the sandbox has sent all that the rule allows: raise its maxUpload") \
+  X(60, secret_in_reply, "the origin sent a secret back in a compressed reply, where it cannot be masked") \
+  X(61, unscannable_reply, "the reply cannot be searched for secrets: have the origin send it plain, or pass this host")
 // clang-format on

@@ -22,6 +22,7 @@ class Recorder {
   // Stamps the event's time.
   void record(FlowEvent event, Clock::time_point now = Clock::now());
   void count(Counter counter, std::uint64_t amount = 1) { state_.count(counter, amount); }
+  std::atomic<std::uint64_t>* upload_account(std::uint64_t key) { return state_.upload_account(key); }
 
  private:
   friend class OpenFlow;

@@ -14,11 +14,12 @@ namespace {
 // Fields of the format that this version cannot enforce.
 constexpr auto kUnsupportedInCredential =
     std::to_array<std::string_view>({"litellm", "githubApp", "vault", "oauth2", "issuer", "sigv4"});
-constexpr auto kUnsupportedInRule =
-    std::to_array<std::string_view>({"upstream", "git", "maxUpload", "llm", "upgrade"});
-constexpr auto kUnsupportedInRequest = std::to_array<std::string_view>({"query", "upgrade", "sigv4"});
+constexpr auto kUnsupportedInRule = std::to_array<std::string_view>({"llm"});
+constexpr auto kUnsupportedInInjection = std::to_array<std::string_view>({"sigv4"});
 
 constexpr std::uint16_t kDnsPort = 53;
+constexpr std::size_t kMaxBudgets = 1024;
+constexpr std::size_t kMaxQueryConditions = 32;
 
 class SpecReader {
  public:
@@ -91,13 +92,66 @@ class SpecReader {
     return by_host;
   }
 
+  std::vector<QueryCondition> query(const YamlNode& entry) {
+    const auto node = entry.find("query");
+    if (!node) return {};
+    const std::vector<YamlNode> keys = node->keys();
+    if (keys.empty()) node->fail("names no parameter: fill it in, or remove the field");
+    if (keys.size() > kMaxQueryConditions) node->fail("more than the limit of {}", kMaxQueryConditions);
+    std::vector<QueryCondition> result;
+    for (const YamlNode& key : keys) {
+      const YamlNode value = node->require(key.text());
+      if (value.is_null()) value.fail(R"(has no value: write "*" for any, or "" for an empty one)");
+      result.push_back(
+          {read_query_name(key),
+           values(value.is_list() ? condition(*node, key.text()) : std::vector{value}, read_query_value)});
+    }
+    std::ranges::sort(result, {}, &QueryCondition::name);
+    return result;
+  }
+
+  GitAccess git(const YamlNode& rule) {
+    const auto node = rule.find("git");
+    if (!node) return {};
+    node->allow_fields({"fetch", "push"});
+    if (node->items_of("fetch").empty() && node->items_of("push").empty()) {
+      node->fail("needs a repository under fetch or push");
+    }
+    return {values(node->items_of("fetch"), read_repository),
+            values(node->items_of("push"), read_repository)};
+  }
+
+  static std::vector<std::string> upgrades(const YamlNode& rule) {
+    std::set<std::string> tokens;
+    for (const YamlNode& node : rule.items_of("upgrade")) tokens.insert(read_upgrade_token(node));
+    return {tokens.begin(), tokens.end()};
+  }
+
+  std::optional<std::uint64_t> max_upload(const YamlNode& rule, bool by_host) {
+    const auto node = rule.find("maxUpload");
+    if (!node) return std::nullopt;
+    if (!by_host) node->fail("needs a rule with hosts: the kernel does not count what goes to cidrs");
+    if (++budgets_ > kMaxBudgets) node->fail("more rules have one than the limit of {}", kMaxBudgets);
+    return read_size(*node, parameters_);
+  }
+
+  // The first field of a rule that only an inspected connection can honour.
+  static const char* field_that_needs_requests(const YamlNode& node, const EgressRule& rule) {
+    for (const char* field : {"http", "git", "upstream"}) {
+      if (node.find(field)) return field;
+    }
+    if (!rule.inject.empty()) return "inject";
+    if (!rule.upgrade.empty()) return "upgrade";
+    return rule.inspect ? "inspect" : nullptr;
+  }
+
   std::vector<RequestCondition> requests(const YamlNode& rule) {
     std::vector<RequestCondition> conditions;
     for (const YamlNode& node : condition(rule, "http")) {
-      node.allow_fields({"methods", "paths"}, kUnsupportedInRequest);
-      if (!node.find("methods") && !node.find("paths")) node.fail("an entry needs methods, paths or both");
-      conditions.push_back(
-          {values(condition(node, "methods"), read_method), values(condition(node, "paths"), read_path)});
+      node.allow_fields({"methods", "paths", "query"});
+      if (node.keys().empty()) node.fail("an entry needs methods, paths or query");
+      conditions.push_back({values(condition(node, "methods"), read_method),
+                            values(condition(node, "paths"), read_path), query(node)});
     }
     return conditions;
   }
@@ -128,18 +182,27 @@ class SpecReader {
   }
 
   Injection injection(const YamlNode& node) {
-    node.allow_fields({"credential", "header", "prefix", "basic"}, kUnsupportedInRequest);
+    node.allow_fields({"credential", "header", "prefix", "basic", "query"}, kUnsupportedInInjection);
     Injection result{credential_name(node.require("credential"))};
     const auto header = node.find("header");
     const auto basic = node.find("basic");
     const auto prefix = node.find("prefix");
-    if (header.has_value() == basic.has_value()) node.fail("an entry needs either header or basic");
+    const auto parameter = node.find("query");
+    if (std::ranges::count(std::array{header.has_value(), basic.has_value(), parameter.has_value()}, true) !=
+        1) {
+      node.fail("an entry needs either header or basic or query");
+    }
     if (header) {
       result.name = read_header_name(*header);
       if (prefix) result.prefix = read_header_text(*prefix, parameters_);
       return result;
     }
-    if (prefix) prefix->fail("goes with header, not with basic");
+    if (prefix) prefix->fail("goes with header, not with {}", basic ? "basic" : "query");
+    if (parameter) {
+      result.kind = Injection::Kind::query;
+      result.name = read_query_name(*parameter);
+      return result;
+    }
     result.kind = Injection::Kind::basic;
     result.name = read_header_text(*basic, parameters_);
     if (result.name.find(':') != std::string::npos) {
@@ -151,8 +214,14 @@ class SpecReader {
   std::vector<Injection> injections(const YamlNode& rule) {
     std::vector<Injection> result;
     std::set<std::string> headers;
+    std::set<std::string> parameters;
     for (const YamlNode& node : rule.items_of("inject")) {
       const Injection& added = result.emplace_back(injection(node));
+      if (added.kind == Injection::Kind::query) {
+        if (!parameters.insert(added.name).second)
+          node.fail("two entries set the parameter {}", quote(added.name));
+        continue;
+      }
       const std::string header = added.kind == Injection::Kind::basic ? "authorization" : added.name;
       if (!headers.insert(header).second) node.fail("two entries set the header {}", quote(header));
     }
@@ -171,28 +240,30 @@ class SpecReader {
   }
 
   EgressRule egress_rule(const YamlNode& node) {
-    node.allow_fields(
-        {"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http", "inject"},
-        kUnsupportedInRule);
+    node.allow_fields({"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http",
+                       "inject", "upstream", "upgrade", "git", "maxUpload"},
+                      kUnsupportedInRule);
     EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
     const bool by_host = destinations(node, rule);
     rule.protocol = protocol(node, by_host);
     rule.allow_addresses = values(node.items_of("allowAddresses"), read_cidr);
     rule.http = requests(node);
     rule.inject = injections(node);
+    if (const auto upstream = node.find("upstream")) rule.upstream = read_upstream(*upstream, parameters_);
+    rule.upgrade = upgrades(node);
+    rule.git = git(node);
+    rule.max_upload = max_upload(node, by_host);
     const auto inspect = node.find("inspect");
     rule.inspect = inspect && inspect->boolean();
 
     const bool has_requests = rule.protocol == Protocol::tls || rule.protocol == Protocol::http;
-    const char* needs_requests = !rule.http.empty()     ? "http"
-                                 : !rule.inject.empty() ? "inject"
-                                 : rule.inspect         ? "inspect"
-                                                        : nullptr;
+    const char* needs_requests = field_that_needs_requests(node, rule);
     if (needs_requests != nullptr && !has_requests) {
       node.require(needs_requests).fail("needs a rule with hosts, and protocol tls or http");
     }
     if (inspect && !rule.inspect && (needs_requests != nullptr || rule.protocol == Protocol::http)) {
-      inspect->fail("cannot be false: a rule with http, inject or protocol http is always inspected");
+      inspect->fail("cannot be false: a rule with {} is always inspected",
+                    needs_requests != nullptr ? needs_requests : "protocol http");
     }
     if (!node.find("ports")) {
       if (!has_requests) node.fail("a {} rule needs ports", protocol_name(rule.protocol));
@@ -238,6 +309,7 @@ class SpecReader {
   std::set<std::string> rule_names_;
   std::size_t host_pairs_ = 0;
   std::size_t address_pairs_ = 0;
+  std::size_t budgets_ = 0;
 };
 
 }  // namespace

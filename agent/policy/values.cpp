@@ -5,6 +5,7 @@
 
 #include "common/policy/host.hpp"
 #include "common/policy/path.hpp"
+#include "common/policy/query.hpp"
 
 namespace postern {
 namespace {
@@ -99,6 +100,13 @@ std::string_view path_fault(std::string_view path) {
   return "";
 }
 
+bool has_broken_escape(std::string_view text) {
+  while (!text.empty()) {
+    if (take_query_byte(text) == kBrokenQueryEscape) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string read_identifier(const YamlNode& node) {
@@ -155,6 +163,25 @@ std::string_view protocol_name(Protocol protocol) {
   return kProtocols.at(static_cast<std::size_t>(protocol));
 }
 
+std::string read_query_name(const YamlNode& node) {
+  const std::string_view name = trim(node.text());
+  if (!is_word(name, "._-~$[]:")) {
+    node.fail("{} is not a query parameter's name: use letters, digits and ._-~$[]:", quote(name));
+  }
+  return std::string(name);
+}
+
+std::string read_upgrade_token(const YamlNode& node) {
+  std::string name = to_lower(trim(node.text()));
+  if (!is_word(name, "._-+/"))
+    node.fail("{} is not a protocol's name, such as websocket", quote(node.text()));
+  const std::string_view family = std::string_view(name).substr(0, name.find('/'));
+  if (family == "h2c" || family == "h2" || family == "http" || family == "tls") {
+    node.fail("{} would carry requests that no rule sees, so it cannot be allowed", quote(name));
+  }
+  return name;
+}
+
 std::optional<std::string> read_host(const YamlNode& node, ParameterSet& parameters) {
   // The wildcard is taken off first, so that a parameter's value cannot supply one.
   const std::string_view written = trim(node.text());
@@ -205,6 +232,99 @@ std::optional<std::string> read_path(const YamlNode& node, ParameterSet& paramet
   if (!fault.empty()) node.fail("{} {}", quote(path.complete ? path.text : written), fault);
   if (!path.complete) return std::nullopt;
   return std::move(path.text);
+}
+
+std::optional<std::string> read_query_value(const YamlNode& node, ParameterSet& parameters) {
+  Expansion value = parameters.expand(node, node.text(), escape_for_path);
+  if (value.text.size() > kMaxPathPattern) node.fail("longer than the limit of {} bytes", kMaxPathPattern);
+  if (has_broken_escape(value.text)) {
+    node.fail("{} has a bad % escape: write %25 for the character", quote(node.text()));
+  }
+  if (!value.complete) return std::nullopt;
+  return std::move(value.text);
+}
+
+std::optional<std::string> read_repository(const YamlNode& node, ParameterSet& parameters) {
+  const Expansion expansion = parameters.expand(node, trim(node.text()), escape_for_path);
+  std::string_view name = expansion.text;
+  const std::string shown = quote(expansion.complete ? name : node.text());
+  if (has_any(name, ":")) node.fail("{} is a URL: write only the repository's path, such as acme/app", shown);
+  if (name.starts_with('/')) name.remove_prefix(1);
+  if (name.ends_with('/')) name.remove_suffix(1);
+  if (name.ends_with(".git")) name.remove_suffix(4);
+  const std::string path = '/' + std::string(name);
+  if (path.size() > kMaxPathPattern) node.fail("longer than the limit of {} bytes", kMaxPathPattern);
+  if (const std::string_view fault = path_fault(path); !fault.empty()) node.fail("{} {}", shown, fault);
+  if (path.ends_with('/') || !RequestPath(path).has_one_reading()) {
+    node.fail("{} is not a repository's path, such as acme/app", shown);
+  }
+  if (!expansion.complete) return std::nullopt;
+  return std::string(name);
+}
+
+std::optional<Upstream> read_upstream(const YamlNode& node, ParameterSet& parameters) {
+  const Expansion url = parameters.expand(node, trim(node.text()));
+  if (!url.complete) return std::nullopt;
+  const std::string_view text = url.text;
+  // Not quoted, since what stands before the @ is a password.
+  if (has_any(text.substr(0, text.find('/', text.find("//") + 2)), "@")) {
+    node.fail("the URL has a user or password: supply credentials with inject");
+  }
+  if (has_any(text, "?#")) node.fail("the URL has a query or a fragment: give only a host and a path");
+  const auto scheme_end = text.find("://");
+  const std::string scheme = to_lower(text.substr(0, scheme_end));
+  if (scheme_end == std::string_view::npos || (scheme != "https" && scheme != "http")) {
+    node.fail("{} must start with https:// or http://", quote(text));
+  }
+  Upstream upstream = scheme == "https" ? Upstream{} : Upstream{.protocol = Protocol::http, .port = 80};
+  const std::string_view rest = text.substr(scheme_end + 3);
+  const std::string_view authority = rest.substr(0, rest.find('/'));
+  if (Endpoint::parse(authority, 1)) node.fail("{} has an address: give the gateway's name", quote(text));
+  const auto colon = authority.find(':');
+  const auto host = normalize_host(authority.substr(0, colon));
+  if (!host) node.fail("{} does not name a host", quote(text));
+  upstream.host = *host;
+  if (colon != std::string_view::npos) {
+    const auto port = parse_decimal(authority.substr(colon + 1));
+    if (!port || *port < 1 || *port > 65535) node.fail("{} needs a port from 1 to 65535", quote(text));
+    upstream.port = static_cast<std::uint16_t>(*port);
+  }
+  std::string_view prefix = rest.substr(authority.size());
+  if (prefix.size() > kMaxPathPattern) node.fail("longer than the limit of {} bytes", kMaxPathPattern);
+  if (!prefix.empty() && (!path_fault(prefix).empty() || has_any(prefix, "*"))) {
+    node.fail("{} needs a plain path, with no wildcard, space, dot segment or doubled slash", quote(text));
+  }
+  if (prefix.ends_with('/')) prefix.remove_suffix(1);
+  upstream.path_prefix = prefix;
+  return upstream;
+}
+
+std::optional<std::uint64_t> read_size(const YamlNode& node, ParameterSet& parameters) {
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, std::uint64_t>>({{"", 1},
+                                                                                     {"k", 1'000},
+                                                                                     {"K", 1'000},
+                                                                                     {"M", 1'000'000},
+                                                                                     {"G", 1'000'000'000},
+                                                                                     {"T", 1'000'000'000'000},
+                                                                                     {"Ki", 1ULL << 10U},
+                                                                                     {"Mi", 1ULL << 20U},
+                                                                                     {"Gi", 1ULL << 30U},
+                                                                                     {"Ti", 1ULL << 40U}});
+  constexpr std::uint64_t kMost = 1ULL << 50U;
+  const Expansion size = parameters.expand(node, trim(node.text()));
+  if (!size.complete) return std::nullopt;
+  const std::string_view digits =
+      std::string_view(size.text).substr(0, size.text.find_first_not_of("0123456789"));
+  std::string_view unit = trim(std::string_view(size.text).substr(digits.size()));
+  if (unit.ends_with('B')) unit.remove_suffix(1);
+  const auto number = parse_decimal(digits);
+  const auto* found = std::ranges::find_if(kUnits, [&](const auto& entry) { return entry.first == unit; });
+  if (!number || *number == 0 || found == kUnits.end() ||
+      static_cast<std::uint64_t>(*number) > kMost / found->second) {
+    node.fail("{} is not a size: write a whole number of bytes from 1 to 1024Ti, such as 4096, 500k or 1Mi",
+              quote(size.text));
+  }
+  return static_cast<std::uint64_t>(*number) * found->second;
 }
 
 }  // namespace postern

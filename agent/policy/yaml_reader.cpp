@@ -126,6 +126,10 @@ bool YamlNode::is_mapping() const {
   return value_->kind == Kind::mapping;
 }
 
+bool YamlNode::is_list() const {
+  return value_->kind == Kind::list;
+}
+
 const std::string& YamlNode::text() const {
   if (value_->kind != Kind::scalar) fail("expected a single value, but found {}", describe(*value_));
   return value_->text;
@@ -175,6 +179,13 @@ void YamlNode::allow_fields(std::initializer_list<std::string_view> known,
     if (!suggestion.empty()) key.fail("unknown field {}{}", quote(name), suggestion);
     key.fail("unknown field {}: the fields here are {}", quote(name), fmt::join(known, ", "));
   }
+}
+
+std::vector<YamlNode> YamlNode::keys() const {
+  const auto& children = members();
+  std::vector<YamlNode> nodes;
+  for (std::size_t i = 0; i < children.size(); i += 2) nodes.push_back({tree_, children[i], field_});
+  return nodes;
 }
 
 std::optional<YamlNode> YamlNode::find(std::string_view field) const {

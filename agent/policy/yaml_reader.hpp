@@ -43,6 +43,7 @@ class YamlNode {
 
   bool is_null() const;
   bool is_mapping() const;
+  bool is_list() const;
 
   // Scalars, quoted or not.
   const std::string& text() const;
@@ -54,6 +55,8 @@ class YamlNode {
   // Refuses every field but those `known`, naming the nearest. Those `unsupported` get their own message.
   void allow_fields(std::initializer_list<std::string_view> known,
                     std::span<const std::string_view> unsupported = {}) const;
+  // The keys of a mapping whose fields the user names.
+  std::vector<YamlNode> keys() const;
   // A field that is there with no value is found, as a null.
   std::optional<YamlNode> find(std::string_view field) const;
   YamlNode require(std::string_view field) const;

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "common/policy/address_guard.hpp"
+#include "common/policy/git.hpp"
 #include "common/policy/path.hpp"
+#include "common/policy/query.hpp"
 #include "common/policy/rule_index.hpp"
 
 namespace postern {
@@ -21,14 +23,27 @@ bool covers(const std::vector<Cidr>& ranges, const Cidr& range) {
   return std::ranges::any_of(ranges, [&](const Cidr& wider) { return wider.contains(range); });
 }
 
+struct Question {
+  std::string_view method;
+  RequestPath path;
+  std::string_view query;
+  std::optional<GitRequest> git;
+};
+
+struct Answer {
+  Match match = Match::no;
+  Reason doubt = Reason::ambiguous_path;  // why, if the match is ambiguous
+};
+
 // What an egress or deny entry asks beyond the host.
 class Conditions {
  public:
-  Conditions(std::vector<std::uint16_t> ports, const std::vector<RequestCondition>& http, Purpose purpose)
-      : ports_(std::move(ports)), purpose_(purpose) {
+  Conditions(std::vector<std::uint16_t> ports, const std::vector<RequestCondition>& http,
+             const GitAccess& git, Purpose purpose)
+      : ports_(std::move(ports)), git_(git), every_request_(http.empty() && git.empty()), purpose_(purpose) {
     std::ranges::sort(ports_);
     for (const RequestCondition& condition : http) {
-      Request& request = requests_.emplace_back(Request{&condition.methods, {}});
+      Request& request = requests_.emplace_back(Request{&condition.methods, {}, &condition.query});
       for (const std::string& path : condition.paths) request.paths.emplace_back(path, purpose);
     }
   }
@@ -37,24 +52,43 @@ class Conditions {
     return (purpose_ == Purpose::deny && ports_.empty()) || std::ranges::binary_search(ports_, port);
   }
 
-  Match match(std::string_view method, const RequestPath& path) const {
-    Match best = requests_.empty() ? Match::yes : Match::no;
+  Answer match(const Question& question) const {
+    if (every_request_) return {Match::yes};
+    Answer best{question.git ? git_.match(*question.git) : Match::no};
     for (const Request& request : requests_) {
-      if (!has_method(*request.methods, method)) continue;
-      if (request.paths.empty()) return Match::yes;
-      for (const PathPattern& pattern : request.paths) {
-        best = std::max(best, pattern.match(path));
-        if (best == Match::yes) return best;
-      }
+      if (best.match == Match::yes) break;
+      if (!has_method(*request.methods, question.method)) continue;
+      if (const Answer answer = match_target(request, question); answer.match > best.match) best = answer;
     }
     return best;
+  }
+
+  // Does `accept` take any method that the entry names?
+  template <typename Accept>
+  bool names_method(const Accept& accept) const {
+    return std::ranges::any_of(
+        requests_, [&](const Request& request) { return std::ranges::any_of(*request.methods, accept); });
   }
 
  private:
   struct Request {
     const std::vector<std::string>* methods;
     std::vector<PathPattern> paths;
+    const std::vector<QueryCondition>* query;
   };
+
+  Answer match_target(const Request& request, const Question& question) const {
+    Match path = request.paths.empty() ? Match::yes : Match::no;
+    for (const PathPattern& pattern : request.paths) {
+      path = std::max(path, pattern.match(question.path));
+      if (path == Match::yes) break;
+    }
+    Match all = path;
+    for (const QueryCondition& condition : *request.query) {
+      if (all != Match::no) all = std::min(all, match_query(condition, question.query, purpose_));
+    }
+    return {all, path == Match::yes ? Reason::ambiguous_query : Reason::ambiguous_path};
+  }
 
   // Some origins take "delete" for DELETE, so an entry that denies ignores case.
   bool has_method(const std::vector<std::string>& methods, std::string_view method) const {
@@ -67,6 +101,8 @@ class Conditions {
 
   std::vector<std::uint16_t> ports_;
   std::vector<Request> requests_;
+  GitPatterns git_;
+  bool every_request_;
   Purpose purpose_;
 };
 
@@ -93,13 +129,13 @@ struct Matcher::Index {
       }
     };
     for (Place place = 0; const EgressRule& rule : policy.egress) {
-      egress_conditions.emplace_back(rule.ports, rule.http, Purpose::allow);
+      egress_conditions.emplace_back(rule.ports, rule.http, rule.git, Purpose::allow);
       for (const std::string& host : rule.hosts) egress_hosts.add(host, place);
       add(rule.protocol == Protocol::udp ? udp_ranges : tcp_ranges, rule.cidrs, rule.ports, place++);
     }
     const std::vector<std::uint16_t> every_port{kEveryPort};
     for (Place place = 0; const DenyRule& rule : policy.deny) {
-      deny_conditions.emplace_back(rule.ports, rule.http, Purpose::deny);
+      deny_conditions.emplace_back(rule.ports, rule.http, GitAccess{}, Purpose::deny);
       for (const std::string& host : rule.hosts) deny_hosts.add(host, place);
       add(deny_ranges, rule.cidrs, rule.ports.empty() ? every_port : rule.ports, place++);
     }
@@ -181,9 +217,7 @@ ConnectionDecision Matcher::judge_connection(std::string_view host, std::uint16_
   if (protocol != Protocol::tls) return {decision, protocol, protocol == Protocol::http};
 
   const auto rule_sees_requests = [&](Place place) {
-    const EgressRule& rule = index.policy.egress[place];
-    return index.egress_conditions[place].has_port(port) &&
-           (rule.inspect || !rule.http.empty() || !rule.inject.empty());
+    return index.egress_conditions[place].has_port(port) && index.policy.egress[place].sees_requests();
   };
   // A deny entry that did not refuse the connection has request conditions.
   const auto denial_sees_requests = [&](Place place) { return index.deny_conditions[place].has_port(port); };
@@ -193,31 +227,53 @@ ConnectionDecision Matcher::judge_connection(std::string_view host, std::uint16_
 }
 
 Decision Matcher::judge_request(std::string_view host, std::uint16_t port, std::string_view method,
-                                std::string_view path) const {
+                                std::string_view path, std::string_view query, LfsOperation operation) const {
   const Index& index = *index_;
   if (const Decision connection = index.admit(host, port); !connection.allowed()) return connection;
 
-  // Each search ends at the first entry that might match. The last match noted is that entry's, since an
+  // Each search ends at the first entry that might match. The last answer noted is that entry's, since an
   // index only ever asks about places before the best so far.
-  const RequestPath request_path(path);
-  Match match = Match::no;
+  const Question question{method, RequestPath(path), query, read_git_request(method, path, query, operation)};
+  Answer answer;
   const auto might_match = [&](const std::vector<Conditions>& conditions) {
     return [&](Place place) {
       if (!conditions[place].has_port(port)) return false;
-      const Match found = conditions[place].match(method, request_path);
-      if (found != Match::no) match = found;
-      return found != Match::no;
+      const Answer found = conditions[place].match(question);
+      if (found.match != Match::no) answer = found;
+      return found.match != Match::no;
     };
   };
   if (const Place place = index.deny_hosts.first(host, might_match(index.deny_conditions));
       place != kNowhere) {
-    if (match == Match::yes) return index.denied_by(place);
-    return {Reason::ambiguous_path, index.policy.deny[place].name};
+    if (answer.match == Match::yes) return index.denied_by(place);
+    return {answer.doubt, index.policy.deny[place].name};
   }
-  const Place place = index.egress_hosts.first(host, might_match(index.egress_conditions));
-  if (place == kNowhere) return {Reason::request_not_allowed};
-  if (match == Match::yes) return index.allowed_by(place);
-  return {Reason::ambiguous_path, index.policy.egress[place].name};
+  if (const Place place = index.egress_hosts.first(host, might_match(index.egress_conditions));
+      place != kNowhere) {
+    if (answer.match == Match::yes) return index.allowed_by(place);
+    return {answer.doubt, index.policy.egress[place].name};
+  }
+  const auto is_git_rule = [&](Place place) {
+    return index.egress_conditions[place].has_port(port) && !index.policy.egress[place].git.empty();
+  };
+  const Place git_rule = question.git ? index.egress_hosts.first(host, is_git_rule) : kNowhere;
+  if (git_rule == kNowhere) return {Reason::request_not_allowed};
+  return {Reason::git_not_allowed, index.policy.egress[git_rule].name};
+}
+
+bool Matcher::method_matters(std::string_view host, std::uint16_t port, std::string_view method,
+                             std::string_view path, std::string_view query) const {
+  const Index& index = *index_;
+  const EgressRule* rule = judge_request(host, port, method, path, query).rule;
+  const auto differs = [&](std::string_view other) {
+    return judge_request(host, port, other, path, query).rule != rule;
+  };
+  const auto names_one = [&](const std::vector<Conditions>& conditions) {
+    return [&](Place place) { return conditions[place].names_method(differs); };
+  };
+  // No method is empty, so that one stands for all that no entry names.
+  return differs("") || index.deny_hosts.first(host, names_one(index.deny_conditions)) != kNowhere ||
+         index.egress_hosts.first(host, names_one(index.egress_conditions)) != kNowhere;
 }
 
 Decision Matcher::judge_address(const Cidr& range, std::uint16_t port, Transport transport) const {

@@ -13,6 +13,9 @@ namespace postern {
 
 enum class Transport : std::uint8_t { tcp, udp };
 
+// What the body of a Git LFS batch call asks for. Until it is read, fetch and push both admit the call.
+enum class LfsOperation : std::uint8_t { unread, download, upload };
+
 // Its views point into the matcher's policy.
 struct Decision {
   Reason reason = Reason::closed;
@@ -49,9 +52,13 @@ class Matcher {
   // May the sandbox resolve this name?
   NameDecision judge_name(std::string_view host) const;
   ConnectionDecision judge_connection(std::string_view host, std::uint16_t port) const;
-  // `path` is as the client sent it, without the query.
+  // `path` and `query` are as the client sent them; a query starts with its question mark.
   Decision judge_request(std::string_view host, std::uint16_t port, std::string_view method,
-                         std::string_view path) const;
+                         std::string_view path, std::string_view query = {},
+                         LfsOperation operation = LfsOperation::unread) const;
+  // Could another method than `method` get another verdict or rule for this request?
+  bool method_matters(std::string_view host, std::uint16_t port, std::string_view method,
+                      std::string_view path, std::string_view query) const;
 
   // The next three take a range so that the kernel's tables can be compiled from them: an entry matches
   // if it holds all of the range. Pass Cidr::of(address) for one address. Port 0 stands for a port that

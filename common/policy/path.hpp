@@ -20,6 +20,8 @@ class RequestPath {
   // False if an origin might take it for any other path: it has a dot segment, a doubled slash, a
   // backslash, a control byte, or a broken, overlong or double encoding.
   bool plain() const { return plain_; }
+  // Plain, and with nothing that only some origins take for a delimiter.
+  bool has_one_reading() const { return plain_ && quirks_ == 0; }
 
  private:
   friend class PathPattern;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,23 +14,53 @@ enum class Protocol : std::uint8_t { tls, http, tcp, udp };
 
 struct Credential {
   std::string name;
-  std::string secret;  // the name under which whoever starts the sandbox supplies the value
-  std::string env;     // where the sandbox finds a placeholder; may be empty
+  std::string secret;       // the name under which whoever starts the sandbox supplies the value
+  std::string env;          // where the sandbox finds a placeholder; may be empty
+  std::string placeholder;  // what it finds there; empty for the default
+  bool mint_on_first_use = false;
+  std::string provider;  // the canonical JSON of its provider's block, opaque here; empty for a `secret`
+};
+
+// The query must have this parameter, with a value that one of the patterns matches.
+struct QueryCondition {
+  std::string name;
+  std::vector<std::string> values;
 };
 
 // An empty list matches everything.
 struct RequestCondition {
   std::vector<std::string> methods;
   std::vector<std::string> paths;
+  std::vector<QueryCondition> query;
 };
 
 struct Injection {
-  enum class Kind : std::uint8_t { header, basic };
+  enum class Kind : std::uint8_t { header, basic, query, sigv4 };
 
   std::string credential;
   Kind kind = Kind::header;
-  std::string name;    // the header's, in lower case; or Basic's user
-  std::string prefix;  // header only
+  std::string name;     // the header's, in lower case; Basic's user; or the query parameter's
+  std::string prefix;   // header only
+  std::string region;   // sigv4 only
+  std::string service;  // likewise
+};
+
+// Where a rule's requests go instead of the host that was dialled.
+struct Upstream {
+  Protocol protocol = Protocol::tls;  // the URL's scheme: tls for https, or http
+  std::string host;                   // a normalised name, never an address
+  std::uint16_t port = 443;
+  std::string path_prefix;  // empty, or with a slash first and none last
+
+  bool operator==(const Upstream&) const = default;
+};
+
+// Path patterns for repositories, with no slash at either end and no ".git".
+struct GitAccess {
+  std::vector<std::string> fetch;
+  std::vector<std::string> push;
+
+  bool empty() const { return fetch.empty() && push.empty(); }
 };
 
 struct EgressRule {
@@ -40,8 +71,16 @@ struct EgressRule {
   Protocol protocol = Protocol::tls;
   bool inspect = false;
   std::vector<Cidr> allow_addresses;
-  std::vector<RequestCondition> http;  // empty: every request
+  std::vector<RequestCondition> http;  // empty, and `git` too: every request
   std::vector<Injection> inject;
+  std::optional<Upstream> upstream;
+  std::vector<std::string> upgrade;         // the protocols that a request may switch to, in lower case
+  GitAccess git;                            // allows requests beside those of `http`
+  std::optional<std::uint64_t> max_upload;  // bytes, over the sandbox's life
+
+  bool sees_requests() const {
+    return inspect || !http.empty() || !inject.empty() || upstream || !upgrade.empty() || !git.empty();
+  }
 };
 
 struct DenyRule {

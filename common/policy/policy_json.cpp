@@ -17,7 +17,7 @@ namespace {
 namespace json = boost::json;
 
 constexpr std::array<std::string_view, 4> kProtocols{"tls", "http", "tcp", "udp"};
-constexpr std::array<std::string_view, 2> kKinds{"header", "basic"};
+constexpr std::array<std::string_view, 4> kKinds{"header", "basic", "query", "sigv4"};
 
 std::span<const std::string_view> names_of(Protocol) {
   return kProtocols;
@@ -33,19 +33,32 @@ template <typename T, typename Visit>
 void for_each_field(T& object, const Visit& visit) {
   using Type = std::remove_const_t<T>;
   if constexpr (std::is_same_v<Type, Credential>) {
-    auto& [name, secret, env] = object;
-    visit("name", name), visit("secret", secret), visit("env", env);
+    auto& [name, secret, env, placeholder, mint_on_first_use, provider] = object;
+    visit("name", name), visit("secret", secret), visit("env", env), visit("placeholder", placeholder);
+    visit("mintOnFirstUse", mint_on_first_use), visit("provider", provider);
+  } else if constexpr (std::is_same_v<Type, QueryCondition>) {
+    auto& [name, values] = object;
+    visit("name", name), visit("values", values);
+  } else if constexpr (std::is_same_v<Type, Upstream>) {
+    auto& [protocol, host, port, path_prefix] = object;
+    visit("protocol", protocol), visit("host", host), visit("port", port), visit("pathPrefix", path_prefix);
+  } else if constexpr (std::is_same_v<Type, GitAccess>) {
+    auto& [fetch, push] = object;
+    visit("fetch", fetch), visit("push", push);
   } else if constexpr (std::is_same_v<Type, RequestCondition>) {
-    auto& [methods, paths] = object;
-    visit("methods", methods), visit("paths", paths);
+    auto& [methods, paths, query] = object;
+    visit("methods", methods), visit("paths", paths), visit("query", query);
   } else if constexpr (std::is_same_v<Type, Injection>) {
-    auto& [credential, kind, name, prefix] = object;
+    auto& [credential, kind, name, prefix, region, service] = object;
     visit("credential", credential), visit("kind", kind), visit("name", name), visit("prefix", prefix);
+    visit("region", region), visit("service", service);
   } else if constexpr (std::is_same_v<Type, EgressRule>) {
-    auto& [name, hosts, cidrs, ports, protocol, inspect, allow_addresses, http, inject] = object;
+    auto& [name, hosts, cidrs, ports, protocol, inspect, allow_addresses, http, inject, upstream, upgrade,
+           git, max_upload] = object;
     visit("name", name), visit("hosts", hosts), visit("cidrs", cidrs), visit("ports", ports);
     visit("protocol", protocol), visit("inspect", inspect), visit("allowAddresses", allow_addresses);
-    visit("http", http), visit("inject", inject);
+    visit("http", http), visit("inject", inject), visit("upstream", upstream), visit("upgrade", upgrade);
+    visit("git", git), visit("maxUpload", max_upload);
   } else if constexpr (std::is_same_v<Type, DenyRule>) {
     auto& [name, hosts, cidrs, ports, http] = object;
     visit("name", name), visit("hosts", hosts), visit("cidrs", cidrs), visit("ports", ports);
@@ -68,6 +81,8 @@ json::value encode(const T& value) {
     return json::value(value.text());
   } else if constexpr (std::is_enum_v<T>) {
     return json::value(names_of(value)[static_cast<std::size_t>(value)]);
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? encode(*value) : json::value();
   } else if constexpr (requires { value.begin(); }) {
     json::array array;
     for (const auto& item : value) array.push_back(encode(item));
@@ -90,9 +105,9 @@ void decode(const json::value& source, const char* key, T& value) {
   } else if constexpr (std::is_same_v<T, bool>) {
     require(source.is_bool());
     value = source.get_bool();
-  } else if constexpr (std::is_same_v<T, std::uint16_t>) {
+  } else if constexpr (std::is_integral_v<T>) {
     boost::system::error_code error;
-    value = source.to_number<std::uint16_t>(error);
+    value = source.to_number<T>(error);
     require(!error && value != 0);
   } else if constexpr (std::is_same_v<T, Cidr>) {
     const auto range = source.is_string() ? Cidr::parse(source.get_string()) : std::nullopt;
@@ -104,6 +119,8 @@ void decode(const json::value& source, const char* key, T& value) {
     const auto found = std::ranges::find(names, std::string_view(source.get_string()));
     require(found != names.end());
     value = static_cast<T>(found - names.begin());
+  } else if constexpr (requires { value.has_value(); }) {
+    if (!source.is_null()) decode(source, key, value.emplace());
   } else if constexpr (requires { value.begin(); }) {
     require(source.is_array());
     for (const json::value& item : source.get_array()) decode(item, key, value.emplace_back());

@@ -16,6 +16,7 @@ constexpr std::uint64_t kStateFileMagic = 0x73'6e'72'65'74'73'6f'70;  // "poster
 constexpr std::size_t kLaneBytes = std::size_t{1} << 20;
 constexpr std::uint32_t kNameSlots = 65536;
 constexpr std::size_t kLongestName = 253;
+constexpr std::size_t kUploadAccounts = 4096;
 
 enum class Counter : std::uint8_t { connections, requests, denials, bytes_out, bytes_in, events_dropped };
 constexpr std::size_t kCounters = 6;
@@ -40,12 +41,19 @@ struct NameSlot {
   std::array<char, kLongestName + 1> text;
 };
 
+// The bytes sent under one rule with maxUpload, by all of the sandbox's workers.
+struct UploadAccount {
+  std::atomic<std::uint64_t> key;  // zero while the account is free
+  std::atomic<std::uint64_t> spent;
+};
+
 struct StateLayout {
   StateHeader header;
   std::atomic<std::uint32_t> name_count;  // a name exists once this has moved past its slot
   std::array<LaneControl, kLanes> lanes;
   std::array<NameSlot, kNameSlots> names;
   alignas(4096) std::array<std::array<char, kLaneBytes>, kLanes> rings;
+  std::array<UploadAccount, kUploadAccounts> uploads;
 };
 
 // The texts of an event, in the order in which they follow its record, and where each is cut.

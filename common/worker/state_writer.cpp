@@ -67,6 +67,17 @@ void StateWriter::set_open_flows(std::uint64_t flows) {
   control().open_flows.store(flows, std::memory_order_relaxed);
 }
 
+std::atomic<std::uint64_t>* StateWriter::upload_account(std::uint64_t key) {
+  for (std::size_t step = 0; step < kUploadAccounts; ++step) {
+    UploadAccount& account = mapping_.layout().uploads[(key + step) % kUploadAccounts];
+    std::uint64_t owner = account.key.load();
+    // A draining worker may claim it at the same moment.
+    if (owner == 0 && account.key.compare_exchange_strong(owner, key)) owner = key;
+    if (owner == key) return &account.spent;
+  }
+  return nullptr;
+}
+
 std::optional<std::uint32_t> StateWriter::add_name(std::string_view name, bool wildcard) {
   const std::uint32_t slot = name_count();
   if (slot == kNameSlots || name.size() > kLongestName) return std::nullopt;

@@ -23,6 +23,8 @@ class StateWriter {
   std::uint64_t backlog() const;
   void count(Counter counter, std::uint64_t amount = 1);
   void set_open_flows(std::uint64_t flows);
+  // The bytes spent under `key`, which is not zero. Null if it has no account and none is free.
+  std::atomic<std::uint64_t>* upload_account(std::uint64_t key);
 
   // Only the worker that has the listeners may add names.
   std::optional<std::uint32_t> add_name(std::string_view name, bool wildcard);

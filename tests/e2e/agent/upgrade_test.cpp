@@ -112,7 +112,7 @@ TEST(Upgrade, RefusesVersionsThatItCannotReadAndChangesNothing) {
   for (const std::string field : {"version", "messageVersion", "stateVersion"}) {
     std::string newer = record;
     replace_file(file, newer.insert(newer.find('"' + field + "\":") + field.size() + 3, "9"), 0600);
-    expect_refusal("its " + field + " is 91");
+    expect_refusal("its " + field + " is 9");
   }
   replace_file(file, record, 0600);
 

@@ -67,9 +67,7 @@ TEST(Loader, NamesAnUnknownFieldItsPlaceAndTheNearestName) {
 
 TEST(Loader, RefusesWhatThisVersionCannotEnforce) {
   for (const char* fields :
-       {"mode: learn", "egress: [{hosts: [a.test], upstream: x}]", "egress: [{hosts: [a.test], git: {}}]",
-        "egress: [{hosts: [a.test], maxUpload: 1Mi}]", "deny: [{hosts: [a.test], http: [{query: {}}]}]",
-        "credentials: [{name: a, litellm: {}}]", "credentials: [{name: a, githubApp: {}}]"}) {
+       {"mode: learn", "credentials: [{name: a, litellm: {}}]", "credentials: [{name: a, githubApp: {}}]"}) {
     EXPECT_TRUE(spec_refused(fields, "not supported by this version")) << fields;
   }
 }
@@ -86,8 +84,8 @@ TEST(Loader, AnEmptyConditionNeverWidensARule) {
     EXPECT_TRUE(spec_refused("ingress: [{ports: [1], cidrs: " + empty + "}]", "cidrs: the list is empty"));
     EXPECT_TRUE(load_spec("deny: " + empty + ", egress: " + empty).egress.empty());
   }
-  expect_rules_refused({{"hosts: [a.test], http: [{}]", "needs methods, paths or both"},
-                        {"hosts: [a.test], http: [null]", "needs methods, paths or both"}});
+  expect_rules_refused({{"hosts: [a.test], http: [{}]", "needs methods, paths or query"},
+                        {"hosts: [a.test], http: [null]", "needs methods, paths or query"}});
 }
 
 TEST(Loader, SaysHowToMendAValue) {

@@ -1,0 +1,106 @@
+#include "common/policy/git.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace postern {
+namespace {
+
+enum class Right : std::uint8_t { fetch, push, either, by_operation };
+
+// In `suffix`, "<oid>" is an object's SHA-256, "<n>" a number, and "<id>" any other plain segment.
+struct Route {
+  std::string_view method;
+  std::string_view suffix;
+  std::string_view query;  // "*" for any
+  Right right;
+};
+
+constexpr std::string_view kBatch = "/info/lfs/objects/batch";
+
+// Where objects are transferred is the server's choice: these are the places that lie under a repository.
+constexpr auto kRoutes = std::to_array<Route>({
+    {"GET", "/info/refs", "?service=git-upload-pack", Right::fetch},
+    {"POST", "/git-upload-pack", "", Right::fetch},
+    {"GET", "/info/refs", "?service=git-receive-pack", Right::push},
+    {"POST", "/git-receive-pack", "", Right::push},
+    {"POST", kBatch, "", Right::by_operation},
+    {"GET", "/info/lfs/objects/<oid>", "", Right::fetch},
+    {"GET", "/gitlab-lfs/objects/<oid>", "", Right::fetch},
+    {"PUT", "/info/lfs/objects/<oid>", "", Right::push},
+    {"PUT", "/info/lfs/objects/<oid>/<n>", "", Right::push},
+    {"PUT", "/gitlab-lfs/objects/<oid>/<n>", "", Right::push},
+    {"POST", "/info/lfs/verify", "", Right::push},
+    {"GET", "/info/lfs/locks", "*", Right::either},
+    {"POST", "/info/lfs/locks", "", Right::push},
+    {"POST", "/info/lfs/locks/verify", "", Right::push},
+    {"POST", "/info/lfs/locks/<id>/unlock", "", Right::push},
+});
+
+constexpr std::size_t kOidDigits = 64;
+
+bool fits(std::string_view segment, std::string_view wanted) {
+  const auto made_of = [&](std::string_view characters) {
+    return !segment.empty() && segment.find_first_not_of(characters) == std::string_view::npos;
+  };
+  if (wanted == "<oid>") return segment.size() == kOidDigits && made_of("0123456789abcdef");
+  if (wanted == "<n>") return made_of("0123456789");
+  if (wanted == "<id>") return made_of("0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_");
+  return segment == wanted;
+}
+
+// What is left of `path` before `suffix`; empty if it does not end so.
+std::string_view before(std::string_view path, std::string_view suffix) {
+  while (!suffix.empty()) {
+    const std::size_t slash = path.rfind('/');
+    const std::size_t wanted = suffix.rfind('/');
+    if (slash == std::string_view::npos || !fits(path.substr(slash + 1), suffix.substr(wanted + 1)))
+      return {};
+    path = path.substr(0, slash);
+    suffix = suffix.substr(0, wanted);
+  }
+  return path;
+}
+
+std::vector<PathPattern> patterns_of(const std::vector<std::string>& repositories) {
+  std::vector<PathPattern> patterns;
+  patterns.reserve(repositories.size());
+  for (const std::string& name : repositories) patterns.emplace_back('/' + name, PathPattern::Purpose::allow);
+  return patterns;
+}
+
+}  // namespace
+
+std::optional<GitRequest> read_git_request(std::string_view method, std::string_view path,
+                                           std::string_view query, LfsOperation operation) {
+  for (const Route& route : kRoutes) {
+    if (method != route.method || (route.query != "*" && query != route.query)) continue;
+    std::string_view repository = before(path, route.suffix);
+    if (repository.empty()) continue;
+    if (repository.ends_with(".git")) repository.remove_suffix(4);
+    if (route.right == Right::by_operation) {
+      return GitRequest{repository, operation != LfsOperation::upload, operation != LfsOperation::download};
+    }
+    return GitRequest{repository, route.right != Right::push, route.right != Right::fetch};
+  }
+  return std::nullopt;
+}
+
+bool is_lfs_batch(std::string_view method, std::string_view path) {
+  return method == "POST" && path.ends_with(kBatch);
+}
+
+GitPatterns::GitPatterns(const GitAccess& access)
+    : fetch_(patterns_of(access.fetch)), push_(patterns_of(access.push)) {}
+
+Match GitPatterns::match(const GitRequest& request) const {
+  if (fetch_.empty() && push_.empty()) return Match::no;
+  const RequestPath path(request.repository);
+  if (!path.has_one_reading() || request.repository.ends_with('/')) return Match::ambiguous;
+  const auto matches = [&](const PathPattern& pattern) { return pattern.match(path) == Match::yes; };
+  const bool admitted = (request.by_fetch && std::ranges::any_of(fetch_, matches)) ||
+                        (request.by_push && std::ranges::any_of(push_, matches));
+  return admitted ? Match::yes : Match::no;
+}
+
+}  // namespace postern

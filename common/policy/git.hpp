@@ -1,0 +1,36 @@
+// Knows the requests of git's smart HTTP protocol and of Git LFS, and what each asks of which repository.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "common/policy/matcher.hpp"
+#include "common/policy/path.hpp"
+
+namespace postern {
+
+struct GitRequest {
+  std::string_view repository;  // its path, with the first slash and without ".git"
+  bool by_fetch = false;        // the right to fetch admits it
+  bool by_push = false;
+};
+
+// Nothing unless the request is exactly as git or git-lfs would send it.
+std::optional<GitRequest> read_git_request(std::string_view method, std::string_view path,
+                                           std::string_view query, LfsOperation operation);
+// Only the body of such a call tells a download from an upload.
+bool is_lfs_batch(std::string_view method, std::string_view path);
+
+class GitPatterns {
+ public:
+  explicit GitPatterns(const GitAccess& access);
+
+  Match match(const GitRequest& request) const;
+
+ private:
+  std::vector<PathPattern> fetch_;
+  std::vector<PathPattern> push_;
+};
+
+}  // namespace postern
