@@ -156,6 +156,7 @@ void AuditLog::write(const Subject& subject, const Note& note) {
       .text("action", note.action)
       .text("detail", note.detail)
       .list("credentials", note.credential)
+      .text("lease", note.lease)
       .number("count", note.count)
       .end();
 }

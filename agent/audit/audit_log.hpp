@@ -29,6 +29,7 @@ struct Note {
   std::string_view action;
   std::string detail;
   std::string_view credential;
+  std::string_view lease;
   std::uint64_t count = 0;
 };
 

@@ -77,6 +77,7 @@ ReadFlags read_flags(const SandboxFlags& flags) {
   }
   SuppliedSecrets supplied = read_secrets(flags.secrets);
   settings.secrets = std::move(supplied.values);
+  settings.secret_files = std::move(supplied.followed);
   return {std::move(settings), std::move(supplied.files)};
 }
 

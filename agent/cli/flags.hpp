@@ -29,7 +29,8 @@ struct ReadFlags {
   std::vector<fs::path> secret_files;
 };
 
-// Reads the files and variables that the flags name. The agent never does: it is sent their content.
+// Reads the files and variables that the flags name. The agent is sent their content, and reads only a
+// secret's file again.
 ReadFlags read_flags(const SandboxFlags& flags);
 // Each is NAME=VALUE.
 Parameters read_assignments(const std::vector<std::string>& arguments, std::string_view flag);

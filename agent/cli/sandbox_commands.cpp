@@ -56,6 +56,7 @@ void print_sandbox(const SandboxStatus& sandbox) {
     rows.push_back({"policy", fmt::format("{} ({})", sandbox.policy_name, sandbox.policy_digest)});
     if (!sandbox.credentials.empty())
       rows.push_back({"credentials", fmt::format("{}", fmt::join(sandbox.credentials, ", "))});
+    if (!sandbox.leases.empty()) rows.push_back({"leases", pairs(sandbox.leases)});
     rows.push_back({"trust bundle", sandbox.trust_directory / "ca-bundle.pem"});
     rows.push_back({"variables", sandbox.trust_directory / "environment"});
     rows.push_back(

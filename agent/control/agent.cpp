@@ -18,6 +18,9 @@
 namespace postern {
 namespace {
 
+// In a container, minters end with the agent, and a reply that they wait for would be lost.
+constexpr std::chrono::seconds kLeavingPatience{5};
+
 // The file is never removed, and only root can open it.
 Descriptor take_lock(const fs::path& state_directory, std::chrono::seconds wait) {
   if (!fs::exists(state_directory)) make_directory(state_directory, 0755);
@@ -77,7 +80,7 @@ void prepare_process() {
   }
 }
 
-// Says whether the node was left with no sandbox.
+// Says whether the node was left with no sandbox, and no lease.
 bool serve(const AgentSettings& settings, AuditLog& audit) {
   sigset_t ending{};
   ::sigaddset(&ending, SIGTERM);
@@ -106,10 +109,11 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
       spdlog::warn("{}", error.what());
     }
   }
+  node.ledger().settle(kLeavingPatience);
   node.collect();
   audit.write({}, Note{.action = "agent-stop"});
   audit.flush();
-  return node.empty();
+  return node.empty() && node.ledger().empty();
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   const YamlNode root = YamlNode::parse(text, source);
   root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
                      "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds",
-                     "syntheticRange", "limits"});
+                     "syntheticRange", "limits", "issuers", "requireIssuer"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -95,6 +95,8 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   }
   for (const YamlNode& item : list_of(root, "allowAddresses"))
     node.allow_addresses.push_back(read_range(item));
+  node.issuers = read_issuers(root, folder);
+  if (const auto found = root.find("requireIssuer")) node.require_issuer = found->boolean();
   for (const YamlNode& item : list_of(root, "acceptRisks"))
     node.accepted_risks.push_back(located(item, parse_risk));
   return settings;

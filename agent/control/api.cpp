@@ -59,6 +59,8 @@ ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
 ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller) {
   try {
     return route(node, request, caller);
+  } catch (const StillMinting&) {
+    throw;
   } catch (const NotFound& error) {
     return error_reply(404, error.what());
   } catch (const Error& error) {

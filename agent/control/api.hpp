@@ -9,6 +9,7 @@ namespace postern {
 
 class Node;
 
+// Throws StillMinting if the request must be put again.
 ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller);
 
 }  // namespace postern

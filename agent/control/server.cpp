@@ -6,6 +6,7 @@
 
 #include "agent/host/terminal_text.hpp"
 #include "agent/host/unix_socket.hpp"
+#include "agent/leases/ledger.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern {
@@ -13,6 +14,7 @@ namespace {
 
 // For a client that has stopped sending, or reading.
 constexpr std::chrono::seconds kIdle{60};
+constexpr std::chrono::milliseconds kLongestPause{200};
 
 }  // namespace
 
@@ -69,9 +71,20 @@ void ControlServer::read(Connection& connection) {
   } catch (const Error& error) {
     return answer(connection, error_reply(400, error.what()));
   }
-  if (request) return answer(connection, handler_(*request, connection.peer.pid));
+  if (request) return handle(connection, *request, std::chrono::milliseconds(10));
   connection.idle.start(kIdle, [this, &connection] { close(connection); });
   connection.watch.when_readable([this, &connection] { read(connection); });
+}
+
+// A request that waits for a provider is put again and again, and holds up no other.
+void ControlServer::handle(Connection& connection, const ControlRequest& request, std::chrono::milliseconds pause) {
+  try {
+    answer(connection, handler_(request, connection.peer.pid));
+  } catch (const StillMinting&) {
+    connection.idle.start(pause, [this, &connection, request, pause] {
+      handle(connection, request, std::min(pause * 5 / 4, kLongestPause));
+    });
+  }
 }
 
 void ControlServer::answer(Connection& connection, const ControlReply& reply) {

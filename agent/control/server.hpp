@@ -27,6 +27,7 @@ class ControlServer {
   struct Connection;
   void accept();
   void read(Connection& connection);
+  void handle(Connection& connection, const ControlRequest& request, std::chrono::milliseconds pause);
   void answer(Connection& connection, const ControlReply& reply);
   void write(Connection& connection);
   void close(const Connection& connection);

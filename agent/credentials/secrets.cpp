@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/text_encoding.hpp"
 #include "agent/policy/yaml_reader.hpp"
 #include "common/error.hpp"
@@ -21,6 +22,23 @@ bool is_variable_name(std::string_view text) {
          std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
+void require_one_line(std::string_view name, std::string_view value) {
+  if (value.find_first_of("\r\n") != std::string_view::npos) {
+    throw Error("the secret {} has a line break inside it: it must be one line that holds only the value", quote(name));
+  }
+  if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
+    throw Error("the secret {} has a control character inside it, which no header can carry", quote(name));
+}
+
+const Secret& require_secret(const Credential& credential, const std::string& name, const Secrets& secrets) {
+  const auto secret = secrets.find(name);
+  if (secret != secrets.end()) return secret->second;
+  throw Error(
+      "the credential \"{0}\" needs the secret \"{1}\": pass --secret {1}=env:VAR or --secret "
+      "{1}=file:PATH",
+      credential.name, name);
+}
+
 }  // namespace
 
 Secret clean_secret(std::string_view name, std::string_view bytes) {
@@ -34,13 +52,14 @@ Secret clean_secret(std::string_view name, std::string_view bytes) {
   const std::string_view value = trim(decoded.reveal());
   if (value.empty()) throw refusal("is empty");
   if (value.size() > kMostSecretBytes) throw refusal(fmt::format("is over {} bytes", kMostSecretBytes));
-  if (value.find_first_of("\r\n") != std::string_view::npos) {
-    throw refusal("has a line break inside it: it must be one line that holds only the value");
-  }
-  if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
-    throw refusal("has a control character inside it, which no header can carry");
-  }
+  // A private key is the one thing that has lines. It can be a root key, and nothing else.
+  if (value.starts_with("-----BEGIN ")) return Secret(value);
+  require_one_line(name, value);
   return Secret(value);
+}
+
+Secret read_secret_file(std::string_view name, const fs::path& file) {
+  return clean_secret(name, take(read_file(file, 4 * kMostSecretBytes)).reveal());
 }
 
 std::string explain_missing_variable(std::string_view variable) {
@@ -67,6 +86,7 @@ SuppliedSecrets read_secrets(const std::vector<std::string>& arguments) {
       const fs::path& file = supplied.files.emplace_back(source.substr(5));
       try {
         bytes = take(read_file(file, 4 * kMostSecretBytes));
+        if (const auto followed = followable_file(file)) supplied.followed.emplace(name, *followed);
       } catch (const Error& error) {
         const bool tilde = file.native().starts_with('~');
         throw Error("--secret {}: {}{}", name, error.what(),
@@ -85,20 +105,26 @@ SuppliedSecrets read_secrets(const std::vector<std::string>& arguments) {
 std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets) {
   std::map<std::string, CredentialValue> values;
   for (const Credential& credential : policy.credentials) {
-    const auto secret = secrets.find(credential.secret);
-    if (secret == secrets.end()) {
-      throw Error(
-          "the credential \"{0}\" needs the secret \"{1}\": pass --secret {1}=env:VAR or --secret "
-          "{1}=file:PATH",
-          credential.name, credential.secret);
+    if (!credential.provider.empty()) continue;
+    const Secret& secret = require_secret(credential, credential.secret, secrets);
+    require_one_line(credential.secret, secret.reveal());
+    if (!secret.empty()) values[credential.name].value = secret;
+  }
+  for (const Credential& credential : policy.credentials) {
+    for (const auto& [field, name] : root_secrets_of(credential)) {
+      const Secret& root = require_secret(credential, name, secrets);
+      for (const auto& [other, bound] : values) {
+        if (bound.value != root) continue;
+        throw Error("the credential {} has the value of the root key {}, which must never reach a worker",
+                    quote(other), quote(name));
+      }
     }
-    if (!secret->second.empty()) values[credential.name].value = secret->second;
   }
   return values;
 }
 
 std::string placeholder_for(const Credential& credential) {
-  return "postern-placeholder-" + credential.name;
+  return credential.placeholder.empty() ? "postern-placeholder-" + credential.name : credential.placeholder;
 }
 
 }  // namespace postern

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/host/files.hpp"
+#include "agent/credentials/secret_file.hpp"
 #include "common/worker/messages.hpp"
 
 namespace postern {
@@ -17,12 +17,14 @@ constexpr std::size_t kMostSecretBytes = 16384;
 using Secrets = std::map<std::string, Secret>;
 
 // The value as it is meant: without a byte order mark, or white space around it. Throws if what is left
-// is empty or cannot stand in a header. No message quotes the value.
+// is empty, or is neither PEM nor fit for a header. No message quotes the value.
 Secret clean_secret(std::string_view name, std::string_view bytes);
+Secret read_secret_file(std::string_view name, const fs::path& file);
 
 struct SuppliedSecrets {
   Secrets values;
   std::vector<fs::path> files;  // those that were read
+  std::map<std::string, SecretFile> followed;
 };
 
 // Reads each NAME=env:VAR or NAME=file:PATH.
@@ -31,7 +33,7 @@ SuppliedSecrets read_secrets(const std::vector<std::string>& arguments);
 std::string explain_missing_variable(std::string_view variable);
 
 // Throws, naming the secret, if one that the policy needs is missing. An empty one is revoked, and binds
-// nothing.
+// nothing. Nor does a root key.
 std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets);
 // What the sandbox holds in a credential's place.
 std::string placeholder_for(const Credential& credential);

@@ -7,6 +7,7 @@
 #include <boost/json/value.hpp>
 #include <set>
 
+#include "agent/policy/credential_reader.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -14,7 +15,9 @@ namespace {
 
 std::set<std::string> secrets_of(const PolicySummary& summary) {
   std::set<std::string> secrets;
-  for (const Credential& credential : summary.credentials) secrets.insert(credential.secret);
+  for (const Credential& credential : summary.credentials) {
+    for (const std::string& secret : postern::secrets_of(credential)) secrets.insert(secret);
+  }
   return secrets;
 }
 
@@ -42,7 +45,7 @@ void print_text(const PolicySummary& summary) {
              summary.digest.empty() ? "unknown until every parameter is set" : summary.digest);
   fmt::print("  rules       {} egress, {} deny, {} ingress\n", summary.egress_rules, summary.deny_rules,
              summary.ingress_rules);
-  if (!summary.credentials.empty()) fmt::print("  secrets     {}\n", fmt::join(secrets_of(summary), ", "));
+  if (!secrets_of(summary).empty()) fmt::print("  secrets     {}\n", fmt::join(secrets_of(summary), ", "));
   std::vector<std::string> parameters;
   parameters.reserve(summary.parameters.size());
   for (const auto& [name, required, has_value] : summary.parameters) {

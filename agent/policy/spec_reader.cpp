@@ -5,6 +5,7 @@
 #include <set>
 
 #include "agent/policy/conflicts.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/values.hpp"
 #include "common/policy/address_guard.hpp"
 
@@ -12,8 +13,6 @@ namespace postern {
 namespace {
 
 // Fields of the format that this version cannot enforce.
-constexpr auto kUnsupportedInCredential =
-    std::to_array<std::string_view>({"litellm", "githubApp", "vault", "oauth2", "issuer", "sigv4"});
 constexpr auto kUnsupportedInRule = std::to_array<std::string_view>({"llm"});
 constexpr auto kUnsupportedInInjection = std::to_array<std::string_view>({"sigv4"});
 
@@ -32,7 +31,7 @@ class SpecReader {
     if (const std::size_t rules = deny.size() + egress.size() + ingress.size(); rules > kMaxRules) {
       spec.fail("there are {} rules, over the limit of {}", rules, kMaxRules);
     }
-    for (const YamlNode& node : spec.items_of("credentials")) policy_.credentials.push_back(credential(node));
+    policy_.credentials = read_credentials(spec, parameters_);
     for (const YamlNode& node : deny) policy_.deny.push_back(deny_rule(node));
     for (const YamlNode& node : egress) policy_.egress.push_back(egress_rule(node));
     for (const YamlNode& node : ingress) policy_.ingress.push_back(ingress_rule(node));
@@ -154,21 +153,6 @@ class SpecReader {
                             values(condition(node, "paths"), read_path), query(node)});
     }
     return conditions;
-  }
-
-  Credential credential(const YamlNode& node) {
-    node.allow_fields({"name", "secret", "env"}, kUnsupportedInCredential);
-    if (policy_.credentials.size() == kMaxCredentials)
-      node.fail("more than the limit of {}", kMaxCredentials);
-    Credential result{read_identifier(node.require("name")), read_identifier(node.require("secret"))};
-    if (const auto env = node.find("env")) result.env = read_variable_name(*env);
-    for (const Credential& other : policy_.credentials) {
-      if (other.name == result.name) node.fail("{} is declared twice", quote(result.name));
-      if (!result.env.empty() && other.env == result.env) {
-        node.fail("{} and {} both use the variable {}", quote(other.name), quote(result.name), result.env);
-      }
-    }
-    return result;
   }
 
   std::string credential_name(const YamlNode& node) const {

@@ -11,6 +11,7 @@
 #include "agent/run/command.hpp"
 #include "agent/run/diagnosis.hpp"
 #include "agent/run/environment.hpp"
+#include "agent/run/leases.hpp"
 #include "agent/run/run_directory.hpp"
 #include "agent/sandbox/node.hpp"
 
@@ -58,6 +59,26 @@ void warn_of_oddities(const RunRequest& request, const Policy& policy) {
   }
 }
 
+// One that has come, and would have ended postern; or 0.
+int ending_signal(const Signals& signals) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    struct sigaction action{};
+    ::sigaction(signal, nullptr, &action);
+    const bool heeded = action.sa_handler != SIG_IGN && ::sigismember(&signals.earlier_mask(), signal) == 0;
+    if (heeded && is_pending(signal)) return signal;
+  }
+  return 0;
+}
+
+// Where the sandbox sees a secret's folder, only a mount hides the file, and that goes if the file is replaced.
+void pin_exposed_files(SandboxSettings& settings, const View& view, const User& user) {
+  for (auto& [name, file] : settings.secret_files) {
+    struct stat info{};
+    if (::stat(file.path.c_str(), &info) != 0 || view.hides(fs::canonical(file.path))) continue;
+    if (info.st_uid == user.uid || (info.st_mode & (S_IRGRP | S_IROTH)) != 0) file.inode = info.st_ino;
+  }
+}
+
 Outcome confine_and_run(RunRequest& request, Signals& signals) {
   // All that can be wrong with the request is found before anything is made.
   SandboxSettings settings;
@@ -93,6 +114,7 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   wanted.trust_directory = trust_directory(node_settings, *settings.name);
   const View view(wanted, user);
   launch.view = view.steps();
+  pin_exposed_files(settings, view, user);
   launch.staging = directory.path() / "staging";
   make_directory(launch.staging, 0700);
   prepare_standard_files(request.secret_files);
@@ -105,18 +127,15 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
 
   EventLoop loop;
   Node node(loop, node_settings, audit);
-  Sandbox& sandbox = node.add(std::move(settings));
+  RunLeases leases(node);
+  Sandbox* const added = leases.add(loop, settings, [&] { return ending_signal(signals) != 0; });
+  if (added == nullptr) return {.wait_status = ending_signal(signals)};
+  Sandbox& sandbox = *added;
   if (!audit.failure().empty()) throw Error("the command is not started, as it would be off the record");
   launch.groups = groups_for(workspace, user);
   warn_of_oddities(request, policy);
 
-  Outcome outcome;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    struct sigaction action{};
-    ::sigaction(signal, nullptr, &action);
-    const bool heeded = action.sa_handler != SIG_IGN && ::sigismember(&signals.earlier_mask(), signal) == 0;
-    if (heeded && is_pending(signal)) outcome.wait_status = signal;
-  }
+  Outcome outcome{.wait_status = ending_signal(signals)};
   if (outcome.wait_status == 0) outcome = run_command(loop, signals, launch, cgroup, network_namespace);
   if (outcome.exec_error != 0) {
     spdlog::error("{}", explain_exec_failure(request.command[0], outcome.exec_error, view, user,

@@ -45,6 +45,7 @@ Sandbox& Node::add(SandboxSettings settings, pid_t caller) {
   if (!settings.cgroup) throw Error("a sandbox needs a cgroup: pass --cgroup PATH");
   Cgroup cgroup = Cgroup::open(Cgroup::locate(*settings.cgroup));
   const std::uint64_t id = cgroup.id();
+  if (ledger_.is_preparing(id)) throw StillMinting();
   settings.cgroup = cgroup.path();
   if (!settings.name) settings.name = cgroup.path().filename();
   require_enrollable(cgroup, *settings.name);
@@ -59,6 +60,12 @@ Sandbox& Node::add(SandboxSettings settings, pid_t caller) {
   Sandbox& sandbox = *sandboxes_.at(id);
   try {
     sandbox.open(std::move(settings), caller);
+  } catch (const StillMinting&) {
+    if (!was_enforced) {
+      sandboxes_.erase(id);
+      erase_sandbox(facilities_, id, std::nullopt);
+    }
+    throw;
   } catch (const Error& error) {
     if (was_enforced) {
       sandbox.close(error.what());
@@ -142,6 +149,7 @@ NodeStatus Node::status() {
           worker_cgroup_.read("cgroup.subtree_control").value_or("").find("memory") != std::string::npos,
       .pin_directory = settings_.pin_directory};
   if (!facilities_.audit.failure().empty()) status.problems.push_back(facilities_.audit.failure());
+  std::ranges::move(ledger_.problems(), std::back_inserter(status.problems));
   for (const std::uint64_t id : strays_) {
     status.problems.push_back(
         fmt::format("cgroup {} has postern's programs and no record: it stays closed until "

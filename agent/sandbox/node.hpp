@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/datapath/kernel_events.hpp"
+#include "agent/leases/ledger.hpp"
 #include "agent/sandbox/sandbox.hpp"
 
 namespace postern {
@@ -28,7 +29,7 @@ class Node {
   // throws before it changes anything.
   Node(EventLoop& loop, NodeSettings settings, AuditLog& audit);
 
-  // A failure leaves the cgroup as it was.
+  // A failure leaves the cgroup as it was. So does StillMinting, after which the caller asks again.
   Sandbox& add(SandboxSettings settings, pid_t caller = 0);
   // By name or ID; throws NotFound.
   Sandbox& find(std::string_view key);
@@ -40,6 +41,7 @@ class Node {
   // Records the kernel's waiting events.
   void collect();
   const std::map<std::uint64_t, std::unique_ptr<Sandbox>>& sandboxes() const { return sandboxes_; }
+  Ledger& ledger() { return ledger_; }
   bool empty() const { return sandboxes_.empty() && strays_.empty(); }
 
  private:
@@ -65,6 +67,7 @@ class Node {
   Programs programs_;
   Descriptor network_namespace_;
   std::string public_roots_;
+  Ledger ledger_;
   Facilities facilities_;
   std::map<std::uint64_t, std::unique_ptr<Sandbox>> sandboxes_;
   std::vector<std::uint64_t> strays_;  // enforced by pinned links, with no record

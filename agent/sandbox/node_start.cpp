@@ -11,6 +11,9 @@
 namespace postern {
 namespace {
 
+// All runs share one journal, so that each can finish what a killed one left.
+constexpr const char* kRunLeasesDirectory = "/run/postern-leases";
+
 NodeSettings with_directories(NodeSettings settings) {
   ensure_on(private_directory(settings), FileSystem::tmpfs);
   ensure_on(settings.pin_directory, FileSystem::bpf);
@@ -54,7 +57,8 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
       programs_(settings_.pin_directory, worker_cgroup_, settings_.event_bytes),
       network_namespace_(own_network_namespace()),
       public_roots_(public_roots()),
-      facilities_{loop, settings_, programs_, worker_template_, audit, network_namespace_, public_roots_},
+      ledger_(loop, settings_.is_run ? kRunLeasesDirectory : private_directory(settings_), audit, public_roots_),
+      facilities_{loop, settings_, programs_, worker_template_, audit, network_namespace_, public_roots_, ledger_},
       events_(programs_,
               [this](std::uint64_t id, const FlowEvent& event) { record_kernel_event(id, event); }),
       event_watch_(loop, events_.fd()),

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "agent/host/network_namespace.hpp"
+#include "agent/leases/ledger.hpp"
 #include "common/policy/policy_json.hpp"
 
 namespace postern {
@@ -88,8 +89,10 @@ Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, RuleKeys 
       enforcement_(node.programs, cgroup_, worker_cgroup_, std::move(inherited)),
       journal_(node.loop, node.audit, sandbox_directory(node.settings, record_.id)),
       supervisor_(node.loop, node.worker_template, journal_, worker_cgroup_,
-                  sandbox_directory(node.settings, record_.id)) {
+                  sandbox_directory(node.settings, record_.id),
+                  [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); }) {
   journal_.identify(subject_of(record_));
+  hold_leases();
 }
 
 void Sandbox::commit(Record record) {
@@ -99,6 +102,7 @@ void Sandbox::commit(Record record) {
   journal_.identify(subject_of(record));
   note_credentials(journal_, record_, record);
   record_ = std::move(record);
+  hold_leases();
 }
 
 void Sandbox::open(SandboxSettings settings, pid_t caller) {
@@ -114,6 +118,7 @@ void Sandbox::open(SandboxSettings settings, pid_t caller) {
   next.network_namespace = namespace_number(path_of(network_namespace_.get()));
   next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
   admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get()));
+  prepare_leases(next);
 
   // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
   if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));
@@ -135,6 +140,7 @@ void Sandbox::update(SandboxSettings change) {
       change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
   Record next = record_;
   next.policy = apply_change(next.settings, std::move(change));
+  prepare_leases(next);
   next.gap.clear();
   if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
   if (next.network_namespace != record_.network_namespace) {
@@ -197,11 +203,9 @@ void Sandbox::put_in_force(const Plan& plan, Generation generation) {
   }
   enforcement_.activate(std::move(generation), steering, limits.events);
   if (listeners_) {
-    const bool own = record_.settings.dial_from_sandbox.value_or(false);
     // The supervisor does its own retrying, with backoff.
     in_force_ = true;
-    supervisor_.assign({encode(plan.configuration), record_.serving_lane, limits.memory_mib, &*listeners_,
-                        (own ? network_namespace_ : node_.network_namespace).get()});
+    assign_worker(plan.configuration);
   }
   write_trust(trust_directory(node_.settings, name()));
   Workload::of(cgroup_, kThorough).reset_connections(enforcement_, plan.matcher);
@@ -267,6 +271,7 @@ void Sandbox::adopt() {
 }
 
 void Sandbox::close(std::string_view why) {
+  node_.ledger.release(record_.id);
   if (record_.phase != Phase::serving) return;
   commit(stripped(record_, Phase::closed));
   in_force_ = false;
@@ -276,6 +281,7 @@ void Sandbox::close(std::string_view why) {
 }
 
 void Sandbox::erase(std::string_view why) {
+  node_.ledger.release(record_.id);
   // Flows that are cut now belong on the record under the policy that allowed them.
   supervisor_.stop();
   journal_.account_for_drops(enforcement_.counters().events_dropped);

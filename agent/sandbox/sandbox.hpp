@@ -12,6 +12,8 @@
 
 namespace postern {
 
+class Ledger;
+
 // What a node lends to each of its sandboxes.
 struct Facilities {
   EventLoop& loop;
@@ -21,6 +23,7 @@ struct Facilities {
   AuditLog& audit;
   const Descriptor& network_namespace;  // the agent's, from which workers dial
   const std::string& public_roots;
+  Ledger& ledger;
 };
 
 Subject subject_of(const Record& record);
@@ -35,7 +38,7 @@ class Sandbox {
  public:
   Sandbox(const Facilities& node, Cgroup cgroup, Record record, RuleKeys inherited = {});
 
-  // Each of these four throws Error if it cannot be done.
+  // Each of these four throws Error if it cannot be done. The first two may throw StillMinting.
 
   // Takes a new or closed sandbox to serving. `caller` is the process that asks.
   void open(SandboxSettings settings, pid_t caller);
@@ -65,6 +68,10 @@ class Sandbox {
   void commit(Record record);
   void change_to(Record record, std::string_view action);
   void put_in_force(const Plan& plan, Generation generation);
+  void prepare_leases(const Record& next);
+  void hold_leases();
+  void assign_worker(Configuration configuration);
+  void follow_secret_files();
   const Listeners& ensure_listeners();
   void leave_namespace();
   void resume();
@@ -84,6 +91,7 @@ class Sandbox {
   Supervisor supervisor_;
   bool in_force_ = false;  // the kernel and the worker have been told the present record
   std::string trouble_;
+  std::string file_trouble_;
   std::vector<Finding> risks_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/leases/ledger.hpp"
 #include "agent/sandbox/sandbox.hpp"
 
 namespace postern {
@@ -52,6 +53,7 @@ bool Sandbox::check() {
     enforcement_.retire();
     mend();
     if (!in_force_) resume();
+    follow_secret_files();
     journal_.collect();
     journal_.account_for_drops(enforcement_.counters().events_dropped);
     if (!node_.settings.is_run) survey(kRoutine);
@@ -92,7 +94,9 @@ SandboxStatus Sandbox::status() const {
   status.environment = sandbox_environment(record_.policy, status.trust_directory);
   for (const Credential& credential : record_.policy.credentials)
     status.credentials.push_back(credential.name);
-  for (const std::string& problem : {record_.gap, trouble_, supervisor_.trouble()}) {
+  status.leases = node_.ledger.leases_of(record_.id);
+  status.problems = node_.ledger.problems_of(record_.id);
+  for (const std::string& problem : {record_.gap, trouble_, file_trouble_, supervisor_.trouble()}) {
     if (!problem.empty()) status.problems.push_back(problem);
   }
   status.healthy = status.problems.empty() && std::ranges::all_of(risks_, &Finding::accepted);

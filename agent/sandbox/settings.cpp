@@ -7,6 +7,7 @@
 #include <array>
 
 #include "agent/credentials/authority.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern {
@@ -108,14 +109,18 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   for (const auto& [name, value] : change.secrets) {
     const bool revoked = value.empty() && settings.secrets.contains(name);
     settings.secrets[name] = revoked ? Secret() : clean_secret(name, value.reveal());
+    settings.secret_files.erase(name);
+    if (const auto file = change.secret_files.find(name); file != change.secret_files.end())
+      settings.secret_files.insert(*file);
   }
+  for (const auto& [audience, token] : change.pod_tokens) settings.pod_tokens[audience] = token;
   with_values({}, settings.limits);
 
   Policy policy =
       load_policy(*settings.policy, settings.policy_source.value_or("policy"), settings.parameters);
   bind_credentials(policy, settings.secrets);
   const auto unused = [&](const auto& secret) {
-    return std::ranges::count(policy.credentials, secret.first, &Credential::secret) == 0;
+    return !uses_secret(policy.credentials, secret.first);
   };
   // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
   const auto stray = std::ranges::find_if(change.secrets, unused);
@@ -123,6 +128,7 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
     throw Error("the policy has no use for a secret named {}", quote(stray->first));
   }
   std::erase_if(settings.secrets, unused);
+  std::erase_if(settings.secret_files, unused);
   return policy;
 }
 

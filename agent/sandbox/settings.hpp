@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/credentials/issuer.hpp"
 #include "agent/credentials/secrets.hpp"
 #include "agent/policy/loader.hpp"
 #include "agent/sandbox/risk.hpp"
@@ -32,6 +33,8 @@ struct SandboxSettings {
   std::optional<std::string> policy_source;  // for messages
   Parameters parameters;
   Secrets secrets;
+  std::map<std::string, SecretFile> secret_files;  // where some of them came from; a new value forgets it
+  Secrets pod_tokens;                              // the pod's own, by audience
   std::optional<std::string> upstream_authorities;
   std::optional<std::vector<Endpoint>> resolvers;
   std::optional<std::vector<Cidr>> allow_addresses;
@@ -56,6 +59,7 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
   visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);
   visit("dialFromSandbox", settings.dial_from_sandbox), visit("ipv6Only", settings.ipv6_only);
+  visit("secretFiles", settings.secret_files), visit("podTokens", settings.pod_tokens);
   visit("labels", settings.labels);
 }
 
@@ -79,6 +83,9 @@ struct NodeSettings {
   std::vector<Endpoint> resolvers;  // none: the machine's own
   Limits limits;
   SyntheticRanges synthetic;
+
+  std::vector<Issuer> issuers;
+  bool require_issuer = false;  // a policy cannot name a provider of its own
 
   // The node was made for one sandbox that postern confines itself, in a namespace with no route.
   bool is_run = false;

@@ -24,6 +24,7 @@ struct SandboxStatus {
   std::string policy_name;
   std::string policy_digest;
   std::vector<std::string> credentials;
+  std::map<std::string, std::string> leases;  // by credential
   fs::path trust_directory;
   Environment environment;
   std::optional<pid_t> worker_pid;
@@ -41,7 +42,7 @@ void json_fields(SandboxStatus& status, auto& visit) {
   visit("credentials", status.credentials), visit("trustDirectory", status.trust_directory);
   visit("environment", status.environment), visit("workerPid", status.worker_pid);
   visit("drainingPid", status.draining_pid), visit("workerRestarts", status.worker_restarts);
-  visit("limits", status.limits), visit("counters", status.counters);
+  visit("limits", status.limits), visit("counters", status.counters), visit("leases", status.leases);
 }
 
 struct NodeStatus {

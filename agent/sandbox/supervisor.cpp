@@ -19,12 +19,13 @@ constexpr std::chrono::milliseconds kMostBackoff = 30s;
 }  // namespace
 
 Supervisor::Supervisor(EventLoop& loop, WorkerTemplate& origin, Journal& journal, const Cgroup& cgroup,
-                       fs::path directory)
+                       fs::path directory, WorkerLink::Demand demand)
     : loop_(loop),
       origin_(origin),
       journal_(journal),
       cgroup_(cgroup),
       directory_(std::move(directory)),
+      demand_(std::move(demand)),
       restart_timer_(loop) {}
 
 fs::path Supervisor::lane_cgroup(std::uint32_t lane) const {
@@ -75,7 +76,7 @@ void Supervisor::connect(std::uint32_t lane) {
   links_[lane] = std::make_unique<WorkerLink>(
       loop_, std::move(socket),
       WorkerLink::Handlers{[this] { journal_.collect(); },
-                           [this, lane](const std::string& cause) { lose(lane, cause); }});
+                           [this, lane](const std::string& cause) { lose(lane, cause); }, demand_});
 }
 
 // False if the lane has no worker, or had one that failed and is now dead.

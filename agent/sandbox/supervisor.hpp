@@ -20,7 +20,7 @@ namespace postern {
 class Supervisor {
  public:
   Supervisor(EventLoop& loop, WorkerTemplate& origin, Journal& journal, const Cgroup& cgroup,
-             fs::path directory);
+             fs::path directory, WorkerLink::Demand demand);
 
   struct Duty {
     Secret configuration;  // encoded
@@ -58,6 +58,7 @@ class Supervisor {
   Journal& journal_;
   const Cgroup& cgroup_;
   fs::path directory_;
+  WorkerLink::Demand demand_;
   std::optional<Duty> duty_;
   std::array<std::unique_ptr<WorkerLink>, kLanes> links_;
   Timer restart_timer_;

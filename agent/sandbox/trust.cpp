@@ -17,6 +17,13 @@ Environment sandbox_environment(const Policy& policy, const fs::path& directory)
   for (const Credential& credential : policy.credentials) {
     if (!credential.env.empty()) environment[credential.env] = placeholder_for(credential);
   }
+  // An AWS client sends nothing until it has keys to sign with.
+  for (const EgressRule& rule : policy.egress) {
+    for (const Injection& injection : rule.inject) {
+      if (injection.kind != Injection::Kind::sigv4) continue;
+      environment.insert({{"AWS_ACCESS_KEY_ID", "AKIAPOSTERNPLACEHOLD"}, {"AWS_SECRET_ACCESS_KEY", "postern-placeholder"}});
+    }
+  }
   return environment;
 }
 

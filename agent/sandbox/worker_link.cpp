@@ -3,6 +3,13 @@
 #include "agent/sandbox/worker_template.hpp"
 
 namespace postern {
+namespace {
+
+bool is_unasked(const Message& message) {
+  return message.type == MessageType::wake || message.type == MessageType::demand;
+}
+
+}  // namespace
 
 WorkerLink::WorkerLink(EventLoop& loop, Descriptor socket, Handlers handlers)
     : channel_(std::move(socket), kWorkerBounds),
@@ -19,9 +26,8 @@ void WorkerLink::request(MessageType type, std::string_view body) {
   for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     const Message answer = channel_.receive(std::chrono::ceil<std::chrono::milliseconds>(deadline - now));
     if (answer.type == MessageType::done) return;
-    if (answer.type != MessageType::wake)
-      throw Error("the worker refused: {}", printable(answer.body.reveal()));
-    handlers_.woken();
+    if (!is_unasked(answer)) throw Error("the worker refused: {}", printable(answer.body.reveal()));
+    heed(answer);
   }
   throw Error("the worker did not answer in time");
 }
@@ -35,14 +41,19 @@ void WorkerLink::read() {
   std::optional<Message> message;
   try {
     message = channel_.try_receive();
-    if (message && message->type != MessageType::wake) throw Error("the worker spoke out of turn");
+    if (message && !is_unasked(*message)) throw Error("the worker spoke out of turn");
   } catch (const Error& error) {
     const auto lost = handlers_.lost;
     lost(error.what());
     return;
   }
   listen();
-  if (message) handlers_.woken();
+  if (message) heed(*message);
+}
+
+void WorkerLink::heed(const Message& message) const {
+  if (message.type == MessageType::demand) return handlers_.demanded(message.body.reveal());
+  handlers_.woken();
 }
 
 }  // namespace postern

@@ -11,10 +11,14 @@ namespace postern {
 
 class WorkerLink {
  public:
+  // A request waits for this credential to be minted. The name is the worker's word.
+  using Demand = std::function<void(std::string_view credential)>;
+
   struct Handlers {
     std::function<void()> woken;
     // The worker has gone, or has broken the protocol. This may destroy the link.
     std::function<void(const std::string& cause)> lost;
+    Demand demanded;
   };
 
   WorkerLink(EventLoop& loop, Descriptor socket, Handlers handlers);
@@ -23,6 +27,7 @@ class WorkerLink {
   void request(MessageType type, std::string_view body);
 
  private:
+  void heed(const Message& message) const;
   void listen();
   void read();
 

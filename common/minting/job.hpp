@@ -31,6 +31,8 @@ struct ProviderNetwork {
   std::map<std::string, std::vector<Address>> hosts;
   std::vector<Cidr> node_allowed;
   std::string authorities;  // PEM, trusted beside the public roots
+
+  bool operator==(const ProviderNetwork&) const = default;
 };
 
 // A provider, and what it takes to use it.

@@ -148,7 +148,7 @@ void Channel::begin_body() {
                           header.version, kMessageVersion);
   }
   if (header.type < static_cast<std::uint16_t>(MessageType::spawn) ||
-      header.type > static_cast<std::uint16_t>(MessageType::wake)) {
+      header.type > static_cast<std::uint16_t>(MessageType::demand)) {
     throw Error("a message has the unknown type {}", header.type);
   }
   if (header.length > incoming_.body_bytes) {

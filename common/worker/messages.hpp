@@ -6,8 +6,9 @@
 //   agent -> worker     drain        give up the listeners, finish open flows, then exit
 //   worker -> agent     done|failed  once for each of the two, in order; `failed` carries text
 //   worker -> agent     wake         events wait in the state file
+//   worker -> agent     demand       a request waits for the credential that it names, one of `on_demand`
 //
-// A worker can ask for nothing.
+// A worker can ask for nothing else.
 #pragma once
 
 #include <chrono>
@@ -27,7 +28,7 @@ namespace postern {
 
 constexpr std::uint16_t kMessageVersion = 1;
 
-enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake };
+enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake, demand };
 
 // The template is `postern-proxy`, run as root with no arguments and this stream socket to the agent. It
 // exits when the socket closes; its workers go on.
@@ -69,6 +70,7 @@ struct ResolverSettings {
 struct Configuration {
   Policy policy;
   std::map<std::string, CredentialValue> credentials;  // by the credential's name
+  std::vector<std::string> on_demand;                  // credentials that are minted when a request needs them
   std::string authority_certificate;                   // PEM
   Secret authority_key;                                // PEM
   std::string upstream_authorities;                    // PEM, trusted beside the public roots

@@ -1,0 +1,75 @@
+#include "agent/credentials/secret_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <chrono>
+
+#include "agent/credentials/secrets.hpp"
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::chrono::milliseconds kSettling{250};
+
+// Root reads the file, so a link that a sandbox has made must not choose which. Each name is opened before
+// it is judged, so that none can be swapped behind the check. Empty if something is missing.
+Descriptor find_without_foreign_links(const fs::path& path) {
+  Descriptor at = open_file("/", O_PATH);
+  for (const fs::path& name : path.relative_path()) {
+    Descriptor next(::openat(at.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct stat info{};
+    if (!next || ::fstat(next.get(), &info) != 0) return {};
+    if (S_ISLNK(info.st_mode)) {
+      struct stat folder{};
+      if (::fstat(at.get(), &folder) != 0 || folder.st_uid != 0 || info.st_uid != 0)
+        throw Error("{} is reached through a link that is not root's", path.native());
+      next.reset(::openat(at.get(), name.c_str(), O_PATH | O_CLOEXEC));
+    }
+    at = std::move(next);
+  }
+  return at;
+}
+
+bool is_fresh(const struct stat& info) {
+  const auto changed = std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
+  return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - changed) < kSettling;
+}
+
+}  // namespace
+
+std::optional<SecretFile> followable_file(const fs::path& path) {
+  fs::path named = fs::absolute(path);
+  const fs::path plain = named.lexically_normal();
+  struct stat info{};
+  if (::stat(named.c_str(), &info) != 0 || !S_ISREG(info.st_mode) || is_within(plain, "/proc") ||
+      (is_within(plain, "/dev") && !is_within(plain, "/dev/shm"))) {
+    return std::nullopt;
+  }
+  try {
+    find_without_foreign_links(named);
+  } catch (const Error&) {
+    named = fs::canonical(named);  // where the caller's links lead today
+  }
+  return SecretFile{named, info.st_uid};
+}
+
+std::optional<Secret> read_again(const std::string& name, const SecretFile& file) {
+  const Descriptor found = find_without_foreign_links(file.path);
+  struct stat info{};
+  if (!found || ::fstat(found.get(), &info) != 0) return std::nullopt;
+  if (!S_ISREG(info.st_mode) || (info.st_uid != file.owner && info.st_uid != 0))
+    throw Error("{} is no longer a file of the same owner", file.path.native());
+  if (file.inode && *file.inode != info.st_ino) {
+    throw Error("{} was replaced in a folder that the sandbox sees, so it may be able to read the new file",
+                file.path.native());
+  }
+  std::string bytes = read_file(path_of(found.get()), 4 * kMostSecretBytes);
+  const Secret content(bytes);
+  ::explicit_bzero(bytes.data(), bytes.size());
+  if (::fstat(found.get(), &info) != 0 || is_fresh(info)) return std::nullopt;
+  return clean_secret(name, content.reveal());
+}
+
+}  // namespace postern

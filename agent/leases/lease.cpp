@@ -1,0 +1,217 @@
+#include "agent/leases/lease.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <random>
+
+#include "agent/credentials/secrets.hpp"
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+constexpr Instant kSecond = 1000;
+constexpr Instant kLongestBackoff = 60 * kSecond;
+// A mint that got no reply may still be waiting in the provider's queue, for up to this long.
+constexpr Instant kLateLanding = 120 * kSecond;
+
+Instant jittered(Instant span, double least, double most) {
+  static std::minstd_rand generator(std::random_device{}());
+  return static_cast<Instant>(static_cast<double>(span) * std::uniform_real_distribution(least, most)(generator));
+}
+
+bool same_access(const Source& one, const Source& other) {
+  return one.keys == other.keys && one.network == other.network;
+}
+
+}  // namespace
+
+Instant backoff_after(std::uint32_t failures, std::uint32_t retry_after_seconds) {
+  const Instant doubled = std::min(kLongestBackoff, kSecond / 2 << std::min(failures, 10U));
+  return std::max(jittered(doubled, 0.75, 1), retry_after_seconds * kSecond + jittered(kSecond, 0, 0.25));
+}
+
+Lease::Lease(const LeaseOffice& office, LeaseEntry entry, LeaseRecord record, bool inherited)
+    : office_(office), entry_(std::move(entry)), record_(std::move(record)), inherited_(inherited) {
+  if (record_.running) minter_ = std::make_unique<MinterProcess>(entry_.report_file());
+}
+
+void Lease::note(std::string_view action, std::string detail) const {
+  office_.audit.write(record_.subject, Note{.layer = "credential",
+                                            .action = action,
+                                            .detail = std::move(detail),
+                                            .credential = record_.order.credential,
+                                            .lease = record_.name});
+  office_.audit.flush();
+}
+
+std::optional<Operation> Lease::next_job(Instant now) const {
+  if (ended_ || running() || now < record_.due) return std::nullopt;
+  if (record_.retired) return record_.grant.handle.empty() ? std::nullopt : std::optional(Operation::revoke);
+  if (!live()) return Operation::mint;
+  return record_.grant.renewable ? std::optional(Operation::renew) : std::nullopt;
+}
+
+Job Lease::job_for(Operation operation) {
+  for (const auto& [field, file] : record_.order.key_files) {
+    try {
+      record_.order.source.keys[field] = read_secret_file(file.filename().native(), file);
+    } catch (const Error&) {
+      // What was minted must still be revoked, with the key that minted it.
+      if (operation != Operation::revoke) throw;
+    }
+  }
+  return {.operation = operation,
+          .lease = record_.name,
+          .source = record_.order.source,
+          .grant = record_.grant,
+          .public_roots = office_.public_roots};
+}
+
+// A crash after the save leaves a job with no report, which has sent nothing. One after the start leaves a
+// minter that finishes alone.
+void Lease::start(Operation operation) {
+  record_.running = operation;
+  record_.started = instant_now();
+  try {
+    const Job job = job_for(operation);
+    remove_tree(entry_.report_file());
+    entry_.save(record_);
+    minter_ = std::make_unique<MinterProcess>(entry_.report_file());
+    minter_->start(office_.loop, job, office_.job_ended);
+  } catch (const Error& error) {
+    office_.job_ended();
+    take_in({.failure = error.what()});
+  }
+}
+
+void Lease::collect() {
+  if (running()) {
+    if (std::optional<JobReport> report = minter_->collect()) take_in(std::move(*report));
+  }
+  if (ended_ || running() || !record_.retired || !record_.grant.handle.empty()) return;
+  if (record_.unanswered) {
+    const std::string detail = "the provider's reply was lost, and it cannot look the key up: if it made one, that is left to expire";
+    spdlog::warn("the credential {} of {}: {}", record_.order.credential, record_.subject.name, detail);
+    note("lease-lost", detail);
+  } else if (record_.grant.irrevocable) {
+    note("lease-left", fmt::format("the provider cannot revoke it: it expires within {} s",
+                                   std::max<Instant>(0, record_.lapse - instant_now()) / kSecond + 1));
+  }
+  end();
+}
+
+// The audit record comes before the save, so a crash may repeat one and never loses one.
+void Lease::take_in(JobReport report) {
+  minter_.reset();
+  const Operation operation = *std::exchange(record_.running, std::nullopt);
+  const Instant now = instant_now();
+  if (operation == Operation::mint) after_mint(std::move(report), now);
+  else if (operation == Operation::renew) after_renew(std::move(report), now);
+  else after_revoke(report, now);
+  if (ended_) return;
+  if (record_.retired) record_.grant.value = Secret();
+  entry_.save(record_);
+  remove_tree(entry_.report_file());
+}
+
+void Lease::take_grant(Grant grant, Instant now) {
+  const Instant term = grant.seconds * kSecond;
+  record_.grant = std::move(grant);
+  record_.failures = 0;
+  record_.failure.clear();
+  record_.due = now;
+  if (term == 0) return;
+  record_.expiry = record_.started + term;
+  record_.lapse = std::max(record_.lapse, now + term);
+  if (!record_.retired) record_.due = std::max(record_.started + jittered(term, 0.6, 0.75), now + kSecond / 2);
+}
+
+void Lease::fail(std::string_view action, const JobReport& report, Instant now) {
+  // A provider that is down for a day gives a few records, not one a minute.
+  if (report.failure != record_.failure && (record_.failures < 8 || record_.failures % 32 == 0)) note(action, report.failure);
+  record_.failure = report.failure;
+  record_.due = now + backoff_after(++record_.failures, report.retry_after);
+}
+
+void Lease::after_mint(JobReport report, Instant now) {
+  record_.minted = now;
+  record_.unanswered = report.unanswered;
+  if (report.succeeded && !report.grant.value.empty() && report.grant.seconds > 0) {
+    take_grant(std::move(report.grant), now);
+    return note("mint", fmt::format("valid for {} s", record_.grant.seconds));
+  }
+  record_.retired = true;
+  take_grant(std::move(report.grant), now);
+  if (record_.unanswered) record_.lapse += kLateLanding;
+  record_.failure = report.failure.empty() ? "the provider gave nothing" : report.failure;
+  retry_after_ = report.retry_after;
+  note("mint-failed", record_.failure);
+}
+
+void Lease::after_renew(JobReport report, Instant now) {
+  if (!report.succeeded) {
+    // It may have been extended all the same.
+    record_.lapse = std::max(record_.lapse, now + record_.grant.seconds * kSecond);
+    if (!record_.retired) fail("renew-failed", report, now);
+    return;
+  }
+  take_grant(std::move(report.grant), now);
+  if (record_.grant.seconds == 0) return note("renew-failed", "the provider will not extend it: a successor is minted");
+  note("renew", fmt::format("valid for {} s", record_.grant.seconds));
+}
+
+void Lease::after_revoke(const JobReport& report, Instant now) {
+  if (!report.succeeded) {
+    fail("revoke-failed", report, now);
+    if (now < record_.lapse) return;
+    note("lease-expired", "it was never revoked, and its provider has dropped it by now");
+  } else if (report.absent && record_.unanswered && now < record_.minted + kLateLanding) {
+    record_.failures = 0;
+    record_.found_absent = true;
+    record_.due = now + std::clamp(now - record_.minted, kSecond, kLateLanding / 4);
+    return;
+  } else if (report.grant.irrevocable) {
+    note("lease-left", "the provider does not revoke this type of token: it is left to expire");
+  } else {
+    note("revoke", report.absent ? "the provider no longer had it" : "");
+  }
+  end();
+}
+
+void Lease::end() {
+  ended_ = true;
+  entry_.erase();
+}
+
+void Lease::follow(const Subject& subject, const Order& order) {
+  if (ended_) return;
+  record_.subject = subject;
+  Source source = order.source;
+  for (const auto& [field, file] : order.key_files) {
+    const auto read = record_.order.source.keys.find(field);
+    if (read != record_.order.source.keys.end()) source.keys.insert(*read);
+  }
+  if (same_access(source, record_.order.source)) return;
+  record_.order.source = std::move(source);
+  // The new key may be what was missing.
+  if (record_.failures > 0) record_.due = instant_now();
+  entry_.save(record_);
+}
+
+void Lease::retire(Instant grace) {
+  if (ended_ || std::exchange(record_.retired, true)) return;
+  record_.grant.value = Secret();
+  record_.failures = 0;
+  record_.failure.clear();
+  record_.due = instant_now() + grace;
+  entry_.save(record_);
+}
+
+void Lease::disown() {
+  record_.grant = {};
+  retire();
+}
+
+}  // namespace postern

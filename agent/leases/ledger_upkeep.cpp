@@ -1,0 +1,181 @@
+// What a ledger does by itself: each pass compares the leases with the orders and the clock, and takes a step.
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <random>
+
+#include "agent/leases/ledger.hpp"
+
+namespace postern {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kPass{250};
+// For requests that had been given the old value, and have yet to reach their origin.
+constexpr Instant kSuccessionGrace = 2000;
+// Minters at one time. A slow provider uses up only its own share, and a sandbox only its own.
+constexpr int kJobsPerProvider = 16;
+constexpr int kJobsPerSandbox = 4;
+constexpr std::uint32_t kTriesBeforeLeaving = 3;
+
+// LiteLLM wants an alias that no other key has, on any node, ever.
+std::string lease_name(const Subject& subject) {
+  std::string sandbox = subject.name.substr(0, 48);
+  std::ranges::replace_if(sandbox, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  std::random_device random;
+  return fmt::format("postern-{}-{:08x}{:08x}", sandbox, random(), random());
+}
+
+// The block begins with its kind and its URL, if that is not the kind's default.
+std::string_view provider_of(const Lease& lease) {
+  const std::string_view block = lease.record().order.source.provider;
+  const std::size_t url = block.find("https://");
+  return block.substr(0, url == std::string_view::npos ? block.find(',') : block.find('"', url));
+}
+
+template <typename Step>
+void or_warn(const Step& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    spdlog::warn("{}", error.what());
+  }
+}
+
+}  // namespace
+
+void Ledger::give_up(Slot& slot) {
+  for (std::shared_ptr<Lease>* place : {&slot.current, &slot.next}) {
+    // Unsaved, it is still revoked: by this process, or by the next, which finds no order for it.
+    if (const std::shared_ptr<Lease> lease = std::exchange(*place, nullptr)) or_warn([&] { lease->retire(); });
+  }
+  slot.expired = false;
+}
+
+bool Ledger::is_on_demand(const Slot& slot, Instant now) {
+  return slot.held && slot.order.on_first_use && slot.order.refusal.empty() && !slot.current && now >= slot.not_before;
+}
+
+void Ledger::record_failure(Slot& slot, std::string cause, std::uint32_t retry_after, Instant now) {
+  slot.failure = std::move(cause);
+  slot.not_before = now + backoff_after(++slot.failures, retry_after);
+  slot.demanded = false;
+}
+
+void Ledger::begin_lease(Slot& slot, Instant now) {
+  LeaseRecord record{.name = lease_name(slot.subject), .subject = slot.subject, .order = slot.order};
+  try {
+    LeaseEntry entry = journal_.add(record);
+    slot.next = leases_.emplace_back(std::make_shared<Lease>(office_, std::move(entry), std::move(record)));
+  } catch (const Error& error) {
+    record_failure(slot, error.what(), 0, now);
+  }
+}
+
+void Ledger::take_next(Slot& slot, Instant now) {
+  const std::shared_ptr<Lease> next = std::exchange(slot.next, nullptr);
+  if (!next->live()) return record_failure(slot, next->record().failure, next->retry_after(), now);
+  slot.failures = 0;
+  slot.failure.clear();
+  const std::shared_ptr<Lease> old = std::exchange(slot.current, next);
+  if (!old) return;
+  // Some OAuth servers give the same token for as long as it is valid.
+  if (old->record().grant.handle == next->record().grant.handle && old->record().grant.value == next->record().grant.value)
+    return old->disown();
+  old->retire(kSuccessionGrace);
+}
+
+// Says whether the worker must be told.
+bool Ledger::tend(Slot& slot, Instant now) {
+  const Lease* before = slot.current.get();
+  if (slot.next && (slot.next->live() || slot.next->record().retired)) take_next(slot, now);
+
+  const LeaseRecord* present = slot.current ? &slot.current->record() : nullptr;
+  const bool wanted = present != nullptr ? slot.held && !present->grant.renewable && now >= present->due
+                                         : !slot.order.on_first_use || slot.demanded;
+  // A failed preparation waits to be told to whoever asked for it.
+  const bool may_try = slot.order.refusal.empty() && now >= slot.not_before && (slot.held || slot.failure.empty());
+  if (wanted && may_try && !slot.next) begin_lease(slot, now);
+
+  const Instant expiry = present != nullptr ? present->expiry : 0;
+  const bool expired = present != nullptr && now >= expiry;
+  if (expired && !slot.expired) slot.current->note("expire", "requests that need it get 503 until it is renewed");
+  slot.expired = expired;
+  const bool on_demand = is_on_demand(slot, now);
+  const bool changed = slot.current.get() != before || expiry != slot.told_expiry || on_demand != slot.on_demand;
+  slot.told_expiry = expiry;
+  slot.on_demand = on_demand;
+  return changed && slot.held;
+}
+
+void Ledger::start_jobs(Instant now) {
+  std::map<std::string_view, int> by_provider;
+  std::map<std::uint64_t, int> by_sandbox;
+  const auto count = [&](const Lease& lease) {
+    ++by_provider[provider_of(lease)];
+    ++by_sandbox[lease.record().subject.id];
+  };
+  for (const auto& lease : leases_) {
+    if (lease->running()) count(*lease);
+  }
+  for (const auto& lease : leases_) {
+    const std::optional<Operation> job = lease->next_job(now);
+    if (!job || by_provider[provider_of(*lease)] >= kJobsPerProvider ||
+        by_sandbox[lease->record().subject.id] >= kJobsPerSandbox) {
+      continue;
+    }
+    count(*lease);
+    or_warn([&] { lease->start(*job); });
+  }
+}
+
+void Ledger::advance() {
+  if (leases_.empty() && accounts_.empty()) return;
+  timer_.start(kPass, [this] { advance(); });
+  for (const auto& lease : leases_) or_warn([&] { lease->collect(); });
+  const Instant now = instant_now();
+  std::vector<std::uint64_t> changed;
+  for (auto& [id, account] : accounts_) {
+    bool stale = false;
+    for (auto next = account.slots.begin(); next != account.slots.end();) {
+      const auto entry = next++;
+      Slot& slot = entry->second;
+      if (slot.held || now < slot.kept_until) {
+        or_warn([&] { stale = tend(slot, now) || stale; });
+      } else {
+        give_up(slot);
+        account.slots.erase(entry);
+      }
+    }
+    if (stale) changed.push_back(id);
+  }
+  std::erase_if(accounts_, [](const auto& entry) { return entry.second.slots.empty(); });
+  for (const std::uint64_t id : changed) {
+    if (const auto account = accounts_.find(id); account != accounts_.end()) or_warn(std::function(account->second.changed));
+  }
+  start_jobs(instant_now());
+  leases_.remove_if([](const auto& lease) { return lease->ended(); });
+}
+
+void Ledger::advance_soon() {
+  timer_.start(milliseconds(0), [this] { advance(); });
+}
+
+void Ledger::settle(std::chrono::seconds patience) {
+  const Instant deadline = instant_now() + patience / milliseconds(1);
+  const auto is_worth_waiting_for = [&](const std::shared_ptr<Lease>& lease) {
+    const LeaseRecord& record = lease->record();
+    if (lease->ended() || lease->running()) return !lease->ended();
+    if (!record.retired || lease->only_rechecked() || record.due >= deadline) return false;
+    // One that was inherited has had its tries, and must not slow every run while its provider is down.
+    return record.failures < (lease->inherited() ? 1 : kTriesBeforeLeaving);
+  };
+  Timer look(office_.loop);
+  for (advance(); std::ranges::any_of(leases_, is_worth_waiting_for) && instant_now() < deadline;) {
+    look.start(milliseconds(10), [&] { office_.loop.stop(); });
+    or_warn([&] { office_.loop.run(); });
+  }
+}
+
+}  // namespace postern
