@@ -93,7 +93,8 @@ Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, std::string pub
 
 std::chrono::milliseconds Https::time_left() const {
   using std::chrono::milliseconds;
-  return std::max(milliseconds(1), std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now()));
+  return std::max(milliseconds(1),
+                  std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now()));
 }
 
 std::vector<Address> Https::resolve(const std::string& host) const {
@@ -188,7 +189,8 @@ Response Https::perform(const Request& request) {
     throw Unanswered("the reply of {} is over the limit of {} MiB", host, kMostReplyBytes >> 20U);
   const char* text = cause[0] != '\0' ? cause.data() : curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION)
-    throw Error("the certificate of {} did not verify ({}): for a private CA, pass --upstream-ca", host, text);
+    throw Error("the certificate of {} did not verify ({}): for a private CA, pass --upstream-ca", host,
+                text);
   curl_off_t handshake_ended = 0;
   curl_easy_getinfo(curl, CURLINFO_APPCONNECT_TIME_T, &handshake_ended);
   if (handshake_ended > 0) throw Unanswered("{} did not answer: {}", host, text);

@@ -77,7 +77,8 @@ void ControlServer::read(Connection& connection) {
 }
 
 // A request that waits for a provider is put again and again, and holds up no other.
-void ControlServer::handle(Connection& connection, const ControlRequest& request, std::chrono::milliseconds pause) {
+void ControlServer::handle(Connection& connection, const ControlRequest& request,
+                           std::chrono::milliseconds pause) {
   try {
     answer(connection, handler_(request, connection.peer.pid));
   } catch (const StillMinting&) {

@@ -17,7 +17,8 @@ namespace json = boost::json;
 using Type = ProviderField::Type;
 
 bool is_namespace(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
+  return !text.empty() &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
 }
 
 json::object block_for(const Issuer& issuer, const std::string& space) {
@@ -56,7 +57,8 @@ bool is_within_scope(Type type, const json::value& asked, const json::value& mos
     case Type::permissions:
       return std::ranges::all_of(asked.as_object(), [&](const json::key_value_pair& permission) {
         const json::value* level = most.as_object().if_contains(permission.key());
-        return level != nullptr && permission_rank(permission.value().as_string()) <= permission_rank(level->as_string());
+        return level != nullptr &&
+               permission_rank(permission.value().as_string()) <= permission_rank(level->as_string());
       });
     default:
       return asked == most;
@@ -73,29 +75,37 @@ std::vector<Issuer> read_issuers(const YamlNode& settings, const fs::path& folde
   std::vector<Issuer> issuers;
   for (const YamlNode& node : settings.items_of("issuers")) {
     node.allow_fields({"name", "namespaces", "litellm", "githubApp", "vault", "oauth2"});
-    Issuer issuer{.name = read_identifier(node.require("name")), .provider = read_issuer_provider(node), .folder = folder};
-    if (std::ranges::count(issuers, issuer.name, &Issuer::name) > 0) node.fail("{} is declared twice", quote(issuer.name));
+    Issuer issuer{.name = read_identifier(node.require("name")),
+                  .provider = read_issuer_provider(node),
+                  .folder = folder};
+    if (std::ranges::count(issuers, issuer.name, &Issuer::name) > 0)
+      node.fail("{} is declared twice", quote(issuer.name));
     for (const YamlNode& item : node.items_of("namespaces")) {
       const std::string& space = issuer.namespaces.emplace_back(trim(item.text()));
-      if (space != "*" && !is_namespace(space)) item.fail("{} is not a namespace's name, or \"*\"", quote(space));
+      if (space != "*" && !is_namespace(space))
+        item.fail("{} is not a namespace's name, or \"*\"", quote(space));
     }
     issuers.push_back(std::move(issuer));
   }
   return issuers;
 }
 
-IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::string& asked, const std::string& space) {
+IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::string& asked,
+                            const std::string& space) {
   const json::object wishes = json::parse(asked).as_object();
   const std::string name(wishes.at("issuer").as_string());
   const auto issuer = std::ranges::find(issuers, name, &Issuer::name);
-  if (issuer == issuers.end()) throw Error("there is no issuer {}: only an agent's settings define them", quote(name));
+  if (issuer == issuers.end())
+    throw Error("there is no issuer {}: only an agent's settings define them", quote(name));
   // Whoever adds a sandbox that is no pod is root.
-  if (!space.empty() && std::ranges::count(issuer->namespaces, space) + std::ranges::count(issuer->namespaces, "*") == 0)
+  if (!space.empty() &&
+      std::ranges::count(issuer->namespaces, space) + std::ranges::count(issuer->namespaces, "*") == 0)
     throw Error("the issuer {} is not for the namespace {}", name, quote(space));
 
   json::object block = block_for(*issuer, space);
   const std::string kind(block.at("kind").as_string());
-  if (wishes.contains("kind") && wishes.at("kind") != block.at("kind")) throw Error("the issuer {} is a {}", name, kind);
+  if (wishes.contains("kind") && wishes.at("kind") != block.at("kind"))
+    throw Error("the issuer {} is a {}", name, kind);
   IssuedProvider result;
   for (const ProviderField& field : fields_of_provider(kind)) {
     const json::value* most = block.if_contains(field.name);
@@ -106,7 +116,8 @@ IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::strin
     if (wish == nullptr && field.required) throw Error("it needs {}.{} beside its issuer", kind, field.name);
     if (wish == nullptr) continue;
     if (most != nullptr && !is_within_scope(field.type, *wish, *most))
-      throw Error("it asks for {} {}, and the issuer {} allows {}", field.name, shown(*wish), name, shown(*most));
+      throw Error("it asks for {} {}, and the issuer {} allows {}", field.name, shown(*wish), name,
+                  shown(*most));
     block[field.name] = *wish;
   }
   result.provider = json::serialize(block);

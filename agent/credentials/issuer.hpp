@@ -27,6 +27,7 @@ struct IssuedProvider {
 
 // Completes a policy's block from the issuer that it names. `space` is the pod's namespace, or empty. Throws
 // Error if the issuer is not this sandbox's to use, or the block asks for more than it allows.
-IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::string& asked, const std::string& space);
+IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::string& asked,
+                            const std::string& space);
 
 }  // namespace postern

@@ -33,7 +33,8 @@ Descriptor find_without_foreign_links(const fs::path& path) {
 }
 
 bool is_fresh(const struct stat& info) {
-  const auto changed = std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
+  const auto changed =
+      std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
   return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - changed) < kSettling;
 }
 

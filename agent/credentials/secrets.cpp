@@ -24,7 +24,8 @@ bool is_variable_name(std::string_view text) {
 
 void require_one_line(std::string_view name, std::string_view value) {
   if (value.find_first_of("\r\n") != std::string_view::npos) {
-    throw Error("the secret {} has a line break inside it: it must be one line that holds only the value", quote(name));
+    throw Error("the secret {} has a line break inside it: it must be one line that holds only the value",
+                quote(name));
   }
   if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("the secret {} has a control character inside it, which no header can carry", quote(name));

@@ -18,7 +18,8 @@ constexpr Instant kLateLanding = 120 * kSecond;
 
 Instant jittered(Instant span, double least, double most) {
   static std::minstd_rand generator(std::random_device{}());
-  return static_cast<Instant>(static_cast<double>(span) * std::uniform_real_distribution(least, most)(generator));
+  return static_cast<Instant>(static_cast<double>(span) *
+                              std::uniform_real_distribution(least, most)(generator));
 }
 
 bool same_access(const Source& one, const Source& other) {
@@ -92,7 +93,9 @@ void Lease::collect() {
   }
   if (ended_ || running() || !record_.retired || !record_.grant.handle.empty()) return;
   if (record_.unanswered) {
-    const std::string detail = "the provider's reply was lost, and it cannot look the key up: if it made one, that is left to expire";
+    const std::string detail =
+        "the provider's reply was lost, and it cannot look the key up: if it made one, that is left to "
+        "expire";
     spdlog::warn("the credential {} of {}: {}", record_.order.credential, record_.subject.name, detail);
     note("lease-lost", detail);
   } else if (record_.grant.irrevocable) {
@@ -107,9 +110,12 @@ void Lease::take_in(JobReport report) {
   minter_.reset();
   const Operation operation = *std::exchange(record_.running, std::nullopt);
   const Instant now = instant_now();
-  if (operation == Operation::mint) after_mint(std::move(report), now);
-  else if (operation == Operation::renew) after_renew(std::move(report), now);
-  else after_revoke(report, now);
+  if (operation == Operation::mint)
+    after_mint(std::move(report), now);
+  else if (operation == Operation::renew)
+    after_renew(std::move(report), now);
+  else
+    after_revoke(report, now);
   if (ended_) return;
   if (record_.retired) record_.grant.value = Secret();
   entry_.save(record_);
@@ -125,12 +131,14 @@ void Lease::take_grant(Grant grant, Instant now) {
   if (term == 0) return;
   record_.expiry = record_.started + term;
   record_.lapse = std::max(record_.lapse, now + term);
-  if (!record_.retired) record_.due = std::max(record_.started + jittered(term, 0.6, 0.75), now + kSecond / 2);
+  if (!record_.retired)
+    record_.due = std::max(record_.started + jittered(term, 0.6, 0.75), now + kSecond / 2);
 }
 
 void Lease::fail(std::string_view action, const JobReport& report, Instant now) {
   // A provider that is down for a day gives a few records, not one a minute.
-  if (report.failure != record_.failure && (record_.failures < 8 || record_.failures % 32 == 0)) note(action, report.failure);
+  if (report.failure != record_.failure && (record_.failures < 8 || record_.failures % 32 == 0))
+    note(action, report.failure);
   record_.failure = report.failure;
   record_.due = now + backoff_after(++record_.failures, report.retry_after);
 }
@@ -158,7 +166,8 @@ void Lease::after_renew(JobReport report, Instant now) {
     return;
   }
   take_grant(std::move(report.grant), now);
-  if (record_.grant.seconds == 0) return note("renew-failed", "the provider will not extend it: a successor is minted");
+  if (record_.grant.seconds == 0)
+    return note("renew-failed", "the provider will not extend it: a successor is minted");
   note("renew", fmt::format("valid for {} s", record_.grant.seconds));
 }
 

@@ -36,7 +36,8 @@ constexpr const char* kRecordFile = "lease.json";
 LeaseRecord read_record(const fs::path& file) {
   const boost::json::value json = parse_json(read_file(file));
   const boost::json::value* version = json.is_object() ? json.get_object().if_contains("version") : nullptr;
-  if (version == nullptr || *version != kLeaseVersion) throw Error("this postern reads version {}", kLeaseVersion);
+  if (version == nullptr || *version != kLeaseVersion)
+    throw Error("this postern reads version {}", kLeaseVersion);
   LeaseRecord record;
   from_json(json, "the lease", record);
   return record;
@@ -93,8 +94,9 @@ std::vector<LeaseJournal::Orphan> LeaseJournal::adopt(std::vector<std::string>& 
       }
     } catch (const Error& error) {
       if (!fs::exists(folder)) continue;  // its holder has just finished with it
-      unreadable.push_back(fmt::format("cannot read the lease {} ({}): run the version of postern that wrote it",
-                                       folder.native(), error.what()));
+      unreadable.push_back(
+          fmt::format("cannot read the lease {} ({}): run the version of postern that wrote it",
+                      folder.native(), error.what()));
     }
   }
   return orphans;

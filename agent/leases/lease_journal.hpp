@@ -1,4 +1,5 @@
-// The record of every lease that may be alive, on a root-only tmpfs. It is written before a provider is asked.
+// The record of every lease that may be alive, on a root-only tmpfs. It is written before a provider is
+// asked.
 #pragma once
 
 #include <chrono>
@@ -29,10 +30,10 @@ struct LeaseRecord {
   Instant due = 0;     // for the next job, or for a successor
   std::uint32_t failures = 0;
   std::string failure;
-  bool unanswered = false;  // its mint was sent, and got no reply
-  Instant minted = 0;       // when that job ended
+  bool unanswered = false;    // its mint was sent, and got no reply
+  Instant minted = 0;         // when that job ended
   bool found_absent = false;  // a revocation after such a mint found no key
-  bool retired = false;     // it serves nothing, and only awaits revocation
+  bool retired = false;       // it serves nothing, and only awaits revocation
 };
 
 // One lease's folder. Whoever holds its lock answers for the lease; the lock goes with a killed process.

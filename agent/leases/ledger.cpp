@@ -14,7 +14,9 @@ constexpr Instant kKeptUnclaimed = 120'000;
 }  // namespace
 
 Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, const std::string& public_roots)
-    : office_{loop, audit, public_roots, [this] { advance_soon(); }}, journal_(std::move(home)), timer_(loop) {
+    : office_{loop, audit, public_roots, [this] { advance_soon(); }},
+      journal_(std::move(home)),
+      timer_(loop) {
   for (LeaseJournal::Orphan& orphan : journal_.adopt(unreadable_)) inherit(std::move(orphan));
   for (const std::string& problem : unreadable_) spdlog::warn("{}", problem);
   if (!leases_.empty()) advance_soon();
@@ -22,8 +24,8 @@ Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, const std::strin
 
 void Ledger::inherit(LeaseJournal::Orphan orphan) {
   orphan.record.failures = 0;
-  std::shared_ptr<Lease> lease =
-      leases_.emplace_back(std::make_shared<Lease>(office_, std::move(orphan.entry), std::move(orphan.record), true));
+  std::shared_ptr<Lease> lease = leases_.emplace_back(
+      std::make_shared<Lease>(office_, std::move(orphan.entry), std::move(orphan.record), true));
   const LeaseRecord& record = lease->record();
   if (record.retired) return;
   Slot& slot = accounts_[record.subject.id].slots[record.order.identity];
@@ -31,7 +33,8 @@ void Ledger::inherit(LeaseJournal::Orphan orphan) {
   slot.order = record.order;
   slot.demanded = true;
   // Of two that are live, the later was minted to succeed the other.
-  if (lease->live() && (!slot.current || record.minted < slot.current->record().minted)) slot.current.swap(lease);
+  if (lease->live() && (!slot.current || record.minted < slot.current->record().minted))
+    slot.current.swap(lease);
   if (lease && slot.next) slot.next->retire();
   if (lease) slot.next = std::move(lease);
 }
@@ -125,7 +128,8 @@ void Ledger::demand(std::uint64_t sandbox, std::string_view credential) {
   const auto account = accounts_.find(sandbox);
   if (account == accounts_.end()) return;
   for (auto& [identity, slot] : account->second.slots) {
-    if (slot.on_demand && slot.order.credential == credential && !std::exchange(slot.demanded, true)) advance_soon();
+    if (slot.on_demand && slot.order.credential == credential && !std::exchange(slot.demanded, true))
+      advance_soon();
   }
 }
 
@@ -141,7 +145,7 @@ std::vector<const Ledger::Slot*> Ledger::held_by(std::uint64_t sandbox) const {
 
 void Ledger::add_values(std::uint64_t sandbox, Configuration& configuration) const {
   for (const Slot* slot : held_by(sandbox)) {
-    if (slot->on_demand) configuration.on_demand.push_back(slot->order.credential);
+    if (slot->on_demand) configuration.credentials[slot->order.credential].on_demand = true;
     if (!slot->current) continue;
     const LeaseRecord& record = slot->current->record();
     configuration.credentials[slot->order.credential] = {
@@ -163,9 +167,11 @@ std::vector<std::string> Ledger::problems_of(std::uint64_t sandbox) const {
     std::string cause = slot->order.refusal.empty() ? slot->failure : slot->order.refusal;
     if (cause.empty() && slot->current) cause = slot->current->record().failure;
     if (cause.empty() && !slot->expired) continue;
-    const char* state = slot->expired ? "has expired" : slot->current ? "cannot be renewed" : "cannot be minted";
-    problems.push_back(
-        fmt::format("the credential {} {}{}{}", slot->order.credential, state, cause.empty() ? "" : ": ", cause));
+    const char* state = slot->expired   ? "has expired"
+                        : slot->current ? "cannot be renewed"
+                                        : "cannot be minted";
+    problems.push_back(fmt::format("the credential {} {}{}{}", slot->order.credential, state,
+                                   cause.empty() ? "" : ": ", cause));
   }
   return problems;
 }
@@ -175,7 +181,8 @@ std::vector<std::string> Ledger::problems() const {
   for (const auto& lease : leases_) {
     const LeaseRecord& record = lease->record();
     if (!record.retired || record.failures == 0 || lease->ended()) continue;
-    problems.push_back(fmt::format("the lease {} of {} is not revoked yet: {}", record.name, record.subject.name, record.failure));
+    problems.push_back(fmt::format("the lease {} of {} is not revoked yet: {}", record.name,
+                                   record.subject.name, record.failure));
   }
   return problems;
 }
@@ -185,7 +192,8 @@ std::vector<std::string> Ledger::unrevoked() const {
   for (const auto& lease : leases_) {
     if (lease->ended() || lease->only_rechecked()) continue;
     const LeaseRecord& record = lease->record();
-    names.push_back(record.failure.empty() ? record.name : fmt::format("{} ({})", record.name, record.failure));
+    names.push_back(record.failure.empty() ? record.name
+                                           : fmt::format("{} ({})", record.name, record.failure));
   }
   return names;
 }

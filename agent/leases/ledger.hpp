@@ -23,17 +23,19 @@ class StillMinting : public Error {
 // No call waits for a provider.
 class Ledger {
  public:
-  // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not claimed.
+  // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not
+  // claimed.
   Ledger(EventLoop& loop, fs::path home, AuditLog& audit, const std::string& public_roots);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
-  // Returns once each order that is new to the sandbox, and not for first use, has a lease. Until then it throws
-  // StillMinting. If one cannot be had, it gives up the others, and throws Error.
+  // Returns once each order that is new to the sandbox, and not for first use, has a lease. Until then it
+  // throws StillMinting. If one cannot be had, it gives up the others, and throws Error.
   void prepare(const Subject& subject, const std::vector<Order>& orders);
   // Would prepare() surely throw StillMinting again?
   bool is_preparing(std::uint64_t sandbox) const;
-  // Makes these the sandbox's standing orders. `changed` is called, from the loop, when its values have changed.
+  // Makes these the sandbox's standing orders. `changed` is called, from the loop, when its values have
+  // changed.
   void hold(const Subject& subject, const std::vector<Order>& orders, std::function<void()> changed);
   // Gives up all that the sandbox holds or has prepared.
   void release(std::uint64_t sandbox);
@@ -50,7 +52,8 @@ class Ledger {
   std::vector<std::string> unrevoked() const;
 
   bool empty() const { return leases_.empty() && unreadable_.empty(); }
-  // For a process that is about to end: runs the loop until each revocation has had a fair try, or time is up.
+  // For a process that is about to end: runs the loop until each revocation has had a fair try, or time is
+  // up.
   void settle(std::chrono::seconds patience);
 
  private:

@@ -1,4 +1,5 @@
-// What a ledger does by itself: each pass compares the leases with the orders and the clock, and takes a step.
+// What a ledger does by itself: each pass compares the leases with the orders and the clock, and takes a
+// step.
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -48,13 +49,15 @@ void or_warn(const Step& step) {
 void Ledger::give_up(Slot& slot) {
   for (std::shared_ptr<Lease>* place : {&slot.current, &slot.next}) {
     // Unsaved, it is still revoked: by this process, or by the next, which finds no order for it.
-    if (const std::shared_ptr<Lease> lease = std::exchange(*place, nullptr)) or_warn([&] { lease->retire(); });
+    if (const std::shared_ptr<Lease> lease = std::exchange(*place, nullptr))
+      or_warn([&] { lease->retire(); });
   }
   slot.expired = false;
 }
 
 bool Ledger::is_on_demand(const Slot& slot, Instant now) {
-  return slot.held && slot.order.on_first_use && slot.order.refusal.empty() && !slot.current && now >= slot.not_before;
+  return slot.held && slot.order.on_first_use && slot.order.refusal.empty() && !slot.current &&
+         now >= slot.not_before;
 }
 
 void Ledger::record_failure(Slot& slot, std::string cause, std::uint32_t retry_after, Instant now) {
@@ -81,7 +84,8 @@ void Ledger::take_next(Slot& slot, Instant now) {
   const std::shared_ptr<Lease> old = std::exchange(slot.current, next);
   if (!old) return;
   // Some OAuth servers give the same token for as long as it is valid.
-  if (old->record().grant.handle == next->record().grant.handle && old->record().grant.value == next->record().grant.value)
+  if (old->record().grant.handle == next->record().grant.handle &&
+      old->record().grant.value == next->record().grant.value)
     return old->disown();
   old->retire(kSuccessionGrace);
 }
@@ -95,15 +99,18 @@ bool Ledger::tend(Slot& slot, Instant now) {
   const bool wanted = present != nullptr ? slot.held && !present->grant.renewable && now >= present->due
                                          : !slot.order.on_first_use || slot.demanded;
   // A failed preparation waits to be told to whoever asked for it.
-  const bool may_try = slot.order.refusal.empty() && now >= slot.not_before && (slot.held || slot.failure.empty());
+  const bool may_try =
+      slot.order.refusal.empty() && now >= slot.not_before && (slot.held || slot.failure.empty());
   if (wanted && may_try && !slot.next) begin_lease(slot, now);
 
   const Instant expiry = present != nullptr ? present->expiry : 0;
   const bool expired = present != nullptr && now >= expiry;
-  if (expired && !slot.expired) slot.current->note("expire", "requests that need it get 503 until it is renewed");
+  if (expired && !slot.expired)
+    slot.current->note("expire", "requests that need it get 503 until it is renewed");
   slot.expired = expired;
   const bool on_demand = is_on_demand(slot, now);
-  const bool changed = slot.current.get() != before || expiry != slot.told_expiry || on_demand != slot.on_demand;
+  const bool changed =
+      slot.current.get() != before || expiry != slot.told_expiry || on_demand != slot.on_demand;
   slot.told_expiry = expiry;
   slot.on_demand = on_demand;
   return changed && slot.held;
@@ -152,7 +159,8 @@ void Ledger::advance() {
   }
   std::erase_if(accounts_, [](const auto& entry) { return entry.second.slots.empty(); });
   for (const std::uint64_t id : changed) {
-    if (const auto account = accounts_.find(id); account != accounts_.end()) or_warn(std::function(account->second.changed));
+    if (const auto account = accounts_.find(id); account != accounts_.end())
+      or_warn(std::function(account->second.changed));
   }
   start_jobs(instant_now());
   leases_.remove_if([](const auto& lease) { return lease->ended(); });

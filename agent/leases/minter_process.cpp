@@ -32,7 +32,8 @@ pid_t spawn_minter(int input, int output) {
   ::posix_spawnattr_init(&attributes);
   ::posix_spawnattr_setsigdefault(&attributes, &all);
   ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 
   std::vector<std::string> arguments{minter_program()};
   std::vector<std::string> environment;
@@ -41,7 +42,8 @@ pid_t spawn_minter(int input, int output) {
                                   null_terminated(arguments).data(), null_terminated(environment).data());
   ::posix_spawn_file_actions_destroy(&actions);
   ::posix_spawnattr_destroy(&attributes);
-  if (error != 0) throw Error("cannot start {}, which belongs beside postern: {}", arguments[0], describe_errno(error));
+  if (error != 0)
+    throw Error("cannot start {}, which belongs beside postern: {}", arguments[0], describe_errno(error));
   return pid;
 }
 
@@ -51,7 +53,8 @@ JobReport read_report(const fs::path& file) {
   ::explicit_bzero(lines.data(), lines.size());
   JobReport report = decode_last_report(content.reveal());
   const std::string_view value = report.grant.value.reveal();
-  if (value.size() > kMostMintedBytes || std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
+  if (value.size() > kMostMintedBytes ||
+      std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("its value cannot stand in a header");
   report.failure = printable(report.failure.substr(0, kMostFailureBytes));
   report.retry_after = std::min(report.retry_after, kLongestRetryAfter);
@@ -67,7 +70,8 @@ fs::path minter_program() {
 
 void MinterProcess::start(EventLoop& loop, const Job& job, std::function<void()> when_ended) {
   const Descriptor input(check(::memfd_create("job", MFD_CLOEXEC), "make a file in memory"));
-  check(write_all(input.get(), encode(job).reveal()) ? ::lseek(input.get(), 0, SEEK_SET) : -1, "write a file in memory");
+  check(write_all(input.get(), encode(job).reveal()) ? ::lseek(input.get(), 0, SEEK_SET) : -1,
+        "write a file in memory");
   const Descriptor output = open_file(report_file_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
   check(::flock(output.get(), LOCK_EX), "lock {}", report_file_.native());
   pid_ = spawn_minter(input.get(), output.get());
@@ -86,7 +90,8 @@ std::optional<JobReport> MinterProcess::collect() {
     try {
       report = read_report(report_file_);
     } catch (const Error& error) {
-      report = {.failure = fmt::format("the minter's report makes no sense: {}", error.what()), .unanswered = true};
+      report = {.failure = fmt::format("the minter's report makes no sense: {}", error.what()),
+                .unanswered = true};
     }
   }
   if (!report.succeeded && report.failure.empty()) {

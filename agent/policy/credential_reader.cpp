@@ -63,8 +63,8 @@ void refuse_clash(const YamlNode& node, const Credential& one, const Credential&
   const Credential& minted = one.provider.empty() ? other : one;
   const Credential& plain = one.provider.empty() ? one : other;
   if (std::ranges::count(secrets_of(minted), plain.secret) > 0) {
-    node.fail("the secret {} is the root key of {}, so it cannot also be the credential {}", quote(plain.secret),
-              quote(minted.name), quote(plain.name));
+    node.fail("the secret {} is the root key of {}, so it cannot also be the credential {}",
+              quote(plain.secret), quote(minted.name), quote(plain.name));
   }
 }
 
@@ -86,7 +86,8 @@ void read_sigv4(const YamlNode& node, ParameterSet& parameters, Injection& injec
   const auto word = [&](std::string_view field, std::string_view example) {
     const YamlNode value = node.require(field);
     std::string text = parameters.expand(value, trim(value.text())).text;
-    if (text.size() > 64 || !is_made_of(text, "-_.")) value.fail("{} is not a name such as {}", quote(text), example);
+    if (text.size() > 64 || !is_made_of(text, "-_."))
+      value.fail("{} is not a name such as {}", quote(text), example);
     return text;
   };
   injection.kind = Injection::Kind::sigv4;
@@ -114,8 +115,9 @@ std::vector<std::string> secrets_of(const Credential& credential) {
 }
 
 bool uses_secret(const std::vector<Credential>& credentials, const std::string& secret) {
-  return std::ranges::any_of(
-      credentials, [&](const Credential& credential) { return std::ranges::count(secrets_of(credential), secret) > 0; });
+  return std::ranges::any_of(credentials, [&](const Credential& credential) {
+    return std::ranges::count(secrets_of(credential), secret) > 0;
+  });
 }
 
 }  // namespace postern

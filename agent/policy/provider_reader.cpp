@@ -30,7 +30,8 @@ std::string read_url(const YamlNode& node, bool is_base) {
   // It is never quoted, as it may hold a password.
   static const RE2 kUrl(R"((?i:https)://([\w.-]+|\[[[:xdigit:]:.]+\])(?::(\d{1,5}))?((?:/[\w.~%:+=-]*)*))");
   const std::string_view text = trim(node.text());
-  if (!to_lower(text).starts_with("https://")) node.fail("must begin with https://: a root key goes only over TLS");
+  if (!to_lower(text).starts_with("https://"))
+    node.fail("must begin with https://: a root key goes only over TLS");
   std::string host;
   std::string port;
   std::string path;
@@ -56,11 +57,13 @@ class BlockReader {
     result_["kind"] = kind_;
     if (issuer) result_["issuer"] = read_identifier(*issuer);
     for (const ProviderField& field : fields_of_provider(kind_)) {
-      const bool applies = is_issuer() ? field.part != Part::choice : !issuer || field.part != Part::connection;
+      const bool applies =
+          is_issuer() ? field.part != Part::choice : !issuer || field.part != Part::connection;
       const std::string name = name_of(field);
       const auto node = applies && field.required ? block_.require(name) : block_.find(name);
       if (!node) continue;
-      if (!applies) node->fail("{}", is_issuer() ? "is for the policy to choose" : "is the issuer's to set: remove it");
+      if (!applies)
+        node->fail("{}", is_issuer() ? "is for the policy to choose" : "is the issuer's to set: remove it");
       takes_parameters_ = field.part != Part::connection;
       result_[field.name] = value(field, *node);
     }
@@ -134,7 +137,8 @@ class BlockReader {
       case Type::timeout:
         return seconds(node, 1, kLongestTimeout);
       case Type::client_auth:
-        if (node.text() != "basic" && node.text() != "post") node.fail("{} is not basic or post", quote(node.text()));
+        if (node.text() != "basic" && node.text() != "post")
+          node.fail("{} is not basic or post", quote(node.text()));
         return json::string(node.text());
       case Type::repositories:
         return repositories(node);
@@ -156,7 +160,9 @@ class BlockReader {
     json::array result;
     for (const YamlNode& item : node.items()) {
       const auto range = Cidr::parse(trim(item.text()));
-      if (!range) item.fail("{} is not a range such as 10.0.0.0/8, with no bit set past its prefix", quote(item.text()));
+      if (!range)
+        item.fail("{} is not a range such as 10.0.0.0/8, with no bit set past its prefix",
+                  quote(item.text()));
       result.emplace_back(range->text());
     }
     return result;
@@ -194,13 +200,15 @@ class BlockReader {
   json::value seconds(const YamlNode& node, std::int64_t least, std::int64_t most) const {
     const Expansion text = expand(node);
     if (!text.complete && !is_issuer()) return least;
-    static const std::map<std::string, std::int64_t> kUnits{{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+    static const std::map<std::string, std::int64_t> kUnits{
+        {"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
     std::int64_t number = 0;
     std::string unit;
-    number = RE2::FullMatch(text.text, R"((\d{1,9})([smhd]?))", &number, &unit) ? number * kUnits.at(unit) : 0;
+    number =
+        RE2::FullMatch(text.text, R"((\d{1,9})([smhd]?))", &number, &unit) ? number * kUnits.at(unit) : 0;
     if (number < least || number > most) {
-      node.fail("{} is not a time from {} to {} seconds: write a number with s, m, h or d", quote(text.text), least,
-                most);
+      node.fail("{} is not a time from {} to {} seconds: write a number with s, m, h or d", quote(text.text),
+                least, most);
     }
     return number;
   }
@@ -211,9 +219,11 @@ class BlockReader {
       Expansion name = expand(item);
       name.text = to_lower(name.text);
       if (name.text.ends_with(".git")) name.text.resize(name.text.size() - 4);
-      const bool valid = RE2::FullMatch(name.text, is_issuer() ? R"([\w.*-]+/[\w.*-]+)" : R"(\w[\w.-]*/[\w.-]+)");
+      const bool valid =
+          RE2::FullMatch(name.text, is_issuer() ? R"([\w.*-]+/[\w.*-]+)" : R"(\w[\w.-]*/[\w.-]+)");
       if (name.complete && (!valid || name.text.ends_with("/.") || name.text.ends_with("/..")))
-        item.fail("{} is not a repository: write OWNER/NAME{}", quote(name.text), is_issuer() ? "" : ", with no wildcard");
+        item.fail("{} is not a repository: write OWNER/NAME{}", quote(name.text),
+                  is_issuer() ? "" : ", with no wildcard");
       if (name.complete || is_issuer()) names.insert(name.text);
     }
     json::array result;
@@ -231,10 +241,12 @@ class BlockReader {
       const YamlNode level = node.require(key.text());
       if (!RE2::FullMatch(key.text(), "[a-z_]{1,64}"))
         key.fail("{} is not a permission's name, such as contents or pull_requests", quote(key.text()));
-      if (permission_rank(level.text()) == 0) level.fail("{} is not read, write or admin", quote(level.text()));
+      if (permission_rank(level.text()) == 0)
+        level.fail("{} is not read, write or admin", quote(level.text()));
       levels[key.text()] = level.text();
     }
-    if (levels.empty()) node.fail("names no permission, which GitHub would read as all: write {{contents: read}}");
+    if (levels.empty())
+      node.fail("names no permission, which GitHub would read as all: write {{contents: read}}");
     json::object result;
     for (const auto& [name, level] : levels) result[name] = level;
     return result;
@@ -247,7 +259,8 @@ class BlockReader {
     const std::string segment = with_wildcards ? R"([\w.@:+=~*-]+)" : R"([\w.@:+=~-]+)";
     if (path.complete && (!RE2::FullMatch(path.text, fmt::format("{0}(/{0})*", segment)) ||
                           RE2::PartialMatch(path.text, R"((^|/)\.\.?(/|$))"))) {
-      node.fail("{} is not a path in Vault: it has a dot segment, a doubled slash or an odd character", quote(path.text));
+      node.fail("{} is not a path in Vault: it has a dot segment, a doubled slash or an odd character",
+                quote(path.text));
     }
     return json::string(path.text);
   }
@@ -259,8 +272,10 @@ class BlockReader {
     for (const char* field : {"authMount", "jwtSecret", "podToken"}) {
       if (!logs_in && result_.contains(field)) block_.fail("{} goes with role, not with a token", field);
     }
-    if (result_.contains("jwtSecret") && result_.contains("podToken")) block_.fail("takes jwtSecret or podToken, not both");
-    if (logs_in && !result_.contains("jwtSecret") && !result_.contains("podToken")) result_["podToken"] = "vault";
+    if (result_.contains("jwtSecret") && result_.contains("podToken"))
+      block_.fail("takes jwtSecret or podToken, not both");
+    if (logs_in && !result_.contains("jwtSecret") && !result_.contains("podToken"))
+      result_["podToken"] = "vault";
   }
 
   void check_oauth2_grant() const {

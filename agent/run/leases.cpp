@@ -9,7 +9,8 @@ constexpr std::chrono::seconds kPatience{20};
 
 }  // namespace
 
-Sandbox* RunLeases::add(EventLoop& loop, const SandboxSettings& settings, const std::function<bool()>& interrupted) {
+Sandbox* RunLeases::add(EventLoop& loop, const SandboxSettings& settings,
+                        const std::function<bool()>& interrupted) {
   Timer look(loop);
   do {
     try {

@@ -70,7 +70,8 @@ int ending_signal(const Signals& signals) {
   return 0;
 }
 
-// Where the sandbox sees a secret's folder, only a mount hides the file, and that goes if the file is replaced.
+// Where the sandbox sees a secret's folder, only a mount hides the file, and that goes if the file is
+// replaced.
 void pin_exposed_files(SandboxSettings& settings, const View& view, const User& user) {
   for (auto& [name, file] : settings.secret_files) {
     struct stat info{};

@@ -22,12 +22,14 @@ std::string digest_of(std::string_view text) {
 
 // An issuer is reached by the node's settings alone: a sandbox's own resolver and CA could divert its key.
 ProviderNetwork network_for(const std::string& provider, const Record* record, const NodeSettings& node) {
-  ProviderNetwork network{
-      .resolvers = node.resolvers, .node_allowed = node.allow_addresses, .authorities = node.upstream_authorities};
+  ProviderNetwork network{.resolvers = node.resolvers,
+                          .node_allowed = node.allow_addresses,
+                          .authorities = node.upstream_authorities};
   if (record != nullptr) {
     const SandboxSettings& own = record->settings;
     if (own.resolvers && !own.resolvers->empty()) network.resolvers = *own.resolvers;
-    for (const Cidr& range : own.allow_addresses.value_or(std::vector<Cidr>{})) network.node_allowed.push_back(range);
+    for (const Cidr& range : own.allow_addresses.value_or(std::vector<Cidr>{}))
+      network.node_allowed.push_back(range);
     network.authorities = upstream_authorities_for(*record, node);
   }
   if (network.resolvers.empty()) {
@@ -48,8 +50,9 @@ void add_pod_token(Source& source, const SandboxSettings& settings) {
   const char* field = block.at("kind") == "vault" ? "jwtSecret" : "subjectSecret";
   const auto token = settings.pod_tokens.find(audience);
   if (token == settings.pod_tokens.end() || token->second.empty()) {
-    throw Error("it needs the pod's token for the audience {}: list that in the chart's tokenRequests, or give {}",
-                quote(audience), field);
+    throw Error(
+        "it needs the pod's token for the audience {}: list that in the chart's tokenRequests, or give {}",
+        quote(audience), field);
   }
   source.keys[field] = token->second;
 }
@@ -64,7 +67,8 @@ void fill_in(Order& order, const Credential& credential, const Record& record, c
     order.source.provider = std::move(completed.provider);
     order.key_files = std::move(completed.key_files);
   } else if (node.require_issuer) {
-    throw Error("this node mints only through its issuers: write `issuer: NAME` in place of the URL and the secret");
+    throw Error(
+        "this node mints only through its issuers: write `issuer: NAME` in place of the URL and the secret");
   }
   order.source.network = network_for(order.source.provider, issued ? nullptr : &record, node);
   for (const auto& [field, name] : root_secrets_of(credential)) {
@@ -90,8 +94,8 @@ std::vector<Order> orders_for(const Record& record, const NodeSettings& node) {
     } catch (const Error& error) {
       order.refusal = error.what();
     }
-    order.identity =
-        digest_of(fmt::format("{}\n{}\n{}", credential.name, order.source.provider, record.settings.run_id.value_or("")));
+    order.identity = digest_of(fmt::format("{}\n{}\n{}", credential.name, order.source.provider,
+                                           record.settings.run_id.value_or("")));
   }
   return orders;
 }

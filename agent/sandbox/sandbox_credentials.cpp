@@ -22,8 +22,8 @@ void Sandbox::hold_leases() {
 void Sandbox::assign_worker(Configuration configuration) {
   node_.ledger.add_values(record_.id, configuration);
   const bool own = record_.settings.dial_from_sandbox.value_or(false);
-  supervisor_.assign({encode(configuration), record_.serving_lane, configuration.limits.memory_mib, &*listeners_,
-                      (own ? network_namespace_ : node_.network_namespace).get()});
+  supervisor_.assign({encode(configuration), record_.serving_lane, configuration.limits.memory_mib,
+                      &*listeners_, (own ? network_namespace_ : node_.network_namespace).get()});
 }
 
 // A file that is spoilt changes nothing, and holds up no other.

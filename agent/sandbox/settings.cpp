@@ -119,9 +119,7 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   Policy policy =
       load_policy(*settings.policy, settings.policy_source.value_or("policy"), settings.parameters);
   bind_credentials(policy, settings.secrets);
-  const auto unused = [&](const auto& secret) {
-    return !uses_secret(policy.credentials, secret.first);
-  };
+  const auto unused = [&](const auto& secret) { return !uses_secret(policy.credentials, secret.first); };
   // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
   const auto stray = std::ranges::find_if(change.secrets, unused);
   if (stray != change.secrets.end() && !change.policy) {

@@ -21,7 +21,8 @@ Environment sandbox_environment(const Policy& policy, const fs::path& directory)
   for (const EgressRule& rule : policy.egress) {
     for (const Injection& injection : rule.inject) {
       if (injection.kind != Injection::Kind::sigv4) continue;
-      environment.insert({{"AWS_ACCESS_KEY_ID", "AKIAPOSTERNPLACEHOLD"}, {"AWS_SECRET_ACCESS_KEY", "postern-placeholder"}});
+      environment.insert(
+          {{"AWS_ACCESS_KEY_ID", "AKIAPOSTERNPLACEHOLD"}, {"AWS_SECRET_ACCESS_KEY", "postern-placeholder"}});
     }
   }
   return environment;

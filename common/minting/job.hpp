@@ -1,8 +1,8 @@
 // Everything that the agent and a minter say to each other.
 //
 // A minter is `postern-minter`, started as root for one job. It confines itself, reads the job from standard
-// input, and writes reports, one a line, to standard output. The last whole line counts. That is a file of the
-// lease journal, so what a provider has answered outlives the agent that asked.
+// input, and writes reports, one a line, to standard output. The last whole line counts. That is a file of
+// the lease journal, so what a provider has answered outlives the agent that asked.
 #pragma once
 
 #include <cstdint>

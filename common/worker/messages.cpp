@@ -150,8 +150,10 @@ std::map<std::string, CredentialValue> credentials_from_json(const json::value& 
                                                              std::string_view& rest) {
   std::map<std::string, CredentialValue> credentials;
   for (const json::value& element : require(value.if_array(), "a list")) {
-    const json::object& object = exactly(element, {"name", "bytes", "expiryNs"});
-    CredentialValue credential{.value = Secret(take(rest, object.at("bytes")))};
+    const bool on_demand = require(element.if_object(), "an object").contains("onDemand");
+    const json::object& object = on_demand ? exactly(element, {"name", "bytes", "expiryNs", "onDemand"})
+                                           : exactly(element, {"name", "bytes", "expiryNs"});
+    CredentialValue credential{.value = Secret(take(rest, object.at("bytes"))), .on_demand = on_demand};
     if (const json::value& expiry = object.at("expiryNs"); !expiry.is_null()) {
       credential.expiry = system_clock::time_point(std::chrono::nanoseconds(number<std::int64_t>(expiry)));
     }
@@ -186,6 +188,7 @@ Secret encode(const Configuration& configuration) {
     if (credential.expiry) expiry = std::chrono::nanoseconds(credential.expiry->time_since_epoch()).count();
     parts.push_back(credential.value.reveal());
     credentials.push_back(json::object{{"name", name}, {"bytes", parts.back().size()}, {"expiryNs", expiry}});
+    if (credential.on_demand) credentials.back().get_object()["onDemand"] = true;
   }
   const json::object object{{"policy", policy_to_json(configuration.policy)},
                             {"authorityCertificateBytes", parts[1].size()},

@@ -6,7 +6,7 @@
 //   agent -> worker     drain        give up the listeners, finish open flows, then exit
 //   worker -> agent     done|failed  once for each of the two, in order; `failed` carries text
 //   worker -> agent     wake         events wait in the state file
-//   worker -> agent     demand       a request waits for the credential that it names, one of `on_demand`
+//   worker -> agent     demand       a request waits for the credential that it names, which is `on_demand`
 //
 // A worker can ask for nothing else.
 #pragma once
@@ -58,6 +58,7 @@ struct Spawn {
 struct CredentialValue {
   Secret value;
   std::optional<std::chrono::system_clock::time_point> expiry;
+  bool on_demand = false;  // it has no value yet, and is minted when a request needs it
 };
 
 // Where a worker resolves the names that it dials.
@@ -70,7 +71,6 @@ struct ResolverSettings {
 struct Configuration {
   Policy policy;
   std::map<std::string, CredentialValue> credentials;  // by the credential's name
-  std::vector<std::string> on_demand;                  // credentials that are minted when a request needs them
   std::string authority_certificate;                   // PEM
   Secret authority_key;                                // PEM
   std::string upstream_authorities;                    // PEM, trusted beside the public roots

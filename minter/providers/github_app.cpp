@@ -26,7 +26,8 @@ std::string sign_rs256(const std::string& pem, std::string_view message) {
   const std::unique_ptr<BIO, decltype(&BIO_free)> input(
       BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
-      PEM_read_bio_PrivateKey(input.get(), nullptr, [](char*, int, int, void*) { return -1; }, nullptr),
+      PEM_read_bio_PrivateKey(
+          input.get(), nullptr, [](char*, int, int, void*) { return -1; }, nullptr),
       EVP_PKEY_free);
   if (!key || EVP_PKEY_is_a(key.get(), "RSA") != 1)
     throw Error("the App's key is not an RSA private key in PEM, with no passphrase, as GitHub gives it");
@@ -72,10 +73,11 @@ std::vector<std::string> headers_with(const std::string& token) {
 
 std::string find_installation(Session& session, const std::string& jwt, const std::string& repository) {
   if (const auto* given = session.find("installationId")) return boost::json::serialize(*given);
-  const Reply reply =
-      session.call({"GET", fmt::format("{}/repos/{}/installation", api_of(session), repository), headers_with(jwt)});
+  const Reply reply = session.call(
+      {"GET", fmt::format("{}/repos/{}/installation", api_of(session), repository), headers_with(jwt)});
   if (reply.status == 404)
-    throw Error("the App {} is not installed on {}, or there is no such repository", session.text("appId"), repository);
+    throw Error("the App {} is not installed on {}, or there is no such repository", session.text("appId"),
+                repository);
   session.require(reply, "find the App's installation on " + repository);
   if (!reply.at("/id").is_int64()) throw Error("the reply has no installation ID");
   return boost::json::serialize(reply.at("/id"));
@@ -83,7 +85,8 @@ std::string find_installation(Session& session, const std::string& jwt, const st
 
 std::uint32_t lifetime_in(const Reply& reply) {
   std::tm utc{};
-  if (::strptime(reply.text("/expires_at").c_str(), "%Y-%m-%dT%H:%M:%SZ", &utc) == nullptr) return kTokenSeconds;
+  if (::strptime(reply.text("/expires_at").c_str(), "%Y-%m-%dT%H:%M:%SZ", &utc) == nullptr)
+    return kTokenSeconds;
   const std::time_t left = ::timegm(&utc) - reply.date.value_or(std::time(nullptr));
   return static_cast<std::uint32_t>(std::clamp<std::time_t>(left, 1, kTokenSeconds));
 }
@@ -95,7 +98,8 @@ void require_no_wider(const Session& session, const Reply& reply) {
   const std::vector<std::string> asked = session.list("repositories");
   for (std::size_t index = 0; !reply.at(fmt::format("/repositories/{}", index)).is_null(); ++index) {
     const std::string name = reply.text(fmt::format("/repositories/{}/full_name", index));
-    if (std::ranges::none_of(asked, [&](const auto& one) { return ::strcasecmp(one.c_str(), name.c_str()) == 0; }))
+    if (std::ranges::none_of(asked,
+                             [&](const auto& one) { return ::strcasecmp(one.c_str(), name.c_str()) == 0; }))
       throw Error("GitHub gave a token for {}, which was not asked for: check installationId", name);
   }
   const boost::json::object* granted = reply.at("/permissions").if_object();
@@ -121,7 +125,8 @@ class GithubApp final : public Provider {
     boost::json::object body;
     body["permissions"] = *session.find("permissions");
     boost::json::array& names = body["repositories"].emplace_array();
-    for (const std::string& repository : repositories) names.emplace_back(repository.substr(repository.find('/') + 1));
+    for (const std::string& repository : repositories)
+      names.emplace_back(repository.substr(repository.find('/') + 1));
 
     const std::string jwt = app_jwt(session);
     const std::string url = fmt::format("{}/app/installations/{}/access_tokens", api_of(session),
@@ -136,8 +141,8 @@ class GithubApp final : public Provider {
   }
 
   void revoke(Session& session) const override {
-    const Reply reply =
-        session.call({"DELETE", api_of(session) + "/installation/token", headers_with(session.handle("token"))});
+    const Reply reply = session.call(
+        {"DELETE", api_of(session) + "/installation/token", headers_with(session.handle("token"))});
     session.report.absent = reply.status == 401;
     if (!session.report.absent) session.require(reply, "revoke the GitHub token");
   }

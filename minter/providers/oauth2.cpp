@@ -14,8 +14,9 @@ constexpr const char* kAccessTokenType = "urn:ietf:params:oauth:token-type:acces
 using Form = std::vector<std::pair<std::string_view, std::string>>;
 
 Request request_to(Session& session, std::string url, Form form) {
-  Request request{
-      "POST", std::move(url), {"Content-Type: application/x-www-form-urlencoded", "Accept: application/json"}};
+  Request request{"POST",
+                  std::move(url),
+                  {"Content-Type: application/x-www-form-urlencoded", "Accept: application/json"}};
   const std::string secret = session.key("clientSecret");
   session.conceal(url_encode(secret));
   if (!secret.empty() && session.text("clientAuth", "basic") == "basic") {
@@ -26,7 +27,8 @@ Request request_to(Session& session, std::string url, Form form) {
     form.insert(form.end(), {{"client_id", session.text("clientId")}, {"client_secret", secret}});
   }
   for (const auto& [name, value] : form) {
-    if (!value.empty()) request.body += fmt::format("{}{}={}", request.body.empty() ? "" : "&", name, url_encode(value));
+    if (!value.empty())
+      request.body += fmt::format("{}{}={}", request.body.empty() ? "" : "&", name, url_encode(value));
   }
   return request;
 }
@@ -40,7 +42,8 @@ class Oauth2 final : public Provider {
     if (const std::string subject = session.key("subjectSecret"); subject.empty()) {
       form.emplace_back("grant_type", "client_credentials");
     } else {
-      const char* type = session.find("podToken") != nullptr ? "urn:ietf:params:oauth:token-type:jwt" : kAccessTokenType;
+      const char* type =
+          session.find("podToken") != nullptr ? "urn:ietf:params:oauth:token-type:jwt" : kAccessTokenType;
       form.insert(form.end(), {{"grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"},
                                {"subject_token", subject},
                                {"subject_token_type", session.text("subjectTokenType", type)},
@@ -55,7 +58,8 @@ class Oauth2 final : public Provider {
     if (session.find("revocationUrl") == nullptr) {
       grant.irrevocable = true;
     } else {
-      for (const std::string kind : {"access_token", "refresh_token"}) session.keep(kind, reply.text('/' + kind));
+      for (const std::string kind : {"access_token", "refresh_token"})
+        session.keep(kind, reply.text('/' + kind));
     }
     session.grant(reply.text("/access_token"), "access_token");
   }

@@ -18,9 +18,12 @@ std::string token_of(const Session& session) {
 Request request_to(const Session& session, std::string method, std::string_view route,
                    const boost::json::object& body = {}) {
   std::vector<std::string> headers{"X-Vault-Request: true"};
-  if (const std::string token = token_of(session); !token.empty()) headers.push_back("X-Vault-Token: " + token);
-  if (session.find("namespace") != nullptr) headers.push_back("X-Vault-Namespace: " + session.text("namespace"));
-  return json_request(std::move(method), fmt::format("{}/v1/{}", session.text("url"), route), std::move(headers), body);
+  if (const std::string token = token_of(session); !token.empty())
+    headers.push_back("X-Vault-Token: " + token);
+  if (session.find("namespace") != nullptr)
+    headers.push_back("X-Vault-Namespace: " + session.text("namespace"));
+  return json_request(std::move(method), fmt::format("{}/v1/{}", session.text("url"), route),
+                      std::move(headers), body);
 }
 
 // A lease ends with the token that made it, so the grant lasts as long as the shorter of the two.
@@ -108,9 +111,10 @@ class Vault final : public Provider {
   void revoke(Session& session) const override {
     const bool logs_in = session.find("role") != nullptr;
     if (const std::string lease = session.handle("lease"); !lease.empty()) {
-      const Reply reply =
-          session.call(request_to(session, "PUT", "sys/leases/revoke", {{"lease_id", lease}, {"sync", true}}));
-      if (!logs_in) return session.require(reply, "revoke the Vault lease (its token needs update on sys/leases/revoke)");
+      const Reply reply = session.call(
+          request_to(session, "PUT", "sys/leases/revoke", {{"lease_id", lease}, {"sync", true}}));
+      if (!logs_in)
+        return session.require(reply, "revoke the Vault lease (its token needs update on sys/leases/revoke)");
     }
     const Reply reply = session.call(request_to(session, "PUT", "auth/token/revoke-self"));
     if (reply.status == 403) {
