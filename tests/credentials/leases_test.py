@@ -1,0 +1,147 @@
+"""A lease's life under the agent: renewal, expiry, first use, and changes to its sandbox."""
+
+import re
+import time
+from pathlib import Path
+
+from fronts import APP, CLIENT, GATEWAY, Case, Sandbox, finish, policy, secret_flags
+from standins import github, litellm
+from testbed import wait_for, write
+
+
+def memory_of(pid):
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for start, end in re.findall(r"^(\w+)-(\w+) rw-p", Path(f"/proc/{pid}/maps").read_text(), re.M):
+            memory.seek(int(start, 16))
+            yield memory.read(int(end, 16) - int(start, 16))
+
+
+class Renewal(Case):
+    def test_a_gateways_key_is_extended_and_a_github_token_succeeded(self):
+        self.github.lifetime = 6
+        self.login.lifetime, self.login.repeats_token = 2, True
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"githubApp": APP}, {"litellm": {**GATEWAY, "duration": "5s"}}, {"oauth2": CLIENT}))
+        first = next(iter(self.github.tokens))
+        agent.await_record("renew")
+        wait_for("a successor", lambda: sandbox.get() == "200" and self.api.last_key() != first)
+        self.assertIn(self.api.last_key(), self.github.tokens)
+        wait_for("the first token's revocation", lambda: any(r.bearer() == first for r in self.github.seen("/token")))
+        self.assertEqual(len(self.gateway.keys), 1, "a new key would have a new budget")
+        wait_for("the same OAuth token again", lambda: len(self.login.seen("/token")) > 2)
+        self.assertEqual(self.login.seen("/revoke"), [])
+        sandbox.remove()
+        agent.await_empty_journal()
+        self.assertEqual(self.gateway.alive() + self.github.alive() + self.login.alive(), [])
+
+    def test_retry_after_is_honoured_and_an_expired_key_gives_503(self):
+        agent = self.start_agent()
+        self.gateway.faults["/key/update"] = (429, {"error": {"message": "slow down"}}, {"Retry-After": "3"})
+        sandbox = agent.add(policy({"litellm": {**GATEWAY, "duration": "5s"}}))
+        expiry = agent.await_record("expire")
+        self.assertEqual(sandbox.get(), "503")
+        self.assertEqual(self.api.requests, [])
+        status = sandbox.status()
+        self.assertEqual((status["healthy"], status["leases"]), (False, {"key": expiry["lease"]}))
+        self.assertEqual(agent.await_record("inspect")["reason"], "credential-unavailable")
+        self.assertIn("slow down", agent.await_record("renew-failed")["detail"])
+        self.gateway.faults.clear()
+        wait_for("the key to serve again", lambda: sandbox.get() == "200")
+        first, second = self.gateway.seen("/key/update")[:2]
+        self.assertGreaterEqual(second.time - first.time, 3)
+
+
+class FirstUse(Case):
+    def test_nothing_is_minted_until_a_request_waits_for_it(self):
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"litellm": GATEWAY, "mint": "firstUse"}, {"githubApp": APP, "mint": "firstUse"}))
+        self.assertEqual((sandbox.status()["healthy"], self.gateway.requests), (True, []))
+        stall = self.gateway.stall("/key/generate")
+        requests = [sandbox.start_request() for _ in range(3)]
+        stall.wait()
+        wait_for("all to wait", lambda: sandbox.status()["counters"]["requests"] == 3)
+        stall.release()
+        self.assertEqual([finish(request).stdout[-3:] for request in requests], 3 * ["200"])
+        self.assertEqual((list(self.gateway.keys), self.github.requests), ([self.api.last_key()], []))
+
+    def test_a_failure_gives_503_and_a_later_request_tries_again(self):
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"litellm": GATEWAY, "mint": "firstUse"}))
+        self.gateway.faults["/key/generate"] = litellm.error(403, "no budget left")
+        self.assertEqual((sandbox.get(), self.api.requests), ("503", []))
+        self.assertIn("no budget left", sandbox.status()["problems"][0])
+        self.gateway.faults.clear()
+        wait_for("a mint", lambda: sandbox.get() == "200")
+        self.assertTrue(sandbox.status()["healthy"])
+
+    def test_a_request_waits_for_an_agent_that_is_away(self):
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"litellm": GATEWAY, "mint": "firstUse"}))
+        stall = self.gateway.stall("/key/generate")
+        agent.stop()
+        request = sandbox.start_request()
+        time.sleep(0.3)  # it passes too if the request comes later
+        agent.start()
+        stall.wait()
+        stall.release()
+        self.assertEqual(finish(request).stdout[-3:], "200")
+
+
+class Changes(Case):
+    def test_a_slow_provider_stalls_no_other_sandbox(self):
+        agent = self.start_agent()
+        stall, slow = self.gateway.stall("/key/generate"), Sandbox(agent)
+        adding = slow.start_adding(policy({"litellm": {**GATEWAY, "timeout": 60}}))
+        stall.wait()
+        other = agent.add(policy({"githubApp": APP}))
+        self.assertEqual(other.get(), "200")
+        self.assertEqual([sandbox["name"] for sandbox in agent.status()["sandboxes"]], [other.name])
+        self.assertIsNone(adding.poll())
+        stall.release()
+        self.assertEqual((finish(adding).returncode, slow.get()), (0, "200"))
+
+    def test_a_new_scope_or_run_gets_a_new_key_and_a_failed_update_changes_nothing(self):
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"githubApp": APP}))
+
+        def scoped(*names):
+            return write(policy({"githubApp": {**APP, "repositories": names}}))
+
+        def token_in_use():
+            self.assertEqual(sandbox.get(), "200")
+            wait_for("the others to be revoked", lambda: self.github.alive() == [self.api.last_key()])
+            return self.api.last_key()
+
+        first = token_in_use()
+        self.assertIn("not installed", sandbox.update("--policy", scoped("acme/missing")).stderr)
+        self.assertEqual(sandbox.update("--policy", scoped("acme/app"), "--limit", "streams=9").returncode, 0)
+        self.assertEqual(token_in_use(), first)
+        self.assertEqual(sandbox.update("--policy", scoped("acme/secrets")).returncode, 0)
+        second = token_in_use()
+        self.assertEqual(self.github.tokens[second].names, ["acme/secrets"])
+        self.assertEqual(sandbox.update("--run-id", "next").returncode, 0)
+        self.assertNotIn(token_in_use(), (first, second))
+
+    def test_a_refused_sandbox_leaves_nothing(self):
+        agent = self.start_agent()
+        _, result = agent.try_add(policy({"litellm": GATEWAY}, {"githubApp": {**APP, "appId": 13}}))
+        self.assertEqual(result.returncode, 1)
+        agent.await_empty_journal()
+        self.assertEqual((agent.status()["sandboxes"], self.gateway.alive()), ([], []))
+
+    def test_revocation_uses_a_rotated_root_key(self):
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"litellm": GATEWAY}))
+        self.gateway.admin_key = "sk-admin-rotated"
+        self.assertEqual(sandbox.update(*secret_flags({"gateway-admin": "sk-admin-rotated"})).returncode, 0)
+        self.assertEqual(len(self.gateway.alive()), 1)
+        sandbox.cgroup.rmdir()
+        agent.await_record("revoke")
+        self.assertEqual(self.gateway.alive(), [])
+
+    def test_no_root_key_is_in_the_workers_memory(self):
+        sandbox = self.start_agent().add(policy({"litellm": GATEWAY}, {"githubApp": APP}))
+        self.assertEqual(sandbox.get(), "200")
+        memory = b"".join(memory_of(sandbox.status()["workerPid"]))
+        roots = [litellm.ADMIN_KEY, github.app_key().splitlines()[5]]
+        self.assertEqual([text.encode() in memory for text in [self.api.last_key(), *roots]], [True, False, False])

@@ -1,0 +1,73 @@
+"""A static secret follows its file."""
+
+import os
+import shutil
+
+from fronts import CURL, Case, Run, policy, secret_flags
+from testbed import new_folder, wait_for, write
+
+STATIC = policy({"secret": "key", "env": "KEY"})
+
+
+def replace(file, text, owner="root"):
+    draft = file.with_name("draft")
+    draft.write_text(text)
+    shutil.chown(draft, owner)
+    draft.rename(file)
+
+
+class Rotation(Case):
+    def test_under_run(self):
+        file = write("first-value\n")
+        run = Run(STATIC, f"{CURL}; echo; read line; {CURL}; echo $KEY", secrets={"key": file})
+        wait_for("the first request", lambda: self.api.requests)
+        replace(file, "second-value\r\n")
+        run.await_record("rotate")
+        self.assertTrue(run.wait("\n").result.stdout.endswith("200postern-placeholder-key\n"))
+        self.assertEqual([request.headers["x-api-key"] for request in self.api.requests], ["first-value", "second-value"])
+
+    def test_in_the_workspace_only_the_hidden_file_is_followed(self):
+        workspace = new_folder()
+        file = workspace / "key"
+        file.write_text("first-value")
+        run = Run(STATIC, f"echo up; read line; {CURL}", secrets={"key": file}, workspace=workspace)
+        self.assertEqual(run.process.stdout.readline(), "up\n")
+        file.write_text("second-value")
+        run.await_record("rotate")
+        replace(file, "third-value")
+        self.assertIn("may be able to read the new file", run.await_record("rotate-failed")["detail"])
+        run.wait("\n")
+        self.assertEqual(self.api.last_key(), "second-value")
+
+    def test_under_the_agent(self):
+        agent, file = self.start_agent(), write("first-value")
+        sandbox = agent.add(STATIC, {"key": file})
+
+        def key_sent():
+            self.assertEqual(sandbox.get(), "200")
+            return self.api.last_key()
+
+        def await_problem(part):
+            wait_for(part, lambda: part in "".join(sandbox.status()["problems"]))
+            self.assertEqual(key_sent(), "second-value")
+
+        agent.stop()
+        replace(file, "second-value")
+        agent.start()
+        wait_for("the new value", lambda: key_sent() == "second-value")
+        file.write_text("")
+        await_problem("is empty")
+        replace(file, "a stranger's", owner="nobody")
+        await_problem("of the same owner")
+        link = file.with_name("link")
+        link.symlink_to(write("another-secret"))
+        os.lchown(link, 65534, 65534)
+        link.rename(file)
+        await_problem("a link that is not root's")
+        file.unlink()
+        self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "second-value"))
+
+        self.assertEqual(sandbox.update(*secret_flags({"key": "by-update"})).returncode, 0)
+        file.write_text("from-the-old-file")
+        os.utime(file, (0, 0))
+        self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "by-update"))
