@@ -40,7 +40,7 @@ InjectedField field_for(const Injection& injection, const Configuration& configu
   const auto found = configuration.credentials.find(injection.credential);
   if (found == configuration.credentials.end() || found->second.value.empty()) return field;
 
-  const auto& [value, expiry] = found->second;
+  const auto& [value, expiry, on_demand] = found->second;
   field.expiry = expiry;
   field.value =
       basic ? join("Basic ", base64(join(injection.name + ':', value))) : join(injection.prefix, value);

@@ -66,10 +66,7 @@ TEST(Loader, NamesAnUnknownFieldItsPlaceAndTheNearestName) {
 }
 
 TEST(Loader, RefusesWhatThisVersionCannotEnforce) {
-  for (const char* fields :
-       {"mode: learn", "credentials: [{name: a, litellm: {}}]", "credentials: [{name: a, githubApp: {}}]"}) {
-    EXPECT_TRUE(spec_refused(fields, "not supported by this version")) << fields;
-  }
+  EXPECT_TRUE(spec_refused("mode: learn", "not supported by this version"));
 }
 
 TEST(Loader, AnEmptyConditionNeverWidensARule) {
