@@ -1,0 +1,227 @@
+#include "userspace-proxy/mask/known_secrets.hpp"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/worker/messages.hpp"
+
+namespace postern::proxy {
+namespace {
+
+bool is_unreserved(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '.' ||
+         c == '_' || c == '~';
+}
+
+// Builds a secret in a buffer that never moves, and wipes it.
+template <typename Write>
+Secret build(std::size_t most, const Write& write) {
+  std::string text;
+  text.reserve(most);
+  write(text);
+  Secret secret(text);
+  ::explicit_bzero(text.data(), text.size());
+  return secret;
+}
+
+// How one family of libraries encodes a URL's component.
+struct Dialect {
+  std::string_view kept;
+  std::string_view digits = "0123456789ABCDEF";
+  bool plus_for_space = false;
+  bool escapes_tilde = false;
+};
+
+constexpr std::array<Dialect, 7> kDialects{{
+    {},
+    {.digits = "0123456789abcdef"},
+    {.kept = "/"},
+    {.kept = "!*'()"},
+    {.kept = "!*'();/?:@&=+$,#"},
+    {.plus_for_space = true},
+    {.kept = "*", .plus_for_space = true, .escapes_tilde = true},
+}};
+
+Secret encode(std::string_view plain, const Dialect& dialect) {
+  return build(3 * plain.size(), [&](std::string& text) {
+    for (const char c : plain) {
+      const auto byte = static_cast<unsigned char>(c);
+      if ((is_unreserved(c) && !(c == '~' && dialect.escapes_tilde)) ||
+          dialect.kept.find(c) != std::string_view::npos) {
+        text += c;
+      } else if (c == ' ' && dialect.plus_for_space) {
+        text += '+';
+      } else {
+        text += {'%', dialect.digits[byte >> 4U], dialect.digits[byte & 15U]};
+      }
+    }
+  });
+}
+
+// As in a JSON string, where `escaped` get a backslash.
+Secret backslashed(std::string_view plain, std::string_view escaped) {
+  return build(2 * plain.size(), [&](std::string& text) {
+    for (const char c : plain) {
+      if (escaped.find(c) != std::string_view::npos) text += '\\';
+      text += c;
+    }
+  });
+}
+
+// Without the padding, which says nothing and is often dropped or escaped.
+Secret basic(const std::string& user, std::string_view password) {
+  const Secret pair = build(user.size() + 1 + password.size(),
+                            [&](std::string& text) { text.append(user).append(":").append(password); });
+  const std::string_view plain = pair.reveal();
+  const std::size_t size = (plain.size() + 2) / 3 * 4;
+  return build(size + 1, [&](std::string& text) {
+    text.resize(size);
+    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                    reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
+    text.resize(text.find_last_not_of('=') + 1);
+  });
+}
+
+using Lanes = signed char __attribute__((vector_size(16)));
+
+Lanes load(const char* bytes) {
+  Lanes lanes;
+  std::memcpy(&lanes, bytes, sizeof lanes);
+  return lanes;
+}
+
+// Calls `visit` with each place of `anchor` in `text`. For so short a needle, memmem() goes byte by byte.
+template <typename Visit>
+void for_each_place(std::string_view text, std::string_view anchor, const Visit& visit) {
+  constexpr std::size_t kBlock = 4 * sizeof(Lanes);
+  if (text.size() < anchor.size()) return;
+  const std::size_t places = text.size() - anchor.size() + 1;
+  const auto one_by_one = [&](std::size_t from, std::size_t to) {
+    for (; from < to; ++from) {
+      if (text[from] == anchor.front() && text.substr(from, anchor.size()) == anchor) visit(from);
+    }
+  };
+  // A short anchor has its last byte compared again.
+  const std::size_t last = anchor.size() - 1;
+  const std::size_t second = std::min<std::size_t>(1, last);
+  const std::size_t third = std::min<std::size_t>(2, last);
+  const auto spread = [&](std::size_t index) { return Lanes{} + static_cast<signed char>(anchor[index]); };
+  const std::array<Lanes, kLongestAnchor> wanted{spread(0), spread(second), spread(third), spread(last)};
+  const auto hits_at = [&](const char* at) {
+    return (load(at) == wanted[0]) & (load(at + second) == wanted[1]) & (load(at + third) == wanted[2]) &
+           (load(at + last) == wanted[3]);
+  };
+  std::size_t start = 0;
+  for (; start + kBlock <= places; start += kBlock) {
+    const char* at = text.data() + start;
+    const auto hits = hits_at(at) | hits_at(at + 16) | hits_at(at + 32) | hits_at(at + 48);
+    std::array<std::uint64_t, 2> halves{};
+    std::memcpy(halves.data(), &hits, sizeof hits);
+    if ((halves[0] | halves[1]) != 0) one_by_one(start, start + kBlock);
+  }
+  one_by_one(start, places);
+}
+
+}  // namespace
+
+Secret percent_encoded(std::string_view text, std::string_view kept) {
+  return encode(text, {.kept = kept});
+}
+
+KnownSecrets::Alphabet KnownSecrets::alphabet_of(std::string_view text) {
+  Alphabet widest = Alphabet::token;
+  for (const char c : text) {
+    if (static_cast<unsigned char>(c) < ' ') return Alphabet::any;
+    if (!is_unreserved(c) && c != '+' && c != '/' && c != '=' && c != '%') widest = Alphabet::text;
+  }
+  return widest;
+}
+
+void KnownSecrets::learn(const Configuration& configuration) {
+  std::map<std::string_view, std::vector<std::string>> users;
+  for (const EgressRule& rule : configuration.policy.egress) {
+    for (const Injection& injection : rule.inject) {
+      if (injection.kind == Injection::Kind::basic) users[injection.credential].push_back(injection.name);
+    }
+  }
+  for (const auto& [name, credential] : configuration.credentials) remember(name, credential.value, users[name]);
+  compile();
+}
+
+void KnownSecrets::learn(const std::string& credential, const Secret& value,
+                         const std::vector<std::string>& users) {
+  remember(credential, value, users);
+  compile();
+}
+
+void KnownSecrets::remember(const std::string& credential, const Secret& value,
+                            const std::vector<std::string>& users) {
+  if (value.empty()) return;
+  std::deque<Value>& values = values_[credential];
+  auto known = std::ranges::find(values, value, &Value::secret);
+  if (known == values.end()) known = values.insert(known, {value, {}});
+  std::rotate(known, known + 1, values.end());
+  for (const std::string& user : users) {
+    if (std::ranges::count(values.back().users, user) == 0) values.back().users.push_back(user);
+  }
+  if (values.size() > kRememberedValues) values.pop_front();
+}
+
+void KnownSecrets::compile() {
+  std::map<std::string, std::vector<Form>> groups;
+  std::size_t longest = 0;
+  const auto add = [&](Secret form, std::size_t anchor_size) {
+    std::vector<Form>& group = groups[std::string(form.reveal().substr(0, anchor_size))];
+    if (std::ranges::find(group, form, &Form::bytes) != group.end()) return;
+    longest = std::max(longest, form.reveal().size());
+    const Alphabet alphabet = alphabet_of(form.reveal());
+    group.push_back({std::move(form), alphabet});
+  };
+  const auto add_spellings = [&](const Secret& secret) {
+    const std::string_view plain = secret.reveal();
+    const std::size_t anchor_size = std::clamp<std::size_t>(plain.size() / 4, 1, kLongestAnchor);
+    add(secret, anchor_size);
+    for (const Dialect& dialect : kDialects) add(encode(plain, dialect), anchor_size);
+    for (const std::string_view escaped : {R"("\)", R"("\/)"}) add(backslashed(plain, escaped), anchor_size);
+  };
+  for (const auto& [credential, values] : values_) {
+    for (const Value& value : values) {
+      add_spellings(value.secret);
+      for (const std::string& user : value.users) add_spellings(basic(user, value.secret.reveal()));
+    }
+  }
+  groups_.swap(groups);
+  longest_ = longest;
+}
+
+KnownSecrets::Findings KnownSecrets::search(std::string_view text) const {
+  Findings findings{{}, text.size(), text.size()};
+  for (const auto& [anchor, forms] : groups_) {
+    for_each_place(text, anchor, [&](std::size_t place) {
+      const std::string_view rest = text.substr(place);
+      for (const Form& form : forms) {
+        const std::string_view bytes = form.bytes.reveal();
+        if (rest.size() >= bytes.size()) {
+          if (CRYPTO_memcmp(rest.data(), bytes.data(), bytes.size()) == 0) {
+            findings.matches.push_back({place, bytes.size()});
+          }
+        } else if (place < findings.anchored && alphabet_of(rest) <= form.alphabet) {
+          findings.anchored = place;
+        }
+      }
+    });
+    for (std::size_t size = 1; size < anchor.size(); ++size) {
+      if (text.ends_with(std::string_view(anchor).substr(0, size))) {
+        findings.open = std::min(findings.open, text.size() - size);
+      }
+    }
+  }
+  findings.open = std::min(findings.open, findings.anchored);
+  return findings;
+}
+
+}  // namespace postern::proxy
