@@ -1,5 +1,6 @@
-postern_library(postern_proxy FOLDERS . dns http io process relay tls upstream
-                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp)
+postern_library(postern_proxy FOLDERS . dns http io mask process relay tls upstream
+                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp
+                     PkgConfig::decoders)
 
 add_executable(postern-proxy main.cpp)
 target_link_libraries(postern-proxy PRIVATE postern_proxy)

@@ -6,6 +6,7 @@
 
 #include "common/error.hpp"
 #include "userspace-proxy/http/message.hpp"
+#include "userspace-proxy/mask/known_secrets.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -51,6 +52,17 @@ InjectedField field_for(const Injection& injection, const Configuration& configu
   return field;
 }
 
+InjectedField parameter_for(const Injection& injection, const Configuration& configuration) {
+  InjectedField parameter{.name = std::string(percent_encoded(injection.name, "$").reveal()),
+                          .credential = injection.credential};
+  if (const auto found = configuration.credentials.find(injection.credential);
+      found != configuration.credentials.end()) {
+    parameter.value = percent_encoded(found->second.value.reveal());
+    parameter.expiry = found->second.expiry;
+  }
+  return parameter;
+}
+
 }  // namespace
 
 Settings::Settings(const Configuration& configuration)
@@ -65,8 +77,12 @@ Settings::Settings(const Configuration& configuration)
   for (const EgressRule& rule : matcher.policy().egress) {
     RuleInjections& injections = injections_.emplace_back();
     for (const Injection& injection : rule.inject) {
-      if (std::ranges::count(injections.fields, injection.credential, &InjectedField::credential) == 0) {
-        injections.credentials += (injections.fields.empty() ? "" : ",") + injection.credential;
+      if (&*std::ranges::find(rule.inject, injection.credential, &Injection::credential) == &injection) {
+        injections.credentials += (injections.credentials.empty() ? "" : ",") + injection.credential;
+      }
+      if (injection.kind == Injection::Kind::query) {
+        injections.parameters.push_back(parameter_for(injection, configuration));
+        continue;
       }
       injections.fields.push_back(field_for(injection, configuration));
     }
@@ -75,6 +91,10 @@ Settings::Settings(const Configuration& configuration)
 
 const RuleInjections& Settings::injections(const EgressRule& rule) const {
   return injections_[static_cast<std::size_t>(&rule - matcher.policy().egress.data())];
+}
+
+std::uint64_t Settings::upload_account_key(const EgressRule& rule) const {
+  return upload_account_keys_[static_cast<std::size_t>(&rule - matcher.policy().egress.data())];
 }
 
 }  // namespace postern::proxy

@@ -8,11 +8,12 @@
 
 #include "common/policy/matcher.hpp"
 #include "common/worker/messages.hpp"
+#include "userspace-proxy/upload_budget.hpp"
 
 namespace postern::proxy {
 
 struct InjectedField {
-  std::string name;  // in lower case
+  std::string name;  // a header's is in lower case
   std::string credential;
   Secret value;  // empty if the credential is missing
   std::optional<std::chrono::system_clock::time_point> expiry;
@@ -20,7 +21,8 @@ struct InjectedField {
 
 struct RuleInjections {
   std::vector<InjectedField> fields;
-  std::string credentials;  // their names, for the record
+  std::vector<InjectedField> parameters;  // for the query, percent-encoded
+  std::string credentials;                // their names, for the record
 };
 
 class Settings {
@@ -29,6 +31,7 @@ class Settings {
   explicit Settings(const Configuration& configuration);
 
   const RuleInjections& injections(const EgressRule& rule) const;
+  std::uint64_t upload_account_key(const EgressRule& rule) const;
   std::chrono::seconds handshake_time() const { return std::chrono::seconds(limits.handshake_seconds); }
 
   const Matcher matcher;
@@ -39,6 +42,7 @@ class Settings {
 
  private:
   std::vector<RuleInjections> injections_;
+  std::vector<std::uint64_t> upload_account_keys_ = upload_account_keys(matcher.policy());
 };
 
 // Always holds the settings in force. Whatever keeps a view into them is reviewed when they change.

@@ -73,6 +73,7 @@ void Worker::Parts::configure(const Configuration& configuration) {
   if (!services_.resolver || !services_.resolver->made_from(configuration.resolver)) {
     resolver = std::make_unique<Resolver>(loop_, configuration.resolver);
   }
+  services_.pipeline.secrets.learn(configuration);
   if (!services_.settings && !services_.draining) start_serving();
 
   // The commit point. The old parts live until every flow has let go of them, and a worker that cannot

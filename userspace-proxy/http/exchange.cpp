@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/refusal.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
 
@@ -13,8 +14,8 @@ Exchange::Exchange(Pipeline& pipeline, const Destination& destination, Stream& c
 }
 
 Decision Exchange::judge() const {
-  const Decision decision = pipeline_.settings->matcher.judge_request(
-      destination_.host, destination_.dialled.port, request_->method, request_->path);
+  const Decision decision =
+      judge_request(pipeline_.settings->matcher, destination_, *request_, body_.lfs_operation());
   // Above all, a credential meant for TLS never goes out in the clear.
   if (decision.allowed() && decision.rule->protocol != destination_.protocol) {
     return {Reason::request_not_allowed, decision.rule_name};
@@ -31,7 +32,31 @@ void Exchange::on_head(Head& request) {
   if (pipeline_.in_flight >= pipeline_.settings->limits.streams) return fail({Reason::stream_limit});
   ++pipeline_.in_flight;
   in_flight_ = true;
-  find_origin(can_be_sent_twice(request) ? Route::Reuse::freely : Route::Reuse::probed);
+  if (const auto fault = body_.begin(pipeline_.settings->matcher, destination_, request, *rule_))
+    return fail(*fault);
+  if (!body_.is_collecting()) return admit();
+  // No origin has the request yet, so none can ask for its body.
+  if (equal_ignoring_case(value_of(request.fields, "expect"), "100-continue")) {
+    drop_fields(request.fields, {"expect"});
+    Head go_on{.status = 100, .phrase = "Continue"};
+    client_.on_head(go_on);
+  }
+}
+
+// The request has its rule for good.
+void Exchange::admit() {
+  // An upload that is known not to fit costs nothing.
+  const UploadBudget allowance = budget();
+  const std::uint64_t length = std::min<std::uint64_t>(request_->length.value_or(0), INT64_MAX);
+  if (!allowance.covers(upload_size(*request_) + length)) return fail(allowance.refusal());
+  find_origin(can_be_sent_twice(*request_) ? Route::Reuse::freely : Route::Reuse::probed);
+}
+
+bool Exchange::spend(std::uint64_t bytes) {
+  const UploadBudget allowance = budget();
+  if (allowance.spend(bytes)) return true;
+  fail(allowance.refusal());
+  return false;
 }
 
 void Exchange::find_origin(Route::Reuse reuse) {
@@ -48,7 +73,11 @@ void Exchange::find_origin(Route::Reuse reuse) {
 void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
-  drop_rivals(request.fields, injections);
+  drop_rivals(request.fields, *rule_);
+  if (!spend(upload_size(request) + body_.collected().size())) return;
+  mask_.prepare(request, !rule_->inject.empty());
+  const Secret query = injected_query(request.query, *rule_, injections);
+  const std::string_view own_query = std::exchange(request.query, query.reveal());
   const std::size_t own_fields = request.fields.size();
   for (const InjectedField& field : injections.fields)
     request.fields.push_back({field.name, field.value.reveal()});
@@ -56,23 +85,39 @@ void Exchange::send_head() {
   const std::string_view as_sent = std::exchange(request.authority, authority);
   origin_->on_head(request);
   request.authority = as_sent;
+  request.query = own_query;
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
+  if (const std::string_view body = body_.collected(); !body.empty()) {
+    flow_.count_out(body.size());
+    origin_->on_body(body);
+  }
   Fields no_trailers;
   if (request_ended_) origin_->on_end(no_trailers);
 }
 
 void Exchange::on_body(std::string_view bytes) {
-  if (origin_ == nullptr) return;
+  if (finished_) return;
+  if (const auto fault = body_.on_body(bytes)) return fail(*fault);
+  if (origin_ == nullptr || !spend(bytes.size())) return;
   flow_.count_out(bytes.size());
   origin_->on_body(bytes);
 }
 
 void Exchange::on_end(Fields& trailers) {
   request_ended_ = true;
+  if (body_.is_collecting() && !finished_) {
+    if (const auto fault = body_.end_collecting(*request_)) return fail(*fault);
+    const Decision decision = judge();
+    if (!decision.allowed()) return fail({.reason = decision.reason, .rule = decision.rule_name});
+    rule_ = decision.rule;
+    return admit();
+  }
   if (origin_ == nullptr) return;
-  drop_rivals(trailers, pipeline_.settings->injections(*rule_));
+  drop_rivals(trailers, *rule_);
+  std::erase_if(trailers, [](const Field& field) { return overrides_method(field.name); });
+  if (!spend(upload_size(trailers))) return;
   origin_->on_end(trailers);
   finish_if_complete();
 }
@@ -88,7 +133,8 @@ void Exchange::review() {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_),
                                                           destination_.dialled.port);
   }
-  if (!decision.allowed()) {
+  // A batch call that went out unread may be one that the new rule would refuse.
+  if (!decision.allowed() || body_.is_unread_for(*request_, *decision.rule)) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);
@@ -128,6 +174,9 @@ void Exchange::finish(Fault outcome) {
   // Once the origin has had its say, either side may drop the rest of an upload.
   if (reply_ended_ && verdict_of(outcome.reason) == Verdict::allow) outcome = {Reason::allowed};
   if (address_) outcome.address = address_;
+  if (mask_.found() && outcome.detail.empty() && outcome.reason != Reason::secret_in_reply) {
+    outcome.detail = "a secret in the reply was masked";
+  }
 
   FlowEvent event = destination_.event(Layer::http, Action::inspect,
                                        rule_ != nullptr ? rule_->name : std::string_view(), outcome);
@@ -165,16 +214,18 @@ void Exchange::Reply::on_unanswered(const Fault& fault) {
 }
 
 void Exchange::Reply::on_head(Head& reply) {
+  if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }
 
 void Exchange::Reply::on_body(std::string_view bytes) {
   exchange_.flow_.count_in(bytes.size());
-  exchange_.client_.on_body(bytes);
+  if (const auto fault = exchange_.mask_.on_body(bytes)) exchange_.fail(*fault);
 }
 
 void Exchange::Reply::on_end(Fields& trailers) {
+  if (const auto fault = exchange_.mask_.on_end(trailers)) return exchange_.fail(*fault);
   exchange_.reply_ended_ = true;
   exchange_.client_.on_end(trailers);
   exchange_.finish_if_complete();

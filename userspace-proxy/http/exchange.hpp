@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "userspace-proxy/http/body_guard.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
 
@@ -17,6 +19,7 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
+  KnownSecrets secrets;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -29,7 +32,7 @@ class Exchange final : public Stream {
   void on_body(std::string_view bytes) override;
   void on_end(Fields& trailers) override;
   void on_abort(const Fault& fault) override { finish(fault); }
-  bool ready() const override { return origin_ != nullptr && origin_->ready(); }
+  bool ready() const override { return body_.is_collecting() || (origin_ != nullptr && origin_->ready()); }
   void on_ready() override;
 
   // Tells the client: with a reply of its own if none has begun, else by breaking that one off.
@@ -60,6 +63,10 @@ class Exchange final : public Stream {
   Decision judge() const;
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void admit();
+  UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
+  // Fails the exchange if the rule's budget does not cover them.
+  bool spend(std::uint64_t bytes);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -69,6 +76,8 @@ class Exchange final : public Stream {
   Stream& client_;
   Reply reply_{*this};
   OpenFlow flow_;
+  BodyGuard body_;
+  ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
   Head* request_ = nullptr;
   const EgressRule* rule_ = nullptr;
   Stream* origin_ = nullptr;

@@ -17,6 +17,8 @@ Head head_for(Reason reason) {
     case Reason::stream_limit:
     case Reason::memory_limit:
       return {.status = 503, .phrase = "Service Unavailable"};
+    case Reason::unscannable_reply:
+      return {.status = 502, .phrase = "Bad Gateway"};
     default:
       if (verdict_of(reason) == Verdict::allow) return {.status = 502, .phrase = "Bad Gateway"};
       return {.status = 403, .phrase = "Forbidden"};

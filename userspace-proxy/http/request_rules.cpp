@@ -4,9 +4,16 @@
 #include <charconv>
 
 #include "common/policy/host.hpp"
+#include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/http/method_override.hpp"
+#include "userspace-proxy/http/own_credentials.hpp"
 
 namespace postern::proxy {
 namespace {
+
+constexpr std::size_t kFieldFraming = std::string_view(": \r\n").size();
+constexpr std::size_t kHeadFraming = std::string_view("  HTTP/1.1\r\nHost: \r\n\r\n").size();
+constexpr std::size_t kMostOverrides = 8;
 
 std::uint16_t default_port(const Destination& destination) {
   return destination.protocol == Protocol::tls ? 443 : 80;
@@ -28,22 +35,15 @@ std::optional<Fault> check_authority(std::string_view authority, const Destinati
   return Fault{Reason::host_mismatch, "the request named " + *host + ':' + std::to_string(port)};
 }
 
-// CGI and its heirs read '_' and '-' alike.
-bool reads_as(std::string_view name, std::string_view injected) {
-  const auto fold = [](char c) {
-    if (c == '_') return '-';
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  };
-  return std::ranges::equal(name, injected, {}, fold, fold);
+bool is_never_relayed(std::string_view method) {
+  return is_one_of(method, {"CONNECT", "TRACE", "TRACK"});
 }
 
 }  // namespace
 
 std::optional<Fault> check_request(const Head& request, const Destination& destination) {
-  for (const std::string_view method : {"CONNECT", "TRACE", "TRACK"}) {
-    if (equal_ignoring_case(request.method, method)) {
-      return Fault{Reason::unsupported_request, std::string(method) + " is never relayed"};
-    }
+  if (is_never_relayed(request.method)) {
+    return Fault{Reason::unsupported_request, std::string(request.method) + " is never relayed"};
   }
   if (!request.scheme.empty() &&
       !equal_ignoring_case(request.scheme, destination.protocol == Protocol::tls ? "https" : "http")) {
@@ -53,6 +53,26 @@ std::optional<Fault> check_request(const Head& request, const Destination& desti
     if (auto fault = check_authority(request.authority, destination)) return fault;
   }
   return request.host ? check_authority(*request.host, destination) : std::nullopt;
+}
+
+Decision judge_request(const Matcher& matcher, const Destination& destination, const Head& request,
+                       LfsOperation operation) {
+  const std::uint16_t port = destination.dialled.port;
+  const auto as = [&](std::string_view method) {
+    return matcher.judge_request(destination.host, port, method, request.path, request.query, operation);
+  };
+  const Decision decision = as(request.method);
+  if (!decision.allowed()) return decision;
+  const std::vector<std::string> methods = overriding_methods(request);
+  const auto gets_round = [&](const std::string& method) {
+    if (is_token(method)) return is_never_relayed(method) || as(method).rule != decision.rule;
+    // There is no telling which method an origin makes of it.
+    return matcher.method_matters(destination.host, port, request.method, request.path, request.query);
+  };
+  if (methods.size() > kMostOverrides || std::ranges::any_of(methods, gets_round)) {
+    return {Reason::method_override, decision.rule_name};
+  }
+  return decision;
 }
 
 std::string authority_for(const Head& request, const Destination& destination) {
@@ -69,19 +89,49 @@ bool can_be_sent_twice(const Head& request) {
 
 std::optional<Fault> check_credentials(const RuleInjections& injections,
                                        std::chrono::system_clock::time_point now) {
-  for (const InjectedField& field : injections.fields) {
-    if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
-    if (field.expiry && *field.expiry <= now) {
-      return Fault{Reason::credential_unavailable, field.credential + " has expired"};
+  for (const auto* list : {&injections.fields, &injections.parameters}) {
+    for (const InjectedField& field : *list) {
+      if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
+      if (field.expiry && *field.expiry <= now) {
+        return Fault{Reason::credential_unavailable, field.credential + " has expired"};
+      }
     }
   }
   return std::nullopt;
 }
 
-void drop_rivals(Fields& fields, const RuleInjections& injections) {
-  for (const InjectedField& injected : injections.fields) {
-    std::erase_if(fields, [&](const Field& field) { return reads_as(field.name, injected.name); });
+void drop_rivals(Fields& fields, const EgressRule& rule) {
+  drop_own_credentials(fields, rule);
+  std::erase_if(fields, [](const Field& field) {
+    return field_name_reads_as(field.name, "x-original-url") ||
+           field_name_reads_as(field.name, "x-rewrite-url");
+  });
+}
+
+Secret injected_query(std::string_view query, const EgressRule& rule, const RuleInjections& injections) {
+  std::string text = without_own_credentials(query, rule);
+  std::size_t size = text.size();
+  for (const InjectedField& added : injections.parameters)
+    size += added.name.size() + added.value.reveal().size() + 2;
+  text.reserve(size);
+  for (const InjectedField& added : injections.parameters) {
+    if (text != "?") text += text.empty() ? '?' : '&';
+    text.append(added.name).append("=").append(added.value.reveal());
   }
+  Secret result(text);
+  ::explicit_bzero(text.data(), text.size());
+  return result;
+}
+
+std::uint64_t upload_size(const Fields& fields) {
+  std::uint64_t size = 0;
+  for (const auto& [name, value] : fields) size += name.size() + value.size() + kFieldFraming;
+  return size;
+}
+
+std::uint64_t upload_size(const Head& request) {
+  return request.method.size() + request.path.size() + request.query.size() +
+         request.host.value_or(request.authority).size() + kHeadFraming + upload_size(request.fields);
 }
 
 }  // namespace postern::proxy

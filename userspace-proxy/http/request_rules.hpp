@@ -13,13 +13,22 @@ namespace postern::proxy {
 
 // Refuses a method that would tunnel or echo, and a request for any other host or port than was dialled.
 std::optional<Fault> check_request(const Head& request, const Destination& destination);
+// The policy's verdict. A method that the request names beside its own must lead to the same rule.
+Decision judge_request(const Matcher& matcher, const Destination& destination, const Head& request,
+                       LfsOperation operation);
 // The name as it was judged; with the port if the client gave it, since a signature may cover that.
 std::string authority_for(const Head& request, const Destination& destination);
 bool can_be_sent_twice(const Head& request);
 
 std::optional<Fault> check_credentials(const RuleInjections& injections,
                                        std::chrono::system_clock::time_point now);
-// Drops the fields that an origin could take for injected ones.
-void drop_rivals(Fields& fields, const RuleInjections& injections);
+// Drops the sandbox's own credentials if `rule` injects, and the fields that would replace the judged path.
+void drop_rivals(Fields& fields, const EgressRule& rule);
+// The query to send under an injecting rule: without the sandbox's credentials, and with postern's.
+Secret injected_query(std::string_view query, const EgressRule& rule, const RuleInjections& injections);
+
+// What a head or trailers cost of maxUpload: their size in HTTP/1.1, near enough.
+std::uint64_t upload_size(const Fields& fields);
+std::uint64_t upload_size(const Head& request);
 
 }  // namespace postern::proxy

@@ -4,9 +4,13 @@ namespace postern::proxy {
 
 using Outcome = Transfer::Outcome;
 
-std::size_t Conduit::move(Socket& source, Socket& sink) {
+std::size_t Conduit::move(Socket& source, Socket& sink, const UploadBudget& budget) {
   std::size_t moved = 0;
   while (state_ == State::flowing && (piped_ > 0 || !copied_.empty() || fill(source, sink))) {
+    if (!budget.spend(std::exchange(unpaid_, 0))) {
+      state_ = State::over_budget;
+      break;
+    }
     const Transfer transfer = empty_into(sink);
     moved += transfer.bytes;
     if (transfer.outcome == Outcome::failed) state_ = State::sink_failed;
@@ -25,6 +29,7 @@ bool Conduit::fill(Socket& source, Socket& sink) {
     transfer = source.receive(copied_.prepare(kRecordBytes));
     copied_.commit(transfer.bytes);
   }
+  unpaid_ = transfer.bytes;
   if (transfer.outcome == Outcome::failed) state_ = State::source_failed;
   if (transfer.outcome == Outcome::ended) {
     state_ = State::ended;

@@ -70,7 +70,13 @@ bool Relay::advance() {
   return origin_ ? move_bytes() : connect();
 }
 
+UploadBudget Relay::budget() const {
+  return {*services().settings, services().recorder, *rule_};
+}
+
 bool Relay::connect() {
+  if (!dial_ && !budget().covers(std::max<std::size_t>(outward_.unpaid(), 1)))
+    return refuse(budget().refusal());
   if (!dial_) dial_.emplace(services(), *this, destination_, *rule_);
   const Progress progress = dial_->advance();
   if (progress == Progress::pending) return true;
@@ -80,7 +86,10 @@ bool Relay::connect() {
     dial_.reset();
     return move_bytes();
   }
-  const Fault& fault = dial_->fault();
+  return refuse(dial_->fault());
+}
+
+bool Relay::refuse(const Fault& fault) {
   if (destination_.protocol == Protocol::tls) {
     record(fault);
     send_alert(*client_,
@@ -92,7 +101,11 @@ bool Relay::connect() {
 }
 
 bool Relay::move_bytes() {
-  flow_.count_out(outward_.move(*client_, *origin_));
+  flow_.count_out(outward_.move(*client_, *origin_, budget()));
+  if (outward_.state() == State::over_budget) {
+    cut(budget().refusal());
+    return false;
+  }
   flow_.count_in(inward_.move(*origin_, *client_));
   const State out = outward_.state();
   const State in = inward_.state();

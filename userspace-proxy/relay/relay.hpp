@@ -25,7 +25,9 @@ class Relay final : public Flow {
   bool advance() override;
   void cut(const Fault& fault) override;
   Decision judge() const;
+  UploadBudget budget() const;
   bool connect();
+  bool refuse(const Fault& fault);
   bool move_bytes();
   void pass_reset_on();
   void record(Fault outcome);

@@ -1,0 +1,57 @@
+// Small questions about a message's fields. All of them ignore case.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include "userspace-proxy/http/message.hpp"
+
+namespace postern::proxy {
+
+using Names = std::initializer_list<std::string_view>;
+
+inline bool starts_ignoring_case(std::string_view text, std::string_view start) {
+  return equal_ignoring_case(text.substr(0, start.size()), start);
+}
+
+inline bool contains_ignoring_case(std::string_view text, std::string_view part) {
+  for (; text.size() >= part.size(); text.remove_prefix(1)) {
+    if (starts_ignoring_case(text, part)) return true;
+  }
+  return false;
+}
+
+inline bool is_one_of(std::string_view text, Names names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return equal_ignoring_case(text, name); });
+}
+
+// CGI and its heirs read '_' and '-' alike, and PHP '.' too.
+inline bool field_name_reads_as(std::string_view name, std::string_view other) {
+  const auto fold = [](char c) {
+    if (c == '_' || c == '.') return '-';
+    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  };
+  return std::ranges::equal(name, other, {}, fold, fold);
+}
+
+// Of the first such field; empty if there is none.
+inline std::string_view value_of(const Fields& fields, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(fields, [&](const Field& field) { return equal_ignoring_case(field.name, name); });
+  return found == fields.end() ? std::string_view() : found->value;
+}
+
+inline void drop_fields(Fields& fields, Names names) {
+  std::erase_if(fields, [&](const Field& field) { return is_one_of(field.name, names); });
+}
+
+// Removes the first item from a list with commas, and returns it without the spaces around it.
+inline std::string_view take_list_item(std::string_view& list) {
+  std::string_view item = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(item.size() + 1, list.size()));
+  item.remove_prefix(std::min(item.find_first_not_of(" \t"), item.size()));
+  return item.substr(0, item.find_last_not_of(" \t") + 1);
+}
+
+}  // namespace postern::proxy

@@ -1,0 +1,120 @@
+#include "userspace-proxy/http/own_credentials.hpp"
+
+#include <array>
+
+#include "common/policy/query.hpp"
+#include "userspace-proxy/http/fields.hpp"
+
+namespace postern::proxy {
+namespace {
+
+// A header is dropped if its name is one of these, or ends with a hyphen and one of these.
+constexpr auto kHeaders = std::to_array<std::string_view>({"authorization",
+                                                           "authentication",
+                                                           "cookie",
+                                                           "cookie2",
+                                                           "api-key",
+                                                           "apikey",
+                                                           "api-token",
+                                                           "api-secret",
+                                                           "auth-token",
+                                                           "auth-key",
+                                                           "auth-email",
+                                                           "access-token",
+                                                           "access-key",
+                                                           "secret-key",
+                                                           "security-token",
+                                                           "private-token",
+                                                           "job-token",
+                                                           "deploy-token",
+                                                           "subscription-key",
+                                                           "application-key",
+                                                           "functions-key",
+                                                           "authorization-token",
+                                                           "authorization-auxiliary",
+                                                           "vault-token",
+                                                           "consul-token",
+                                                           "circle-token",
+                                                           "jfrog-art-api",
+                                                           "x-token",
+                                                           "x-auth"});
+
+constexpr auto kParameters = std::to_array<std::string_view>(
+    {"access_token", "accesstoken", "api_key", "api-key", "apikey", "api_token", "auth", "auth_token",
+     "authorization", "bearer_token", "client_secret", "job_token", "key", "$key", "oauth_token", "password",
+     "private_token", "subscription-key", "token", "x-api-key",
+     // Signed URLs.
+     "sig", "signature", "awsaccesskeyid", "x-amz-credential", "x-amz-security-token", "x-amz-signature",
+     "googleaccessid", "x-goog-credential", "x-goog-signature"});
+
+bool is_usual_header(std::string_view name) {
+  return std::ranges::any_of(kHeaders, [&](std::string_view known) {
+    if (name.size() < known.size()) return false;
+    const std::size_t start = name.size() - known.size();
+    return field_name_reads_as(name.substr(start), known) &&
+           (start == 0 || field_name_reads_as(name.substr(start - 1, 1), "-"));
+  });
+}
+
+// A browser's WebSocket cannot set headers, so some APIs take a key as one of the subprotocols offered.
+bool is_key_as_subprotocol(const Field& field) {
+  return equal_ignoring_case(field.name, "sec-websocket-protocol") &&
+         (contains_ignoring_case(field.value, "api-key.") || contains_ignoring_case(field.value, "bearer."));
+}
+
+bool is_dropped_parameter(std::string_view name, const EgressRule& rule) {
+  const auto is = [&](std::string_view known) { return query_name_reads_as(name, known); };
+  if (std::ranges::any_of(rule.inject, [&](const Injection& injection) {
+        return injection.kind == Injection::Kind::query && is(injection.name);
+      })) {
+    return true;
+  }
+  return std::ranges::any_of(kParameters, is) &&
+         std::ranges::none_of(rule.http, [&](const RequestCondition& condition) {
+           return std::ranges::any_of(condition.query, is, &QueryCondition::name);
+         });
+}
+
+// Appends each subprotocol of `field` that is no key, as a field of its own.
+void keep_other_subprotocols(const Field& field, Fields& kept) {
+  for (std::string_view list = field.value; !list.empty();) {
+    const Field single{field.name, take_list_item(list)};
+    if (!single.value.empty() && !is_key_as_subprotocol(single)) kept.push_back(single);
+  }
+}
+
+}  // namespace
+
+void drop_own_credentials(Fields& fields, const EgressRule& rule) {
+  if (rule.inject.empty()) return;
+  Fields subprotocols;
+  std::erase_if(fields, [&](const Field& field) {
+    if (is_key_as_subprotocol(field)) {
+      keep_other_subprotocols(field, subprotocols);
+      return true;
+    }
+    return is_usual_header(field.name) || std::ranges::any_of(rule.inject, [&](const Injection& injection) {
+             return injection.kind == Injection::Kind::header &&
+                    field_name_reads_as(field.name, injection.name);
+           });
+  });
+  fields.insert(fields.end(), subprotocols.begin(), subprotocols.end());
+}
+
+std::string without_own_credentials(std::string_view query, const EgressRule& rule) {
+  if (rule.inject.empty()) return std::string(query);
+  std::string kept;
+  // Each part starts with its separator. One that hides a credential behind a semicolon goes whole.
+  while (!query.empty()) {
+    const std::string_view part = query.substr(1, query.find('&', 1) - 1);
+    query.remove_prefix(part.size() + 1);
+    bool dropped = false;
+    for (std::string_view rest = part; !rest.empty() && !dropped;) {
+      dropped = is_dropped_parameter(take_query_parameter(rest, ";").name, rule);
+    }
+    if (!dropped) kept.append(kept.empty() ? "?" : "&").append(part);
+  }
+  return kept;
+}
+
+}  // namespace postern::proxy
