@@ -15,7 +15,7 @@ Fault batch_too_large() {
 
 std::optional<Fault> BodyGuard::begin(const Matcher& matcher, const Destination& destination,
                                       const Head& request, const EgressRule& rule) {
-  if (is_unread_for(request, rule)) {
+  if (!rule.git.empty() && is_lfs_batch(request.method, request.path)) {
     if (request.length > kMostLfsBatchBytes) return batch_too_large();
     collecting_ = true;
   }
@@ -45,9 +45,11 @@ std::optional<Fault> BodyGuard::end_collecting(const Head& request) {
                "an LFS batch call must be plain JSON with one operation, download or upload"};
 }
 
-bool BodyGuard::is_unread_for(const Head& request, const EgressRule& rule) const {
-  return !collecting_ && operation_ == LfsOperation::unread && !rule.git.empty() &&
-         is_lfs_batch(request.method, request.path);
+bool BodyGuard::suffices(const Matcher& matcher, const Destination& destination, const Head& request,
+                         const EgressRule& rule) const {
+  BodyGuard anew;
+  if (anew.begin(matcher, destination, request, rule)) return false;
+  return (!anew.watch_ || watch_) && (!anew.collecting_ || collecting_ || operation_ != LfsOperation::unread);
 }
 
 }  // namespace postern::proxy

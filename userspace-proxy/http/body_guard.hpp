@@ -23,8 +23,9 @@ class BodyGuard {
   std::optional<Fault> end_collecting(const Head& request);
   std::string_view collected() const { return collected_; }
   LfsOperation lfs_operation() const { return operation_; }
-  // Would `rule` have had the body collected, which was not?
-  bool is_unread_for(const Head& request, const EgressRule& rule) const;
+  // After a change of policy: has all been looked at that the new one would have had looked at?
+  bool suffices(const Matcher& matcher, const Destination& destination, const Head& request,
+                const EgressRule& rule) const;
 
  private:
   std::optional<MethodFieldWatch> watch_;

@@ -133,8 +133,8 @@ void Exchange::review() {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_),
                                                           destination_.dialled.port);
   }
-  // A batch call that went out unread may be one that the new rule would refuse.
-  if (!decision.allowed() || body_.is_unread_for(*request_, *decision.rule)) {
+  if (!decision.allowed() || (!request_ended_ && !body_.suffices(pipeline_.settings->matcher, destination_,
+                                                                 *request_, *decision.rule))) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);

@@ -143,6 +143,7 @@ KnownSecrets::Alphabet KnownSecrets::alphabet_of(std::string_view text) {
 
 void KnownSecrets::learn(const Configuration& configuration) {
   std::map<std::string_view, std::vector<std::string>> users;
+  expects_some_ = !configuration.policy.credentials.empty();
   for (const EgressRule& rule : configuration.policy.egress) {
     for (const Injection& injection : rule.inject) {
       if (injection.kind == Injection::Kind::basic) users[injection.credential].push_back(injection.name);
@@ -174,7 +175,7 @@ void KnownSecrets::remember(const std::string& credential, const Secret& value,
 
 void KnownSecrets::compile() {
   std::map<std::string, std::vector<Form>> groups;
-  std::size_t longest = 0;
+  std::size_t longest = 1;
   const auto add = [&](Secret form, std::size_t anchor_size) {
     std::vector<Form>& group = groups[std::string(form.reveal().substr(0, anchor_size))];
     if (std::ranges::find(group, form, &Form::bytes) != group.end()) return;

@@ -46,7 +46,8 @@ class KnownSecrets {
   // `users` are those with which it is sent as Basic.
   void learn(const std::string& credential, const Secret& value, const std::vector<std::string>& users = {});
 
-  bool empty() const { return groups_.empty(); }
+  // It has no secret, and expects none: a credential may get its value while a reply streams.
+  bool empty() const { return groups_.empty() && !expects_some_; }
   std::size_t longest() const { return longest_; }
   // Allocates only if there is a match.
   Findings search(std::string_view text) const;
@@ -69,7 +70,8 @@ class KnownSecrets {
 
   std::map<std::string, std::deque<Value>> values_;  // the newest last
   std::map<std::string, std::vector<Form>> groups_;  // by their anchor
-  std::size_t longest_ = 0;
+  std::size_t longest_ = 1;
+  bool expects_some_ = false;
 };
 
 }  // namespace postern::proxy

@@ -1,0 +1,134 @@
+// What is looked for in a request and taken out of it, at every split of its body.
+#include <gtest/gtest.h>
+
+#include "userspace-proxy/http/lfs_batch.hpp"
+#include "userspace-proxy/http/method_override.hpp"
+#include "userspace-proxy/http/own_credentials.hpp"
+#include "userspace-proxy/upload_budget.hpp"
+
+namespace postern::proxy {
+namespace {
+
+constexpr std::string_view kForm = "application/x-www-form-urlencoded";
+constexpr std::string_view kMultipart = "multipart/form-data; boundary=b";
+constexpr std::string_view kJson = "application/json";
+
+Head post(std::string_view type) {
+  return {
+      .method = "POST", .fields = type.empty() ? Fields{} : Fields{{"Content-Type", type}}, .has_body = true};
+}
+
+std::string part(const std::string& head, const std::string& content = "DELETE") {
+  return "--b\r\n" + head + "\r\n\r\n" + content + "\r\n--b--\r\n";
+}
+
+using Bodies = std::vector<std::pair<std::string_view, std::string>>;
+
+TEST(MethodField, IsFoundBeforeItsValueAtEverySplit) {
+  for (const auto& [type, body] :
+       Bodies{{kForm, "_method=DELETE"},
+              {"", "a=1&%5f%4dethod=DELETE"},
+              {kForm, "a=1;.method=DELETE"},
+              {kForm, std::string(200, '+') + "%20_method[]=DELETE"},
+              {"multipart/form-data", "_method=DELETE"},
+              {kMultipart, part(R"(Content-Disposition: form-data; name="_method")")},
+              {kMultipart, part("CONTENT-DISPOSITION: form-data;\r\n name=_method")},
+              {kMultipart, part(R"(Content-Disposition: form-data; name="_me\thod")")},
+              {kMultipart, part("Content-ID: _method")},
+              {kJson, R"({"a":["}\"",{"b":1}],"_method":"DELETE"})"},
+              {"application/vnd.api+json", R"({"\u005fmethod":"DELETE"})"}}) {
+    const std::string_view before_value = std::string_view(body).substr(0, body.find("DELETE"));
+    for (std::size_t split = 0; split <= before_value.size(); ++split) {
+      MethodFieldWatch watch(post(type));
+      watch.finds(before_value.substr(0, split));
+      EXPECT_TRUE(watch.finds(before_value.substr(split))) << body << ' ' << split;
+    }
+  }
+}
+
+TEST(MethodField, IsNotSeenInContent) {
+  for (const auto& [type, body] :
+       Bodies{{kForm, "payment_method=card&note=_method=x&_methods=1"},
+              {kMultipart, part(R"(Content-Disposition: form-data; name="payment_method")",
+                                R"(<input name="_method"> &_method=x)")},
+              {kJson, R"({"a":"_method","b":{"_method":1},"c":["x","_method"],"d":"\",\"_method\":"})"},
+              {kJson, R"(["_method","_method"])"},
+              {"application/octet-stream", "_method=DELETE"}}) {
+    MethodFieldWatch watch(post(type));
+    for (const char& c : body) EXPECT_FALSE(watch.finds({&c, 1})) << body;
+  }
+}
+
+TEST(MethodOverride, IsReadFromHeadersAndTheQuery) {
+  const Head request{
+      .query = "?a=1;_METHOD=%70ut&%24httpMethod=patch&payment_method=x",
+      .fields = {{"X_HTTP_Method_Override", "delete"}, {"X-HTTP-Method", "MERGE"}, {"X-Other", "x"}}};
+  EXPECT_EQ(overriding_methods(request), (std::vector<std::string>{"DELETE", "MERGE", "PUT", "PATCH"}));
+}
+
+TEST(LfsBatch, HasAnOperationOnlyIfEveryParserWouldAgree) {
+  const Head request = post("application/vnd.git-lfs+json; charset=utf-8");
+  const std::string download = R"({"objects":[{"operation":"upload"}],"operation":"download"})";
+  EXPECT_EQ(read_lfs_operation(request, download), LfsOperation::download);
+  EXPECT_EQ(read_lfs_operation(request, R"({"operation":"\u0075pload"})"), LfsOperation::upload);
+  for (const char* body :
+       {"", "{}", "[]", R"({"operation":"upload","operation":"download"})",
+        R"({"operation":"download","OPERATION":"upload"})",
+        R"({"operation":"download","\u004fperation":"upload"})",
+        R"({"operation":"download"}{"operation":"upload"})", R"({"operation":"download"/**/})",
+        R"({"operation":["download"]})", R"({"operation":"Download"})"}) {
+    EXPECT_EQ(read_lfs_operation(request, body), LfsOperation::unread) << body;
+  }
+  Head encoded = request;
+  encoded.fields.push_back({"Content-Encoding", "gzip"});
+  for (const Head& other : {post(kForm), post(""), post("application/json; charset=utf-7"), encoded}) {
+    EXPECT_EQ(read_lfs_operation(other, download), LfsOperation::unread);
+  }
+}
+
+TEST(OwnCredentials, AreDroppedFromFieldsOnlyUnderAnInjectingRule) {
+  Fields fields{{"Accept", "*/*"}, {"Idempotency-Key", "1"}, {"X-Monkey", "1"}, {"X-Next-Page-Token", "1"}};
+  Fields kept = fields;
+  for (const char* name : {"AUTHORIZATION", "Cookie", "x_api_key", "api-key", "X-Goog-Api-Key",
+                           "PRIVATE-TOKEN", "X-Amz-Security-Token", "Ocp-Apim-Subscription-Key", "X.Edge"}) {
+    fields.push_back({name, "own"});
+  }
+  fields.push_back({"Sec-WebSocket-Protocol", "realtime, openai-insecure-api-key.own"});
+  kept.push_back({"Sec-WebSocket-Protocol", "realtime"});
+  const Fields all = fields;
+  drop_own_credentials(fields, {});
+  EXPECT_EQ(fields, all);
+  drop_own_credentials(fields, {.inject = {{.name = "x-edge"}}});
+  EXPECT_EQ(fields, kept);
+}
+
+TEST(OwnCredentials, AreDroppedFromAQueryAndTheRestIsUntouched) {
+  const EgressRule rule{.http = {{.query = {{"token", {"*"}}}}},
+                        .inject = {{.kind = Injection::Kind::query, .name = "appid"}}};
+  for (const auto& [query, wanted] : std::vector<std::pair<std::string, std::string>>{
+           {"", ""},
+           {"?", "?"},
+           {"?a=%zz&&b;c&keyword=1&token=2&", "?a=%zz&&b;c&keyword=1&token=2&"},
+           {"?key=own", ""},
+           {"?%6bey=own&a=1&Access.Token[]=own&APPID=own", "?a=1"},
+           {"?a=1;api_key=own&b=2", "?b=2"}}) {
+    EXPECT_EQ(without_own_credentials(query, rule), wanted);
+    EXPECT_EQ(without_own_credentials(query, {}), query);
+  }
+}
+
+TEST(UploadAccounts, FollowARuleThatMoves) {
+  const auto rule = [](const char* name, const char* host) {
+    return EgressRule{.name = name, .hosts = {host}, .max_upload = 1};
+  };
+  const auto before =
+      upload_account_keys({.egress = {rule("egress[0]", "a"), rule("egress[1]", "a"), rule("named", "b")}});
+  const auto after = upload_account_keys({.egress = {rule("egress[0]", "new"), rule("named", "c"),
+                                                     rule("egress[2]", "a"), rule("egress[3]", "a")}});
+  EXPECT_EQ(before, (std::vector{after[2], after[3], after[1]}));
+  EXPECT_NE(before[0], before[1]);
+  EXPECT_NE(before[0], after[0]);
+}
+
+}  // namespace
+}  // namespace postern::proxy
