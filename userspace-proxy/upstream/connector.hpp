@@ -4,17 +4,25 @@
 #include <functional>
 #include <memory>
 
+#include "userspace-proxy/tls/origin_tls.hpp"
 #include "userspace-proxy/upstream/dial.hpp"
 
 namespace postern::proxy {
 
+struct Connected {
+  std::unique_ptr<Link> link;
+  bool speaks_http2 = false;
+  Fault fault;  // why there is no link; with one, it holds the address
+};
+
 class Connector final : public Task {
  public:
-  // Called once, from the agenda, and may destroy the connector. Without a link, the outcome says why;
-  // with one, it holds the address.
-  using Handler = std::function<void(std::unique_ptr<Link> link, Fault outcome)>;
+  // Called once, from the agenda, and may destroy the connector.
+  using Handler = std::function<void(Connected)>;
 
-  Connector(Services& services, const Destination& destination, const EgressRule& rule, Handler handler);
+  // The target and the rule must outlive it.
+  Connector(Services& services, const Target& target, const EgressRule& rule, bool secure, Versions versions,
+            Handler handler);
 
  private:
   void run() override;
@@ -22,7 +30,9 @@ class Connector final : public Task {
   void finish(Reason reason, std::string detail = {});
 
   Services& services_;
-  const Destination& destination_;
+  const Target& target_;
+  bool secure_;
+  Versions versions_;
   Handler handler_;
   Dial dial_;
   std::unique_ptr<Link> link_;

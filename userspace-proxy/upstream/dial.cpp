@@ -1,102 +1,96 @@
 #include "userspace-proxy/upstream/dial.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
+#include <algorithm>
 
 #include "common/error.hpp"
 #include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/proxy_tunnel.hpp"
 
 namespace postern::proxy {
 namespace {
 
-constexpr std::chrono::seconds kPatienceWithMoreToTry{3};
-// Streams have no idle timeout, so probes are what finds an origin that has vanished.
-constexpr int kProbeAfterSeconds = 60;
-constexpr int kProbeEverySeconds = 15;
+// Where only a proxy has a route, lookups of outside names often go unanswered.
+constexpr std::chrono::seconds kLookupTimeWithProxy{3};
 
 }  // namespace
 
-Dial::Dial(Services& services, Task& owner, const Destination& destination, const EgressRule& rule)
-    : services_(services),
-      owner_(owner),
-      rule_(rule),
-      port_(destination.dialled.port),
-      patience_(services.agenda.loop()) {
-  if (destination.host.empty()) {
-    candidates_.push_back(destination.dialled.address);
-  } else {
-    resolution_ = services.resolver->resolve(destination.host, owner);
+Dial::Dial(Services& services, Task& owner, Target target, const EgressRule& rule)
+    : services_(services), owner_(owner), target_(std::move(target)), rule_(rule) {
+  if (target_.host.empty()) {
+    resolution_ = std::make_shared<Resolution>(Resolution{.done = true, .addresses = {target_.address}});
+    return;
   }
+  resolution_ = services.resolver->resolve(target_.host, owner);
+  const std::optional<ParentProxy>& proxy = services.settings->proxy;
+  if (resolution_->done || !proxy || proxy->excepts(target_.host)) return;
+  lookup_deadline_.emplace(services.agenda.loop()).start(kLookupTimeWithProxy, [this] {
+    if (!resolution_ || resolution_->done) return;
+    resolution_ = std::make_shared<Resolution>(Resolution{.done = true});
+    owner_.schedule();
+  });
 }
 
-void Dial::guard(const Resolution& resolution) {
-  fault_ = {Reason::resolve_failed, resolution.failure};
-  for (const Address& address : resolution.addresses) {
-    const Decision decision = services_.settings->matcher.judge_resolved(rule_, Cidr::of(address), port_);
+Dial::~Dial() = default;
+
+// Leaves the first refusal in the fault.
+std::vector<Address> Dial::guard(const std::vector<Address>& addresses) {
+  if (target_.host.empty()) return addresses;
+  std::vector<Address> allowed;
+  for (const Address& address : addresses) {
+    const Decision decision =
+        services_.settings->matcher.judge_resolved(rule_, Cidr::of(address), target_.port);
     if (decision.allowed()) {
-      candidates_.push_back(address);
+      allowed.push_back(address);
     } else if (!fault_.address) {
       fault_ = {.reason = decision.reason, .rule = decision.rule_name, .address = address};
     }
   }
+  return allowed;
 }
 
-void Dial::give_up(int error) {
-  const bool no_descriptor = error == EMFILE || error == ENFILE;
-  fault_ = {.reason = no_descriptor ? Reason::connection_limit : Reason::connect_failed,
-            .detail = describe_errno(error),
-            .address = address()};
-  socket_.reset();
-  patience_.cancel();
-}
-
-void Dial::start_next() {
-  sockaddr_storage storage{};
-  const socklen_t length = Endpoint{candidates_[next_++], port_}.to_sockaddr(storage);
-  Descriptor descriptor(::socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!descriptor) return give_up(errno);
-  if (::connect(descriptor.get(), reinterpret_cast<const sockaddr*>(&storage), length) != 0 &&
-      errno != EINPROGRESS) {
-    return give_up(errno);
+bool Dial::choose_way(const Resolution& resolution) {
+  const Settings& settings = *services_.settings;
+  fault_ = {Reason::resolve_failed, resolution.failure};
+  std::vector<Address> allowed = guard(resolution.addresses);
+  if (settings.proxy && !settings.proxy->excepts(target_.host)) {
+    const auto needs_proxy = [&](const Address& address) { return !settings.proxy->excepts(address); };
+    if (std::ranges::all_of(allowed, needs_proxy)) {
+      // The proxy resolves the name again, and may pick any of its addresses.
+      if (fault_.address) return false;
+      if (!allowed.empty()) address_ = allowed.front();
+      tunnel_ = std::make_unique<ProxyTunnel>(services_, owner_, target_);
+      return true;
+    }
+    std::erase_if(allowed, needs_proxy);
   }
-  socket_ = Socket::adopt(services_.agenda.loop(), std::move(descriptor));
-  if (!socket_) return give_up(ENOMEM);
-  socket_->attach(owner_);
-  socket_->expect_congestion();
-
-  const std::chrono::seconds most = services_.settings->handshake_time();
-  patience_.start(next_ < candidates_.size() ? std::min(most, kPatienceWithMoreToTry) : most, [this] {
-    give_up(ETIMEDOUT);
-    owner_.schedule();
-  });
+  if (allowed.empty()) return false;
+  race_.emplace(services_.agenda.loop(), owner_, allowed, target_.port, settings.handshake_time());
+  return true;
 }
 
 Progress Dial::advance() {
   if (resolution_) {
     if (!resolution_->done) return Progress::pending;
-    guard(*std::exchange(resolution_, nullptr));
+    if (!choose_way(*std::exchange(resolution_, nullptr))) return Progress::failed;
   }
-  while (socket_ || next_ < candidates_.size()) {
-    if (!socket_) {
-      start_next();
-      continue;
-    }
-    if (!socket_->may_write()) return Progress::pending;
-    int error = 0;
-    socklen_t size = sizeof error;
-    if (::getsockopt(socket_->fd(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) error = errno;
-    if (error != 0) {
-      give_up(error);
-      continue;
-    }
-    patience_.cancel();
-    socket_->set_option(IPPROTO_TCP, TCP_KEEPIDLE, kProbeAfterSeconds);
-    socket_->set_option(IPPROTO_TCP, TCP_KEEPINTVL, kProbeEverySeconds);
-    socket_->set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
-    return Progress::done;
+  if (tunnel_) {
+    const Progress progress = tunnel_->advance();
+    if (progress == Progress::failed) fault_ = tunnel_->fault();
+    return progress;
   }
-  return Progress::failed;
+  const Progress progress = race_->advance();
+  if (progress == Progress::done) address_ = race_->address();
+  if (progress == Progress::failed) {
+    const int error = race_->error();
+    fault_ = {.reason = error == EMFILE || error == ENFILE ? Reason::connection_limit : Reason::connect_failed,
+              .detail = describe_errno(error),
+              .address = race_->address()};
+  }
+  return progress;
+}
+
+std::unique_ptr<Socket> Dial::take_socket() {
+  return tunnel_ ? tunnel_->take_socket() : race_->take_socket();
 }
 
 }  // namespace postern::proxy

@@ -6,17 +6,16 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/event_loop.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/io/agenda.hpp"
 
 namespace postern::proxy {
 
-class Connector;
-class Http1Origin;
-class Link;
+class OriginConnection;
+struct Connected;
 struct Services;
 
-class OriginPool final : public Origins {
+class OriginPool final : public Origins, private Task {
  public:
   explicit OriginPool(Services& services);
   ~OriginPool() override;
@@ -29,24 +28,34 @@ class OriginPool final : public Origins {
   // No connection that exists now will carry another request.
   void retire_all();
 
-  // For a connection whose exchange is complete. False if it is not wanted.
-  bool park(Http1Origin& connection);
-  void discard(Http1Origin& connection);
+  // For an HTTP/1 connection whose exchange is complete. False if it is not wanted.
+  bool park(OriginConnection& connection);
+  // The connection has settled, so the requests that waited for that can go on.
+  void wake(OriginConnection& connection);
+  // Its origin has asked for that.
+  void fall_back_to_http1(OriginConnection& connection);
+  void discard(OriginConnection& connection);
 
  private:
   struct Entry;
+  struct Group;
+  struct Waiter;
 
-  Entry* take_idle(const Route& route);
-  void adopt(const Route& route, Borrower& borrower, std::unique_ptr<Link> link, const Address& address);
-  void lend(Entry& entry, const Route& route, Borrower& borrower, bool reused);
+  void run() override;
+  Group& group_for(const Route& route);
+  void mark(Group& group);
+  Entry* take(Group& group, const Route& route);
+  void dispatch(Group& group);
+  void on_dialled(Borrower& borrower, Connected outcome);
   bool allows(const Entry& entry, const EgressRule& rule) const;
   void sweep();
 
   Services& services_;
-  std::unordered_map<const Http1Origin*, std::unique_ptr<Entry>> entries_;
-  std::unordered_map<std::string, std::vector<Entry*>> idle_;  // by host, the latest last
-  std::size_t idle_count_ = 0;
-  std::unordered_map<const Borrower*, std::unique_ptr<Connector>> connectors_;
+  std::unordered_map<std::string, std::vector<std::unique_ptr<Group>>> groups_;  // by the origin's host
+  std::unordered_map<const OriginConnection*, std::unique_ptr<Entry>> entries_;
+  std::unordered_map<const Borrower*, std::unique_ptr<Waiter>> waiters_;
+  std::vector<Group*> marked_;
+  std::size_t parked_ = 0;
   Timer sweeper_;
 };
 
