@@ -50,6 +50,11 @@
   X(43, handshake_timeout, "the handshake or request head took too long: raise limits.handshakeSeconds") \
   X(44, name_limit, "the sandbox has resolved too many wildcard names: raise limits.names") \
   X(45, memory_limit, "the worker is out of memory: raise limits.memoryMiB") \
+  X(46, upgrade_not_allowed, "add this protocol to the upgrade list of the request's rule") \
+  X(47, frame_flood, "the client flooded its HTTP/2 connection with resets or frames, and must connect again") \
+  X(48, proxy_failed, "the node's proxy could not be reached or did not answer: check --proxy and --proxy-ca") \
+  X(49, proxy_refused, "the node's proxy did not open a tunnel: allow this host and port there, or add it to --proxy-except") \
+  X(50, proxy_login, "the node's proxy wants another login: check --proxy-login") \
   X(55, ambiguous_query, "an origin could read this query differently than the policy does: send each parameter once, in plain form") \
   X(56, method_override, "the request names a second method that its rule does not allow: send the real method") \
   X(57, git_not_allowed, "add this repository to git.fetch or git.push of the host's rule") \

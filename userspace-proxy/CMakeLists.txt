@@ -1,5 +1,5 @@
 postern_library(postern_proxy FOLDERS . dns http io process relay tls upstream
-                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp)
+                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::nghttp2 PkgConfig::seccomp)
 
 add_executable(postern-proxy main.cpp)
 target_link_libraries(postern-proxy PRIVATE postern_proxy)

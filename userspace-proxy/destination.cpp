@@ -13,6 +13,9 @@ Verdict verdict_of(Reason reason) {
     case Reason::origin_failed:
     case Reason::credential_unavailable:
     case Reason::client_gone:
+    case Reason::proxy_failed:
+    case Reason::proxy_refused:
+    case Reason::proxy_login:
       return Verdict::allow;
     default:
       return Verdict::deny;

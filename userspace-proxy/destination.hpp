@@ -17,6 +17,7 @@ struct Fault {
   std::string detail;
   std::string_view rule;           // if another than the flow's own decided
   std::optional<Address> address;  // of the origin
+  std::uint32_t reset_code = 0;    // if the origin reset an HTTP/2 stream
 };
 
 // A failure after an allow is still an allow; a refusal by a rule, the guard or a limit is not.

@@ -58,7 +58,8 @@ Settings::Settings(const Configuration& configuration)
       limits(configuration.limits),
       synthetic(configuration.synthetic),
       answer_v6(configuration.answer_v6),
-      relay_addresses(configuration.relay_addresses) {
+      relay_addresses(configuration.relay_addresses),
+      proxy(configuration.proxy) {
   if (!synthetic.v4.base.is_v4() || synthetic.v6.base.is_v4()) {
     throw Error("the synthetic ranges must be one of IPv4 and one of IPv6");
   }

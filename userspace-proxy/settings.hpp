@@ -36,6 +36,7 @@ class Settings {
   const SyntheticRanges synthetic;
   const bool answer_v6;
   const bool relay_addresses;
+  const std::optional<ParentProxy> proxy;
 
  private:
   std::vector<RuleInjections> injections_;

@@ -81,7 +81,8 @@ void Worker::Parts::configure(const Configuration& configuration) {
     services_.settings.swap(settings);
     services_.recorder.set_denials_per_second(configuration.limits.events);
     services_.recorder.set_ending(configuration.ending);
-    if (origin_tls || resolver) services_.origins.retire_all();
+    if (origin_tls || resolver || (settings && settings->proxy != services_.settings->proxy))
+      services_.origins.retire_all();
     if (client_tls) services_.client_tls.swap(client_tls);
     if (origin_tls) services_.origin_tls.swap(origin_tls);
     if (resolver) services_.resolver.swap(resolver);

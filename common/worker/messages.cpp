@@ -33,11 +33,12 @@ const Value& require(const Value* value, std::string_view kind) {
   return *value;
 }
 
-const json::object& exactly(const json::value& value, std::initializer_list<std::string_view> names) {
+const json::object& exactly(const json::value& value, std::initializer_list<std::string_view> names,
+                            std::initializer_list<std::string_view> optional = {}) {
   const json::object& object = require(value.if_object(), "an object");
   for (const auto& field : object) {
     const std::string_view key = field.key();
-    if (std::ranges::find(names, key) == names.end()) {
+    if (std::ranges::count(names, key) + std::ranges::count(optional, key) == 0) {
       throw Error("a message has the field \"{}\", which this version does not know", printable(key));
     }
   }
@@ -160,6 +161,28 @@ std::map<std::string, CredentialValue> credentials_from_json(const json::value& 
   return credentials;
 }
 
+json::object proxy_to_json(const ParentProxy& proxy) {
+  return {{"host", proxy.host},
+          {"port", proxy.port},
+          {"secure", proxy.secure},
+          {"loginBytes", proxy.login.reveal().size()},
+          {"exceptHosts", json::array(proxy.except_hosts.begin(), proxy.except_hosts.end())},
+          {"exceptRanges", texts(proxy.except_ranges)}};
+}
+
+ParentProxy proxy_from_json(const json::value& value, std::string_view& rest) {
+  const json::object& object =
+      exactly(value, {"host", "port", "secure", "loginBytes", "exceptHosts", "exceptRanges"});
+  ParentProxy proxy{.host = std::string(text(object.at("host"))),
+                    .port = number<std::uint16_t>(object.at("port")),
+                    .secure = require(object.at("secure").if_bool(), "true or false"),
+                    .login = Secret(take(rest, object.at("loginBytes"))),
+                    .except_ranges = items<Cidr>(object.at("exceptRanges"))};
+  for (const json::value& host : require(object.at("exceptHosts").if_array(), "a list"))
+    proxy.except_hosts.emplace_back(text(host));
+  return proxy;
+}
+
 }  // namespace
 
 std::string encode(const Spawn& spawn) {
@@ -187,19 +210,23 @@ Secret encode(const Configuration& configuration) {
     parts.push_back(credential.value.reveal());
     credentials.push_back(json::object{{"name", name}, {"bytes", parts.back().size()}, {"expiryNs", expiry}});
   }
-  const json::object object{{"policy", policy_to_json(configuration.policy)},
-                            {"authorityCertificateBytes", parts[1].size()},
-                            {"authorityKeyBytes", parts[2].size()},
-                            {"upstreamAuthoritiesBytes", parts[3].size()},
-                            {"credentials", std::move(credentials)},
-                            {"resolver", resolver_to_json(configuration.resolver)},
-                            {"allowAddresses", texts(configuration.allow_addresses)},
-                            {"syntheticV4", configuration.synthetic.v4.text()},
-                            {"syntheticV6", configuration.synthetic.v6.text()},
-                            {"answerV6", configuration.answer_v6},
-                            {"relayAddresses", configuration.relay_addresses},
-                            {"ending", configuration.ending},
-                            {"limits", limits_to_json(configuration.limits)}};
+  json::object object{{"policy", policy_to_json(configuration.policy)},
+                      {"authorityCertificateBytes", parts[1].size()},
+                      {"authorityKeyBytes", parts[2].size()},
+                      {"upstreamAuthoritiesBytes", parts[3].size()},
+                      {"credentials", std::move(credentials)},
+                      {"resolver", resolver_to_json(configuration.resolver)},
+                      {"allowAddresses", texts(configuration.allow_addresses)},
+                      {"syntheticV4", configuration.synthetic.v4.text()},
+                      {"syntheticV6", configuration.synthetic.v6.text()},
+                      {"answerV6", configuration.answer_v6},
+                      {"relayAddresses", configuration.relay_addresses},
+                      {"ending", configuration.ending},
+                      {"limits", limits_to_json(configuration.limits)}};
+  if (configuration.proxy) {
+    object["proxy"] = proxy_to_json(*configuration.proxy);
+    parts.push_back(configuration.proxy->login.reveal());
+  }
   const std::string line = json::serialize(object) + '\n';
   parts[0] = line;
   return join(parts);
@@ -210,9 +237,11 @@ Configuration decode_configuration(std::string_view body) {
   if (line_end == std::string_view::npos) throw Error("a message is cut short");
   const json::value value = parse(body.substr(0, line_end));
   const json::object& object =
-      exactly(value, {"policy", "authorityCertificateBytes", "authorityKeyBytes", "upstreamAuthoritiesBytes",
-                      "credentials", "resolver", "allowAddresses", "syntheticV4", "syntheticV6", "answerV6",
-                      "relayAddresses", "ending", "limits"});
+      exactly(value,
+              {"policy", "authorityCertificateBytes", "authorityKeyBytes", "upstreamAuthoritiesBytes",
+               "credentials", "resolver", "allowAddresses", "syntheticV4", "syntheticV6", "answerV6",
+               "relayAddresses", "ending", "limits"},
+              {"proxy"});
   std::string_view rest = body.substr(line_end + 1);
   Configuration configuration;
   configuration.policy = policy_from_json(object.at("policy"));
@@ -220,6 +249,8 @@ Configuration decode_configuration(std::string_view body) {
   configuration.authority_key = Secret(take(rest, object.at("authorityKeyBytes")));
   configuration.upstream_authorities = take(rest, object.at("upstreamAuthoritiesBytes"));
   configuration.credentials = credentials_from_json(object.at("credentials"), rest);
+  if (const json::value* proxy = object.if_contains("proxy"))
+    configuration.proxy = proxy_from_json(*proxy, rest);
   if (!rest.empty()) throw Error("a message has {} bytes too many", rest.size());
   configuration.resolver = resolver_from_json(object.at("resolver"));
   configuration.allow_addresses = items<Cidr>(object.at("allowAddresses"));

@@ -22,6 +22,7 @@
 #include "common/policy/policy.hpp"
 #include "common/secret.hpp"
 #include "common/worker/limits.hpp"
+#include "common/worker/parent_proxy.hpp"
 
 namespace postern {
 
@@ -79,6 +80,7 @@ struct Configuration {
   bool relay_addresses = false;  // TCP address rules are steered here too: the sandbox has no route
   bool ending = false;           // the sandbox is being closed, so the flows that this cuts are no denials
   Limits limits;
+  std::optional<ParentProxy> proxy;
 };
 
 // The decoders throw Error.

@@ -4,8 +4,18 @@
 
 #include "userspace-proxy/http/refusal.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
+#include "userspace-proxy/http/routing.hpp"
 
 namespace postern::proxy {
+namespace {
+
+// An origin that ends its connections after a few requests may refuse the same one several times.
+constexpr std::uint8_t kMostTries = 16;
+// One whose connection dies may be dying of this request.
+constexpr std::uint8_t kMostTriesUnanswered = 3;
+constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
+
+}  // namespace
 
 Exchange::Exchange(Pipeline& pipeline, const Destination& destination, Stream& client)
     : pipeline_(pipeline), destination_(destination), client_(client), flow_(pipeline.recorder) {
@@ -36,6 +46,8 @@ void Exchange::on_head(Head& request) {
 
 void Exchange::find_origin(Route::Reuse reuse) {
   address_.reset();
+  if (const auto fault = check_route(*request_, *rule_)) return fail(*fault);
+  port_ = origin_port(*rule_, destination_);
   if (const auto fault =
           check_credentials(pipeline_.settings->injections(*rule_), std::chrono::system_clock::now())) {
     return fail(*fault);
@@ -54,18 +66,29 @@ void Exchange::send_head() {
     request.fields.push_back({field.name, field.value.reveal()});
   const std::string authority = authority_for(request, destination_);
   const std::string_view as_sent = std::exchange(request.authority, authority);
-  origin_->on_head(request);
+  {
+    const Readdressed readdressed(request, *rule_);
+    origin_->on_head(request);
+  }
   request.authority = as_sent;
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
+  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
   Fields no_trailers;
   if (request_ended_) origin_->on_end(no_trailers);
+}
+
+void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
+  origin_ = nullptr;
+  if (!replay_.is_whole() || tries_ >= kMostTries) return fail(fault);
+  find_origin(reuse);
 }
 
 void Exchange::on_body(std::string_view bytes) {
   if (origin_ == nullptr) return;
   flow_.count_out(bytes.size());
+  replay_.keep(bytes, pipeline_.settings->limits.memory_mib * kReplayBytesPerMiB);
   origin_->on_body(bytes);
 }
 
@@ -73,6 +96,7 @@ void Exchange::on_end(Fields& trailers) {
   request_ended_ = true;
   if (origin_ == nullptr) return;
   drop_rivals(trailers, pipeline_.settings->injections(*rule_));
+  if (!trailers.empty()) replay_.give_up();
   origin_->on_end(trailers);
   finish_if_complete();
 }
@@ -85,10 +109,9 @@ void Exchange::review() {
   if (finished_ || request_ == nullptr) return;
   Decision decision = judge();
   if (decision.allowed() && address_) {
-    decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_),
-                                                          destination_.dialled.port);
+    decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_), port_);
   }
-  if (!decision.allowed()) {
+  if (!decision.allowed() || (!request_->upgrade.empty() && check_route(*request_, *decision.rule))) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);
@@ -103,7 +126,7 @@ void Exchange::review() {
 void Exchange::fail(const Fault& fault) {
   if (finished_) return;
   if (status_ == 0) {
-    status_ = send_refusal(client_, fault, request_ == nullptr || request_->method != "HEAD");
+    status_ = send_refusal(client_, fault, request_);
   } else if (!reply_ended_) {
     client_.on_abort(fault);
   }
@@ -141,18 +164,17 @@ void Exchange::finish(Fault outcome) {
   client_.on_ready();
 }
 
-void Exchange::Reply::on_origin(Stream& origin, const Address& address, bool reused) {
+void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& address, bool reused) {
   Exchange& exchange = exchange_;
   exchange.awaits_origin_ = false;
   exchange.origin_ = &origin;
   exchange.address_ = address;
-  exchange.may_retry_ = reused && can_be_sent_twice(*exchange.request_);
-  if (!reused) {
-    // A credential may have expired during the dial.
-    const RuleInjections& injections = exchange.pipeline_.settings->injections(*exchange.rule_);
-    if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) {
-      return exchange.fail(*fault);
-    }
+  exchange.may_retry_ =
+      ++exchange.tries_ < kMostTriesUnanswered && reused && is_idempotent(exchange.request_->method);
+  // A credential may have expired during the wait.
+  const RuleInjections& injections = exchange.pipeline_.settings->injections(*exchange.rule_);
+  if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) {
+    return exchange.fail(*fault);
   }
   exchange.send_head();
   if (!exchange.request_ended_) exchange.client_.on_ready();
@@ -160,11 +182,21 @@ void Exchange::Reply::on_origin(Stream& origin, const Address& address, bool reu
 
 void Exchange::Reply::on_unanswered(const Fault& fault) {
   if (!exchange_.may_retry_) return on_abort(fault);
-  exchange_.origin_ = nullptr;
-  exchange_.find_origin(Route::Reuse::never);
+  exchange_.try_again(Route::Reuse::never, fault);
+}
+
+void Exchange::Reply::on_unprocessed(const Fault& fault) {
+  exchange_.try_again(Route::Reuse::probed, fault);
 }
 
 void Exchange::Reply::on_head(Head& reply) {
+  exchange_.replay_.give_up();
+  if (reply.switches_protocols()) {
+    if (reply.upgrade.empty() || !equal_ignoring_case(reply.upgrade, exchange_.request_->upgrade))
+      return exchange_.fail(
+          {Reason::origin_failed, "the origin switched to another protocol than was asked"});
+    exchange_.request_ended_ = false;
+  }
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
@@ -17,6 +18,7 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
+  std::size_t replay_bytes = 0;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -44,8 +46,9 @@ class Exchange final : public Stream {
    public:
     explicit Reply(Exchange& exchange) : exchange_(exchange) {}
 
-    void on_origin(Stream& origin, const Address& address, bool reused) override;
+    void on_origin(Stream& origin, const std::optional<Address>& address, bool reused) override;
     void on_unanswered(const Fault& fault) override;
+    void on_unprocessed(const Fault& fault) override;
     void on_head(Head& reply) override;
     void on_body(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
@@ -60,6 +63,7 @@ class Exchange final : public Stream {
   Decision judge() const;
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -74,6 +78,9 @@ class Exchange final : public Stream {
   Stream* origin_ = nullptr;
   std::optional<Address> address_;
   std::string credentials_;  // the names of those that were sent
+  Replay replay_{pipeline_.replay_bytes};
+  std::uint16_t port_ = 0;  // of the origin
+  std::uint8_t tries_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
   bool awaits_origin_ = false;

@@ -1,5 +1,6 @@
 #include "userspace-proxy/http/http1_client.hpp"
 
+#include "userspace-proxy/http/http2_client.hpp"
 #include "userspace-proxy/services.hpp"
 
 namespace postern::proxy {
@@ -10,6 +11,9 @@ using Kind = Http1Reader::Piece::Kind;
 // A client does not retry on a connection that it has only just made, so a drain waits for its first request.
 constexpr std::chrono::seconds kFirstRequestGrace{2};
 constexpr std::chrono::seconds kLingerTime{5};
+// A client that has closed only its output looks like one that has gone, until something is sent to it.
+constexpr std::chrono::seconds kHalfCloseTime{5};
+constexpr std::string_view kHttp2Preface = "PRI * HTTP/2.0\r\n";
 
 }  // namespace
 
@@ -43,7 +47,18 @@ void Http1Client::on_head(Head& reply) {
   // After an early reply there is no telling whether the client will send the rest of its body.
   if (!reply.is_interim() && ((!request_ended_ && reader_.head().has_body) || services().draining))
     keep_alive_ = false;
+  reply_begun_ = !reply.is_interim();
+  // HTTP/2 ends such a reply with its head.
+  if (reply_begun_ && !reply.has_body && !reply.length && reply.status != 204 && reply.status != 304 &&
+      reader_.head().method != "HEAD") {
+    reply.length = 0;
+  }
   keep_alive_ = writer_.write_reply(reply, reader_.is_http11(), keep_alive_);
+  if (reply.switches_protocols()) {
+    switched_ = true;
+    request_ended_ = false;
+    reader_.switch_protocols();
+  }
   schedule();
 }
 
@@ -53,7 +68,7 @@ void Http1Client::on_body(std::string_view bytes) {
 }
 
 void Http1Client::on_end(Fields& trailers) {
-  writer_.write_end(trailers);
+  switched_ ? link_->end_output() : writer_.write_end(trailers);
   schedule();
 }
 
@@ -94,12 +109,18 @@ bool Http1Client::serve() {
     return true;
   }
   if (!request_ended_) return exchange_->ready() && read_piece();
-  // A pipelined request waits its turn; the end of the connection means that the client has given up.
-  return link_->input().empty() && on_silence();
+  // A pipelined request waits its turn, and so do bytes sent ahead of a 101.
+  return !switched_ && !half_closed_ && link_->input().empty() && on_silence();
 }
 
 bool Http1Client::read_piece() {
   const std::string_view input = link_->input();
+  if (!has_served_ && !link_->tls() && !reader_.within_head() && input.starts_with(kHttp2Preface)) {
+    services().flows.add(
+        std::make_unique<Http2Client>(services(), std::move(destination_), std::move(link_)));
+    end();
+    return false;
+  }
   const auto piece = reader_.next(input, services().settings->limits.header_bytes);
   if (piece.kind == Kind::none && input.empty()) return on_silence();
   if (piece.kind == Kind::body) exchange_->on_body(piece.body);
@@ -126,15 +147,32 @@ bool Http1Client::on_silence() {
     if (!exchange_) await_deadline();
     return false;
   }
-  if (!exchange_ && reader_.within_head()) begin_exchange();
-  if (exchange_) {
-    exchange_->on_abort({Reason::client_gone});
-    link_->socket().reset_on_close();
-    end();
-  } else {
-    start_closing();
+  if (switched_ && link_->was_closed()) {
+    request_ended_ = true;
+    exchange_->on_end(reader_.trailers());
+    return true;
   }
+  if (exchange_ && request_ended_ && !reply_begun_ && link_->ending() == Link::Ending::clean) {
+    half_closed_ = true;
+    watch_half_closed();
+    return false;
+  }
+  if (!exchange_ && reader_.within_head()) begin_exchange();
+  exchange_ ? give_up() : start_closing();
   return false;
+}
+
+void Http1Client::give_up() {
+  exchange_->on_abort({Reason::client_gone});
+  link_->socket().reset_on_close();
+  end();
+}
+
+void Http1Client::watch_half_closed() {
+  deadline_.start(kHalfCloseTime, [this] {
+    if (ended() || !exchange_ || exchange_->finished()) return;
+    reply_begun_ && link_->socket().take_error() == 0 ? watch_half_closed() : give_up();
+  });
 }
 
 // For a connection with no exchange and no input.
@@ -158,7 +196,7 @@ void Http1Client::begin_exchange() {
   deadline_.cancel();
   has_deadline_ = false;
   has_served_ = true;
-  request_ended_ = false;
+  request_ended_ = reply_begun_ = false;
   exchange_.emplace(services().pipeline, destination_, static_cast<Stream&>(*this));
 }
 
@@ -181,7 +219,8 @@ void Http1Client::start_closing() {
 
 // All output has been sent. False once the socket can be closed.
 bool Http1Client::wind_down() {
-  if (phase_ == Phase::breaking && writer_.ends_with_connection()) {
+  // In a tunnel, the lack of close_notify says as much, and lets the last frames arrive.
+  if (phase_ == Phase::breaking && writer_.ends_with_connection() && !(switched_ && link_->tls())) {
     link_->socket().reset_on_close();
     return false;
   }

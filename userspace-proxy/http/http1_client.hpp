@@ -41,6 +41,8 @@ class Http1Client final : public Flow, private Stream {
   bool serve();
   bool read_piece();
   bool on_silence();
+  void give_up();
+  void watch_half_closed();
   void begin_exchange();
   void end_exchange();
   void refuse(const Fault& fault);
@@ -58,7 +60,10 @@ class Http1Client final : public Flow, private Stream {
   bool has_deadline_ = false;
   bool has_served_ = false;
   bool request_ended_ = true;
+  bool reply_begun_ = false;
   bool keep_alive_ = false;
+  bool half_closed_ = false;
+  bool switched_ = false;  // to another protocol
 };
 
 }  // namespace postern::proxy

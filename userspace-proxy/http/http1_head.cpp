@@ -12,14 +12,6 @@ namespace {
 
 constexpr std::size_t kMostConnectionOptions = 16;
 
-// Removes and returns the first element of a comma-separated list.
-std::string_view next_element(std::string_view& list) {
-  std::string_view element = list.substr(0, list.find(','));
-  list.remove_prefix(std::min(list.size(), element.size() + 1));
-  element.remove_prefix(std::min(element.size(), element.find_first_not_of(" \t")));
-  return element.substr(0, element.find_last_not_of(" \t") + 1);
-}
-
 class ConnectionFields {
  public:
   ConnectionFields(Head& head, Http1Traits& traits) : head_(head), traits_(traits) {}
@@ -32,6 +24,7 @@ class ConnectionFields {
     if (traits_.chunked && head_.length) return "both Content-Length and Transfer-Encoding are given";
     if (traits_.chunked && !traits_.is_http11) return "HTTP/1.0 has no Transfer-Encoding";
     traits_.keep_alive = !has_option("close") && (traits_.is_http11 || has_option("keep-alive"));
+    if (!traits_.is_http11 || (head_.status == 0 && !has_option("upgrade"))) head_.upgrade = {};
     std::erase_if(head_.fields, [this](const Field& field) {
       return belongs_to_connection(field.name) || has_option(field.name);
     });
@@ -42,6 +35,15 @@ class ConnectionFields {
   bool has_option(std::string_view name) const {
     return std::ranges::any_of(std::span(options_).first(option_count_),
                                [&](std::string_view option) { return equal_ignoring_case(option, name); });
+  }
+
+  void read_idle_time(std::string_view list) {
+    constexpr std::string_view kName = "timeout=";
+    while (!list.empty()) {
+      const std::string_view element = next_element(list);
+      if (element.starts_with(kName))
+        std::from_chars(element.begin() + kName.size(), element.end(), traits_.idle_seconds);
+    }
   }
 
   std::string_view read(Field field) {
@@ -63,6 +65,11 @@ class ConnectionFields {
     } else if (equal_ignoring_case(field.name, "te")) {
       while (!field.value.empty())
         head_.accepts_trailers |= equal_ignoring_case(next_element(field.value), "trailers");
+    } else if (equal_ignoring_case(field.name, "upgrade")) {
+      if (head_.switches_protocols() && !head_.upgrade.empty()) return "Upgrade is given twice";
+      if (head_.upgrade.empty() && (is_request || head_.switches_protocols())) head_.upgrade = field.value;
+    } else if (!is_request && equal_ignoring_case(field.name, "keep-alive")) {
+      read_idle_time(field.value);
     } else if (equal_ignoring_case(field.name, "connection")) {
       while (!field.value.empty()) {
         if (option_count_ == options_.size()) return "Connection has too many options";
@@ -115,12 +122,16 @@ Http1Traits read_request_head(std::string_view text, Head& head) {
   return traits;
 }
 
-Http1Traits read_reply_head(std::string_view text, bool to_head_request, Head& head) {
+Http1Traits read_reply_head(std::string_view text, bool to_head_request, Head& head, bool may_switch) {
   const Http1Syntax syntax = split_reply(text, head);
   if (syntax.problem.empty() && head.status < 100) return {"the status is below 100"};
-  if (head.status == 101) return {"the origin switched protocols unasked"};
+  if (head.switches_protocols() && !may_switch) return {"the origin switched protocols unasked"};
   Http1Traits traits = traits_of(syntax, head);
-  if (head.is_interim() || head.status == 204) {
+  if (head.switches_protocols()) {
+    traits.chunked = false;
+    head.length.reset();
+    head.has_body = true;
+  } else if (head.is_interim() || head.status == 204) {
     // If it claims a body all the same, whatever follows cannot be trusted to be the next reply.
     if (traits.chunked || head.length.value_or(0) > 0) traits.keep_alive = false;
     head.length.reset();

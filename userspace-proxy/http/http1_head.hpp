@@ -12,10 +12,11 @@ struct Http1Traits {
   bool is_http11 = false;
   bool keep_alive = false;
   bool chunked = false;
+  std::uint32_t idle_seconds = 0;  // for which an origin says that it keeps the connection
 };
 
 // `text` ends with the empty line and has no folded one; `head` must be fresh, and gets views of `text`.
 Http1Traits read_request_head(std::string_view text, Head& head);
-Http1Traits read_reply_head(std::string_view text, bool to_head_request, Head& head);
+Http1Traits read_reply_head(std::string_view text, bool to_head_request, Head& head, bool may_switch = false);
 
 }  // namespace postern::proxy

@@ -144,7 +144,7 @@ Piece Http1Reader::read_head(std::string_view& input) {
     // Some origins leave out the space before an empty reason phrase.
     constexpr std::size_t kAfterStatus = std::string_view("HTTP/1.1 200").size();
     if (head_text_.find('\r') == kAfterStatus) head_text_.insert(kAfterStatus, 1, ' ');
-    traits_ = read_reply_head(head_text_, to_head_request_, head_);
+    traits_ = read_reply_head(head_text_, to_head_request_, head_, may_switch_);
   }
   if (!traits_.problem.empty()) {
     fail(traits_.problem);

@@ -32,7 +32,12 @@ class Http1Reader {
   // Takes the next piece if that is an end which needs no more input.
   bool take_end() { return state_ == State::end && next({}, 0).kind == Piece::Kind::end; }
 
-  void expect_reply_to(std::string_view method) { to_head_request_ = method == "HEAD"; }
+  void expect_reply_to(std::string_view method, bool offers_upgrade = false) {
+    to_head_request_ = method == "HEAD";
+    may_switch_ = offers_upgrade;
+  }
+  // After a request's end: all that follows is a body.
+  void switch_protocols() { state_ = State::body_until_close; }
   // Between messages: lets go of the last head, and of its memory if it was large.
   void rest();
 
@@ -41,6 +46,7 @@ class Http1Reader {
   Fields& trailers() { return trailers_.fields; }
   bool is_http11() const { return traits_.is_http11; }
   bool keep_alive() const { return traits_.keep_alive; }
+  std::uint32_t idle_seconds() const { return traits_.idle_seconds; }
   bool within_head() const { return state_ == State::head; }
   bool ends_with_connection() const { return state_ == State::body_until_close; }
 
@@ -71,6 +77,7 @@ class Http1Reader {
   Side side_;
   State state_ = State::between;
   bool to_head_request_ = false;
+  bool may_switch_ = false;
   std::size_t most_head_bytes_ = 0;
   std::size_t empty_line_bytes_ = 0;
   std::uint64_t remaining_ = 0;

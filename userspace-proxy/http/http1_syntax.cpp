@@ -65,4 +65,9 @@ Http1Syntax split_reply(std::string_view text, Head& head) {
   return HeadParser<false>(head).split(text);
 }
 
+std::string_view usual_phrase(std::uint16_t status) {
+  const http::status known = http::int_to_status(status);
+  return known == http::status::unknown ? std::string_view() : std::string_view(http::obsolete_reason(known));
+}
+
 }  // namespace postern::proxy

@@ -17,4 +17,7 @@ struct Http1Syntax {
 Http1Syntax split_request(std::string_view text, Head& head);
 Http1Syntax split_reply(std::string_view text, Head& head);
 
+// HTTP/2 has no reason phrases.
+std::string_view usual_phrase(std::uint16_t status);
+
 }  // namespace postern::proxy

@@ -30,6 +30,8 @@ class Http1Writer {
 
   void write_framing(const Head& head, bool may_chunk);
   void write_fields(const Fields& fields);
+  void write_with_one_cookie(const Fields& fields);
+  void write_upgrade(std::string_view protocol);
   void write_number(std::uint64_t number, int base);
 
   Output output_;

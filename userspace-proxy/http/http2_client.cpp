@@ -93,6 +93,7 @@ void Http2Client::Request::begin() {
 void Http2Client::Request::forward() {
   if (news().too_large) return exchange_->fail({Reason::header_limit, "the trailer fields are too large"});
   serve_sink();
+  if (has_regained_room()) exchange_->on_ready();
   if (!news().ended || backlog() > 0 || request_ended_ || exchange_->finished()) return;
   // Trailers, like a body, need an origin to go to.
   if (head_.has_body && has_trailers() && !exchange_->ready()) return;

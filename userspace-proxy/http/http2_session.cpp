@@ -90,6 +90,7 @@ void Http2Session::abandon() {
   for (const auto& stream : streams_) {
     if (std::exchange(stream->news_.closed, true)) continue;
     stream->news_.connection_lost = true;
+    stream->output_.clear();
     if (stream->id_ != 0) nghttp2_session_set_stream_user_data(session_, stream->id_, nullptr);
     stream->mark();
   }
@@ -127,7 +128,8 @@ bool Http2Session::takes_requests() const {
 
 bool Http2Session::has_room() const {
   return has_settings_ && takes_requests() && streams_.size() < kMostOriginStreams &&
-         streams_.size() < nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+         streams_.size() <
+             nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
 
 Http2Stream& Http2Session::add(std::unique_ptr<Http2Stream> stream) {

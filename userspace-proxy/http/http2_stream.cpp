@@ -78,7 +78,6 @@ void Http2Stream::serve_sink() {
     input_.consume(bytes.size());
     session_.open_window(*this, bytes.size());
   }
-  if (sink_ != nullptr && ready() && std::exchange(was_full_, false)) sink_->on_ready();
 }
 
 Fields Http2Stream::take_trailers() {

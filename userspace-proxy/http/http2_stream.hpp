@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "userspace-proxy/http/http2_head.hpp"
 #include "userspace-proxy/http/stream.hpp"
@@ -70,8 +71,10 @@ class Http2Stream : public Stream {
 
   // Without a sink, input waits.
   void set_sink(Stream* sink) { sink_ = sink; }
-  // Hands on what the sink takes of the body, and tells it if there is room for more output.
+  // Hands on what the sink takes of the body.
   void serve_sink();
+  // True once after each time that it has not been ready().
+  bool has_regained_room() { return ready() && std::exchange(was_full_, false); }
   void drop_input() { input_.clear(); }
   bool has_trailers() const { return !trailers_.empty(); }
   // Neither body nor trailers have come, and none will.

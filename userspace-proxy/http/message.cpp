@@ -28,6 +28,34 @@ bool is_field_value(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char c) { return c == '\t' || (c >= ' ' && c != 0x7f); });
 }
 
+std::string_view trim_blanks(std::string_view text) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string_view next_element(std::string_view& list) {
+  const std::string_view element = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(list.size(), element.size() + 1));
+  return trim_blanks(element);
+}
+
+bool usually_has_body(std::string_view method) {
+  return method == "POST" || method == "PUT" || method == "PATCH";
+}
+
+bool is_idempotent(std::string_view method) {
+  return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "PUT" || method == "DELETE";
+}
+
+bool is_grpc(const Head& request) {
+  return request.by_http2 && std::ranges::any_of(request.fields, [](const Field& field) {
+           return field.name == "content-type" && field.value.starts_with("application/grpc") &&
+                  !field.value.starts_with("application/grpc-web");
+         });
+}
+
 bool belongs_to_connection(std::string_view name) {
   constexpr std::array<std::string_view, 11> kNames{"connection",
                                                     "content-length",

@@ -25,6 +25,8 @@ struct Head {
   std::string_view path;
   std::string_view query;  // with its question mark
   bool accepts_trailers = false;
+  bool by_http2 = false;
+  std::string_view upgrade;  // the protocols that a request offers, or the one that a 101 switches to
 
   std::uint16_t status = 0;
   std::string_view phrase;
@@ -33,12 +35,20 @@ struct Head {
   bool has_body = false;
   std::optional<std::uint64_t> length;  // may be given without a body, as in a reply to HEAD
 
-  bool is_interim() const { return status / 100 == 1; }
+  // After a 101, the bytes of each direction are a body, whose end is a half-close.
+  bool switches_protocols() const { return status == 101; }
+  bool is_interim() const { return status / 100 == 1 && !switches_protocols(); }
 };
 
 bool equal_ignoring_case(std::string_view one, std::string_view other);
 bool is_token(std::string_view text);
 bool is_field_value(std::string_view text);
+std::string_view trim_blanks(std::string_view text);
+// Removes and returns the first element of a comma-separated list.
+std::string_view next_element(std::string_view& list);
+bool usually_has_body(std::string_view method);
+bool is_idempotent(std::string_view method);
+bool is_grpc(const Head& request);
 // Hop-by-hop, framing and routing fields: each codec reads and writes its own.
 bool belongs_to_connection(std::string_view name);
 

@@ -32,13 +32,37 @@ std::string json_string(std::string_view text) {
   return result + '"';
 }
 
+// A gRPC client shows no body, only these two fields.
+void send_as_grpc(Stream& client, const Fault& fault, Head& head) {
+  std::string message;
+  for (const char c : printable(fmt::format("postern: {}: {}{}{}", reason_name(fault.reason), fault.detail,
+                                            fault.detail.empty() ? "" : ": ", reason_hint(fault.reason)))) {
+    const auto byte = static_cast<unsigned char>(c);
+    message += byte == '%' || byte > '~' ? fmt::format("%{:02X}", byte) : std::string(1, c);
+  }
+  constexpr std::string_view kPermissionDenied = "7", kInternal = "13", kUnavailable = "14";
+  const auto code = head.status == 403 ? kPermissionDenied : head.status < 500 ? kInternal : kUnavailable;
+  head.fields = {{"server", "postern"},
+                 {"content-type", "application/grpc"},
+                 {"grpc-status", code},
+                 {"grpc-message", message}};
+  client.on_head(head);
+  Fields no_trailers;
+  client.on_end(no_trailers);
+}
+
 }  // namespace
 
-std::uint16_t send_refusal(Stream& client, const Fault& fault, bool with_body) {
+std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* request) {
+  Head head = head_for(fault.reason);
+  if (request != nullptr && is_grpc(*request)) {
+    send_as_grpc(client, fault, head);
+    return head.status;
+  }
+  const bool with_body = request == nullptr || request->method != "HEAD";
   const std::string body =
       fmt::format("{{\"reason\":{},\"hint\":{},\"detail\":{}}}\n", json_string(reason_name(fault.reason)),
                   json_string(reason_hint(fault.reason)), json_string(fault.detail));
-  Head head = head_for(fault.reason);
   head.fields = {{"Server", "postern"},
                  {"Content-Type", "application/json"},
                  {"X-Content-Type-Options", "nosniff"},

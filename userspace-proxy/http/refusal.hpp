@@ -7,7 +7,8 @@
 
 namespace postern::proxy {
 
-// Sends a whole reply, whose body is {"reason", "hint", "detail"}, and returns its status.
-std::uint16_t send_refusal(Stream& client, const Fault& fault, bool with_body);
+// Sends a whole reply, whose body is {"reason", "hint", "detail"}, and returns its status. `request` is null
+// if it could not be read.
+std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* request);
 
 }  // namespace postern::proxy

@@ -26,7 +26,8 @@ std::optional<Fault> settle_upgrade(Head& request, const EgressRule& rule) {
       request.upgrade = offer;
       return std::nullopt;
     }
-    if (!fault) fault = {Reason::upgrade_not_allowed, "the request asked for " + std::string(offer.substr(0, 64))};
+    if (!fault)
+      fault = {Reason::upgrade_not_allowed, "the request asked for " + std::string(offer.substr(0, 64))};
   }
   return fault;
 }

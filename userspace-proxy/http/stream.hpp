@@ -35,13 +35,17 @@ class Stream {
 // Takes the reply to a request, from a stream that it holds until both have ended or one aborts.
 class Borrower : public Stream {
  public:
-  virtual void on_origin(Stream& origin, const Address& address, bool reused) = 0;
+  // The address is unknown if only a proxy has resolved the name.
+  virtual void on_origin(Stream& origin, const std::optional<Address>& address, bool reused) = 0;
   // In place of on_abort(), when the connection ended before any of a reply.
   virtual void on_unanswered(const Fault& fault) = 0;
+  // Likewise, when it is known that the origin has not acted on the request.
+  virtual void on_unprocessed(const Fault& fault) = 0;
 };
 
 struct Route {
   // A request that cannot be sent twice is worth a system call to see that the connection still stands.
+  // One that has just met a dead connection never takes another idle one.
   enum class Reuse : std::uint8_t { freely, probed, never };
 
   const Destination& destination;

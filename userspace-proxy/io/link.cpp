@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace postern::proxy {
 
@@ -124,21 +125,35 @@ void Link::seal_staged() {
 }
 
 void Link::write_close_notify() {
-  if (!tls_ || ending_ == Ending::broken) return;
+  if (!tls_ || ending_ == Ending::broken || std::exchange(notified_, true)) return;
   seal_staged();
   if (SSL_shutdown(tls()) < 0) ERR_clear_error();
 }
 
+void Link::end_output() {
+  write_close_notify();
+  ends_output_ = true;
+}
+
 bool Link::flush() {
   seal_staged();
-  if (wire_.empty()) return true;
-  const Transfer transfer = socket_->send(wire_.view());
-  wire_.consume(transfer.bytes);
-  if (transfer.outcome == Outcome::failed) {
-    output_failed_ = true;
-    wire_.clear();
+  if (!wire_.empty()) {
+    const Transfer transfer = socket_->send(wire_.view());
+    wire_.consume(transfer.bytes);
+    if (transfer.outcome == Outcome::failed) {
+      output_failed_ = true;
+      wire_.clear();
+    }
   }
+  if (wire_.empty() && std::exchange(ends_output_, false)) socket_->end_output();
   return wire_.empty();
+}
+
+bool Link::agreed_on_http2() const {
+  const unsigned char* protocol = nullptr;
+  unsigned size = 0;
+  if (tls_) SSL_get0_alpn_selected(tls(), &protocol, &size);
+  return std::string_view(reinterpret_cast<const char*>(protocol), size) == "h2";
 }
 
 }  // namespace postern::proxy

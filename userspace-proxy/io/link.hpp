@@ -34,10 +34,21 @@ class Link {
   std::string_view input();
   void consume(std::size_t size) { input_.consume(size); }
   Ending ending() const { return ending_; }
+  // The peer ended its output on purpose, with or without close_notify.
+  bool was_closed() const {
+    return ending_ == Ending::clean || (ending_ != Ending::open && socket_->has_ended());
+  }
+  // It did so before it had received more than the socket's first `sent` bytes.
+  bool ended_before(std::uint64_t sent) const {
+    return was_closed() && socket_->bytes_acknowledged() <= sent;
+  }
+  bool agreed_on_http2() const;
 
   // Takes everything; writers hold back while it is congested. After a failure, output is dropped.
   void write(std::string_view bytes);
   void write_close_notify();
+  // A half-close, once all else has been flushed.
+  void end_output();
   // True once nothing is left to send.
   bool flush();
   bool congested() const { return wire_.size() + staged_.size() >= kBurstBytes; }
@@ -62,6 +73,8 @@ class Link {
   Ending ending_ = Ending::open;
   bool starved_ = false;  // OpenSSL stopped only because the socket had nothing
   bool output_failed_ = false;
+  bool notified_ = false;
+  bool ends_output_ = false;
 };
 
 }  // namespace postern::proxy

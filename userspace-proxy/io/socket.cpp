@@ -1,8 +1,8 @@
 #include "userspace-proxy/io/socket.hpp"
 
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "common/error.hpp"
@@ -20,22 +20,51 @@ void set_reset_on_close(int fd) {
   ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
-}  // namespace
+class TcpSocket final : public Socket {
+ public:
+  TcpSocket(EventLoop& loop, Descriptor descriptor);
 
-std::unique_ptr<Socket> Socket::adopt(EventLoop& loop, Descriptor descriptor) {
-  try {
-    return std::make_unique<Socket>(loop, std::move(descriptor));
-  } catch (const Error&) {
-    return nullptr;
-  }
-}
+  void attach(Task& task) override { task_ = &task; }
+  bool may_read() override;
+  bool may_write() override;
+  void expect_input() override { reads_left_ = 1; }
+  void expect_congestion() override { writable_ = false; }
+  Transfer peek(std::span<char> target) override { return read(target, MSG_PEEK); }
+  Transfer receive(std::span<char> target) override { return read(target, 0); }
+  Transfer send(std::string_view bytes) override;
+  Transfer splice_to(int pipe, std::size_t most) override;
+  Transfer splice_from(int pipe, std::size_t size) override;
+  void end_output() override;
+  void reset_on_close() const override;
+  bool set_option(int level, int name, int value) const override;
+  int take_error() override;
+  bool has_ended() const override { return has_ended_; }
+  std::uint64_t bytes_sent() const override { return bytes_sent_; }
+  std::uint64_t bytes_acknowledged() const override;
 
-Socket::Socket(EventLoop& loop, Descriptor descriptor)
+ private:
+  int fd() const { return descriptor_.get(); }
+  Transfer read(std::span<char> target, int flags);
+  Transfer sent(ssize_t result, std::size_t wanted);
+
+  Descriptor descriptor_;
+  Watch watch_;
+  Task* task_ = nullptr;
+  std::uint64_t bytes_sent_ = 0;
+  int reads_left_ = 0;
+  bool writable_ = true;
+  bool awaits_input_ = false;
+  bool awaits_room_ = false;
+  bool was_reset_ = false;
+  bool has_ended_ = false;
+};
+
+TcpSocket::TcpSocket(EventLoop& loop, Descriptor descriptor)
     : descriptor_(std::move(descriptor)), watch_(loop, descriptor_.get()) {
   set_option(IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-bool Socket::may_read() {
+bool TcpSocket::may_read() {
   if (reads_left_ > 0) return true;
   if (!std::exchange(awaits_input_, true)) {
     watch_.when_readable([this] {
@@ -47,7 +76,7 @@ bool Socket::may_read() {
   return false;
 }
 
-bool Socket::may_write() {
+bool TcpSocket::may_write() {
   if (writable_) return true;
   if (!std::exchange(awaits_room_, true)) {
     watch_.when_writable([this] {
@@ -59,23 +88,24 @@ bool Socket::may_write() {
   return false;
 }
 
-Transfer Socket::receive(std::span<char> target) {
+Transfer TcpSocket::read(std::span<char> target, int flags) {
   if (!may_read()) return {};
-  const ssize_t result = ::recv(fd(), target.data(), target.size(), 0);
+  const ssize_t result = ::recv(fd(), target.data(), target.size(), flags);
   if (result > 0) {
     const auto bytes = static_cast<std::size_t>(result);
     // A short read emptied the socket: asking again would only cost a system call.
-    reads_left_ = bytes < target.size() ? 0 : reads_left_ - 1;
+    if (flags != MSG_PEEK) reads_left_ = bytes < target.size() ? 0 : reads_left_ - 1;
     return {Outcome::moved, bytes};
   }
-  if (result == 0) return {was_reset_ ? Outcome::failed : Outcome::ended};
+  has_ended_ = result == 0 && !was_reset_;
+  if (result == 0) return {has_ended_ ? Outcome::ended : Outcome::failed};
   if (errno != EAGAIN && errno != EINTR) return {Outcome::failed};
   reads_left_ = 0;
   may_read();
   return {};
 }
 
-Transfer Socket::splice_to(int pipe, std::size_t most) {
+Transfer TcpSocket::splice_to(int pipe, std::size_t most) {
   if (!may_read()) return {};
   const ssize_t result = ::splice(fd(), nullptr, pipe, nullptr, most, SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
   if (result < 0 && errno != EAGAIN && errno != EINTR) return {Outcome::failed};
@@ -85,37 +115,61 @@ Transfer Socket::splice_to(int pipe, std::size_t most) {
   return {Outcome::moved, bytes};
 }
 
-Transfer Socket::sent(ssize_t result, std::size_t wanted) {
+Transfer TcpSocket::sent(ssize_t result, std::size_t wanted) {
   if (result < 0 && errno != EAGAIN && errno != EINTR) {
     // The kernel reports a reset only once, and a later read would look like a clean end.
     was_reset_ = was_reset_ || errno != EPIPE;
     return {Outcome::failed};
   }
   const std::size_t bytes = result < 0 ? 0 : static_cast<std::size_t>(result);
+  bytes_sent_ += bytes;
   writable_ = bytes == wanted;
   return {may_write() ? Outcome::moved : Outcome::blocked, bytes};
 }
 
-Transfer Socket::send(std::string_view bytes) {
+Transfer TcpSocket::send(std::string_view bytes) {
   if (!may_write()) return {};
   return sent(::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL), bytes.size());
 }
 
-Transfer Socket::splice_from(int pipe, std::size_t size) {
+Transfer TcpSocket::splice_from(int pipe, std::size_t size) {
   if (!may_write()) return {};
   return sent(::splice(pipe, nullptr, fd(), nullptr, size, SPLICE_F_NONBLOCK | SPLICE_F_MOVE), size);
 }
 
-void Socket::end_output() const {
+void TcpSocket::end_output() {
   ::shutdown(fd(), SHUT_WR);
 }
 
-void Socket::reset_on_close() const {
+void TcpSocket::reset_on_close() const {
   set_reset_on_close(fd());
 }
 
-bool Socket::set_option(int level, int name, int value) const {
+bool TcpSocket::set_option(int level, int name, int value) const {
   return ::setsockopt(fd(), level, name, &value, sizeof value) == 0;
+}
+
+int TcpSocket::take_error() {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+std::uint64_t TcpSocket::bytes_acknowledged() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (::getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return UINT64_MAX;
+  return info.tcpi_bytes_acked - 1;  // the SYN counts as one
+}
+
+}  // namespace
+
+std::unique_ptr<Socket> Socket::adopt(EventLoop& loop, Descriptor descriptor) {
+  try {
+    return std::make_unique<TcpSocket>(loop, std::move(descriptor));
+  } catch (const Error&) {
+    return nullptr;
+  }
 }
 
 void reset_connection(Descriptor socket) {

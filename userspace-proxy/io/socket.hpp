@@ -1,4 +1,4 @@
-// A non-blocking TCP socket that runs its task when it is worth trying again.
+// A non-blocking stream socket that runs its task when it is worth trying again.
 #pragma once
 
 #include <cstddef>
@@ -24,39 +24,38 @@ class Socket {
  public:
   // Null if the kernel has no memory left to watch it.
   static std::unique_ptr<Socket> adopt(EventLoop& loop, Descriptor descriptor);
-  Socket(EventLoop& loop, Descriptor descriptor);
+  Socket() = default;
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  virtual ~Socket() = default;
 
-  int fd() const { return descriptor_.get(); }
-  void attach(Task& task) { task_ = &task; }
+  virtual void attach(Task& task) = 0;
 
   // A socket gets a few reads for each turn of the loop, so that a flood on one starves no other.
-  bool may_read();
-  bool may_write();
+  virtual bool may_read() = 0;
+  virtual bool may_write() = 0;
   // Lets the next read ask the kernel, though the loop has not reported anything.
-  void expect_input() { reads_left_ = 1; }
-  void expect_congestion() { writable_ = false; }
+  virtual void expect_input() = 0;
+  virtual void expect_congestion() = 0;
 
-  Transfer receive(std::span<char> target);
-  Transfer send(std::string_view bytes);
-  // Says `blocked` also where only receive() can go on: at the end, or at urgent data.
-  Transfer splice_to(int pipe, std::size_t most);
-  Transfer splice_from(int pipe, std::size_t size);
+  virtual Transfer peek(std::span<char> target) = 0;
+  virtual Transfer receive(std::span<char> target) = 0;
+  // What it does not take must be offered again.
+  virtual Transfer send(std::string_view bytes) = 0;
+  // Says `blocked` also where only receive() can go on: at the end, at urgent data, or inside TLS.
+  virtual Transfer splice_to(int pipe, std::size_t most) = 0;
+  virtual Transfer splice_from(int pipe, std::size_t size) = 0;
 
-  void end_output() const;
-  void reset_on_close() const;
-  bool set_option(int level, int name, int value) const;
+  virtual void end_output() = 0;
+  virtual void reset_on_close() const = 0;
+  virtual bool set_option(int level, int name, int value) const = 0;
+  virtual int take_error() = 0;
 
- private:
-  Transfer sent(ssize_t result, std::size_t wanted);
-
-  Descriptor descriptor_;
-  Watch watch_;
-  Task* task_ = nullptr;
-  int reads_left_ = 0;
-  bool writable_ = true;
-  bool awaits_input_ = false;
-  bool awaits_room_ = false;
-  bool was_reset_ = false;
+  // A read has met the peer's FIN.
+  virtual bool has_ended() const = 0;
+  // For a socket that the worker has dialled. The second is the most there is if the kernel will not say.
+  virtual std::uint64_t bytes_sent() const = 0;
+  virtual std::uint64_t bytes_acknowledged() const = 0;
 };
 
 // Closes with a reset, so that the peer cannot take it for a clean end.

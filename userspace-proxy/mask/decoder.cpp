@@ -66,7 +66,8 @@ class BrotliDecoder final : public Decoder {
     auto* next_out = reinterpret_cast<std::uint8_t*>(output.data());
     std::size_t left = input.size();
     std::size_t room = output.size();
-    const auto result = BrotliDecoderDecompressStream(state_.get(), &left, &next_in, &room, &next_out, nullptr);
+    const auto result =
+        BrotliDecoderDecompressStream(state_.get(), &left, &next_in, &room, &next_out, nullptr);
     const bool ended = result == BROTLI_DECODER_RESULT_SUCCESS;
     if (result == BROTLI_DECODER_RESULT_ERROR || (ended && left > 0)) return kFailed;
     input.remove_prefix(input.size() - left);
@@ -93,7 +94,8 @@ class ZstdDecoder final : public Decoder {
     if (!state_) return kFailed;
     if (input.empty() && wanted_ == 0) return {.settled = true, .ended = true};
     // While output is left over, the library's hint may reach into the next block.
-    const std::size_t offered = flushing_ && wanted_ > 1 ? 0 : std::min(input.size(), std::max<std::size_t>(wanted_, 1));
+    const std::size_t offered =
+        flushing_ && wanted_ > 1 ? 0 : std::min(input.size(), std::max<std::size_t>(wanted_, 1));
     ZSTD_inBuffer in{input.data(), offered, 0};
     ZSTD_outBuffer out{output.data(), output.size(), 0};
     wanted_ = ZSTD_decompressStream(state_.get(), &out, &in);
@@ -101,7 +103,8 @@ class ZstdDecoder final : public Decoder {
     input.remove_prefix(in.pos);
     const bool had_output = flushing_ || out.pos > 0;
     flushing_ = wanted_ != 0 && out.pos == out.size;
-    return {.produced = out.pos, .settled = wanted_ == 0 || (had_output && !flushing_), .ended = wanted_ == 0};
+    return {
+        .produced = out.pos, .settled = wanted_ == 0 || (had_output && !flushing_), .ended = wanted_ == 0};
   }
 
  private:

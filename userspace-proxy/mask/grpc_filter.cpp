@@ -29,7 +29,8 @@ std::optional<Fault> GrpcFilter::feed(std::string_view bytes, const ByteSink& si
 
 std::optional<Fault> GrpcFilter::begin_message(const ByteSink& sink) {
   const bool compressed = (prefix_.front() & 1) != 0;
-  for (std::size_t i = 1; i < kPrefixBytes; ++i) remaining_ = remaining_ << 8U | static_cast<unsigned char>(prefix_[i]);
+  for (std::size_t i = 1; i < kPrefixBytes; ++i)
+    remaining_ = remaining_ << 8U | static_cast<unsigned char>(prefix_[i]);
   prefix_.clear();
   if (!compressed) return std::nullopt;
   auto decoder = make_decoder(coding_);

@@ -148,7 +148,8 @@ void KnownSecrets::learn(const Configuration& configuration) {
       if (injection.kind == Injection::Kind::basic) users[injection.credential].push_back(injection.name);
     }
   }
-  for (const auto& [name, credential] : configuration.credentials) remember(name, credential.value, users[name]);
+  for (const auto& [name, credential] : configuration.credentials)
+    remember(name, credential.value, users[name]);
   compile();
 }
 

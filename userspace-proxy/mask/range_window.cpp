@@ -67,8 +67,9 @@ std::optional<Fault> RangeWindow::narrow(Head& reply) {
   const std::string total(text.substr(slash + 1));
   if (reply.length && *reply.length != end - start) return unasked;
   // An origin that knows no total, and stops early, has reached the end.
-  const bool reaches_end = total == "*" ? asked_ && (!asked_->first || !asked_->last || end <= *asked_->last + margin_)
-                                        : number(total) == end;
+  const bool reaches_end = total == "*"
+                               ? asked_ && (!asked_->first || !asked_->last || end <= *asked_->last + margin_)
+                               : number(total) == end;
   if (!asked_) return start == 0 && reaches_end ? std::nullopt : std::optional(unasked);
 
   // Only bytes with a whole margin on both sides are known to be no part of a secret.

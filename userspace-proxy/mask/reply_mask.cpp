@@ -49,14 +49,15 @@ std::optional<Fault> ReplyMask::on_head(Head& reply, std::string_view upgrade) {
 std::optional<Fault> ReplyMask::choose_filter(const Head& reply, std::string_view upgrade) {
   const std::vector<std::string_view> codings = codings_of(reply);
   const std::string_view type = value_of(reply.fields, "content-type");
-  const bool has_messages =
-      (starts_ignoring_case(type, "application/grpc") || starts_ignoring_case(type, "application/connect+")) &&
-      !starts_ignoring_case(type, "application/grpc-web-text");
+  const bool has_messages = (starts_ignoring_case(type, "application/grpc") ||
+                             starts_ignoring_case(type, "application/connect+")) &&
+                            !starts_ignoring_case(type, "application/grpc-web-text");
   if (equal_ignoring_case(upgrade.substr(0, upgrade.find('/')), "websocket")) {
     filter_ = std::make_unique<WebSocketFilter>(secrets_);
   } else if (upgrade.empty() && !codings.empty() && reply.length != 0) {
     auto decoder = codings.size() == 1 ? make_decoder(codings.front()) : nullptr;
-    if (!decoder) return Fault{Reason::unscannable_reply, "its Content-Encoding is not gzip, deflate, br or zstd"};
+    if (!decoder)
+      return Fault{Reason::unscannable_reply, "its Content-Encoding is not gzip, deflate, br or zstd"};
     const std::string_view range = value_of(reply.fields, "content-range");
     if (starts_ignoring_case(range, "bytes") && !starts_ignoring_case(range, "bytes 0-") &&
         !starts_ignoring_case(range, "bytes *")) {

@@ -64,7 +64,8 @@ std::optional<Fault> WebSocketFilter::take_framing(const ByteSink& sink) {
   if ((first & kControl) == 0) {
     ends_message_ = (first & kFinal) != 0;
     remaining_ = second < kLength16 ? second : 0;
-    for (std::size_t i = kShortHeader; i < framing_.size(); ++i) remaining_ = remaining_ << 8U | byte_at(framing_, i);
+    for (std::size_t i = kShortHeader; i < framing_.size(); ++i)
+      remaining_ = remaining_ << 8U | byte_at(framing_, i);
   } else if (second >= kLength16) {
     return Fault{Reason::unscannable_reply, "a WebSocket control frame is too long"};
   } else if (const auto masked = masked_copy(secrets_, std::string_view(framing_).substr(kShortHeader))) {

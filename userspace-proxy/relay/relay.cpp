@@ -71,7 +71,8 @@ bool Relay::advance() {
 }
 
 bool Relay::connect() {
-  if (!dial_) dial_.emplace(services(), *this, destination_, *rule_);
+  const auto& [dialled, port] = destination_.dialled;
+  if (!dial_) dial_.emplace(services(), *this, Target{destination_.host, dialled, port}, *rule_);
   const Progress progress = dial_->advance();
   if (progress == Progress::pending) return true;
   if (progress == Progress::done) {

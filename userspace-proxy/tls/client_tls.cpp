@@ -9,7 +9,7 @@ namespace {
 int select_protocol(SSL*, const unsigned char** chosen, unsigned char* length, const unsigned char* offered,
                     unsigned int size, void*) {
   const std::string_view list(reinterpret_cast<const char*>(offered), size);
-  for (const std::string_view wanted : {"http/1.1", "http/1.0"}) {
+  for (const std::string_view wanted : {"h2", "http/1.1", "http/1.0"}) {
     for (std::size_t at = 0; at < size; at += 1U + offered[at]) {
       if (list.substr(at + 1, offered[at]) != wanted) continue;
       *chosen = offered + at + 1;

@@ -4,6 +4,7 @@
 
 #include "common/policy/host.hpp"
 #include "userspace-proxy/http/http1_client.hpp"
+#include "userspace-proxy/http/http2_client.hpp"
 #include "userspace-proxy/relay/relay.hpp"
 #include "userspace-proxy/services.hpp"
 
@@ -94,7 +95,10 @@ bool Greeting::shake_hands() {
   std::string failure;
   const Progress progress = link_->handshake(failure);
   if (progress == Progress::failed) record({Reason::client_handshake_failed, failure});
-  if (progress == Progress::done) {
+  if (progress == Progress::done && link_->agreed_on_http2()) {
+    services().flows.add(
+        std::make_unique<Http2Client>(services(), std::move(destination_), std::move(link_)));
+  } else if (progress == Progress::done) {
     services().flows.add(
         std::make_unique<Http1Client>(services(), std::move(destination_), std::move(link_)));
   }

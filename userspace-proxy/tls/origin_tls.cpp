@@ -5,13 +5,15 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "common/address.hpp"
 #include "common/error.hpp"
 
 namespace postern::proxy {
 namespace {
 
 constexpr std::size_t kMostSessions = 128;
-constexpr std::string_view kProtocols = "\x08http/1.1";
+constexpr std::string_view kHttp1 = "\x08http/1.1";
+constexpr std::string_view kBoth = "\x02h2\x08http/1.1";
 
 void trust(X509_STORE* store, std::string_view pem) {
   if (pem.find_first_not_of(" \t\r\n") == std::string_view::npos) return;
@@ -26,6 +28,12 @@ void trust(X509_STORE* store, std::string_view pem) {
   const std::string cause = take_openssl_error();
   if (!at_end) throw Error("certificate {} of the upstream authorities cannot be read: {}", count + 1, cause);
   if (count == 0) throw Error("the upstream authorities hold no certificate in PEM");
+}
+
+bool expect_name(SSL* tls, const std::string& host) {
+  if (Address::parse(host)) return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host.c_str()) == 1;
+  return SSL_set_tlsext_host_name(tls, host.c_str()) == 1 &&
+         X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), host.data(), host.size()) == 1;
 }
 
 }  // namespace
@@ -45,9 +53,7 @@ OriginTls::OriginTls(const PublicRoots& roots, std::string authorities)
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
   SSL_CTX_sess_set_new_cb(context, keep_session);
   if (SSL_CTX_set_cipher_list(context, "DEFAULT:!aNULL:!eNULL:!PSK:!SRP") != 1 ||
-      SSL_CTX_set_app_data(context, this) != 1 ||
-      SSL_CTX_set_alpn_protos(context, reinterpret_cast<const unsigned char*>(kProtocols.data()),
-                              kProtocols.size()) != 0) {
+      SSL_CTX_set_app_data(context, this) != 1) {
     throw Error("cannot set up TLS: {}", take_openssl_error());
   }
 }
@@ -80,10 +86,12 @@ int OriginTls::keep_session(SSL* tls, SSL_SESSION* session) {
   return 1;
 }
 
-Owned<SSL> OriginTls::connect_to(const std::string& host) {
+Owned<SSL> OriginTls::connect_to(const std::string& host, Versions offered) {
   Owned<SSL> tls(SSL_new(context_.get()));
-  if (!tls || SSL_set_tlsext_host_name(tls.get(), host.c_str()) != 1 ||
-      X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls.get()), host.data(), host.size()) != 1) {
+  const std::string_view protocols = offered == Versions::http1 ? kHttp1 : kBoth;
+  if (!tls || !expect_name(tls.get(), host) ||
+      SSL_set_alpn_protos(tls.get(), reinterpret_cast<const unsigned char*>(protocols.data()),
+                          static_cast<unsigned>(protocols.size())) != 0) {
     ERR_clear_error();
     return nullptr;
   }

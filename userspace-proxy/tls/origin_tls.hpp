@@ -1,6 +1,7 @@
 // TLS towards origins, which is always verified.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <unordered_set>
 
@@ -8,6 +9,9 @@
 #include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {
+
+// Of HTTP.
+enum class Versions : std::uint8_t { http1, http2, both };
 
 class OriginTls {
  public:
@@ -18,8 +22,8 @@ class OriginTls {
   ~OriginTls();
 
   bool made_from(const std::string& authorities) const { return authorities == authorities_; }
-  // Null if there is no memory.
-  Owned<SSL> connect_to(const std::string& host);
+  // `host` is a name, or a proxy's address. Null if there is no memory.
+  Owned<SSL> connect_to(const std::string& host, Versions offered = Versions::both);
 
  private:
   static int verify(X509_STORE_CTX* chain, void* self);

@@ -4,13 +4,15 @@
 
 namespace postern::proxy {
 
-Connector::Connector(Services& services, const Destination& destination, const EgressRule& rule,
-                     Handler handler)
+Connector::Connector(Services& services, const Target& target, const EgressRule& rule, bool secure,
+                     Versions versions, Handler handler)
     : Task(services.agenda),
       services_(services),
-      destination_(destination),
+      target_(target),
+      secure_(secure),
+      versions_(versions),
       handler_(std::move(handler)),
-      dial_(services, *this, destination, rule),
+      dial_(services, *this, target, rule),
       deadline_(services.agenda.loop()) {
   schedule();
 }
@@ -19,11 +21,11 @@ void Connector::run() {
   if (link_) return shake_hands();
   const Progress progress = dial_.advance();
   if (progress == Progress::pending) return;
-  if (progress == Progress::failed) return std::exchange(handler_, nullptr)(nullptr, dial_.fault());
+  if (progress == Progress::failed) return std::exchange(handler_, nullptr)({.fault = dial_.fault()});
 
   link_ = std::make_unique<Link>(dial_.take_socket());
-  if (destination_.protocol == Protocol::http) return finish(Reason::allowed);
-  if (!link_->start_tls(services_.origin_tls->connect_to(destination_.host)))
+  if (!secure_) return finish(Reason::allowed);
+  if (!link_->start_tls(services_.origin_tls->connect_to(target_.host, versions_)))
     return finish(Reason::memory_limit);
   deadline_.start(services_.settings->handshake_time(), [this] {
     late_ = true;
@@ -46,8 +48,9 @@ void Connector::shake_hands() {
 
 void Connector::finish(Reason reason, std::string detail) {
   if (reason != Reason::allowed) link_.reset();
+  const bool http2 = link_ && (secure_ ? link_->agreed_on_http2() : versions_ == Versions::http2);
   std::exchange(handler_, nullptr)(
-      std::move(link_), {.reason = reason, .detail = std::move(detail), .address = dial_.address()});
+      {std::move(link_), http2, {.reason = reason, .detail = std::move(detail), .address = dial_.address()}});
 }
 
 }  // namespace postern::proxy

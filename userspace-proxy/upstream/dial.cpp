@@ -82,9 +82,10 @@ Progress Dial::advance() {
   if (progress == Progress::done) address_ = race_->address();
   if (progress == Progress::failed) {
     const int error = race_->error();
-    fault_ = {.reason = error == EMFILE || error == ENFILE ? Reason::connection_limit : Reason::connect_failed,
-              .detail = describe_errno(error),
-              .address = race_->address()};
+    fault_ = {
+        .reason = error == EMFILE || error == ENFILE ? Reason::connection_limit : Reason::connect_failed,
+        .detail = describe_errno(error),
+        .address = race_->address()};
   }
   return progress;
 }

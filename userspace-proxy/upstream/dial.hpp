@@ -1,4 +1,5 @@
-// The only way out: resolves a name, applies the address guard, and connects, through the proxy if one is set.
+// The only way out: resolves a name, applies the address guard, and connects, through the proxy if one is
+// set.
 #pragma once
 
 #include <memory>

@@ -9,20 +9,33 @@ using Kind = Http1Reader::Piece::Kind;
 
 // An origin that ignores such a body would read it as the next request, which nobody has judged.
 bool body_may_be_ignored(const Head& request) {
-  return request.has_body && request.method != "POST" && request.method != "PUT" && request.method != "PATCH";
+  return request.has_body && !usually_has_body(request.method);
 }
 
 }  // namespace
 
 Http1Origin::Http1Origin(Services& services, std::unique_ptr<Link> link)
-    : Task(services.agenda),
+    : OriginConnection(services.agenda),
       services_(services),
       link_(std::move(link)),
       writer_([this](std::string_view bytes) { link_->write(bytes); }) {
   link_->socket().attach(*this);
 }
 
-bool Http1Origin::is_usable(bool probe) {
+Stream& Http1Origin::lend_to(Borrower& borrower) {
+  borrower_ = &borrower;
+  if (reply_ended_) sent_before_ = link_->socket().bytes_sent();
+  return *this;
+}
+
+void Http1Origin::retire() {
+  retired_ = true;
+  schedule();
+}
+
+bool Http1Origin::has_room(bool probe) {
+  if (retired_) return false;
+  if (probe && trusted_until_ && Clock::now() > *trusted_until_) close();
   if (link_ && probe) link_->socket().expect_input();
   if (link_ && (!link_->input().empty() || link_->ending() != Link::Ending::open)) close();
   return link_ != nullptr;
@@ -40,18 +53,18 @@ void Http1Origin::close() {
 void Http1Origin::on_head(Head& request) {
   request_ended_ = reply_begun_ = reply_ended_ = false;
   reusable_ = !body_may_be_ignored(request);
-  reader_.expect_reply_to(request.method);
+  reader_.expect_reply_to(request.method, !request.upgrade.empty());
   writer_.write_request(request, reusable_);
   schedule();
 }
 
 void Http1Origin::on_body(std::string_view bytes) {
-  writer_.write_body(bytes);
+  switched_ ? link_->write(bytes) : writer_.write_body(bytes);
   schedule();
 }
 
 void Http1Origin::on_end(Fields& trailers) {
-  writer_.write_end(trailers);
+  switched_ ? link_->end_output() : writer_.write_end(trailers);
   request_ended_ = true;
   if (reply_ended_) borrower_ = nullptr;
   schedule();
@@ -76,8 +89,9 @@ void Http1Origin::run() {
 }
 
 void Http1Origin::rest() {
-  if (!reusable_ && link_->flush()) return close();
-  is_usable(false);
+  if ((!reusable_ || retired_) && link_->flush()) return close();
+  // The last bytes of a tunnel go to an origin that has ended its own output.
+  if (!switched_) has_room(false);
 }
 
 void Http1Origin::read_reply() {
@@ -85,7 +99,8 @@ void Http1Origin::read_reply() {
     const std::string_view input = link_->input();
     const Link::Ending ending = link_->ending();
     if (reply_ended_) {
-      if (!input.empty() || ending != Link::Ending::open) fail("the origin did not take the whole request");
+      if (switched_ ? link_->output_failed() : !input.empty() || ending != Link::Ending::open)
+        fail("the origin did not take the whole request");
       return;
     }
     reply_begun_ = reply_begun_ || !input.empty();
@@ -112,6 +127,8 @@ void Http1Origin::deliver(const Http1Reader::Piece& piece) {
   if (piece.kind == Kind::head) {
     // An origin that answers early may never read the rest of the body as a body.
     if (!reader_.head().is_interim()) reusable_ = reusable_ && reader_.keep_alive() && request_ended_;
+    switched_ = reader_.head().switches_protocols();
+    if (switched_) request_ended_ = false;
     borrower_->on_head(reader_.head());
   } else if (piece.kind == Kind::end) {
     end_reply();
@@ -126,16 +143,23 @@ void Http1Origin::end_reply() {
   if (request_ended_) borrower_ = nullptr;
   borrower.on_end(reader_.trailers());
   reader_.rest();
-  reusable_ =
-      reusable_ && link_ && link_->flush() && !link_->output_failed() && services_.origins.park(*this);
+  reusable_ = reusable_ && !retired_ && link_ && link_->flush() && !link_->output_failed() &&
+              services_.origins.park(*this);
+  // A request that cannot be sent twice stays clear of the moment at which the origin says it will close.
+  const std::chrono::milliseconds kept = std::chrono::seconds(reader_.idle_seconds());
+  if (kept.count() > 0) trusted_until_ = Clock::now() + std::max(kept / 2, kept - std::chrono::seconds(1));
+  if (kept.count() == 0) trusted_until_.reset();
 }
 
 void Http1Origin::fail(std::string_view detail) {
   const Fault fault{Reason::origin_failed, std::string(detail)};
   Borrower& borrower = *borrower_;
+  const bool unsent = !reply_begun_ && sent_before_ && link_->ended_before(*sent_before_);
   on_abort(fault);
   if (reply_begun_) {
     borrower.on_abort(fault);
+  } else if (unsent) {
+    borrower.on_unprocessed(fault);
   } else {
     borrower.on_unanswered(fault);
   }

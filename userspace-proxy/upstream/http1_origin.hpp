@@ -1,28 +1,29 @@
 // The HTTP/1.1 codec towards an origin: one connection, which carries one exchange at a time.
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <optional>
 
 #include "userspace-proxy/http/http1_reader.hpp"
 #include "userspace-proxy/http/http1_writer.hpp"
-#include "userspace-proxy/http/stream.hpp"
 #include "userspace-proxy/io/link.hpp"
+#include "userspace-proxy/upstream/origin_connection.hpp"
 
 namespace postern::proxy {
 
 struct Services;
 
-class Http1Origin final : public Task, public Stream {
+class Http1Origin final : public OriginConnection, public Stream {
  public:
   Http1Origin(Services& services, std::unique_ptr<Link> link);
 
-  void lend_to(Borrower& borrower) { borrower_ = &borrower; }
-  bool is_lent() const { return borrower_ != nullptr; }
-  bool is_closed() const { return !link_; }
-  // Whether an idle connection can carry a request. With `probe`, it asks the kernel once more.
-  bool is_usable(bool probe);
-  // Ends a connection that is not lent.
-  void close();
+  bool has_room(bool probe) override;
+  bool is_settling() const override { return false; }
+  bool is_idle() const override { return !is_lent(); }
+  Stream& lend_to(Borrower& borrower) override;
+  void retire() override;
+  void cut() override { on_abort({}); }
 
   void on_head(Head& request) override;
   void on_body(std::string_view bytes) override;
@@ -32,6 +33,10 @@ class Http1Origin final : public Task, public Stream {
   void on_ready() override { schedule(); }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_lent() const { return borrower_ != nullptr; }
+  void close();
   void run() override;
   void read_reply();
   void deliver(const Http1Reader::Piece& piece);
@@ -44,10 +49,14 @@ class Http1Origin final : public Task, public Stream {
   Http1Reader reader_{Http1Reader::Side::origin};
   Http1Writer writer_;
   Borrower* borrower_ = nullptr;
+  std::optional<std::uint64_t> sent_before_;  // this request, on a connection that has carried another
+  std::optional<Clock::time_point> trusted_until_;
   bool request_ended_ = false;
   bool reply_begun_ = false;
   bool reply_ended_ = false;
   bool reusable_ = false;
+  bool retired_ = false;
+  bool switched_ = false;  // to another protocol
 };
 
 }  // namespace postern::proxy

@@ -81,7 +81,7 @@ bool Http2Origin::Request::attend() {
   if (borrower_ != nullptr && backlog() == 0 && news().closed && (!reply_ended_ || !news().end_sent))
     report_loss();
   if (aborted_) return false;
-  if (borrower_ != nullptr && !reply_begun_ && ready()) tell_of_room(*borrower_);
+  if (borrower_ != nullptr && has_regained_room()) borrower_->on_ready();
   return borrower_ != nullptr || !news().closed;
 }
 

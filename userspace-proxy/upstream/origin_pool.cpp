@@ -86,8 +86,8 @@ OriginPool::Group& OriginPool::group_for(const Route& route) {
       return *group;
     }
   }
-  return *groups.emplace_back(
-      std::make_unique<Group>(Group{{.host = host, .port = port}, secure, versions, route.rule.allow_addresses}));
+  return *groups.emplace_back(std::make_unique<Group>(
+      Group{{.host = host, .port = port}, secure, versions, route.rule.allow_addresses}));
 }
 
 void OriginPool::mark(Group& group) {

@@ -11,7 +11,7 @@ namespace postern::proxy {
 namespace {
 
 constexpr std::size_t kMostCached = 1024;
-constexpr std::size_t kMostAddresses = 32;
+constexpr std::size_t kMostAddresses = 32;  // of each family
 constexpr int kLongestTtlSeconds = 60;
 constexpr int kFirstTimeoutMs = 2000;
 constexpr int kTries = 2;
@@ -30,9 +30,9 @@ std::vector<Address> addresses_of(const ares_addrinfo& answer, int& ttl) {
     }
     ttl = std::min(ttl, node->ai_ttl);
   }
-  // A broken IPv6 route usually swallows packets, where a missing IPv4 route fails at once.
-  addresses.insert(addresses.end(), ipv6.begin(), ipv6.end());
   addresses.resize(std::min(addresses.size(), kMostAddresses));
+  ipv6.resize(std::min(ipv6.size(), kMostAddresses));
+  addresses.insert(addresses.end(), ipv6.begin(), ipv6.end());
   return addresses;
 }
 
