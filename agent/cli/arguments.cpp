@@ -105,6 +105,13 @@ class Grammar {
              "Go ahead in spite of a way out that cannot be closed");
   }
 
+  void add_proxy_flags(CLI::App* command) {
+    once(command, "--proxy", "URL", proxy_.url, "Dial through this CONNECT proxy");
+    once(command, "--proxy-login", "env:VAR|file:PATH", proxy_.login, "Where the proxy's USER:PASSWORD is");
+    repeated(command, "--proxy-except", "HOST|CIDR", proxy_.exceptions, "Dial this directly");
+    repeated(command, "--proxy-ca", "FILE", proxy_.authorities, "Trust the proxy's CA");
+  }
+
   CLI::Option* add_policy_flags(CLI::App* command) {
     CLI::Option* policy = once(command, "--policy", "FILE", flags_.policy, "The EgressPolicy");
     repeated(command, "--secret", "NAME=env:VAR|NAME=file:PATH", flags_.secrets,
@@ -132,9 +139,13 @@ class Grammar {
               .audit = audit_,
               .command = command_};
           request.policy_files.emplace_back(*flags_.policy);
+          request.proxy = read_proxy_flags(proxy_);
+          std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
+          std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
           return run_sandboxed(std::move(request));
         });
     add_policy_flags(run)->required();
+    add_proxy_flags(run);
     once(run, "--workspace", "DIR", workspace_, "The writable working directory (default: the current one)");
     repeated(run, "--ro", "PATH", read_only_, "Share this, read-only");
     repeated(run, "--rw", "PATH", writable_, "Share this, writable");
@@ -156,11 +167,13 @@ class Grammar {
       node.allow_addresses = given.allow_addresses.value_or(node.allow_addresses);
       node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
       node.limits = with_values(node.limits, given.limits);
+      node.proxy = read_proxy_flags(proxy_, std::move(node.proxy));
       run_agent(std::move(settings), std::chrono::seconds(lock_wait_));
       return 0;
     });
     add_agent_location(agent);
     add_network_flags(agent);
+    add_proxy_flags(agent);
     once(agent, "--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
     once(agent, "--worker-cgroup", "PATH", worker_cgroup_, "Keep workers below this cgroup");
     agent->add_option("--lock-wait", lock_wait_,
@@ -222,6 +235,7 @@ class Grammar {
       "postern"};
   std::function<int()> action_;
   SandboxFlags flags_;
+  ProxyFlags proxy_;
   Texts command_, read_only_, writable_, environment_;
   Text workspace_, audit_, settings_file_, state_directory_, socket_, worker_cgroup_;
   std::string subject_;

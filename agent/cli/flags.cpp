@@ -53,6 +53,18 @@ Parameters read_assignments(const std::vector<std::string>& arguments, std::stri
   return assignments;
 }
 
+ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings) {
+  if (flags.url) {
+    settings = {};
+    settings.set_url(*flags.url);
+  }
+  if (flags.login) settings.read_login(*flags.login);
+  for (const std::string& list : flags.exceptions) settings.add_exceptions(list);
+  for (const std::string& file : flags.authorities) settings.add_authorities(file);
+  settings.require_url();
+  return settings;
+}
+
 ReadFlags read_flags(const SandboxFlags& flags) {
   SandboxSettings settings{.name = flags.name,
                            .run_id = flags.run_id,

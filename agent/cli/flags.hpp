@@ -24,6 +24,17 @@ struct SandboxFlags {
   std::vector<std::string> limits;
 };
 
+// Of `run` and `agent`.
+struct ProxyFlags {
+  std::optional<std::string> url;
+  std::optional<std::string> login;
+  std::vector<std::string> exceptions;
+  std::vector<std::string> authorities;
+};
+
+// A URL starts afresh, so that one proxy's login never goes to another.
+ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings = {});
+
 struct ReadFlags {
   SandboxSettings settings;
   std::vector<fs::path> secret_files;

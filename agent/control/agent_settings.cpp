@@ -54,13 +54,26 @@ Limits read_limits(const YamlNode& node) {
   return limits;
 }
 
+ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
+  node.allow_fields({"url", "login", "except", "ca"});
+  ProxySettings proxy;
+  located(node.require("url"), [&](const std::string& url) { proxy.set_url(url); });
+  if (const auto login = node.find("login"))
+    located(*login, [&](const std::string& source) { proxy.read_login(source, folder); });
+  for (const YamlNode& item : list_of(node, "except"))
+    located(item, [&](const std::string& list) { proxy.add_exceptions(list); });
+  for (const YamlNode& item : list_of(node, "ca"))
+    located(item, [&](const std::string& file) { proxy.add_authorities(folder / file); });
+  return proxy;
+}
+
 }  // namespace
 
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
   const YamlNode root = YamlNode::parse(text, source);
   root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
                      "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds",
-                     "syntheticRange", "limits"});
+                     "syntheticRange", "limits", "proxy"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -83,6 +96,7 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
     }
   }
   if (const auto found = root.find("limits")) node.limits = read_limits(*found);
+  if (const auto found = root.find("proxy")) node.proxy = read_proxy(*found, folder);
 
   for (const YamlNode& item : list_of(root, "resolver")) {
     const std::optional<Endpoint> resolver = Endpoint::parse(trim(item.text()), 53);

@@ -140,13 +140,20 @@ class Compiler {
         if (options_.relay_addresses && rule.protocol == Protocol::tcp) add(dialled, rule.ports, rule.cidrs);
         continue;
       }
-      add(dialled, rule.ports, everywhere());
-      add(dialled, rule.ports, rule.allow_addresses);
-      for (const std::uint16_t port : rule.ports) {
+      const auto ports = rule.upstream ? std::span(&rule.upstream->port, 1) : std::span(rule.ports);
+      add(dialled, ports, everywhere());
+      add(dialled, ports, rule.allow_addresses);
+      for (const std::uint16_t port : ports) {
         auto& ranges = united[port].allow_addresses;
         ranges.insert(ranges.end(), rule.allow_addresses.begin(), rule.allow_addresses.end());
       }
     }
+    // The worker resolves a proxy's name itself, so its port is open wherever that name may lead.
+    const ParentProxy* proxy = options_.proxy;
+    const std::optional<Address> proxy_address =
+        proxy != nullptr ? Address::parse(proxy->host) : std::nullopt;
+    const std::uint16_t open_port = proxy != nullptr && !proxy_address ? proxy->port : 0;
+    if (open_port != 0) add(dialled, std::span(&open_port, 1), everywhere());
     for (const auto& [port, ranges] : with_edges(std::move(dialled))) {
       const auto rule = united.find(port);
       for (const Cidr& range : ranges) {
@@ -156,9 +163,12 @@ class Compiler {
           const Decision relayed = matcher_.judge_address(range, port, Transport::tcp);
           if (relayed.allowed()) decision = relayed;
         }
+        if (open_port != 0 && port == open_port && may_be_proxy(range)) decision = {Reason::allowed};
         put(POSTERN_TABLE_WORKER_TCP, port, range, decision);
       }
     }
+    if (proxy_address)
+      put(POSTERN_TABLE_WORKER_TCP, proxy->port, Cidr::of(*proxy_address), {Reason::allowed});
     for (const Endpoint& resolver : options_.resolvers) {
       for (const postern_table table : {POSTERN_TABLE_WORKER_TCP, POSTERN_TABLE_WORKER_UDP}) {
         put(table, resolver.port, Cidr::of(resolver.address), {Reason::allowed});

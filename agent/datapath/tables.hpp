@@ -12,6 +12,7 @@
 #include "bpf/layout.h"
 #include "common/policy/address_guard.hpp"
 #include "common/policy/matcher.hpp"
+#include "common/worker/parent_proxy.hpp"
 
 namespace postern {
 
@@ -32,6 +33,7 @@ struct TableOptions {
   std::span<const Endpoint> resolvers;
   // The sandbox has no route: TCP address rules go through the worker, and UDP ones nowhere.
   bool relay_addresses = false;
+  const ParentProxy* proxy = nullptr;
 };
 
 std::vector<TableEntry> compile_tables(const Matcher& matcher, const TableOptions& options);

@@ -88,7 +88,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   AuditLog audit(std::move(audit_files), host_name());
 
   const RunDirectory directory;
-  const NodeSettings node_settings = directory.node_settings();
+  NodeSettings node_settings = directory.node_settings();
+  node_settings.proxy = request.proxy;
   if (!settings.name) settings.name = "run-" + directory.path().filename().native();
   wanted.trust_directory = trust_directory(node_settings, *settings.name);
   const View view(wanted, user);

@@ -19,6 +19,7 @@ struct RunRequest {
   std::vector<std::string> environment;
   std::optional<fs::path> audit;
   std::vector<std::string> command;
+  ProxySettings proxy;
 };
 
 // Returns the command's exit status, or ends the process with the signal that ended the command. Throws

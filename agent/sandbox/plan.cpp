@@ -1,6 +1,7 @@
 #include "agent/sandbox/plan.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "agent/host/resolver.hpp"
 
@@ -14,7 +15,14 @@ ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
   // A machine's hosts file can be a block list of any length.
   ResolverSettings resolver = host_resolver();
   const Matcher matcher(record.policy, {});
-  std::erase_if(resolver.hosts, [&](const auto& host) { return !matcher.judge_name(host.first).allowed(); });
+  std::set<std::string> on_the_way;
+  if (const auto proxy = node.proxy.proxy()) on_the_way.insert(proxy->host);
+  for (const EgressRule& rule : record.policy.egress) {
+    if (rule.upstream) on_the_way.insert(rule.upstream->host);
+  }
+  std::erase_if(resolver.hosts, [&](const auto& host) {
+    return !on_the_way.contains(host.first) && !matcher.judge_name(host.first).allowed();
+  });
   return resolver;
 }
 
@@ -30,7 +38,8 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
                               .synthetic = record.synthetic,
                               .answer_v6 = settings.ipv6_only.value_or(false),
                               .relay_addresses = node.is_run,
-                              .limits = limits_for(record, node)};
+                              .limits = limits_for(record, node),
+                              .proxy = node.proxy.proxy()};
   std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
   return configuration;
 }
@@ -40,15 +49,17 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
 Plan::Plan(const Record& record, const NodeSettings& node)
     : configuration(configuration_for(record, node)),
       matcher(configuration.policy, configuration.allow_addresses),
-      tables(compile_tables(matcher, {configuration.synthetic, configuration.resolver.servers,
-                                      configuration.relay_addresses})) {}
+      tables(compile_tables(
+          matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,
+                    configuration.proxy ? &*configuration.proxy : nullptr})) {}
 
 Limits limits_for(const Record& record, const NodeSettings& node) {
   return with_values(node.limits, record.settings.limits);
 }
 
 std::string upstream_authorities_for(const Record& record, const NodeSettings& node) {
-  return node.upstream_authorities + record.settings.upstream_authorities.value_or("");
+  return node.upstream_authorities + node.proxy.authorities() +
+         record.settings.upstream_authorities.value_or("");
 }
 
 bool accepts(const Record& record, const NodeSettings& node, Risk risk) {

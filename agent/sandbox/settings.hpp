@@ -10,6 +10,7 @@
 
 #include "agent/credentials/secrets.hpp"
 #include "agent/policy/loader.hpp"
+#include "agent/sandbox/proxy_settings.hpp"
 #include "agent/sandbox/risk.hpp"
 
 namespace postern {
@@ -79,6 +80,7 @@ struct NodeSettings {
   std::vector<Endpoint> resolvers;  // none: the machine's own
   Limits limits;
   SyntheticRanges synthetic;
+  ProxySettings proxy;
 
   // The node was made for one sandbox that postern confines itself, in a namespace with no route.
   bool is_run = false;

@@ -4,5 +4,6 @@
 # resolver: [10.0.0.2]
 # upstreamCa: [corporate-ca.pem]
 # allowAddresses: [10.2.0.0/16]
+# proxy: {url: "http://proxy.corp.example:3128", login: "file:proxy-login", except: [.corp.example]}
 # acceptRisks: []
 # limits: {connections: 4096, memoryMiB: 512}
