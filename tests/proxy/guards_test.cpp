@@ -258,6 +258,29 @@ TEST_F(GuardsTest, ACompressedReplyPassesUnlessItHoldsTheSecret) {
   EXPECT_THAT(reply.body, HasSubstr("unscannable-reply"));
 }
 
+TEST_F(GuardsTest, AWebSocketIsMaskedAcrossFragmentsAndSpendsTheBudget) {
+  rule.upgrade = {"websocket"};
+  rule.max_upload = 1000;
+  allow({rule});
+  const std::string upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
+  EXPECT_THAT(start(request("GET /", upgrade + "Sec-WebSocket-Extensions: permessage-deflate\r\n")).head,
+              AllOf(HasSubstr(kKey), Not(HasSubstr("deflate"))));
+  server->send("HTTP/1.1 101 Switching Protocols\r\n" + upgrade + "\r\n");
+  EXPECT_THAT(client->read_head(), StartsWith("HTTP/1.1 101 "));
+  const auto fragments = [](const std::string& text) {
+    return "\x01\x08" + text.substr(0, 8) + "\x80\x06" + text.substr(8);
+  };
+  server->send(fragments(kKey));
+  EXPECT_EQ(client->read(18), fragments(kStars));
+
+  client->send("fits");
+  EXPECT_EQ(server->read(4), "fits");
+  client->send(std::string(1000, 'x'));
+  record.await_event(Layer::http, Reason::upload_limit);
+  server->await_end();
+  EXPECT_EQ(server->rest(), "");
+}
+
 TEST_F(GuardsTest, ARangeInsideAStoredSecretIsStars) {
   allow({rule});
   const std::string file = "log: " + kKey + " end";

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "userspace-proxy/http/body_guard.hpp"
+#include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
 #include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
@@ -20,6 +21,7 @@ struct Pipeline {
   Origins& origins;
   std::uint32_t in_flight = 0;
   KnownSecrets secrets;
+  std::size_t replay_bytes = 0;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -47,8 +49,9 @@ class Exchange final : public Stream {
    public:
     explicit Reply(Exchange& exchange) : exchange_(exchange) {}
 
-    void on_origin(Stream& origin, const Address& address, bool reused) override;
+    void on_origin(Stream& origin, const std::optional<Address>& address, bool reused) override;
     void on_unanswered(const Fault& fault) override;
+    void on_unprocessed(const Fault& fault) override;
     void on_head(Head& reply) override;
     void on_body(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
@@ -67,6 +70,7 @@ class Exchange final : public Stream {
   UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
   // Fails the exchange if the rule's budget does not cover them.
   bool spend(std::uint64_t bytes);
+  void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -83,6 +87,9 @@ class Exchange final : public Stream {
   Stream* origin_ = nullptr;
   std::optional<Address> address_;
   std::string credentials_;  // the names of those that were sent
+  Replay replay_{pipeline_.replay_bytes};
+  std::uint16_t port_ = 0;  // of the origin
+  std::uint8_t tries_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
   bool awaits_origin_ = false;

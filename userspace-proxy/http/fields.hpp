@@ -46,12 +46,4 @@ inline void drop_fields(Fields& fields, Names names) {
   std::erase_if(fields, [&](const Field& field) { return is_one_of(field.name, names); });
 }
 
-// Removes the first item from a list with commas, and returns it without the spaces around it.
-inline std::string_view take_list_item(std::string_view& list) {
-  std::string_view item = list.substr(0, list.find(','));
-  list.remove_prefix(std::min(item.size() + 1, list.size()));
-  item.remove_prefix(std::min(item.find_first_not_of(" \t"), item.size()));
-  return item.substr(0, item.find_last_not_of(" \t") + 1);
-}
-
 }  // namespace postern::proxy

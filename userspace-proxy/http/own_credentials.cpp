@@ -78,7 +78,7 @@ bool is_dropped_parameter(std::string_view name, const EgressRule& rule) {
 // Appends each subprotocol of `field` that is no key, as a field of its own.
 void keep_other_subprotocols(const Field& field, Fields& kept) {
   for (std::string_view list = field.value; !list.empty();) {
-    const Field single{field.name, take_list_item(list)};
+    const Field single{field.name, next_element(list)};
     if (!single.value.empty() && !is_key_as_subprotocol(single)) kept.push_back(single);
   }
 }

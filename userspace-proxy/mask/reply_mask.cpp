@@ -13,7 +13,7 @@ std::vector<std::string_view> codings_of(const Head& reply) {
   for (const Field& field : reply.fields) {
     if (!equal_ignoring_case(field.name, "content-encoding")) continue;
     for (std::string_view list = field.value; !list.empty();) {
-      const std::string_view coding = take_list_item(list);
+      const std::string_view coding = next_element(list);
       if (!coding.empty() && !equal_ignoring_case(coding, "identity")) codings.push_back(coding);
     }
   }
@@ -35,10 +35,10 @@ void ReplyMask::prepare(Head& request, bool injects) {
   if (injects && !range_) range_.emplace(request, secrets_.longest() - 1);
 }
 
-std::optional<Fault> ReplyMask::on_head(Head& reply, std::string_view upgrade) {
+std::optional<Fault> ReplyMask::on_head(Head& reply) {
   if (!active_) return std::nullopt;
-  if (reply.has_body || !upgrade.empty()) {
-    if (auto fault = choose_filter(reply, upgrade)) return fault;
+  if (reply.has_body || reply.switches_protocols()) {
+    if (auto fault = choose_filter(reply)) return fault;
   }
   texts_.clear();
   mask(reply.phrase);
@@ -46,7 +46,8 @@ std::optional<Fault> ReplyMask::on_head(Head& reply, std::string_view upgrade) {
   return range_ ? range_->narrow(reply) : std::nullopt;
 }
 
-std::optional<Fault> ReplyMask::choose_filter(const Head& reply, std::string_view upgrade) {
+std::optional<Fault> ReplyMask::choose_filter(const Head& reply) {
+  const std::string_view upgrade = reply.switches_protocols() ? reply.upgrade : "";
   const std::vector<std::string_view> codings = codings_of(reply);
   const std::string_view type = value_of(reply.fields, "content-type");
   const bool has_messages = (starts_ignoring_case(type, "application/grpc") ||

@@ -19,8 +19,7 @@ class ReplyMask {
   // Asks for a reply that can be searched. `injects` if the request carries a credential.
   void prepare(Head& request, bool injects);
 
-  // `upgrade` is the protocol that the reply switches to, if it does.
-  std::optional<Fault> on_head(Head& reply, std::string_view upgrade = {});
+  std::optional<Fault> on_head(Head& reply);
   std::optional<Fault> on_body(std::string_view bytes);
   std::optional<Fault> on_end(Fields& trailers);
   bool found() const { return found_in_fields_ || (filter_ && filter_->found()); }
@@ -28,7 +27,7 @@ class ReplyMask {
  private:
   void mask(std::string_view& text);
   void mask(Fields& fields);
-  std::optional<Fault> choose_filter(const Head& reply, std::string_view upgrade);
+  std::optional<Fault> choose_filter(const Head& reply);
   void send(std::string_view bytes);
 
   const KnownSecrets& secrets_;

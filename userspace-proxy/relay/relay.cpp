@@ -77,7 +77,8 @@ UploadBudget Relay::budget() const {
 bool Relay::connect() {
   if (!dial_ && !budget().covers(std::max<std::size_t>(outward_.unpaid(), 1)))
     return refuse(budget().refusal());
-  if (!dial_) dial_.emplace(services(), *this, destination_, *rule_);
+  const auto& [dialled, port] = destination_.dialled;
+  if (!dial_) dial_.emplace(services(), *this, Target{destination_.host, dialled, port}, *rule_);
   const Progress progress = dial_->advance();
   if (progress == Progress::pending) return true;
   if (progress == Progress::done) {
