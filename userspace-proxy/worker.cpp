@@ -73,6 +73,7 @@ void Worker::Parts::configure(const Configuration& configuration) {
   if (!services_.resolver || !services_.resolver->made_from(configuration.resolver)) {
     resolver = std::make_unique<Resolver>(loop_, configuration.resolver);
   }
+  services_.pipeline.secrets.learn(configuration);
   if (!services_.settings && !services_.draining) start_serving();
 
   // The commit point. The old parts live until every flow has let go of them, and a worker that cannot
@@ -81,7 +82,8 @@ void Worker::Parts::configure(const Configuration& configuration) {
     services_.settings.swap(settings);
     services_.recorder.set_denials_per_second(configuration.limits.events);
     services_.recorder.set_ending(configuration.ending);
-    if (origin_tls || resolver) services_.origins.retire_all();
+    if (origin_tls || resolver || (settings && settings->proxy != services_.settings->proxy))
+      services_.origins.retire_all();
     if (client_tls) services_.client_tls.swap(client_tls);
     if (origin_tls) services_.origin_tls.swap(origin_tls);
     if (resolver) services_.resolver.swap(resolver);

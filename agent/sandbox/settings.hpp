@@ -11,6 +11,7 @@
 #include "agent/credentials/issuer.hpp"
 #include "agent/credentials/secrets.hpp"
 #include "agent/policy/loader.hpp"
+#include "agent/sandbox/proxy_settings.hpp"
 #include "agent/sandbox/risk.hpp"
 
 namespace postern {
@@ -83,6 +84,7 @@ struct NodeSettings {
   std::vector<Endpoint> resolvers;  // none: the machine's own
   Limits limits;
   SyntheticRanges synthetic;
+  ProxySettings proxy;
 
   std::vector<Issuer> issuers;
   bool require_issuer = false;  // a policy cannot name a provider of its own

@@ -5,7 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "userspace-proxy/http/body_guard.hpp"
+#include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
 
@@ -17,6 +20,8 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
+  KnownSecrets secrets;
+  std::size_t replay_bytes = 0;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -29,7 +34,7 @@ class Exchange final : public Stream {
   void on_body(std::string_view bytes) override;
   void on_end(Fields& trailers) override;
   void on_abort(const Fault& fault) override { finish(fault); }
-  bool ready() const override { return origin_ != nullptr && origin_->ready(); }
+  bool ready() const override { return body_.is_collecting() || (origin_ != nullptr && origin_->ready()); }
   void on_ready() override;
 
   // Tells the client: with a reply of its own if none has begun, else by breaking that one off.
@@ -44,8 +49,9 @@ class Exchange final : public Stream {
    public:
     explicit Reply(Exchange& exchange) : exchange_(exchange) {}
 
-    void on_origin(Stream& origin, const Address& address, bool reused) override;
+    void on_origin(Stream& origin, const std::optional<Address>& address, bool reused) override;
     void on_unanswered(const Fault& fault) override;
+    void on_unprocessed(const Fault& fault) override;
     void on_head(Head& reply) override;
     void on_body(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
@@ -60,6 +66,11 @@ class Exchange final : public Stream {
   Decision judge() const;
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void admit();
+  UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
+  // Fails the exchange if the rule's budget does not cover them.
+  bool spend(std::uint64_t bytes);
+  void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -69,11 +80,16 @@ class Exchange final : public Stream {
   Stream& client_;
   Reply reply_{*this};
   OpenFlow flow_;
+  BodyGuard body_;
+  ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
   Head* request_ = nullptr;
   const EgressRule* rule_ = nullptr;
   Stream* origin_ = nullptr;
   std::optional<Address> address_;
   std::string credentials_;  // the names of those that were sent
+  Replay replay_{pipeline_.replay_bytes};
+  std::uint16_t port_ = 0;  // of the origin
+  std::uint8_t tries_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
   bool awaits_origin_ = false;
