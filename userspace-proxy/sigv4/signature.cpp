@@ -25,8 +25,9 @@ std::string hex(const Digest& digest) {
 
 Digest hmac(std::string_view key, std::string_view text) {
   Digest digest{};
-  if (::HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), reinterpret_cast<const unsigned char*>(text.data()),
-             text.size(), digest.data(), nullptr) == nullptr) {
+  if (::HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+             reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data(),
+             nullptr) == nullptr) {
     throw std::bad_alloc();
   }
   return digest;
@@ -52,7 +53,8 @@ std::string reencode(std::string_view text, char plus) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     unsigned char byte = 0;
     const char* digits = text.data() + at + 1;
-    if (text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+    if (text[at] == '%' && at + 2 < text.size() &&
+        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
       append_encoded(out, static_cast<char>(byte));
       at += 2;
     } else {
@@ -89,7 +91,8 @@ std::string canonical_query(std::string_view query) {
   }
   std::ranges::sort(parameters);
   std::string out;
-  for (const auto& [name, value] : parameters) out += fmt::format("{}{}={}", out.empty() ? "" : "&", name, value);
+  for (const auto& [name, value] : parameters)
+    out += fmt::format("{}{}={}", out.empty() ? "" : "&", name, value);
   return out;
 }
 
@@ -139,31 +142,36 @@ std::string timestamp(std::chrono::system_clock::time_point time) {
   const auto day = std::chrono::floor<std::chrono::days>(time);
   const std::chrono::year_month_day date(day);
   const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::seconds>(time - day));
-  return fmt::format("{:04}{:02}{:02}T{:02}{:02}{:02}Z", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                     static_cast<unsigned>(date.day()), clock.hours().count(), clock.minutes().count(),
-                     clock.seconds().count());
+  return fmt::format("{:04}{:02}{:02}T{:02}{:02}{:02}Z", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+                     clock.hours().count(), clock.minutes().count(), clock.seconds().count());
 }
 
-std::string authorization(const Keys& keys, const Scope& scope, std::string_view time, const Message& message) {
+std::string authorization(const Keys& keys, const Scope& scope, std::string_view time,
+                          const Message& message) {
   std::string lines;
   std::string names;
   for (const auto& [name, value] : signed_fields(message)) {
     lines += name + ':' + value + '\n';
     names += (names.empty() ? "" : ";") + name;
   }
-  const std::string canonical = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", message.method, canonical_path(message.path, scope.is_s3()),
-                                            canonical_query(message.query), lines, names, message.payload_hash);
+  const std::string canonical =
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", message.method, canonical_path(message.path, scope.is_s3()),
+                  canonical_query(message.query), lines, names, message.payload_hash);
   const std::string_view day = time.substr(0, 8);
   const std::string place = fmt::format("{}/{}/{}/aws4_request", day, scope.region, scope.service);
 
   std::string seed = fmt::format("AWS4{}", keys.secret.reveal());
   Digest key = hmac(seed, day);
   ::explicit_bzero(seed.data(), seed.size());
-  for (const std::string_view part : {std::string_view(scope.region), std::string_view(scope.service), {"aws4_request"}})
+  for (const std::string_view part :
+       {std::string_view(scope.region), std::string_view(scope.service), {"aws4_request"}})
     key = hmac(bytes_of(key), part);
-  const Digest signature = hmac(bytes_of(key), fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, place, sha256_hex(canonical)));
+  const Digest signature =
+      hmac(bytes_of(key), fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, place, sha256_hex(canonical)));
   ::explicit_bzero(key.data(), key.size());
-  return fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.id, place, names, hex(signature));
+  return fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.id, place,
+                     names, hex(signature));
 }
 
 }  // namespace postern::proxy::sigv4

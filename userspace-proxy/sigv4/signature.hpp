@@ -41,6 +41,7 @@ std::string sha256_hex(std::string_view bytes);
 // As X-Amz-Date has it.
 std::string timestamp(std::chrono::system_clock::time_point time);
 // The value of Authorization. It covers the host, Content-Type, Content-MD5 and every X-Amz- field.
-std::string authorization(const Keys& keys, const Scope& scope, std::string_view time, const Message& message);
+std::string authorization(const Keys& keys, const Scope& scope, std::string_view time,
+                          const Message& message);
 
 }  // namespace postern::proxy::sigv4
