@@ -61,5 +61,6 @@
   X(58, ambiguous_body, "the policy depends on this request's body, which is too large, encoded or malformed") \
   X(59, upload_limit, "the sandbox has sent all that the rule allows: raise its maxUpload") \
   X(60, secret_in_reply, "the origin sent a secret back in a compressed reply, where it cannot be masked") \
-  X(61, unscannable_reply, "the reply cannot be searched for secrets: have the origin send it plain, or pass this host")
+  X(61, unscannable_reply, "the reply cannot be searched for secrets: have the origin send it plain, or pass this host") \
+  X(70, unsignable_payload, "postern cannot sign this body anew: have the client state its SHA-256, or turn off chunk signing")
 // clang-format on

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "common/policy/host.hpp"
 #include "common/policy/matcher.hpp"
 #include "userspace-proxy/upstream/resolver.hpp"
 
@@ -13,6 +12,8 @@ namespace postern::minter {
 namespace {
 
 constexpr curl_off_t kLongestRetryAfter = 3600;
+// Where only a proxy has a route, lookups of outside names often go unanswered.
+constexpr std::chrono::milliseconds kLookupTimeWithProxy{3000};
 
 class Lines {
  public:
@@ -79,6 +80,51 @@ class StopLoop final : public proxy::Task {
   EventLoop& loop_;
 };
 
+proxy::Resolution resolve(const ProviderNetwork& network, const std::string& host,
+                          std::chrono::milliseconds patience) {
+  if (const auto address = literal_address(host)) return {.addresses = {*address}};
+  EventLoop loop;
+  proxy::Agenda agenda(loop);
+  StopLoop waiter(agenda);
+  proxy::Resolver resolver(loop, {network.resolvers, network.hosts});
+  const auto resolution = resolver.resolve(host, waiter);
+  Timer deadline(loop);
+  deadline.start(patience, [&] { loop.stop(); });
+  if (!resolution->done) loop.run();
+  return {.addresses = resolution->addresses,
+          .failure = resolution->done ? resolution->failure : "the resolver did not answer in time"};
+}
+
+std::string as_in_url(const Address& address) {
+  return address.is_v4() ? address.text() : '[' + address.text() + ']';
+}
+
+int note_sending(void* sent, char*, char*, int, int) {
+  *static_cast<bool*>(sent) = true;
+  return CURL_PREREQFUNC_OK;
+}
+
+template <typename Value>
+void set_option(CURL* curl, CURLoption option, Value value) {
+  if (const CURLcode code = curl_easy_setopt(curl, option, value); code != CURLE_OK)
+    throw Error("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(code));
+}
+
+void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob& authorities) {
+  const auto address = Address::parse(parent.host);
+  const std::string url = fmt::format("{}://{}:{}", parent.secure ? "https" : "http",
+                                      address ? as_in_url(*address) : parent.host, parent.port);
+  set_option(curl, CURLOPT_PROXY, url.c_str());
+  set_option(curl, CURLOPT_PROXY_CAINFO_BLOB, &authorities);
+  for (const CURLoption files : {CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH})
+    set_option(curl, files, static_cast<const char*>(nullptr));
+  if (parent.login.empty()) return;
+  const std::string_view login = parent.login.reveal();
+  const std::size_t colon = login.find(':');
+  const std::string encoded = url_encode(login.substr(0, colon)) + ':' + url_encode(login.substr(colon + 1));
+  set_option(curl, CURLOPT_PROXYUSERPWD, encoded.c_str());
+}
+
 }  // namespace
 
 Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, std::string public_roots,
@@ -97,50 +143,54 @@ std::chrono::milliseconds Https::time_left() const {
                   std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now()));
 }
 
-std::vector<Address> Https::resolve(const std::string& host) const {
-  if (const auto address = literal_address(host)) return {*address};
-  EventLoop loop;
-  proxy::Agenda agenda(loop);
-  StopLoop waiter(agenda);
-  proxy::Resolver resolver(loop, {network_.resolvers, network_.hosts});
-  const auto resolution = resolver.resolve(normalize_host(host).value_or(host), waiter);
-  Timer deadline(loop);
-  deadline.start(time_left(), [&] { loop.stop(); });
-  if (!resolution->done) loop.run();
-  if (resolution->addresses.empty()) {
-    throw Error("cannot resolve {}: {}", host,
-                resolution->done ? resolution->failure : "the resolver did not answer in time");
-  }
-  return resolution->addresses;
+Https::Way Https::way_to_proxy() const {
+  const ParentProxy& parent = *network_.proxy;
+  Way way{parent.host, std::to_string(parent.port), resolve(network_, parent.host, time_left()).addresses,
+          true};
+  if (!literal_address(parent.host))
+    std::erase_if(way.addresses, [](const Address& address) { return !may_be_proxy(Cidr::of(address)); });
+  if (way.addresses.empty())
+    throw Error("the name of the node's proxy, {}, has no usable address", parent.host);
+  return way;
 }
 
-// Those that pass the guard, as CURLOPT_RESOLVE lists them.
-std::string Https::guarded_addresses(const std::string& host) const {
+// As a worker chooses it.
+Https::Way Https::way_to(const std::string& host, const std::string& port) const {
+  const bool has_proxy = network_.proxy && !network_.proxy->excepts(host);
+  const proxy::Resolution found =
+      resolve(network_, host, has_proxy ? std::min(time_left(), kLookupTimeWithProxy) : time_left());
   const Matcher matcher({}, network_.node_allowed);
   const EgressRule rule{.allow_addresses = allowed_};
-  std::string passed;
+  Way way{host, port};
   std::string refusal;
-  for (const Address& address : resolve(host)) {
+  for (const Address& address : found.addresses) {
     const Reason reason = matcher.judge_resolved(rule, Cidr::of(address), 0).reason;
     if (reason == Reason::allowed) {
-      passed += (passed.empty() ? "" : ",") + (address.is_v4() ? address.text() : '[' + address.text() + ']');
-    } else {
-      refusal = fmt::format("{} is {} ({}): {}", host, address.text(), reason_name(reason),
-                            reason == Reason::private_address
-                                ? "cover it with the provider's allowAddresses, or with --allow-addresses"
-                                : reason_hint(reason));
+      if (!has_proxy || network_.proxy->excepts(address)) way.addresses.push_back(address);
+      continue;
     }
+    refusal = fmt::format("{} is {} ({}): {}", host, address.text(), reason_name(reason),
+                          reason == Reason::private_address
+                              ? "cover it with the provider's allowAddresses, or with --allow-addresses"
+                              : reason_hint(reason));
   }
-  if (passed.empty()) throw Error("{}", refusal);
-  return passed;
+  if (!way.addresses.empty()) return way;
+  // A proxy resolves the name again, and may pick any of its addresses.
+  if (!refusal.empty()) throw Error("{}", refusal);
+  if (has_proxy) return way_to_proxy();
+  throw Error("cannot resolve {}: {}", host, found.failure);
 }
 
 Response Https::perform(const Request& request) {
   const std::string host = part_of(request.url, CURLUPART_HOST);
-  const std::string addresses = guarded_addresses(host);
+  const Way way = way_to(host, part_of(request.url, CURLUPART_PORT));
   Lines pinned;
-  if (!literal_address(host))
-    pinned.add(fmt::format("{}:{}:{}", host, part_of(request.url, CURLUPART_PORT), addresses));
+  if (!literal_address(way.host)) {
+    std::string addresses;
+    for (const Address& address : way.addresses)
+      addresses += (addresses.empty() ? "" : ",") + as_in_url(address);
+    pinned.add(fmt::format("{}:{}:{}", way.host, way.port, addresses));
+  }
   Lines headers;
   headers.add("Expect:");
   for (const std::string& header : request.headers) {
@@ -151,16 +201,17 @@ Response Https::perform(const Request& request) {
 
   CURL* curl = curl_.get();
   curl_easy_reset(curl);
-  const auto set = [&](CURLoption option, auto value) {
-    if (const CURLcode code = curl_easy_setopt(curl, option, value); code != CURLE_OK)
-      throw Error("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(code));
-  };
+  const auto set = [&](CURLoption option, auto value) { set_option(curl, option, value); };
+  bool sent = false;
   Response response;
   std::array<char, CURL_ERROR_SIZE> cause{};
   curl_blob authorities{authorities_.data(), authorities_.size(), CURL_BLOB_NOCOPY};
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "https");
   set(CURLOPT_PROXY, "");
+  if (way.by_proxy) use_proxy(curl, *network_.proxy, authorities);
+  set(CURLOPT_PREREQFUNCTION, note_sending);
+  set(CURLOPT_PREREQDATA, &sent);
   set(CURLOPT_RESOLVE, pinned.get());
   set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
   set(CURLOPT_CAINFO_BLOB, &authorities);
@@ -191,10 +242,8 @@ Response Https::perform(const Request& request) {
   if (code == CURLE_PEER_FAILED_VERIFICATION)
     throw Error("the certificate of {} did not verify ({}): for a private CA, pass --upstream-ca", host,
                 text);
-  curl_off_t handshake_ended = 0;
-  curl_easy_getinfo(curl, CURLINFO_APPCONNECT_TIME_T, &handshake_ended);
-  if (handshake_ended > 0) throw Unanswered("{} did not answer: {}", host, text);
-  throw Error("cannot reach {}: {}", host, text);
+  if (sent) throw Unanswered("{} did not answer: {}", host, text);
+  throw Error("cannot reach {}{}: {}", host, way.by_proxy ? " through the node's proxy" : "", text);
 }
 
 std::string url_encode(std::string_view text) {

@@ -43,8 +43,16 @@ class Https {
   Response perform(const Request& request);
 
  private:
-  std::vector<Address> resolve(const std::string& host) const;
-  std::string guarded_addresses(const std::string& host) const;
+  // The host that is dialled, and those of its addresses that may be.
+  struct Way {
+    std::string host;
+    std::string port;
+    std::vector<Address> addresses;
+    bool by_proxy = false;
+  };
+
+  Way way_to(const std::string& host, const std::string& port) const;
+  Way way_to_proxy() const;
   std::chrono::milliseconds time_left() const;
 
   ProviderNetwork network_;

@@ -1,4 +1,4 @@
-postern_library(postern_proxy FOLDERS . dns http io mask process relay tls upstream
+postern_library(postern_proxy FOLDERS . dns http io mask process relay sigv4 tls upstream
                 USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::nghttp2 PkgConfig::seccomp
                      PkgConfig::decoders)
 

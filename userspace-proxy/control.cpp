@@ -79,6 +79,16 @@ void Control::announce_events(bool urgent) {
   });
 }
 
+void Control::demand(std::string_view credential) {
+  if (!channel_) return;
+  try {
+    channel_->enqueue(MessageType::demand, credential);
+    if (!channel_->flush()) watch_->when_writable([this] { serve(); });
+  } catch (const Error&) {
+    // As in wake().
+  }
+}
+
 void Control::wake() {
   if (!channel_) return;
   try {

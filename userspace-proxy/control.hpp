@@ -18,6 +18,8 @@ class Control {
   Control(EventLoop& loop, Descriptor listener, Handler handler);
 
   void announce_events(bool urgent);
+  // An agent that is away misses it, and sends a configuration when it is back.
+  void demand(std::string_view credential);
 
  private:
   void adopt(Descriptor connection);

@@ -81,6 +81,16 @@ Settings::Settings(const Configuration& configuration)
       if (&*std::ranges::find(rule.inject, injection.credential, &Injection::credential) == &injection) {
         injections.credentials += (injections.credentials.empty() ? "" : ",") + injection.credential;
       }
+      const auto found = configuration.credentials.find(injection.credential);
+      const CredentialValue bound =
+          found != configuration.credentials.end() ? found->second : CredentialValue{};
+      if (bound.on_demand) injections.on_demand.push_back(injection.credential);
+      if (injection.kind == Injection::Kind::sigv4) {
+        injections.signing = {
+            {.credential = injection.credential, .value = bound.value, .expiry = bound.expiry},
+            {injection.region, injection.service}};
+        continue;
+      }
       if (injection.kind == Injection::Kind::query) {
         injections.parameters.push_back(parameter_for(injection, configuration));
         continue;

@@ -8,6 +8,7 @@
 
 #include "common/policy/matcher.hpp"
 #include "common/worker/messages.hpp"
+#include "userspace-proxy/sigv4/signature.hpp"
 #include "userspace-proxy/upload_budget.hpp"
 
 namespace postern::proxy {
@@ -19,10 +20,17 @@ struct InjectedField {
   std::optional<std::chrono::system_clock::time_point> expiry;
 };
 
+struct Signing {
+  InjectedField keys;  // as the credential has them
+  sigv4::Scope scope;
+};
+
 struct RuleInjections {
   std::vector<InjectedField> fields;
   std::vector<InjectedField> parameters;  // for the query, percent-encoded
   std::string credentials;                // their names, for the record
+  std::optional<Signing> signing;
+  std::vector<std::string> on_demand;  // those of its credentials that a request must ask for
 };
 
 class Settings {

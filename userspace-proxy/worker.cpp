@@ -3,6 +3,7 @@
 #include <list>
 
 #include "userspace-proxy/control.hpp"
+#include "userspace-proxy/demands.hpp"
 #include "userspace-proxy/dns/dns_socket.hpp"
 #include "userspace-proxy/dns/responder.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
@@ -22,7 +23,14 @@ class Worker::Parts {
         responder_(services_.settings, names_, services_.recorder),
         admission_(services_, names_, responder_, sandbox, std::move(lookup)),
         control_(loop, std::move(unserved_.control), [this](const Message& message) { obey(message); }),
-        tidying_(loop) {}
+        demands_(loop, {[this](const std::string& credential) { control_.demand(credential); },
+                        [this] {
+                          services_.flows.review();
+                          services_.agenda.run();
+                        }}),
+        tidying_(loop) {
+    services_.pipeline.demand = [this](const std::string& credential) { return demands_.demand(credential); };
+  }
 
  private:
   static constexpr std::chrono::seconds kTidyingDelay{1};
@@ -42,6 +50,7 @@ class Worker::Parts {
   Responder responder_;
   Admission admission_;
   Control control_;
+  Demands demands_;
   std::list<Acceptor> acceptors_;
   std::list<DnsSocket> dns_sockets_;
   Timer tidying_;
@@ -87,8 +96,10 @@ void Worker::Parts::configure(const Configuration& configuration) {
     if (client_tls) services_.client_tls.swap(client_tls);
     if (origin_tls) services_.origin_tls.swap(origin_tls);
     if (resolver) services_.resolver.swap(resolver);
+    demands_.forget();
     services_.origins.review();
     services_.flows.review();
+    demands_.stop_if_met();
     services_.agenda.run();
   }();
   tidy_when_quiet();

@@ -14,7 +14,6 @@ namespace {
 
 // Fields of the format that this version cannot enforce.
 constexpr auto kUnsupportedInRule = std::to_array<std::string_view>({"llm"});
-constexpr auto kUnsupportedInInjection = std::to_array<std::string_view>({"sigv4"});
 
 constexpr std::uint16_t kDnsPort = 53;
 constexpr std::size_t kMaxBudgets = 1024;
@@ -166,15 +165,20 @@ class SpecReader {
   }
 
   Injection injection(const YamlNode& node) {
-    node.allow_fields({"credential", "header", "prefix", "basic", "query"}, kUnsupportedInInjection);
+    node.allow_fields({"credential", "header", "prefix", "basic", "query", "sigv4"});
     Injection result{credential_name(node.require("credential"))};
+    if (const auto sigv4 = node.find("sigv4")) {
+      if (node.keys().size() > 2) node.fail("sigv4 sets its own headers: give it an entry of its own");
+      read_sigv4(*sigv4, parameters_, result);
+      return result;
+    }
     const auto header = node.find("header");
     const auto basic = node.find("basic");
     const auto prefix = node.find("prefix");
     const auto parameter = node.find("query");
     if (std::ranges::count(std::array{header.has_value(), basic.has_value(), parameter.has_value()}, true) !=
         1) {
-      node.fail("an entry needs either header or basic or query");
+      node.fail("an entry needs either header or basic or query or sigv4");
     }
     if (header) {
       result.name = read_header_name(*header);
@@ -206,7 +210,7 @@ class SpecReader {
           node.fail("two entries set the parameter {}", quote(added.name));
         continue;
       }
-      const std::string header = added.kind == Injection::Kind::basic ? "authorization" : added.name;
+      const std::string header = added.kind == Injection::Kind::header ? added.name : "authorization";
       if (!headers.insert(header).second) node.fail("two entries set the header {}", quote(header));
     }
     return result;

@@ -24,7 +24,8 @@ std::string digest_of(std::string_view text) {
 ProviderNetwork network_for(const std::string& provider, const Record* record, const NodeSettings& node) {
   ProviderNetwork network{.resolvers = node.resolvers,
                           .node_allowed = node.allow_addresses,
-                          .authorities = node.upstream_authorities};
+                          .authorities = node.upstream_authorities + node.proxy.authorities(),
+                          .proxy = node.proxy.proxy()};
   if (record != nullptr) {
     const SandboxSettings& own = record->settings;
     if (own.resolvers && !own.resolvers->empty()) network.resolvers = *own.resolvers;
@@ -35,6 +36,7 @@ ProviderNetwork network_for(const std::string& provider, const Record* record, c
   if (network.resolvers.empty()) {
     ResolverSettings machine = host_resolver();
     std::erase_if(machine.hosts, [&](const auto& host) {
+      if (network.proxy && network.proxy->host == host.first) return false;
       return host.first != "api.github.com" && provider.find("//" + host.first) == std::string::npos;
     });
     network.resolvers = std::move(machine.servers);

@@ -7,12 +7,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/address.hpp"
 #include "common/secret.hpp"
+#include "common/worker/parent_proxy.hpp"
 
 namespace postern {
 
@@ -31,6 +33,7 @@ struct ProviderNetwork {
   std::map<std::string, std::vector<Address>> hosts;
   std::vector<Cidr> node_allowed;
   std::string authorities;  // PEM, trusted beside the public roots
+  std::optional<ParentProxy> proxy;
 
   bool operator==(const ProviderNetwork&) const = default;
 };

@@ -12,9 +12,16 @@ constexpr std::array<std::string_view, 3> json_names(Operation) {
   return {"mint", "renew", "revoke"};
 }
 
+void json_fields(ParentProxy& proxy, auto& visit) {
+  visit("host", proxy.host), visit("port", proxy.port), visit("secure", proxy.secure),
+      visit("login", proxy.login);
+  visit("exceptHosts", proxy.except_hosts), visit("exceptRanges", proxy.except_ranges);
+}
+
 void json_fields(ProviderNetwork& network, auto& visit) {
   visit("resolvers", network.resolvers), visit("hosts", network.hosts);
-  visit("nodeAllowed", network.node_allowed), visit("authorities", network.authorities);
+  visit("nodeAllowed", network.node_allowed), visit("authorities", network.authorities),
+      visit("proxy", network.proxy);
 }
 
 void json_fields(Source& source, auto& visit) {

@@ -4,8 +4,8 @@ import signal
 from pathlib import Path
 
 from fronts import APP, CLIENT, CURL, GATEWAY, RUN_JOURNAL, Case, Run, minters_of, policy, root_keys
-from standins import github, litellm, oauth2
-from testbed import AUTHORITY, RESOLVER
+from standins import github, litellm, oauth2, server
+from testbed import AUTHORITY, RESOLVER, write
 
 
 class Litellm(Case):
@@ -120,6 +120,16 @@ class Minting(Case):
         self.refuse(policy({"litellm": {**GATEWAY, "url": "https://10.2.0.5"}}), "did not verify",
                     network=["--upstream-ca", AUTHORITY])
         self.assertEqual(self.gateway.requests, [])
+
+    def test_the_nodes_proxy_is_used_and_never_bypassed(self):
+        proxy = self.serve(server.ConnectProxy)
+        flags = ["--proxy", "http://proxy.test:3128", "--proxy-login", f"file:{write(proxy.LOGIN)}"]
+        text = policy({"oauth2": {**CLIENT, "url": "https://hidden.test/token"}}, {"litellm": GATEWAY})
+        self.succeed(text, "true", flags=[*flags, "--proxy-except", "10.2.0.0/16"])
+        self.assertEqual((proxy.tunnels, self.login.alive()), (["hidden.test", "login.test"], []))
+        self.refuse(policy({"litellm": {**GATEWAY, "allowAddresses": []}}), "private-address", flags=flags)
+        self.refuse(policy({"oauth2": CLIENT}), "through the node's proxy", flags=flags[:2])
+        self.assertEqual((len(proxy.tunnels), len(self.login.requests)), (2, 2))
 
     def test_bad_replies_are_refused(self):
         for reply, cause in [

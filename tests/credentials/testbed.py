@@ -29,6 +29,7 @@ ADDRESSES = {
     "cluster.test": "192.0.2.14",
     "s3.test": "192.0.2.15",
     "aws.test": "192.0.2.16",
+    "proxy.test": "192.0.2.17",
 }
 # The gateway's range is left to each policy's allowAddresses.
 NETWORK_FLAGS = ["--resolver", RESOLVER, "--upstream-ca", AUTHORITY, "--allow-addresses", "192.0.2.0/24"]
@@ -104,7 +105,7 @@ def issue_certificates():
          "-addext", "keyUsage=critical,keyCertSign")
     call(*request, "-subj", "/CN=server", "-keyout", KEY, "-out", CERTIFICATE, "-CA", AUTHORITY,
          "-CAkey", authority_key, "-addext", "basicConstraints=CA:FALSE",
-         "-addext", "subjectAltName=" + ",".join(f"DNS:{host}" for host in ADDRESSES))
+         "-addext", "subjectAltName=" + ",".join(f"DNS:{host}" for host in [*ADDRESSES, "hidden.test"]))
 
 
 def answer_lookups(listener):

@@ -30,7 +30,7 @@ void receive(std::string_view input) {
   try {
     for (;;) {
       const Message message = channel.try_receive().value();
-      assert(message.type >= MessageType::spawn && message.type <= MessageType::wake);
+      assert(message.type >= MessageType::spawn && message.type <= MessageType::demand);
       assert(message.body.reveal().size() <= kMostBody && message.descriptors.empty());
     }
   } catch (const Error&) {

@@ -44,7 +44,8 @@ void Exchange::on_head(Head& request) {
   in_flight_ = true;
   if (const auto fault = body_.begin(pipeline_.settings->matcher, destination_, request, *rule_))
     return fail(*fault);
-  if (!body_.is_collecting()) return admit();
+  if (const auto fault = payload_.begin(request, pipeline_.settings->injections(*rule_))) return fail(*fault);
+  if (!is_collecting()) return admit();
   // No origin has the request yet, so none can ask for its body.
   if (equal_ignoring_case(value_of(request.fields, "expect"), "100-continue")) {
     drop_fields(request.fields, {"expect"});
@@ -69,14 +70,22 @@ bool Exchange::spend(std::uint64_t bytes) {
   return false;
 }
 
+bool Exchange::await_credentials(const RuleInjections& injections) {
+  awaits_credential_ = false;
+  if (!pipeline_.demand) return false;
+  for (const std::string& credential : injections.on_demand)
+    awaits_credential_ = pipeline_.demand(credential);
+  return awaits_credential_;
+}
+
 void Exchange::find_origin(Route::Reuse reuse) {
   address_.reset();
   if (const auto fault = check_route(*request_, *rule_)) return fail(*fault);
   port_ = origin_port(*rule_, destination_);
-  if (const auto fault =
-          check_credentials(pipeline_.settings->injections(*rule_), std::chrono::system_clock::now())) {
-    return fail(*fault);
-  }
+  const RuleInjections& injections = pipeline_.settings->injections(*rule_);
+  if (await_credentials(injections)) return;
+  if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) return fail(*fault);
+  if (const auto fault = payload_.check(*request_, injections)) return fail(*fault);
   awaits_origin_ = true;
   pipeline_.origins.request({destination_, *rule_, *request_, reuse}, reply_);
 }
@@ -86,7 +95,7 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   drop_rivals(request.fields, *rule_);
-  if (!spend(upload_size(request) + body_.collected().size() + replay_.bytes().size())) return;
+  if (!spend(upload_size(request) + collected().size() + replay_.bytes().size())) return;
   mask_.prepare(request, !rule_->inject.empty());
   const Secret query = injected_query(request.query, *rule_, injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -97,6 +106,7 @@ void Exchange::send_head() {
   const std::string_view as_sent = std::exchange(request.authority, authority);
   {
     const Readdressed readdressed(request, *rule_);
+    const sigv4::Signed signature(request, injections, payload_, std::chrono::system_clock::now());
     origin_->on_head(request);
   }
   request.authority = as_sent;
@@ -104,7 +114,7 @@ void Exchange::send_head() {
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
-  if (const std::string_view body = body_.collected(); !body.empty()) {
+  if (const std::string_view body = collected(); !body.empty()) {
     flow_.count_out(body.size());
     origin_->on_body(body);
   }
@@ -122,6 +132,7 @@ void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
 void Exchange::on_body(std::string_view bytes) {
   if (finished_) return;
   if (const auto fault = body_.on_body(bytes)) return fail(*fault);
+  if (const auto fault = payload_.on_body(bytes, pipeline_.settings->limits)) return fail(*fault);
   if (origin_ == nullptr || !spend(bytes.size())) return;
   flow_.count_out(bytes.size());
   replay_.keep(bytes, pipeline_.settings->limits.memory_mib * kReplayBytesPerMiB);
@@ -130,6 +141,8 @@ void Exchange::on_body(std::string_view bytes) {
 
 void Exchange::on_end(Fields& trailers) {
   request_ended_ = true;
+  const bool awaited_payload = payload_.is_collecting();
+  payload_.end();
   if (body_.is_collecting() && !finished_) {
     if (const auto fault = body_.end_collecting(*request_)) return fail(*fault);
     const Decision decision = judge();
@@ -137,6 +150,7 @@ void Exchange::on_end(Fields& trailers) {
     rule_ = decision.rule;
     return admit();
   }
+  if (awaited_payload && !finished_) return admit();
   if (origin_ == nullptr) return;
   drop_rivals(trailers, *rule_);
   std::erase_if(trailers, [](const Field& field) { return overrides_method(field.name); });
@@ -164,6 +178,7 @@ void Exchange::review() {
     return client_.on_abort(fault);
   }
   rule_ = decision.rule;
+  if (awaits_credential_) return find_origin(Route::Reuse::probed);
   if (std::exchange(awaits_origin_, false)) {
     pipeline_.origins.withdraw(reply_);
     find_origin(Route::Reuse::never);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,7 @@
 #include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
+#include "userspace-proxy/sigv4/request.hpp"
 
 namespace postern::proxy {
 
@@ -22,6 +24,9 @@ struct Pipeline {
   std::uint32_t in_flight = 0;
   KnownSecrets secrets;
   std::size_t replay_bytes = 0;
+  std::size_t payload_bytes = 0;
+  // Asks for a credential that is minted on first use, and says whether to wait for it.
+  std::function<bool(const std::string& credential)> demand;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -34,7 +39,7 @@ class Exchange final : public Stream {
   void on_body(std::string_view bytes) override;
   void on_end(Fields& trailers) override;
   void on_abort(const Fault& fault) override { finish(fault); }
-  bool ready() const override { return body_.is_collecting() || (origin_ != nullptr && origin_->ready()); }
+  bool ready() const override { return is_collecting() || (origin_ != nullptr && origin_->ready()); }
   void on_ready() override;
 
   // Tells the client: with a reply of its own if none has begun, else by breaking that one off.
@@ -64,6 +69,12 @@ class Exchange final : public Stream {
   };
 
   Decision judge() const;
+  bool is_collecting() const { return body_.is_collecting() || payload_.is_collecting(); }
+  // What was held back, of the body, until it had all come.
+  std::string_view collected() const {
+    return body_.collected().empty() ? payload_.bytes() : body_.collected();
+  }
+  bool await_credentials(const RuleInjections& injections);
   void find_origin(Route::Reuse reuse);
   void send_head();
   void admit();
@@ -81,6 +92,7 @@ class Exchange final : public Stream {
   Reply reply_{*this};
   OpenFlow flow_;
   BodyGuard body_;
+  sigv4::Payload payload_{pipeline_.payload_bytes};
   ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
   Head* request_ = nullptr;
   const EgressRule* rule_ = nullptr;
@@ -92,6 +104,7 @@ class Exchange final : public Stream {
   std::uint8_t tries_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
+  bool awaits_credential_ = false;
   bool awaits_origin_ = false;
   bool may_retry_ = false;
   bool request_ended_ = false;

@@ -9,6 +9,7 @@ Head head_for(Reason reason) {
   switch (reason) {
     case Reason::bad_request:
     case Reason::handshake_timeout:
+    case Reason::unsignable_payload:
       return {.status = 400, .phrase = "Bad Request"};
     case Reason::header_limit:
       return {.status = 431, .phrase = "Request Header Fields Too Large"};

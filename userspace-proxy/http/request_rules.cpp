@@ -39,6 +39,13 @@ bool is_never_relayed(std::string_view method) {
   return is_one_of(method, {"CONNECT", "TRACE", "TRACK"});
 }
 
+std::optional<Fault> check_credential(const InjectedField& field, std::chrono::system_clock::time_point now) {
+  if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
+  if (field.expiry && *field.expiry <= now)
+    return Fault{Reason::credential_unavailable, field.credential + " has expired"};
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Fault> check_request(const Head& request, const Destination& destination) {
@@ -91,13 +98,10 @@ std::optional<Fault> check_credentials(const RuleInjections& injections,
                                        std::chrono::system_clock::time_point now) {
   for (const auto* list : {&injections.fields, &injections.parameters}) {
     for (const InjectedField& field : *list) {
-      if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
-      if (field.expiry && *field.expiry <= now) {
-        return Fault{Reason::credential_unavailable, field.credential + " has expired"};
-      }
+      if (auto fault = check_credential(field, now)) return fault;
     }
   }
-  return std::nullopt;
+  return injections.signing ? check_credential(injections.signing->keys, now) : std::nullopt;
 }
 
 void drop_rivals(Fields& fields, const EgressRule& rule) {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "common/worker/messages.hpp"
+#include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -147,6 +148,12 @@ void KnownSecrets::learn(const Configuration& configuration) {
   for (const EgressRule& rule : configuration.policy.egress) {
     for (const Injection& injection : rule.inject) {
       if (injection.kind == Injection::Kind::basic) users[injection.credential].push_back(injection.name);
+      const auto bound = configuration.credentials.find(injection.credential);
+      if (injection.kind != Injection::Kind::sigv4 || bound == configuration.credentials.end()) continue;
+      if (const auto keys = sigv4::Keys::parse(bound->second.value.reveal())) {
+        remember(injection.credential + ":secret", keys->secret, {});
+        remember(injection.credential + ":token", keys->session_token, {});
+      }
     }
   }
   for (const auto& [name, credential] : configuration.credentials)

@@ -1,8 +1,12 @@
 """What the stand-ins share: an HTTPS server that records requests, and can be told to fail or to stall."""
 
+import base64
+import contextlib
 import http.server
 import json
+import select
 import socket
+import socketserver
 import ssl
 import threading
 import time
@@ -149,3 +153,33 @@ class Api(StandIn):
 
     def last_key(self):
         return self.requests[-1].headers["x-api-key"]
+
+
+class ConnectProxy(socketserver.ThreadingTCPServer):
+    """A corporate proxy, which alone can resolve hidden.test."""
+
+    LOGIN = "user:p%41ss:word"
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self):
+        super().__init__((ADDRESSES["proxy.test"], 3128), None)
+        self.tunnels = []
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def finish_request(self, request, client_address):
+        head = b""
+        while not head.endswith(b"\r\n\r\n"):
+            head += request.recv(1)
+        if base64.b64encode(self.LOGIN.encode()) not in head:
+            return request.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+        host = head.split()[1].decode().removesuffix(":443")
+        self.tunnels.append(host)
+        with socket.create_connection((ADDRESSES[host.replace("hidden", "login")], 443)) as far:
+            request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            with contextlib.suppress(OSError):
+                while data := (source := select.select([request, far], [], [])[0][0]).recv(65536):
+                    (far if source is request else request).sendall(data)
+
+    def stop(self):
+        self.shutdown()
+        self.socket.close()

@@ -24,19 +24,24 @@ void expect_refused(const std::string& start, Cases cases) {
 }
 
 TEST(Credentials, AProviderHasOneFormHoweverItIsWritten) {
-  EXPECT_EQ(credential("litellm: {duration: 2m, models: small, adminSecret: admin, url: 'HTTPS://G.test:443/base/'}")
-                .provider,
-            R"({"kind":"litellm","url":"https://g.test/base","adminSecret":"admin","duration":120,"models":["small"]})");
-  EXPECT_EQ(credential(std::string(kApp) + ", repositories: [o/b, '${p}', o/b], permissions: {b: read, a: write}}",
-                       {{"p", "O/A.git"}})
-                .provider,
-            R"({"kind":"githubApp","appId":"1","keySecret":"key","repositories":["o/a","o/b"],)"
-            R"("permissions":{"a":"write","b":"read"}})");
-  EXPECT_EQ(credential("issuer: i, litellm: {rpmLimit: 3}").provider, credential("litellm: {issuer: i, rpmLimit: 3}").provider);
+  EXPECT_EQ(
+      credential(
+          "litellm: {duration: 2m, models: small, adminSecret: admin, url: 'HTTPS://G.test:443/base/'}")
+          .provider,
+      R"({"kind":"litellm","url":"https://g.test/base","adminSecret":"admin","duration":120,"models":["small"]})");
+  EXPECT_EQ(
+      credential(std::string(kApp) + ", repositories: [o/b, '${p}', o/b], permissions: {b: read, a: write}}",
+                 {{"p", "O/A.git"}})
+          .provider,
+      R"({"kind":"githubApp","appId":"1","keySecret":"key","repositories":["o/a","o/b"],)"
+      R"("permissions":{"a":"write","b":"read"}})");
+  EXPECT_EQ(credential("issuer: i, litellm: {rpmLimit: 3}").provider,
+            credential("litellm: {issuer: i, rpmLimit: 3}").provider);
 }
 
 TEST(Credentials, NamesItsRootKeys) {
-  EXPECT_THAT(secrets_of(credential("oauth2: {url: 'https://o.test', clientId: c, clientSecret: x, subjectSecret: y}")),
+  EXPECT_THAT(secrets_of(credential(
+                  "oauth2: {url: 'https://o.test', clientId: c, clientSecret: x, subjectSecret: y}")),
               testing::ElementsAre("x", "y"));
   EXPECT_THAT(secrets_of(credential("issuer: i")), testing::IsEmpty());
   EXPECT_THAT(secrets_of(credential("secret: s")), testing::ElementsAre("s"));
@@ -44,7 +49,8 @@ TEST(Credentials, NamesItsRootKeys) {
 
 TEST(Credentials, ARootKeyIsNeverAlsoACredential) {
   const std::string minted = "{name: m, " + std::string(kGateway) + "}}";
-  for (const std::string& list : {minted + ", {name: s, secret: admin}", "{name: s, secret: admin}, " + minted})
+  for (const std::string& list :
+       {minted + ", {name: s, secret: admin}", "{name: s, secret: admin}, " + minted})
     EXPECT_TRUE(spec_refused("credentials: [" + list + "]", R"("admin" is the root key of "m")"));
   expect_refused(kGateway, {{"}, secret: s", "no falling back"}});
 }
@@ -73,7 +79,8 @@ TEST(Credentials, ARootKeyGoesOnlyWhereThePolicyItselfSays) {
                                                          {"'https://g.test/?x'}", "with no user"},
                                                          {"'https://${p}.test'}", "or parameter"},
                                                          {"'https://g.test:0'}", "not a port"}});
-  expect_refused(kGateway, {{", teamId: '${p}'}", "cannot take a parameter"}, {", issuer: i}", "the issuer's to set"}});
+  expect_refused(kGateway,
+                 {{", teamId: '${p}'}", "cannot take a parameter"}, {", issuer: i}", "the issuer's to set"}});
   for (const char* value : {"../../sys/raw", "a?b", "a//b", "%2e%2e"}) {
     EXPECT_TRUE(spec_refused(declaring(std::string(kVault) + ", tokenSecret: t, path: 'kv/data/${p}'}"),
                              "not a path in Vault", {{"p", value}}));
