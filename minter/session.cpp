@@ -132,6 +132,11 @@ void Session::grant(std::string_view value, std::string_view what) {
   if (value.size() > kMostMintedBytes) throw Error("the {} is over {} bytes", what, kMostMintedBytes);
   if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("the {} has a line break or a control character, which no header can carry", what);
+  // Vault, for one, has a path that gives the caller's own token.
+  for (const auto& [field, key] : job_.source.keys) {
+    if (key.reveal() == value)
+      throw Error("the {} is the root key itself, which must never reach a worker", what);
+  }
   conceal(std::string(value));
   report.grant.value = Secret(value);
 }

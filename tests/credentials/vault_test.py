@@ -118,6 +118,7 @@ class Vault(Case):
         for path, field, cause in [("secret/data/agents/one", "other", "has no field other"),
                                    ("secret/data/agents/none", "key", "has nothing at secret/data/agents/none"),
                                    ("secret/data/others/one", "key", "permission denied"),
+                                   ("auth/token/lookup-self", "id", "is the root key itself"),
                                    ("consul/creds/long", "other", "has no field other")]:
             with self.subTest(cause):
                 self.refuse(self.policy(path, field), cause, secrets=self.secrets)
