@@ -1,6 +1,7 @@
 #include "minter/https.hpp"
 
 #include <curl/curl.h>
+#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <array>
@@ -99,6 +100,23 @@ std::string as_in_url(const Address& address) {
   return address.is_v4() ? address.text() : '[' + address.text() + ']';
 }
 
+// As the worker does, it decodes only the roots that the chain names.
+CURLcode trust_public_roots(CURL*, void* context, void* roots) {
+  const auto verify = [](X509_STORE_CTX* chain, void* argument) {
+    std::unordered_set<unsigned long> added;
+    const auto add_issuers = [&](const X509* certificate) {
+      static_cast<const proxy::PublicRoots*>(argument)->add_to(X509_STORE_CTX_get0_store(chain),
+                                                               X509_get_issuer_name(certificate), added);
+    };
+    add_issuers(X509_STORE_CTX_get0_cert(chain));
+    const auto* sent = X509_STORE_CTX_get0_untrusted(chain);
+    for (int i = 0; i < sk_X509_num(sent); ++i) add_issuers(sk_X509_value(sent, i));
+    return X509_verify_cert(chain) == 1 ? 1 : 0;
+  };
+  SSL_CTX_set_cert_verify_callback(static_cast<SSL_CTX*>(context), verify, roots);
+  return CURLE_OK;
+}
+
 int note_sending(void* sent, char*, char*, int, int) {
   *static_cast<bool*>(sent) = true;
   return CURL_PREREQFUNC_OK;
@@ -110,12 +128,12 @@ void set_option(CURL* curl, CURLoption option, Value value) {
     throw Error("libcurl refuses option {}: {}", static_cast<int>(option), curl_easy_strerror(code));
 }
 
-void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob& authorities) {
+void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob* authorities) {
   const auto address = Address::parse(parent.host);
   const std::string url = fmt::format("{}://{}:{}", parent.secure ? "https" : "http",
                                       address ? as_in_url(*address) : parent.host, parent.port);
   set_option(curl, CURLOPT_PROXY, url.c_str());
-  set_option(curl, CURLOPT_PROXY_CAINFO_BLOB, &authorities);
+  set_option(curl, CURLOPT_PROXY_CAINFO_BLOB, authorities);
   for (const CURLoption files : {CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH})
     set_option(curl, files, static_cast<const char*>(nullptr));
   if (parent.login.empty()) return;
@@ -127,11 +145,11 @@ void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob& authorities) {
 
 }  // namespace
 
-Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, std::string public_roots,
+Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
              std::chrono::seconds patience)
     : network_(std::move(network)),
       allowed_(std::move(allowed)),
-      authorities_(std::move(public_roots) + '\n' + network_.authorities),
+      roots_(std::move(roots)),
       deadline_(std::chrono::steady_clock::now() + patience),
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!curl_) throw Error("cannot start libcurl");
@@ -205,7 +223,8 @@ Response Https::perform(const Request& request) {
   bool sent = false;
   Response response;
   std::array<char, CURL_ERROR_SIZE> cause{};
-  curl_blob authorities{authorities_.data(), authorities_.size(), CURL_BLOB_NOCOPY};
+  curl_blob blob{network_.authorities.data(), network_.authorities.size(), CURL_BLOB_NOCOPY};
+  curl_blob* const authorities = blob.len > 0 ? &blob : nullptr;
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "https");
   set(CURLOPT_PROXY, "");
@@ -214,7 +233,9 @@ Response Https::perform(const Request& request) {
   set(CURLOPT_PREREQDATA, &sent);
   set(CURLOPT_RESOLVE, pinned.get());
   set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
-  set(CURLOPT_CAINFO_BLOB, &authorities);
+  set(CURLOPT_CAINFO_BLOB, authorities);
+  set(CURLOPT_SSL_CTX_FUNCTION, trust_public_roots);
+  set(CURLOPT_SSL_CTX_DATA, &roots_);
   set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));
   set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});

@@ -9,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "common/minting/job.hpp"
+#include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::minter {
 
@@ -36,7 +37,7 @@ class Unanswered : public Error {
 
 class Https {
  public:
-  Https(ProviderNetwork network, std::vector<Cidr> allowed, std::string public_roots,
+  Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
         std::chrono::seconds patience);
 
   // Throws Error, or Unanswered.
@@ -57,7 +58,7 @@ class Https {
 
   ProviderNetwork network_;
   std::vector<Cidr> allowed_;
-  std::string authorities_;
+  proxy::PublicRoots roots_;
   std::chrono::steady_clock::time_point deadline_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };

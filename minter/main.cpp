@@ -54,8 +54,9 @@ void work(Session& session) {
 }
 
 JobReport do_job() {
+  proxy::PublicRoots roots = proxy::PublicRoots::of_system();
   confine();
-  Session session(read_job(), write_report);
+  Session session(read_job(), std::move(roots), write_report);
   try {
     work(session);
     session.report.succeeded = true;

@@ -52,12 +52,12 @@ std::uint32_t Reply::seconds(std::string_view pointer) const {
   return value > 0 ? static_cast<std::uint32_t>(std::min<double>(value, kLongestLeaseSeconds)) : 0;
 }
 
-Session::Session(Job job, Journal journal)
+Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
     : report{.grant = job.grant},
       job_(std::move(job)),
       journal_(std::move(journal)),
       spec_(parse_json(job_.source.provider).as_object()),
-      https_(job_.source.network, ranges_of(list("allowAddresses")), job_.public_roots,
+      https_(job_.source.network, ranges_of(list("allowAddresses")), std::move(roots),
              std::chrono::seconds(number("timeout", kDefaultTimeout))) {
   report.grant.seconds = 0;
   conceal(std::string(job_.grant.value.reveal()));

@@ -22,7 +22,7 @@ class Session {
  public:
   using Journal = std::function<void(const JobReport&)>;
 
-  Session(Job job, Journal journal);
+  Session(Job job, proxy::PublicRoots roots, Journal journal);
 
   const Job& job() const { return job_; }
   // The provider's settings, which the loader has checked.

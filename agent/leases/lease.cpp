@@ -63,11 +63,8 @@ Job Lease::job_for(Operation operation) {
       if (operation != Operation::revoke) throw;
     }
   }
-  return {.operation = operation,
-          .lease = record_.name,
-          .source = record_.order.source,
-          .grant = record_.grant,
-          .public_roots = office_.public_roots};
+  return {
+      .operation = operation, .lease = record_.name, .source = record_.order.source, .grant = record_.grant};
 }
 
 // A crash after the save leaves a job with no report, which has sent nothing. One after the start leaves a

@@ -13,7 +13,6 @@ namespace postern {
 struct LeaseOffice {
   EventLoop& loop;
   AuditLog& audit;
-  const std::string& public_roots;
   std::function<void()> job_ended;
 };
 

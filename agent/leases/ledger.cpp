@@ -13,10 +13,8 @@ constexpr Instant kKeptUnclaimed = 120'000;
 
 }  // namespace
 
-Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, const std::string& public_roots)
-    : office_{loop, audit, public_roots, [this] { advance_soon(); }},
-      journal_(std::move(home)),
-      timer_(loop) {
+Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit)
+    : office_{loop, audit, [this] { advance_soon(); }}, journal_(std::move(home)), timer_(loop) {
   for (LeaseJournal::Orphan& orphan : journal_.adopt(unreadable_)) inherit(std::move(orphan));
   for (const std::string& problem : unreadable_) spdlog::warn("{}", problem);
   if (!leases_.empty()) advance_soon();

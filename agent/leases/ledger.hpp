@@ -25,7 +25,7 @@ class Ledger {
  public:
   // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not
   // claimed.
-  Ledger(EventLoop& loop, fs::path home, AuditLog& audit, const std::string& public_roots);
+  Ledger(EventLoop& loop, fs::path home, AuditLog& audit);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 

@@ -75,7 +75,7 @@ int ending_signal(const Signals& signals) {
 void pin_exposed_files(SandboxSettings& settings, const View& view, const User& user) {
   for (auto& [name, file] : settings.secret_files) {
     struct stat info{};
-    if (::stat(file.path.c_str(), &info) != 0 || view.hides(fs::canonical(file.path))) continue;
+    if (::stat(file.path.c_str(), &info) != 0 || view.hides(fs::canonical(file.path).parent_path())) continue;
     if (info.st_uid == user.uid || (info.st_mode & (S_IRGRP | S_IROTH)) != 0) file.inode = info.st_ino;
   }
 }

@@ -4,7 +4,7 @@ namespace postern {
 
 void json_fields(Job& job, auto& visit) {
   visit("version", job.version), visit("operation", job.operation), visit("lease", job.lease);
-  visit("source", job.source), visit("grant", job.grant), visit("publicRoots", job.public_roots);
+  visit("source", job.source), visit("grant", job.grant);
 }
 
 void json_fields(JobReport& report, auto& visit) {

@@ -59,7 +59,6 @@ struct Job {
   std::string lease;
   Source source;
   Grant grant;  // the last, for renew and revoke
-  std::string public_roots;
 };
 
 struct JobReport {

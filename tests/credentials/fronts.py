@@ -122,14 +122,16 @@ class Agent(Audited):
         assert self.process.poll() is None, self.log.read_text()
 
     def stop(self, how=signal.SIGKILL, minters_too=False):
-        minters = minters_of(self.process) if minters_too else []
+        if minters_too:
+            self.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+            for pid in minters_of(self.process):
+                os.kill(pid, signal.SIGKILL)
         self.process.send_signal(how)
         self.process.wait()
-        for pid in minters:
-            os.kill(pid, signal.SIGKILL)
 
     def destroy(self):
-        self.stop()
+        self.stop(minters_too=self.process.poll() is None)
         if self.workers.exists():
             (self.workers / "cgroup.kill").write_text("1")
 

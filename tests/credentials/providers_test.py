@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fronts import APP, CLIENT, CURL, GATEWAY, RUN_JOURNAL, Case, Run, minters_of, policy, root_keys
 from standins import github, litellm, oauth2, server
-from testbed import AUTHORITY, RESOLVER, write
+from testbed import AUTHORITY, RESOLVER, call, write
 
 
 class Litellm(Case):
@@ -120,6 +120,13 @@ class Minting(Case):
         self.refuse(policy({"litellm": {**GATEWAY, "url": "https://10.2.0.5"}}), "did not verify",
                     network=["--upstream-ca", AUTHORITY])
         self.assertEqual(self.gateway.requests, [])
+
+    def test_the_machines_roots_are_trusted(self):
+        bundle = Path("/etc/ssl/certs/ca-certificates.crt")
+        call("mount", "--bind", write(bundle.read_text() + AUTHORITY.read_text()), bundle)
+        self.addCleanup(call, "umount", bundle)
+        self.succeed(policy({"litellm": GATEWAY}), "true", network=["--resolver", RESOLVER])
+        self.assertEqual([key.deleted for key in self.gateway.keys.values()], [True])
 
     def test_the_nodes_proxy_is_used_and_never_bypassed(self):
         proxy = self.serve(server.ConnectProxy)

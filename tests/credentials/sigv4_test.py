@@ -1,5 +1,6 @@
 """Real AWS clients, which hold dummy keys, against SeaweedFS's S3, and against botocore's check for other services."""
 
+import hashlib
 import json
 import os
 import re
@@ -62,10 +63,14 @@ client(payload_signing_enabled=True).put_object(Bucket="modes", Key="x y/signed"
 client(payload_signing_enabled=False).put_object(Bucket="modes", Key="x y/unsigned", Body=b"2")
 client().put_object(Bucket="modes", Key="x y/trailer", Body=b"3", ChecksumAlgorithm="CRC32")
 for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]:
-    url = client().generate_presigned_url("get_object", {"Bucket": "modes", "Key": entry["Key"]})
-    print(entry["Key"], urllib.request.urlopen(url).read().decode())
+    print(entry["Key"], entry["ETag"].strip('"'))
+url = client().generate_presigned_url("get_object", {"Bucket": "modes", "Key": "x y/signed"})
+print(urllib.request.urlopen(url).read().decode())
+print(client().head_object(Bucket="modes", Key="x y/trailer"))
 """), secrets=self.KEYS, flags=FLAGS)
-        self.assertEqual(run.result.stdout, "x y/signed 1\nx y/trailer 3\nx y/unsigned 2\n")
+        stored = {"signed": b"1", "trailer": b"3", "unsigned": b"2"}
+        self.assertEqual(run.result.stdout.splitlines(),
+                         [*(f"x y/{name} {hashlib.md5(body).hexdigest()}" for name, body in stored.items()), "1"])
 
     def test_the_server_does_check_signatures(self):
         for keys, answer in [(self.KEYS, "ListAllMyBucketsResult"), ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:

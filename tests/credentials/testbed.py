@@ -72,7 +72,9 @@ def start_server(name, address, *arguments, **options):
         raise unittest.SkipTest(f"it needs {name}, which micromamba fetches")
     log = new_folder() / "log"
     with log.open("w") as output:
-        command = [f"{places.servers}/{name}", *map(str, arguments)]
+        # SeaweedFS leaves sockets in /tmp, so each server gets its own.
+        private = 'exec 3<"$0"; mount -t tmpfs server /tmp; exec /proc/self/fd/3 "$@"'
+        command = ["unshare", "--mount", "sh", "-ec", private, f"{places.servers}/{name}", *map(str, arguments)]
         server = subprocess.Popen(command, stdout=output, stderr=output, cwd=log.parent, **options)
 
     def listens():
