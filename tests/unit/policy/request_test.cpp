@@ -115,7 +115,7 @@ TEST(Git, FetchAndPushAreByRepository) {
        {"GET /acme/app.git/info/refs?service=git-upload-pack&service=git-receive-pack",
         "request-not-allowed"},
        {"POST /acme/app.git/git-upload-pack?service=git-receive-pack", "request-not-allowed"},
-       {"GET /acme/app.git/info/lfs/objects/../../../../other", "request-not-allowed"},
+       {"GET /acme/app.git/info/lfs/objects/../../../../other", "ambiguous-path"},
        {"POST /acme/app/issues", "request-not-allowed"},
        {"POST /lib/..%2fevil.git/git-upload-pack", "ambiguous-path"},
        {"POST /lib/...git/git-upload-pack", "ambiguous-path"},
