@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/proxy/rig/bench.hpp"
+#include "tests/proxy/rig/faults.hpp"
 
 namespace postern::rig {
 namespace {
@@ -44,13 +45,13 @@ struct Http1Test : testing::TestWithParam<Protocol>, Bench {
 INSTANTIATE_TEST_SUITE_P(Both, Http1Test, testing::Values(Protocol::http, Protocol::tls),
                          [](const auto& test) { return test.param == Protocol::tls ? "Tls" : "Plain"; });
 
-TEST_P(Http1Test, DropsHopByHopFieldsAndHonoursNoUpgrade) {
+TEST_P(Http1Test, DropsHopByHopFieldsAndAnOfferOfHttp2) {
   Wire client = connect();
   Wire server = begin(client, request("GET /",
-                                      "Connection: Upgrade, X-Hop\r\nUpgrade: websocket\r\nX-Hop: 1\r\n"
+                                      "Connection: Upgrade, X-Hop\r\nUpgrade: h2c\r\nX-Hop: 1\r\n"
                                       "Proxy-Authorization: x\r\nKeep-Alive: 5\r\nX-Kept: 1\r\n"));
   EXPECT_EQ(seen, request("GET /", "X-Kept: 1\r\nx-api-key: sk-real-secret\r\n"));
-  server.send("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n");
+  server.send("HTTP/1.1 101 Switching Protocols\r\nUpgrade: h2c\r\nConnection: Upgrade\r\n\r\n");
   EXPECT_EQ(client.read_message().status(), 502);
 }
 
@@ -219,9 +220,43 @@ TEST_P(Http1Test, ABrokenUploadNeverLooksCompleteToTheOrigin) {
 TEST_P(Http1Test, TellsTheOriginWhenTheClientGivesUp) {
   Wire client = connect();
   Wire server = begin(client, request());
+  server.send(kChunkedReply);
+  client.read_head();
   client.end_output();
   EXPECT_EQ(server.await_end(), Ending::reset);
   EXPECT_EQ(record.await_event(Layer::http, Reason::client_gone).credentials, "model");
+}
+
+TEST_P(Http1Test, AnswersAClientThatHasClosedOnlyItsOutput) {
+  Wire client = connect();
+  client.send(request());
+  client.end_output();
+  Wire server = origin.accept();
+  server.read_head();
+  ask("a.test");  // the worker has had a turn
+  server.send(reply_with("ok"));
+  EXPECT_EQ(client.read_message().body, "ok");
+  EXPECT_EQ(client.await_end(), Ending::clean);
+}
+
+TEST_P(Http1Test, SendsAPostAgainThatCrossedTheOriginsCloseOnTheWire) {
+  Wire client = connect();
+  Wire stale = warm(client);
+  set_deaf(stale.fd(), true);
+  client.send(request("POST /once", "Content-Length: 4\r\n") + "body");
+  await_dropped_packet(stale.fd());
+  await("the body to be sent", [&] { return record.reader().counters().bytes_out == 4; });
+  stale.end_output();
+  Wire fresh = origin.accept();
+  fresh.send(reply_with(fresh.read_message().body));
+  EXPECT_EQ(client.read_message().body, "body");
+
+  // This one the origin has received, so it may have acted on it.
+  client.send(request("POST /twice"));
+  fresh.read_head();
+  fresh.end_output();
+  EXPECT_EQ(client.read_message().status(), 502);
+  EXPECT_FALSE(origin.was_dialled());
 }
 
 TEST_P(Http1Test, SharesAKeptConnectionBetweenClients) {

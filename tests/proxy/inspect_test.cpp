@@ -198,15 +198,15 @@ TEST_F(InspectTest, RecordsAClientThatDoesNotTrustTheSandboxsAuthority) {
               HasSubstr("unknown ca"));
 }
 
-TEST_F(InspectTest, AgreesOnHttp11AndOnNothingElse) {
+TEST_F(InspectTest, AgreesOnHttp2OrHttp11AndOnNothingElse) {
   allow({injecting("a.test", port)});
   Wire client = dial("a.test", port);
-  client.connect_tls("a.test", sandbox_authority.certificate, "\x02h2\x08http/1.1");
+  client.connect_tls("a.test", sandbox_authority.certificate, "\x08http/1.1\x02h2");
   const unsigned char* protocol = nullptr;
   unsigned size = 0;
   SSL_get0_alpn_selected(client.tls(), &protocol, &size);
-  EXPECT_EQ(std::string(protocol, protocol + size), "http/1.1");
-  EXPECT_THAT([&] { dial("a.test", port).connect_tls("a.test", sandbox_authority.certificate, "\x02h2"); },
+  EXPECT_EQ(std::string(protocol, protocol + size), "h2");
+  EXPECT_THAT([&] { dial("a.test", port).connect_tls("a.test", sandbox_authority.certificate, "\x02h3"); },
               ThrowsMessage<Error>(HasSubstr("no application protocol")));
 }
 

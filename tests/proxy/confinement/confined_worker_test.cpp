@@ -7,6 +7,7 @@
 #include "common/worker/state_writer.hpp"
 #include "tests/proxy/confinement/child.hpp"
 #include "tests/proxy/rig/bench.hpp"
+#include "tests/proxy/rig/http2.hpp"
 #include "userspace-proxy/process/confinement.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
@@ -91,7 +92,7 @@ TEST_F(ConfinedWorkerTest, ASlowReaderOfAHugeReplyCostsNoMemory) {
   Wire server = origin.accept();
   server.read_head();
   const std::string block = pattern(1 << 20);
-  constexpr std::size_t kBlocks = 256;
+  constexpr std::size_t kBlocks = 2048;
   auto sending = std::async(std::launch::async, [&] {
     server.send(fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", kBlocks * block.size()));
     for (std::size_t i = 0; i < kBlocks; ++i) server.send(block);
@@ -108,6 +109,53 @@ TEST_F(ConfinedWorkerTest, ASlowReaderOfAHugeReplyCostsNoMemory) {
   for (std::size_t i = 0; i < kBlocks; ++i) ASSERT_TRUE(client.read(block.size()) == block);
   sending.get();
   EXPECT_EQ(record.reader().counters().denials, 0);
+}
+
+struct ConfinedHttp2Test : ConfinedWorkerTest {
+  Headers request() const {
+    return {{":method", "GET"},
+            {":scheme", "http"},
+            {":authority", fmt::format("a.test:{}", port)},
+            {":path", "/"}};
+  }
+};
+
+TEST_F(ConfinedHttp2Test, AHugeReplyToAReaderWithASmallWindowCostsNoMemory) {
+  start(16);
+  allow({rule_for("a.test", port, Protocol::http)});
+  Http2Peer client(dial("a.test", port), Http2Peer::Role::client);
+  client.send_head(1, request(), true);
+  Http2Peer server(origin.accept(), Http2Peer::Role::origin);
+  server.send_head(server.await_request(), {{":status", "200"}});
+  const std::string block = pattern(1 << 20);
+  constexpr std::size_t kBlocks = 1100;  // more than the connection's first window
+  auto sending = std::async(std::launch::async, [&] {
+    for (std::size_t i = 0; i < kBlocks; ++i) server.send_body(1, block);
+  });
+  for (std::size_t i = 0; i < kBlocks; ++i) ASSERT_TRUE(client.await_body(1, block.size()) == block);
+  sending.get();
+  EXPECT_EQ(record.reader().counters().denials, 0);
+}
+
+TEST_F(ConfinedHttp2Test, ShedsStreamsThatNobodyReadsAtItsMemoryLimit) {
+  start(8);
+  allow({rule_for("a.test", port, Protocol::http)});
+  Http2Peer client(dial("a.test", port), Http2Peer::Role::client);
+  for (std::uint32_t stream = 1; stream < 200; stream += 2) client.send_head(stream, request(), true);
+  Http2Peer server(origin.accept(), Http2Peer::Role::origin);
+  server.await_head(199);
+  const std::string block = pattern(1 << 20);
+  for (std::uint32_t stream = 1; record.reader().counters().denials == 0; stream += 2) {
+    ASSERT_LT(stream, 200);
+    server.send_head(stream, {{":status", "200"}});
+    server.send_body(stream, block);
+    server.sync();
+  }
+  record.await_event(Layer::http, Reason::memory_limit);
+  client.wire().reset();
+  server.wire().reset();
+  configure();
+  expect_service();
 }
 
 TEST_F(ConfinedWorkerTest, ShedsFlowsAtItsMemoryLimitAndRecovers) {

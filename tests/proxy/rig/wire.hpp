@@ -68,6 +68,8 @@ class Origin {
   explicit Origin(const Identity& identity);
 
   std::uint16_t port() const { return endpoint_of(listener_.get()).port; }
+  int listener() const { return listener_.get(); }
+  SSL_CTX* context() const { return context_.get(); }
   bool was_dialled() const;
   // With the handshake, if it has an identity.
   Wire accept();
