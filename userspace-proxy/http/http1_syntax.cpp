@@ -1,6 +1,7 @@
 #include "userspace-proxy/http/http1_syntax.hpp"
 
 #include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
 #include <limits>
 
 namespace postern::proxy {
