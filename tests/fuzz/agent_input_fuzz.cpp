@@ -1,5 +1,6 @@
 // What the agent reads besides policies: control requests, settings, secrets and the machine's own tables.
 #include <algorithm>
+#include <array>
 #include <cassert>
 
 #include "agent/control/agent_settings.hpp"
@@ -34,8 +35,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::string written = postern::encode_json(settings);
     assert(postern::encode_json(postern::decode_json<postern::SandboxSettings>(written)) == written);
   });
-  // This field makes it open a file.
-  if (text.find("upstreamCa") == std::string_view::npos) {
+  // These fields make it open a file.
+  if (std::ranges::none_of(std::array{"upstreamCa", "ca:", "ca\"", "login"},
+                           [&](const char* field) { return text.find(field) != std::string_view::npos; })) {
     tolerate_refusal([&] { postern::parse_agent_settings(text, "settings", "/"); });
   }
   tolerate_refusal(

@@ -61,6 +61,20 @@ TEST_F(Http2Test, KeepsTrailersOnlyAndAHeadWithTrailersApart) {
   record.await_event(Layer::http, Reason::allowed, 2);
 }
 
+TEST_F(Http2Test, MasksASecretInAHeadABodyAndTrailers) {
+  Http2Peer client = connect();
+  client.send_head(1, request(), true);
+  Http2Peer server = accept_http2();
+  server.send_head(server.await_request(), kOk + Headers{{"x-head", std::string(kSecret)}});
+  server.send_body(1, kSecret.substr(0, 5));
+  server.sync();
+  server.send_body(1, kSecret.substr(5));
+  server.send_head(1, {{"x-trailer", std::string(kSecret)}}, true);
+  const Http2Message& reply = client.await_end(1);
+  for (const std::string& text : {reply.field("x-head"), reply.body, reply.field("x-trailer")})
+    EXPECT_EQ(text, std::string(kSecret.size(), '*'));
+}
+
 TEST_F(Http2Test, JudgesEachStreamAndTellsAGrpcClientWhy) {
   EgressRule rule = injecting("a.test", port);
   rule.http = {{.paths = {"/a.B/Allowed"}}};

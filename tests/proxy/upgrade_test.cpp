@@ -83,6 +83,13 @@ TEST_P(UpgradeTest, InjectsIntoTheHandshakeAndCarriesAPingAndALargeFrame) {
   EXPECT_EQ(event.bytes_in, kPong.size() + down.size());
 }
 
+TEST_P(UpgradeTest, MasksASecretThatComesBackAcrossTwoFrames) {
+  Wire client = connect();
+  Wire server = open(client);
+  server.send(std::string("\x01\x07sk-real") + "\x80\x09-secret!!");
+  EXPECT_THAT(client.read_through("!!"), Not(AnyOf(HasSubstr("sk-real"), HasSubstr("secret"))));
+}
+
 TEST_P(UpgradeTest, KeepsATunnelThatEitherSideHasHalfClosed) {
   for (const bool client_first : {true, false}) {
     Wire client = connect();

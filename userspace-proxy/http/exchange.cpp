@@ -248,7 +248,7 @@ void Exchange::Reply::on_head(Head& reply) {
           {Reason::origin_failed, "the origin switched to another protocol than was asked"});
     exchange_.request_ended_ = false;
   }
-  if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
+  if (const auto fault = exchange_.mask_.on_head(reply, reply.upgrade)) return exchange_.fail(*fault);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }

@@ -82,9 +82,7 @@ std::string authority_for(const Head& request, const Destination& destination) {
 }
 
 bool can_be_sent_twice(const Head& request) {
-  const std::string_view method = request.method;
-  return !request.has_body && (method == "GET" || method == "HEAD" || method == "OPTIONS" ||
-                               method == "PUT" || method == "DELETE");
+  return !request.has_body && is_idempotent(request.method);
 }
 
 std::optional<Fault> check_credentials(const RuleInjections& injections,

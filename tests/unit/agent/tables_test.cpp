@@ -52,6 +52,28 @@ TEST(Tables, AgreeWithTheMatcherAroundEverySpecialRange) {
   }));
 }
 
+TEST(Tables, OpenAnUpstreamsPortAndAProxyToTheWorkerAlone) {
+  const Matcher matcher(policy_of(R"(deny: [{cidrs: [10.1.0.0/16]}],
+      egress: [{hosts: [a.test], upstream: "https://gateway.test:8443", allowAddresses: [10.2.0.0/16]}])"),
+                        {});
+  ParentProxy proxy{.host = "10.1.0.1", .port = 3128};
+  const auto opens = [&](std::string_view target, postern_table table = POSTERN_TABLE_WORKER_TCP) {
+    return route_of(compile_tables(matcher, {.proxy = &proxy}), table, Endpoint::parse(target, 0).value()) !=
+           POSTERN_ROUTE_NONE;
+  };
+  EXPECT_TRUE(opens("10.2.0.1:8443"));
+  EXPECT_FALSE(opens("10.2.0.1:443"));
+  EXPECT_FALSE(opens("10.3.0.1:8443"));
+  EXPECT_TRUE(opens("10.1.0.1:3128"));
+  EXPECT_FALSE(opens("10.1.0.2:3128"));
+  EXPECT_FALSE(opens("10.1.0.1:3128", POSTERN_TABLE_TCP));
+  proxy.host = "proxy.test";
+  EXPECT_TRUE(opens("10.1.0.2:3128"));
+  EXPECT_FALSE(opens("10.1.0.2:3129"));
+  EXPECT_FALSE(opens("169.254.169.254:3128"));
+  EXPECT_FALSE(opens("10.1.0.2:3128", POSTERN_TABLE_TCP));
+}
+
 TEST(Tables, MetadataNeedsTheNodesConsentToo) {
   const Policy policy = policy_of(
       "egress: [{cidrs: [0.0.0.0/0], ports: [80]}, {hosts: [a.test], allowAddresses: [169.254.0.0/16]}]");
