@@ -86,7 +86,7 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   drop_rivals(request.fields, *rule_);
-  if (!spend(upload_size(request) + body_.collected().size() + replay_.bytes().size())) return;
+  if (!spend(upload_size(request) + body_.collected().size())) return;
   mask_.prepare(request, !rule_->inject.empty());
   const Secret query = injected_query(request.query, *rule_, injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -104,11 +104,11 @@ void Exchange::send_head() {
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
+  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
   if (const std::string_view body = body_.collected(); !body.empty()) {
-    flow_.count_out(body.size());
+    if (tries_ == 1) flow_.count_out(body.size());
     origin_->on_body(body);
   }
-  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
   Fields no_trailers;
   if (request_ended_) origin_->on_end(no_trailers);
 }
@@ -156,9 +156,10 @@ void Exchange::review() {
   if (decision.allowed() && address_) {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_), port_);
   }
-  if (!decision.allowed() || (!request_->upgrade.empty() && check_route(*request_, *decision.rule)) ||
+  if (!decision.allowed() ||
       (!request_ended_ &&
-       !body_.suffices(pipeline_.settings->matcher, destination_, *request_, *decision.rule))) {
+       !body_.suffices(pipeline_.settings->matcher, destination_, *request_, *decision.rule)) ||
+      (!request_->upgrade.empty() && check_route(*request_, *decision.rule))) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);
@@ -247,7 +248,7 @@ void Exchange::Reply::on_head(Head& reply) {
           {Reason::origin_failed, "the origin switched to another protocol than was asked"});
     exchange_.request_ended_ = false;
   }
-  if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
+  if (const auto fault = exchange_.mask_.on_head(reply, reply.upgrade)) return exchange_.fail(*fault);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }

@@ -20,8 +20,8 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
-  KnownSecrets secrets;
   std::size_t replay_bytes = 0;
+  KnownSecrets secrets;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -66,11 +66,11 @@ class Exchange final : public Stream {
   Decision judge() const;
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void try_again(Route::Reuse reuse, const Fault& fault);
   void admit();
   UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
   // Fails the exchange if the rule's budget does not cover them.
   bool spend(std::uint64_t bytes);
-  void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
