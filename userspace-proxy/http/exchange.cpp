@@ -86,7 +86,7 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   drop_rivals(request.fields, *rule_);
-  if (!spend(upload_size(request) + body_.collected().size())) return;
+  if (!spend(upload_size(request) + body_.collected().size() + replay_.bytes().size())) return;
   mask_.prepare(request, !rule_->inject.empty());
   const Secret query = injected_query(request.query, *rule_, injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -248,7 +248,7 @@ void Exchange::Reply::on_head(Head& reply) {
           {Reason::origin_failed, "the origin switched to another protocol than was asked"});
     exchange_.request_ended_ = false;
   }
-  if (const auto fault = exchange_.mask_.on_head(reply, reply.upgrade)) return exchange_.fail(*fault);
+  if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }

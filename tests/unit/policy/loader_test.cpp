@@ -231,7 +231,7 @@ TEST(PolicyJson, RoundTripsAndRefusesAnyOtherShape) {
     return fails_with([&] { policy_from_json(changed); }, part);
   };
   EXPECT_TRUE(refuses([](auto& rule) { rule.erase("http"); }, R"(lacks the field "http")"));
-  EXPECT_TRUE(refuses([](auto& rule) { rule["maxUpload"] = 1; }, R"(unknown field "maxUpload")"));
+  EXPECT_TRUE(refuses([](auto& rule) { rule["maxDownload"] = 1; }, R"(unknown field "maxDownload")"));
   EXPECT_TRUE(refuses([](auto& rule) { rule["protocol"] = "sctp"; }, "protocol"));
   EXPECT_TRUE(refuses([](auto& rule) { rule["ports"].as_array()[0] = 65536; }, "ports"));
 }
