@@ -49,7 +49,8 @@ class Message final : public Http2Stream {
   }
 
   bool attend() override {
-    const bool fit = news().has_head && usable_ && !news().too_large && head_.method != "CONNECT";
+    const bool fit =
+        news().has_head && usable_ && !news().too_large && !equal_ignoring_case(head_.method, "CONNECT");
     if (fit && !std::exchange(begun_, true)) {
       head_.has_body = !ended_bare() && head_.status != 204 && head_.status != 304;
       head_.authority = "a.test";

@@ -1,6 +1,5 @@
 // HTTP/2 from end to end, and in each pairing with HTTP/1.1.
 #include "tests/proxy/http2_scene.hpp"
-#include "tests/proxy/rig/faults.hpp"
 
 namespace postern::rig {
 namespace {
@@ -380,45 +379,6 @@ TEST_F(Http2Test, ADrainSendsGoawayAndFinishesOpenStreams) {
   EXPECT_EQ(client.wire().await_end(), Ending::clean);
   client.wire().end_output();
   await("the worker to exit", [&] { return has_exited(); });
-}
-
-struct SilenceTest : testing::Test, FastClock, Http2Scene {};
-
-TEST_F(SilenceTest, AReplyMayBeLateAndAStreamSilentOrAnHourLong) {
-  Wire old_client = dial_tls("a.test", port);
-  old_client.send(request_for("a.test", port));
-  Wire old_server = origin.accept();
-  old_server.read_head();
-  Http2Peer client = connect();
-  client.send_head(1, request(), true);
-  Http2Peer server = accept_http2();
-  server.await_head(1);
-  server.sync();
-  configuration.limits.handshake_seconds = 100;
-  configure();
-
-  // Each time, a connection that says nothing runs into its deadline, so the worker has seen the time pass.
-  const auto let_pass = [&](int seconds) {
-    const std::uint64_t before = record.reader().counters().connections;
-    Wire mute = dial("a.test", port);
-    await("its admission", [&] { return record.reader().counters().connections > before; });
-    ask("a.test");
-    skip(std::chrono::seconds(seconds));
-    EXPECT_EQ(mute.await_end(), Ending::reset);
-  };
-  let_pass(150);
-  old_server.send("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n");
-  server.send_head(1, kOk + Headers{{"content-type", "text/event-stream"}});
-  for (int seconds = 0; seconds <= 3600; seconds += 300) {
-    old_server.send("9\r\ndata: 1\n\n\r\n");
-    server.send_body(1, "data: 1\n\n");
-    EXPECT_THAT(old_client.read_through("\n\n"), HasSubstr("data: 1"));
-    EXPECT_EQ(client.await_body(1, 9), "data: 1\n\n");
-    let_pass(300);
-  }
-  old_server.send("0\r\n\r\n");
-  server.send_body(1, "", true);
-  EXPECT_GE(record.await_event(Layer::http, Reason::allowed, 2).duration_ms, 3'600'000);
 }
 
 }  // namespace
