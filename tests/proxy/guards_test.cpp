@@ -3,7 +3,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "tests/proxy/rig/bench.hpp"
+#include "tests/proxy/http2_scene.hpp"
 
 namespace postern::rig {
 namespace {
@@ -368,6 +368,46 @@ TEST_F(GuardsTest, ABudgetCountsAPassedHandshake) {
   EXPECT_LT(first_end.rest().size(), hello.size());
 }
 
+struct GuardsOverHttp2Test : testing::Test, Http2Scene {};
+
+TEST_F(GuardsOverHttp2Test, EachRefusalOrCutEndsOneStreamAndNoOther) {
+  EgressRule rule = injecting("a.test", port);
+  rule.git = {.fetch = {"acme/app"}};
+  rule.http = {{.paths = {"/api"}}};
+  rule.max_upload = 2000;
+  allow({rule});
+  const Headers batch =
+      request("POST", "/acme/app/info/lfs/objects/batch") + Headers{{"content-type", "application/json"}};
+  const std::string download = R"({"operation":"download"})";
+  Http2Peer client = connect();
+  client.send_head(1, batch);
+  client.send_body(1, R"({"operation":"upload"})", true);
+  EXPECT_THAT(client.await_end(1).body, HasSubstr("git-not-allowed"));
+  EXPECT_FALSE(origin.was_dialled());
+  client.send_head(3, batch);
+  client.send_body(3, download, true);
+  Http2Peer server = accept_http2();
+  const std::uint32_t lasting = server.await_request();
+  EXPECT_EQ(server.await_end(lasting).body, download);
+
+  client.send_head(5, request("GET", "/api"), true);
+  const std::uint32_t echoing = server.await_request();
+  server.send_head(echoing, kOk + Headers{{"content-encoding", "deflate"}});
+  server.send_body(echoing, raw_deflate(kKey), true);
+  EXPECT_EQ(client.await_reset(5), kInternalError);
+  EXPECT_EQ(client.await_end(5).body, "");
+
+  client.send_head(7, request("PUT", "/api"));
+  const std::uint32_t uploading = server.await_request();
+  client.send_body(7, std::string(2000, 'x'));
+  EXPECT_THAT(client.await_end(7).body, HasSubstr("upload-limit"));
+  EXPECT_EQ(server.await_reset(uploading), kCancel);
+  EXPECT_EQ(server.await_end(uploading).body, "");
+
+  answer(server, lasting, "objects");
+  EXPECT_EQ(client.await_end(3).body, "objects");
+}
+
 // xh is a client built on rustls. The answer is the worker's own refusal, so no origin is needed.
 TEST_F(GuardsTest, RustlsAcceptsALeaf) {
   rule.http = {{.paths = {"/allowed"}}};
@@ -377,7 +417,7 @@ TEST_F(GuardsTest, RustlsAcceptsALeaf) {
     std::vector<std::string> words{"bash",
                                    "-c",
                                    R"(bin=$("$0" xh=0.25.3) || exit
-        env -i "$bin/xh" --ignore-stdin -qq --check-status --verify <(echo "$1") --resolve a.test:127.0.0.1 "$2" "$3")",
+        env -i "$bin/xh" --ignore-stdin -qq --check-status --verify <(echo "$1") --resolve a.test:127.0.0.1 "$2" "$3" 2>/dev/null)",
                                    POSTERN_SOURCE_DIR "/scripts/conda-tool",
                                    authority.certificate,
                                    fmt::format("https://a.test:{}/", tcp_listener().port),

@@ -55,7 +55,7 @@ TEST_F(InspectTest, CurlUsesACredentialThatItDoesNotHave) {
                                  fmt::format("/proc/self/fd/{}", output.get()),
                                  "--connect-to",
                                  "::" + tcp_listener().text(),
-                                 fmt::format("https://a.test:{}/v1/messages?token=in-query", port)};
+                                 fmt::format("https://a.test:{}/v1/messages?note=in-query", port)};
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t curl = 0;
@@ -63,7 +63,7 @@ TEST_F(InspectTest, CurlUsesACredentialThatItDoesNotHave) {
 
   Wire server = origin.accept();
   const HttpMessage seen = server.read_message();
-  EXPECT_THAT(seen.head, StartsWith("POST /v1/messages?token=in-query HTTP/1.1\r\n"));
+  EXPECT_THAT(seen.head, StartsWith("POST /v1/messages?note=in-query HTTP/1.1\r\n"));
   EXPECT_THAT(seen.head, HasSubstr("\r\nx-api-key: sk-real-secret\r\n"));
   EXPECT_THAT(seen.head, Not(HasSubstr("placeholder")));
   EXPECT_EQ(seen.body, "question");

@@ -47,7 +47,7 @@ RangeWindow::RangeWindow(Head& request, std::uint64_t margin) : margin_(margin) 
   if (!asked_) return;
   const auto& [first, last] = *asked_;
   widened_ = "bytes=" + (first ? std::to_string(*first - std::min(*first, margin)) : "") + '-' +
-             (last ? std::to_string(*last + margin) : "");
+             (last ? std::to_string(std::min<std::uint64_t>(*last + margin, INT64_MAX)) : "");
   request.fields.push_back({name, widened_});
 }
 

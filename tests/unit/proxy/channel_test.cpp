@@ -144,7 +144,7 @@ TEST(Messages, RefuseWhatTheyCannotEnforce) {
   const std::string good(encode(full_configuration()).reveal());
   for (const auto& [old, replacement, cause] :
        {std::tuple{R"("limits":{)", R"("limits":{"upload":1,)", "upload"},
-        {R"("answerV6":)", R"("proxy":1,"answerV6":)", "proxy"},
+        {R"("answerV6":)", R"("tunnel":1,"answerV6":)", "tunnel"},
         {R"("streams":2,)", "", "streams"},
         {R"("streams":2)", R"("streams":-2)", "range"},
         {R"("names":5)", R"("names":40000)", "limits.names"},
