@@ -55,7 +55,7 @@ TEST_F(InspectTest, CurlUsesACredentialThatItDoesNotHave) {
                                  fmt::format("/proc/self/fd/{}", output.get()),
                                  "--connect-to",
                                  "::" + tcp_listener().text(),
-                                 fmt::format("https://a.test:{}/v1/messages?token=in-query", port)};
+                                 fmt::format("https://a.test:{}/v1/messages?note=in-query", port)};
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t curl = 0;
@@ -63,7 +63,7 @@ TEST_F(InspectTest, CurlUsesACredentialThatItDoesNotHave) {
 
   Wire server = origin.accept();
   const HttpMessage seen = server.read_message();
-  EXPECT_THAT(seen.head, StartsWith("POST /v1/messages?token=in-query HTTP/1.1\r\n"));
+  EXPECT_THAT(seen.head, StartsWith("POST /v1/messages?note=in-query HTTP/1.1\r\n"));
   EXPECT_THAT(seen.head, HasSubstr("\r\nx-api-key: sk-real-secret\r\n"));
   EXPECT_THAT(seen.head, Not(HasSubstr("placeholder")));
   EXPECT_EQ(seen.body, "question");
@@ -198,15 +198,15 @@ TEST_F(InspectTest, RecordsAClientThatDoesNotTrustTheSandboxsAuthority) {
               HasSubstr("unknown ca"));
 }
 
-TEST_F(InspectTest, AgreesOnHttp11AndOnNothingElse) {
+TEST_F(InspectTest, AgreesOnHttp2OrHttp11AndOnNothingElse) {
   allow({injecting("a.test", port)});
   Wire client = dial("a.test", port);
-  client.connect_tls("a.test", sandbox_authority.certificate, "\x02h2\x08http/1.1");
+  client.connect_tls("a.test", sandbox_authority.certificate, "\x08http/1.1\x02h2");
   const unsigned char* protocol = nullptr;
   unsigned size = 0;
   SSL_get0_alpn_selected(client.tls(), &protocol, &size);
-  EXPECT_EQ(std::string(protocol, protocol + size), "http/1.1");
-  EXPECT_THAT([&] { dial("a.test", port).connect_tls("a.test", sandbox_authority.certificate, "\x02h2"); },
+  EXPECT_EQ(std::string(protocol, protocol + size), "h2");
+  EXPECT_THAT([&] { dial("a.test", port).connect_tls("a.test", sandbox_authority.certificate, "\x02h3"); },
               ThrowsMessage<Error>(HasSubstr("no application protocol")));
 }
 

@@ -114,11 +114,11 @@ void Exchange::send_head() {
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
+  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
   if (const std::string_view body = collected(); !body.empty()) {
-    flow_.count_out(body.size());
+    if (tries_ == 1) flow_.count_out(body.size());
     origin_->on_body(body);
   }
-  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
   Fields no_trailers;
   if (request_ended_) origin_->on_end(no_trailers);
 }
@@ -170,9 +170,10 @@ void Exchange::review() {
   if (decision.allowed() && address_) {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_), port_);
   }
-  if (!decision.allowed() || (!request_->upgrade.empty() && check_route(*request_, *decision.rule)) ||
+  if (!decision.allowed() ||
       (!request_ended_ &&
-       !body_.suffices(pipeline_.settings->matcher, destination_, *request_, *decision.rule))) {
+       !body_.suffices(pipeline_.settings->matcher, destination_, *request_, *decision.rule)) ||
+      (!request_->upgrade.empty() && check_route(*request_, *decision.rule))) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);
