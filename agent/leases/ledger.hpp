@@ -20,7 +20,7 @@ class StillMinting : public Error {
   StillMinting() : Error("its credentials are still being minted") {}
 };
 
-// No call waits for a provider.
+// No call but settle() waits for a provider.
 class Ledger {
  public:
   // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not
@@ -52,7 +52,7 @@ class Ledger {
   std::vector<std::string> unrevoked() const;
 
   bool empty() const { return leases_.empty() && unreadable_.empty(); }
-  // For a process that is about to end: runs the loop until each revocation has had a fair try, or time is
+  // For when the loop has stopped: waits until each revocation has had a fair try, or time is
   // up.
   void settle(std::chrono::seconds patience);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <thread>
 
 #include "agent/leases/ledger.hpp"
 
@@ -179,11 +180,8 @@ void Ledger::settle(std::chrono::seconds patience) {
     // One that was inherited has had its tries, and must not slow every run while its provider is down.
     return record.failures < (lease->inherited() ? 1 : kTriesBeforeLeaving);
   };
-  Timer look(office_.loop);
-  for (advance(); std::ranges::any_of(leases_, is_worth_waiting_for) && instant_now() < deadline;) {
-    look.start(milliseconds(10), [&] { office_.loop.stop(); });
-    or_warn([&] { office_.loop.run(); });
-  }
+  for (advance(); std::ranges::any_of(leases_, is_worth_waiting_for) && instant_now() < deadline; advance())
+    std::this_thread::sleep_for(milliseconds(10));
 }
 
 }  // namespace postern
