@@ -53,7 +53,7 @@ Subject subject_of(const Record& record) {
   auto labels = record.settings.labels;
   const bool serving = record.phase == Phase::serving;
   return {.id = record.id,
-          .name = record.settings.name.value_or(""),
+          .name = labels.contains("pod") ? labels["pod"] : record.settings.name.value_or(""),
           .run_id = record.settings.run_id.value_or(""),
           .policy_name = record.policy.name,
           .policy_digest = serving ? policy_digest(record.policy) : "",

@@ -102,6 +102,7 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   take_if_given(settings.await_namespace, change.await_namespace);
   take_if_given(settings.dial_from_sandbox, change.dial_from_sandbox);
   take_if_given(settings.ipv6_only, change.ipv6_only);
+  if (change.replace_parameters.value_or(false)) settings.parameters.clear();
   for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
   for (const auto& [name, value] : change.limits) settings.limits[name] = value;
   for (const auto& [name, value] : change.labels) settings.labels[name] = value;

@@ -31,6 +31,7 @@ struct SandboxSettings {
   std::optional<std::string> policy;         // its text
   std::optional<std::string> policy_source;  // for messages
   Parameters parameters;
+  std::optional<bool> replace_parameters;  // forget the earlier ones, instead of merging
   Secrets secrets;
   std::optional<std::string> upstream_authorities;
   std::optional<std::vector<Endpoint>> resolvers;
@@ -43,7 +44,7 @@ struct SandboxSettings {
   // The worker dials from the sandbox's network namespace, not the agent's.
   std::optional<bool> dial_from_sandbox;
   std::optional<bool> ipv6_only;
-  // Kept for whoever added the sandbox. "namespace" and "uid" go on its audit records.
+  // Kept for whoever added the sandbox. "namespace" and "uid" go on its audit records, and "pod" as its name.
   std::map<std::string, std::string> labels;
 };
 
@@ -52,6 +53,7 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("networkNamespace", settings.network_namespace), visit("runId", settings.run_id);
   visit("policy", settings.policy), visit("policySource", settings.policy_source);
   visit("parameters", settings.parameters), visit("secrets", settings.secrets);
+  visit("replaceParameters", settings.replace_parameters);
   visit("upstreamCa", settings.upstream_authorities), visit("resolvers", settings.resolvers);
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
   visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);
