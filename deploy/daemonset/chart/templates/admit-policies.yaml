@@ -1,0 +1,59 @@
+{{- if .Values.admission.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: postern-policy-fields
+  labels: {{- include "postern.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [postern.dev], apiVersions: ["*"], resources: [egresspolicies], operations: [CREATE, UPDATE]}
+  matchConditions:
+    # A bad policy that is already stored must still be able to lose its finalizers.
+    - {name: not-being-deleted, expression: "!has(dyn(object).metadata.deletionTimestamp)"}
+  variables:
+    - name: spec
+      expression: "has(object.spec) ? dyn(object.spec) : dyn({})"
+    - name: faults
+      expression: >-
+        dyn(object).map(key,
+        key in ['apiVersion', 'kind', 'metadata', 'spec', 'status'] ? '' : ' ' + key + ' is unknown.').join('') +
+        {{- $schema := .Files.Get "policy-schema.yaml" | fromYaml }}
+        {{- include "postern.strayFields" (dict "schema" $schema "value" "variables.spec" "path" "spec") | nindent 8 }}
+    # kubectl apply drops a null before it sends the object, but not from the copy that it keeps.
+    - name: dropped
+      expression: >-
+        dyn(object).metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+        .find('"(hosts|cidrs|ports|http|methods|paths)":null')
+  validations:
+    - expression: variables.dropped == ''
+      message: "postern would refuse this policy: a list is empty"
+      messageExpression: >-
+        'postern would refuse this policy: ' + variables.dropped.split('"')[1] + ' is empty.'
+    - expression: variables.faults == ''
+      message: "postern would refuse this policy: run `postern policy check` on it"
+      messageExpression: "'postern would refuse this policy:' + variables.faults"
+---
+{{ include "postern.binding" (dict "name" "postern-policy-fields" "chart" .) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: postern-policy-mode
+  labels: {{- include "postern.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [postern.dev], apiVersions: ["*"], resources: [egresspolicies], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - {name: not-being-deleted, expression: "!has(dyn(object).metadata.deletionTimestamp)"}
+  validations:
+    - expression: >-
+        !has(object.spec) || !has(object.spec.mode) || dyn(object.spec.mode) == null ||
+        object.spec.mode.trim().lowerAscii() == 'enforce' || {{ include "postern.permitted" "learn" }}
+      message: "a policy here must have mode enforce, unless the namespace has the label postern.dev/allow-learn=true"
+---
+{{ include "postern.binding" (dict "name" "postern-policy-mode" "chart" . "labelled" true) }}
+{{- end }}

@@ -1,0 +1,13 @@
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: postern.dev
+  labels:
+    {{- include "postern.labels" . | nindent 4 }}
+spec:
+  attachRequired: false
+  podInfoOnMount: true
+  # This is how a changed Secret arrives.
+  requiresRepublish: true
+  fsGroupPolicy: None
+  volumeLifecycleModes: [Ephemeral]

@@ -1,0 +1,57 @@
+# No image is published: build one, and push it or load it on each node.
+image:
+  repository: localhost/postern
+  tag: ""     # default: the chart's appVersion
+  digest: ""  # sha256:...; outranks the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The kubelet's --root-dir, with no symbolic link in it.
+kubeletDirectory: /var/lib/kubelet
+
+# Every pod of a namespace with this label must be a sandbox.
+namespaceLabel:
+  key: postern.dev/sandboxes
+  value: required
+admission:
+  enabled: true
+
+# PEM certificates that origins may chain to, beside the public roots: --set-file upstreamCa=ca.pem
+upstreamCa: ""
+
+# The agent's settings file, which takes every key that the agent knows. The agent refuses an unknown one.
+settings:
+  allowAddresses: []  # private ranges to which any allowed name may resolve
+  acceptRisks: []
+  limits: {}
+  # audit: /var/log/postern/audit.jsonl   # on the node; records always go to the agent's log too
+  # checkSeconds: 2
+  kubernetes:
+    runtimeClasses: []  # those that share the host's network stack; a pod with no class is admitted
+    allowHostPaths: []  # a sandbox may have hostPath volumes at or below these
+    # clusterDns: [10.96.0.10]
+    # nodeResolvConf: /etc/resolv.conf
+    # cgroupRoot: /sys/fs/cgroup/kubepods
+    # republishSeconds: 300
+
+# Probes and /metrics, in the agent's pod. Where pods have IPv6 addresses first, listen on "[::]".
+listenAddress: 0.0.0.0
+port: 9464
+
+# Workers have cgroups of their own, and do not count here.
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 512Mi}
+priorityClassName: system-node-critical
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+maxUnavailable: 1
+
+startupProbe: {periodSeconds: 2, timeoutSeconds: 10, failureThreshold: 150}
+livenessProbe: {periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
+readinessProbe: {periodSeconds: 5, timeoutSeconds: 10, failureThreshold: 3}
