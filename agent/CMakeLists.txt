@@ -5,8 +5,14 @@ postern_library(postern_agent FOLDERS host datapath audit credentials sandbox co
                 USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog)
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
-postern_sources(cli_sources cli)
-add_executable(postern cli/main.cpp ${cli_sources})
-target_link_libraries(postern PRIVATE postern_agent CLI11::CLI11 OpenSSL::SSL)
-# postern starts the worker that it finds beside itself.
+add_subdirectory(kubernetes)
+
+postern_library(postern_cli FOLDERS cli USES postern_agent postern_manifest CLI11::CLI11 OpenSSL::SSL)
+add_executable(postern cli/main.cpp)
+target_link_libraries(postern PRIVATE postern_cli)
+# gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
+add_executable(postern-kubernetes cli/kubernetes/main.cpp)
+target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes)
+# postern starts the programs that it finds beside itself.
 add_dependencies(postern postern-proxy)
+add_dependencies(postern-kubernetes postern-proxy)

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/cli/cluster_commands.hpp"
 #include "agent/cli/demo.hpp"
 #include "agent/cli/doctor.hpp"
 #include "agent/cli/flags.hpp"
@@ -43,13 +44,15 @@ void require_root(std::string_view command) {
 
 class Grammar {
  public:
-  explicit Grammar(Texts words) : command_(std::move(words)) {
+  Grammar(Texts words, char** argv, const ClusterCommands* cluster)
+      : argv_(argv), cluster_(cluster), command_(std::move(words)) {
     app_.set_version_flag("--version", "postern " + std::string(kVersion));
     app_.require_subcommand(1);
     add_run();
     add_agent();
     add_sandbox();
     add_policy();
+    add_cluster();
     client(&app_, "status", "Say whether the agent and its sandboxes are healthy",
            [this] { return agent().status(); });
     client(&app_, "doctor", "Say what this machine lacks, and how to mend it",
@@ -93,6 +96,11 @@ class Grammar {
   }
 
   AgentCommands agent() const { return {socket_ ? fs::path(*socket_) : socket_of(agent_settings()), json_}; }
+
+  const ClusterCommands& cluster() const {
+    if (cluster_ == nullptr) hand_over(argv_);
+    return *cluster_;
+  }
 
   void add_network_flags(CLI::App* command) {
     repeated(command, "--upstream-ca", "FILE", flags_.upstream_authorities,
@@ -147,6 +155,7 @@ class Grammar {
     CLI::App* agent = command(&app_, "agent", "Run the node's daemon", [this] {
       require_root("agent");
       AgentSettings settings = agent_settings();
+      const OpenFront front = settings.kubernetes ? cluster().open_front : nullptr;
       const SandboxSettings given = read_flags(flags_).settings;
       NodeSettings& node = settings.node;
       if (audit_) settings.audit = *audit_;
@@ -156,7 +165,7 @@ class Grammar {
       node.allow_addresses = given.allow_addresses.value_or(node.allow_addresses);
       node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
       node.limits = with_values(node.limits, given.limits);
-      run_agent(std::move(settings), std::chrono::seconds(lock_wait_));
+      run_agent(std::move(settings), std::chrono::seconds(lock_wait_), front);
       return 0;
     });
     add_agent_location(agent);
@@ -189,8 +198,14 @@ class Grammar {
 
     client(sandbox, "list", "List the sandboxes", [this] { return agent().list(); });
     named("show", "Describe a sandbox", [this] { return agent().show(subject_); });
-    CLI::App* update = named("update", "Change a sandbox's policy, secrets or settings, at once",
-                             [this] { return agent().update(subject_, read_flags(flags_).settings); });
+    CLI::App* update =
+        client(sandbox, "update", "Change a sandbox's policy, secrets or settings, at once", [this] {
+          if (subject_.empty() != pod_.has_value()) throw Error("name one sandbox, or pass --pod");
+          return pod_ ? update_pod(agent(), *pod_, flags_)
+                      : agent().update(subject_, read_flags(flags_).settings);
+        });
+    update->add_option("sandbox", subject_, "Its name or ID");
+    once(update, "--pod", "NS/NAME", pod_, "Bind this pod; --policy is then the name of an EgressPolicy");
     add_policy_flags(update);
     add_namespace_flag(update);
     named("remove", "Close a sandbox, and let go of its cgroup once that is empty", [this] {
@@ -217,13 +232,36 @@ class Grammar {
     check->add_flag("--json", json_, "Print JSON");
   }
 
+  void add_cluster() {
+    CLI::App* manifest =
+        command(&app_, "manifest", "Make sandboxes of the pods in a manifest, from stdin to stdout",
+                [this] { return print_manifest(flags_, manifest_); });
+    once(manifest, "--policy", "FILE", flags_.policy, "The EgressPolicy")->required();
+    repeated(manifest, "--set", "NAME=VALUE", flags_.parameters, "A parameter of the policy");
+    once(manifest, "--secret-ref", "NAME", manifest_.secret,
+         "The Secret with its credentials (default: the policy's name)");
+    repeated(manifest, "--switch-to", "FILE", manifest_.switch_to,
+             "An EgressPolicy that the pod may be bound to later");
+    once(manifest, "--mount-path", "DIR", manifest_.mount_path,
+         "Where containers see the volume (default: /var/run/postern)");
+    client(&app_, "coverage",
+           "Say what the kernel enforces on each of this node's pods that should be a sandbox", [this] {
+             require_root("coverage");
+             const ClusterCommands& commands = cluster();
+             return commands.coverage(agent_settings(), json_);
+           });
+  }
+
+  char** argv_;
+  const ClusterCommands* cluster_;
   CLI::App app_{
       "Egress control for sandboxes: they use credentials that they cannot read, and reach nothing else.",
       "postern"};
   std::function<int()> action_;
   SandboxFlags flags_;
+  ManifestFlags manifest_;
   Texts command_, read_only_, writable_, environment_;
-  Text workspace_, audit_, settings_file_, state_directory_, socket_, worker_cgroup_;
+  Text workspace_, audit_, settings_file_, state_directory_, socket_, worker_cgroup_, pod_;
   std::string subject_;
   unsigned lock_wait_ = 10;
   bool json_ = false;
@@ -245,10 +283,10 @@ std::pair<int, Texts> split_off_command(int argc, char** argv) {
 
 }  // namespace
 
-int dispatch(int argc, char** argv) {
+int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
   const bool is_run = argc > 1 && argv[1] == std::string_view("run");
   auto [count, command] = is_run ? split_off_command(argc, argv) : std::pair(argc, Texts{});
-  Grammar grammar(std::move(command));
+  Grammar grammar(std::move(command), argv, cluster);
   try {
     grammar.app().parse(count, argv);
     return grammar.act();

@@ -78,14 +78,16 @@ void prepare_process() {
 }
 
 // Says whether the node was left with no sandbox.
-bool serve(const AgentSettings& settings, AuditLog& audit) {
+bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open_front) {
   sigset_t ending{};
   ::sigaddset(&ending, SIGTERM);
   ::sigaddset(&ending, SIGINT);
   const Signals signals(ending);
   EventLoop loop;
   Node node(loop, settings.node, audit);
+  const std::unique_ptr<Front> front = open_front ? open_front(loop, node, audit, settings) : nullptr;
   const ControlServer server(loop, socket_of(settings), [&](const ControlRequest& request, pid_t caller) {
+    if (auto reply = front ? front->answer(request) : std::nullopt) return std::move(*reply);
     return answer_request(node, request, caller);
   });
   bool ended = false;
@@ -106,6 +108,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
       spdlog::warn("{}", error.what());
     }
   }
+  if (front) front->leave();
   node.collect();
   audit.write({}, Note{.action = "agent-stop"});
   audit.flush();
@@ -114,7 +117,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
 
 }  // namespace
 
-void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
+void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const OpenFront& open_front) {
   complete(settings);
   prepare_process();
   const Descriptor lock = take_lock(settings.node.state_directory, lock_wait);
@@ -124,7 +127,7 @@ void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
   if (!settings.audit.empty()) files.push_back(open_audit_file(settings.audit, 0));
   AuditLog audit(std::move(files), settings.node.name);
   // This is still under the lock, so the next agent finds either everything or nothing.
-  if (serve(settings, audit)) dismantle_node(settings.node);
+  if (serve(settings, audit, open_front)) dismantle_node(settings.node);
 }
 
 }  // namespace postern

@@ -54,13 +54,56 @@ Limits read_limits(const YamlNode& node) {
   return limits;
 }
 
+Endpoint read_endpoint(const YamlNode& node, std::uint16_t default_port) {
+  const std::optional<Endpoint> endpoint = Endpoint::parse(trim(node.text()), default_port);
+  if (!endpoint) node.fail("{} is not ADDR or ADDR:PORT", quote(node.text()));
+  return *endpoint;
+}
+
+fs::path read_host_path(const YamlNode& node) {
+  const fs::path path = trim(node.text());
+  if (!path.is_absolute()) node.fail("{} is a path on the host, and must begin with /", quote(node.text()));
+  return (path / "").lexically_normal().parent_path();
+}
+
+KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder) {
+  node.allow_fields({"kubeletDirectory", "listen", "runtimeClasses", "allowHostPaths", "clusterDns",
+                     "nodeResolvConf", "cgroupRoot", "republishSeconds", "namespaceLabel", "daemonSet",
+                     "apiServer", "serviceAccountDirectory"});
+  KubernetesSettings settings;
+  if (const auto found = node.find("kubeletDirectory")) settings.kubelet_directory = read_host_path(*found);
+  if (const auto found = node.find("listen")) settings.listen = read_endpoint(*found, settings.listen.port);
+  if (const auto found = node.find("nodeResolvConf")) settings.node_resolv_conf = read_host_path(*found);
+  if (const auto found = node.find("cgroupRoot")) settings.cgroup_root = trim(found->text());
+  if (const auto found = node.find("republishSeconds"))
+    settings.republish_limit = std::chrono::seconds(found->integer(1, 86400));
+  if (const auto found = node.find("namespaceLabel")) {
+    settings.namespace_label = trim(found->text());
+    if (settings.namespace_label.empty()) found->fail("give a label selector, such as team=agents");
+  }
+  if (const auto found = node.find("daemonSet")) {
+    settings.daemon_set = trim(found->text());
+    if (split(settings.daemon_set, "/").size() != 2) found->fail("give NAMESPACE/NAME");
+  }
+  if (const auto found = node.find("apiServer")) settings.api_server = trim(found->text());
+  if (const auto found = node.find("serviceAccountDirectory"))
+    settings.service_account_directory = folder / trim(found->text());
+  for (const YamlNode& item : list_of(node, "runtimeClasses"))
+    settings.runtime_classes.emplace_back(trim(item.text()));
+  for (const YamlNode& item : list_of(node, "allowHostPaths"))
+    settings.allow_host_paths.push_back(read_host_path(item));
+  for (const YamlNode& item : list_of(node, "clusterDns"))
+    settings.cluster_dns.push_back(read_endpoint(item, 53));
+  return settings;
+}
+
 }  // namespace
 
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
   const YamlNode root = YamlNode::parse(text, source);
   root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
                      "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds",
-                     "syntheticRange", "limits"});
+                     "syntheticRange", "limits", "kubernetes"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -84,11 +127,9 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   }
   if (const auto found = root.find("limits")) node.limits = read_limits(*found);
 
-  for (const YamlNode& item : list_of(root, "resolver")) {
-    const std::optional<Endpoint> resolver = Endpoint::parse(trim(item.text()), 53);
-    if (!resolver) item.fail("{} is not ADDR or ADDR:PORT", quote(item.text()));
-    node.resolvers.push_back(*resolver);
-  }
+  if (const auto found = root.find("kubernetes")) settings.kubernetes = read_kubernetes(*found, folder);
+
+  for (const YamlNode& item : list_of(root, "resolver")) node.resolvers.push_back(read_endpoint(item, 53));
   for (const YamlNode& item : list_of(root, "upstreamCa")) {
     node.upstream_authorities +=
         located(item, [&](const std::string& file) { return read_certificates(folder / file); });
@@ -116,6 +157,9 @@ void complete(AgentSettings& settings) {
     return (fs::absolute(path) / "").lexically_normal().parent_path();
   };
   node.state_directory = normal(node.state_directory);
+  if (const char* given = std::getenv("NODE_NAME");
+      given != nullptr && settings.kubernetes && node.name.empty())
+    node.name = given;
   if (node.name.empty()) node.name = host_name();
   // Agents with different state must not meet, since each sweeps up what it does not know.
   const bool usual = node.state_directory == kDefaultStateDirectory;

@@ -12,10 +12,26 @@ namespace postern {
 constexpr const char* kDefaultSettingsFile = "/etc/postern/agent.yaml";
 constexpr const char* kDefaultStateDirectory = "/run/postern";
 
+struct KubernetesSettings {
+  fs::path kubelet_directory = "/var/lib/kubelet";
+  Endpoint listen = Endpoint::parse("0.0.0.0", 9464).value();
+  std::vector<std::string> runtime_classes;  // those that share the host's network stack
+  std::vector<fs::path> allow_host_paths;
+  std::vector<Endpoint> cluster_dns;  // none: the agent's own
+  fs::path node_resolv_conf;          // on the host
+  fs::path cgroup_root;
+  std::chrono::seconds republish_limit{300};
+  std::string namespace_label = "postern.dev/sandboxes=required";
+  std::string daemon_set;  // the agent's own, as NAMESPACE/NAME
+  std::string api_server;
+  fs::path service_account_directory = "/var/run/secrets/kubernetes.io/serviceaccount";
+};
+
 struct AgentSettings {
   NodeSettings node{.state_directory = kDefaultStateDirectory};
   fs::path socket;
   fs::path audit;  // beside standard output
+  std::optional<KubernetesSettings> kubernetes;
 };
 
 // Relative paths in it are relative to `folder`.

@@ -1,0 +1,177 @@
+#include "agent/kubernetes/api/objects.hpp"
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <span>
+
+#include "agent/kubernetes/api/client.hpp"
+#include "agent/kubernetes/names.hpp"
+
+namespace postern::kubernetes {
+namespace {
+
+namespace json = boost::json;
+
+// The API server stores up to 10,000 levels, and one tenant's object must not make a list unreadable.
+constexpr std::size_t kMostDepth = 10'100;
+
+json::value parse(std::string_view text) {
+  json::parse_options options;
+  options.max_depth = kMostDepth;
+  options.allow_invalid_utf8 = true;
+  boost::system::error_code error;
+  json::value value = json::parse(text, error, {}, options);
+  if (error || !value.is_object()) throw Error("the API server sent something other than a JSON object");
+  return value;
+}
+
+// The server has checked each field's type, and leaves out those that are empty.
+class Field {
+ public:
+  explicit Field(const json::value* value) : value_(value) {}
+
+  explicit operator bool() const { return value_ != nullptr && !value_->is_null(); }
+  Field operator[](std::string_view name) const {
+    return Field(*this && value_->is_object() ? value_->get_object().if_contains(name) : nullptr);
+  }
+  std::string text() const { return *this && value_->is_string() ? std::string(value_->get_string()) : ""; }
+  bool flag(bool otherwise = false) const {
+    return *this && value_->is_bool() ? value_->get_bool() : otherwise;
+  }
+  long number() const { return *this && value_->is_int64() ? value_->get_int64() : 0; }
+  std::string serialized() const { return *this ? json::serialize(*value_) : ""; }
+
+  std::vector<Field> items() const {
+    std::vector<Field> items;
+    if (!*this || !value_->is_array()) return items;
+    for (const json::value& item : value_->get_array()) items.emplace_back(&item);
+    return items;
+  }
+  std::vector<std::string> texts() const {
+    std::vector<std::string> texts;
+    for (const Field item : items()) texts.push_back(item.text());
+    return texts;
+  }
+  Attributes attributes() const {
+    Attributes attributes;
+    if (!*this || !value_->is_object()) return attributes;
+    for (const auto& member : value_->get_object()) attributes[member.key()] = Field(&member.value()).text();
+    return attributes;
+  }
+
+ private:
+  const json::value* value_;
+};
+
+Identity identity_of(Field object) {
+  const Field metadata = object["metadata"];
+  return {metadata["namespace"].text(), metadata["name"].text(), metadata["uid"].text()};
+}
+
+Container container_of(Field container, Field spec) {
+  const Field context = container["securityContext"];
+  const Field own = context["seccompProfile"];
+  return {.name = container["name"].text(),
+          .privileged = context["privileged"].flag(),
+          .added = context["capabilities"]["add"].texts(),
+          .dropped = context["capabilities"]["drop"].texts(),
+          .seccomp = (own ? own : spec["securityContext"]["seccompProfile"])["type"].text()};
+}
+
+}  // namespace
+
+Identity read_identity(std::string_view object) {
+  const json::value value = parse(object);
+  return identity_of(Field(&value));
+}
+
+bool is_being_deleted(std::string_view object) {
+  const json::value value = parse(object);
+  return static_cast<bool>(Field(&value)["metadata"]["deletionTimestamp"]);
+}
+
+Pod read_pod(std::string_view object) {
+  const json::value value = parse(object);
+  const Field root(&value);
+  const Field spec = root["spec"];
+  Pod pod{.id = identity_of(root),
+          .annotations = root["metadata"]["annotations"].attributes(),
+          .host_network = spec["hostNetwork"].flag(),
+          .host_pids = spec["hostPID"].flag(),
+          .host_ipc = spec["hostIPC"].flag(),
+          .host_users = spec["hostUsers"].flag(true),
+          .runtime_class = spec["runtimeClassName"].text(),
+          .dns_policy = spec["dnsPolicy"].text(),
+          .nameservers = spec["dnsConfig"]["nameservers"].texts(),
+          .phase = root["status"]["phase"].text(),
+          .deleting = static_cast<bool>(root["metadata"]["deletionTimestamp"])};
+  std::vector<std::string> ours;
+  for (const Field volume : spec["volumes"].items()) {
+    if (volume["hostPath"]) pod.host_paths.push_back(volume["hostPath"]["path"].text());
+    if (volume["csi"]["driver"].text() != kDriverName) continue;
+    ours.push_back(volume["name"].text());
+    pod.has_secret = pod.has_secret || volume["csi"]["nodePublishSecretRef"];
+  }
+  pod.volumes = ours.size();
+  for (const std::string_view kind : {"initContainers", "containers", "ephemeralContainers"}) {
+    for (const Field container : spec[kind].items()) {
+      pod.containers.push_back(container_of(container, spec));
+      // An ephemeral container comes too late to hold back the pod's start.
+      if (kind == "ephemeralContainers") continue;
+      for (const Field mount : container["volumeMounts"].items())
+        pod.mounts_volume = pod.mounts_volume || std::ranges::count(ours, mount["name"].text()) > 0;
+    }
+  }
+  return pod;
+}
+
+PolicyObject read_policy(std::string_view object) {
+  json::value value = parse(object);
+  PolicyObject policy{.id = identity_of(Field(&value))};
+  // The rest goes to the loader, which refuses what is misspelt. A change of metadata is no edit.
+  json::object& fields = value.get_object();
+  fields["apiVersion"] = kPolicyVersion;
+  fields["kind"] = "EgressPolicy";
+  fields["metadata"] = json::object{{"name", policy.id.name}};
+  fields.erase("status");
+  policy.text = json::serialize(value);
+  try {
+    policy.summary = summarize_policy(policy.text, policy.id.name, {});
+  } catch (const Error& error) {
+    policy.error = error.what();
+  }
+  return policy;
+}
+
+Page read_page(std::string_view list) {
+  const json::value value = parse(list);
+  const Field root(&value);
+  Page page{root["metadata"]["resourceVersion"].text(), root["metadata"]["continue"].text()};
+  // Taken for an empty list, it would read as the deletion of everything.
+  if (page.version.empty()) throw Error("the API server sent a list with no resourceVersion");
+  for (const Field item : root["items"].items()) page.objects.push_back(item.serialized());
+  return page;
+}
+
+Change read_change(std::string_view line) {
+  const json::value value = parse(line);
+  const Field root(&value);
+  const Field object = root["object"];
+  const std::string type = root["type"].text();
+  if (type == "ERROR") throw ApiRefusal(object["code"].number(), object["message"].text());
+  Change change{Change::Kind::put, object["metadata"]["resourceVersion"].text(), object.serialized()};
+  if (type == "DELETED") change.kind = Change::Kind::erase;
+  if (type == "BOOKMARK") change.kind = Change::Kind::bookmark;
+  if (change.version.empty()) throw Error("the API server sent a change with no resourceVersion");
+  return change;
+}
+
+std::string refusal_message(std::string_view body) {
+  boost::system::error_code error;
+  const json::value value = json::parse(body, error);
+  const std::string message = Field(&value)["message"].text();
+  return message.empty() ? std::string(body) : message;
+}
+
+}  // namespace postern::kubernetes

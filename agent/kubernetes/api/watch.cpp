@@ -1,0 +1,99 @@
+#include "agent/kubernetes/api/watch.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "agent/control/http.hpp"
+#include "agent/kubernetes/names.hpp"
+
+namespace postern::kubernetes {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostLineBytes = 32U << 20U;
+constexpr std::chrono::seconds kWatchLength = 240s;
+constexpr std::chrono::milliseconds kShortestPause = 200ms;
+constexpr std::chrono::milliseconds kLongestPause = 10s;
+
+// 410 says that the version is too old. 504 says that it is too new, as after etcd has been restored.
+bool needs_new_list(const ApiRefusal& refusal) {
+  return refusal.status() == 410 || refusal.status() == 504;
+}
+
+void watch(ApiClient& client, const std::string& collection, std::string& version, const Follower& follower) {
+  ChangeReader reader;
+  const std::string target =
+      fmt::format("{}watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", collection,
+                  kWatchLength.count(), percent_encode(version));
+  client.stream(target, kWatchLength + 30s, [&](std::string_view bytes) {
+    if (bytes.empty()) follower.report("");
+    reader.feed(bytes, [&](const Change& change) {
+      if (change.kind != Change::Kind::bookmark) follower.change(change);
+      version = change.version;
+    });
+  });
+}
+
+}  // namespace
+
+std::string pods_on(std::string_view node) {
+  return fmt::format("/api/v1/pods?fieldSelector={}&", percent_encode(fmt::format("spec.nodeName={}", node)));
+}
+
+std::string namespaces_with(std::string_view selector) {
+  return fmt::format("/api/v1/namespaces?labelSelector={}&", percent_encode(selector));
+}
+
+std::string all_policies() {
+  return fmt::format("/apis/{}/egresspolicies?", kPolicyVersion);
+}
+
+Page list_all(ApiClient& client, const std::string& collection) {
+  Page all = read_page(client.get(collection + "limit=100"));
+  while (!all.next.empty()) {
+    Page page = read_page(client.get(collection + "limit=100&continue=" + percent_encode(all.next)));
+    std::ranges::move(page.objects, std::back_inserter(all.objects));
+    all.next = page.next;
+  }
+  return all;
+}
+
+void ChangeReader::feed(std::string_view bytes, const std::function<void(const Change&)>& take) {
+  for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;
+       bytes.remove_prefix(end + 1)) {
+    line_ += bytes.substr(0, end);
+    if (!line_.empty()) take(read_change(std::exchange(line_, {})));
+  }
+  line_ += bytes;
+  if (line_.size() > kMostLineBytes)
+    throw Error("the API server sent a change of over {} MiB", kMostLineBytes >> 20U);
+}
+
+void follow(const ApiServer& server, const std::string& collection, const Follower& follower,
+            const std::stop_token& stop) {
+  ApiClient client(server, stop);
+  std::random_device random;
+  std::string version;
+  for (std::chrono::milliseconds pause = kShortestPause;; pause = std::min(pause * 2, kLongestPause)) {
+    const auto began = std::chrono::steady_clock::now();
+    try {
+      if (version.empty()) {
+        const Page page = list_all(client, collection);
+        follower.replace(page.objects);
+        version = page.version;
+      }
+      watch(client, collection, version, follower);
+    } catch (const ApiRefusal& refusal) {
+      if (needs_new_list(refusal)) version.clear();
+      follower.report(refusal.what());
+    } catch (const std::exception& error) {
+      if (!stop.stop_requested()) follower.report(error.what());
+    }
+    if (std::chrono::steady_clock::now() - began > 3 * kLongestPause) pause = kShortestPause;
+    // Every node loses the server at the same moment, and they should not all come back at one.
+    if (!pause_for(pause / 2 + pause * (random() % 50) / 100, stop)) return;
+  }
+}
+
+}  // namespace postern::kubernetes

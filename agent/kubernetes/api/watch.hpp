@@ -1,0 +1,42 @@
+// Lists a collection, and follows its changes for as long as it takes.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "agent/kubernetes/api/client.hpp"
+#include "agent/kubernetes/api/objects.hpp"
+
+namespace postern::kubernetes {
+
+// Each is a path and a query, ready for more parameters.
+std::string pods_on(std::string_view node);
+std::string namespaces_with(std::string_view selector);
+std::string all_policies();
+
+// Every page of it, as one.
+Page list_all(ApiClient& client, const std::string& collection);
+
+// Cuts a watch's bytes into changes, however they are split.
+class ChangeReader {
+ public:
+  void feed(std::string_view bytes, const std::function<void(const Change&)>& take);
+
+ private:
+  std::string line_;
+};
+
+struct Follower {
+  std::function<void(const std::vector<std::string>& objects)> replace;
+  std::function<void(const Change&)> change;  // never a bookmark
+  // Empty once a watch is open.
+  std::function<void(const std::string& trouble)> report;
+};
+
+// Returns only when `stop` is requested. After a break it goes on from the last change that it saw, and
+// lists again if the server no longer has that.
+void follow(const ApiServer& server, const std::string& collection, const Follower& follower,
+            const std::stop_token& stop);
+
+}  // namespace postern::kubernetes

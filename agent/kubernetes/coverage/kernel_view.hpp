@@ -1,0 +1,24 @@
+// Asks the kernel, and not the agent, what it enforces on a cgroup.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/host/cgroup.hpp"
+#include "agent/sandbox/settings.hpp"
+
+namespace postern::kubernetes {
+
+struct KernelView {
+  std::uint64_t cgroup = 0;
+  bool populated = false;
+  std::size_t programs = 0;
+  std::vector<std::string> missing;  // the hooks that have none of postern's
+  bool family_guard = false;
+  bool open = false;  // it has a policy's rules, and is not closed
+  bool worker = false;
+};
+
+KernelView read_kernel_view(const NodeSettings& node, const Cgroup& cgroup);
+
+}  // namespace postern::kubernetes

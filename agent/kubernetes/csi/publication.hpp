@@ -1,0 +1,23 @@
+// What the kubelet asks of the driver, apart from how it is sent.
+#pragma once
+
+#include "agent/credentials/secrets.hpp"
+#include "agent/kubernetes/api/objects.hpp"
+#include "common/error.hpp"
+
+namespace postern::kubernetes {
+
+struct Publication {
+  fs::path target;
+  bool read_only = false;
+  Attributes attributes;  // the volume's, and those that the kubelet adds
+  Secrets secrets;
+};
+
+// A refusal that a moment's wait may mend: the kubelet can be ahead of the watches, and of its own cgroups.
+class NotYet : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace postern::kubernetes

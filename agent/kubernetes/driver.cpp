@@ -1,0 +1,252 @@
+#include "agent/kubernetes/driver.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "agent/kubernetes/coverage/kernel_view.hpp"
+#include "agent/kubernetes/pods/cgroups.hpp"
+#include "agent/kubernetes/pods/checks.hpp"
+#include "agent/kubernetes/pods/network.hpp"
+#include "agent/policy/yaml_reader.hpp"
+#include "agent/sandbox/node.hpp"
+
+namespace postern::kubernetes {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds kShortestHuntPause = 10ms;
+
+Identity pod_in(const Attributes& attributes) {
+  const auto attribute = [&](std::string_view name) {
+    const auto found = attributes.find(fmt::format("csi.storage.k8s.io/{}", name));
+    if (found == attributes.end())
+      throw Error("the kubelet did not say which pod it is: the CSIDriver needs podInfoOnMount: true");
+    return found->second;
+  };
+  if (attribute("ephemeral") != "true")
+    throw Error("the volume must be inline in the pod, not a PersistentVolume");
+  return {attribute("pod.namespace"), attribute("pod.name"), attribute("pod.uid")};
+}
+
+std::optional<Cgroup> open_pod_cgroup(const fs::path& root, const std::string& uid) {
+  const std::optional<fs::path> path = find_pod_cgroup(root, uid);
+  return path ? Cgroup::try_open(*path) : std::nullopt;
+}
+
+}  // namespace
+
+Driver::Driver(EventLoop& loop, Surroundings around, fs::path pods_root)
+    : around_(std::move(around)),
+      pods_root_(std::move(pods_root)),
+      family_guard_(around_.node.status().family_guard),
+      changes_(loop, [this] { each_pod([this](PodSandbox& pod) { look_at(pod); }); }),
+      hunt_timer_(loop),
+      sweep_timer_(loop) {
+  for (const auto& [id, sandbox] : around_.node.sandboxes()) {
+    std::optional<PodSandbox> pod = PodSandbox::adopt(around_, *sandbox);
+    if (!pod) continue;
+    const std::string uid = pod->record().id.uid;
+    changes_.watch(uid, sandbox->cgroup().path());
+    pods_.emplace(uid, std::move(*pod));
+  }
+  sweep();
+}
+
+// The agent writes there, and removes it, so it must be a volume's folder and nothing else.
+std::string Driver::uid_in(const fs::path& target) const {
+  const fs::path pods = around_.settings.kubernetes->kubelet_directory / "pods";
+  const std::string rest = target.lexically_relative(pods);
+  const std::vector<std::string_view> parts = split(rest, "/");
+  if (target != target.lexically_normal() || !is_within(target, pods) || parts.size() != 5 ||
+      parts[1] != "volumes" || parts[2] != "kubernetes.io~csi" || parts[4] != "mount") {
+    throw Error(
+        "{} is not a volume's folder below {}: set kubernetes.kubeletDirectory to the kubelet's --root-dir",
+        printable(target.native()), pods.native());
+  }
+  return std::string(parts[0]);
+}
+
+// After a reboot, or with a cgroup made anew, a first publish looks like a repeat. Only the kernel can tell.
+bool Driver::still_enforced(PodSandbox& pod, const Cgroup& cgroup) const {
+  Sandbox* sandbox = pod.sandbox();
+  if (sandbox == nullptr || pod.cgroup_id() != cgroup.id() || !sandbox->check()) return false;
+  return read_kernel_view(around_.settings.node, cgroup).missing.empty();
+}
+
+void Driver::publish(const Publication& publication) {
+  const Identity id = pod_in(publication.attributes);
+  if (uid_in(publication.target) != id.uid) throw Error("the volume's folder is another pod's");
+  const std::optional<Cgroup> cgroup = open_pod_cgroup(pods_root_, id.uid);
+  if (!cgroup)
+    throw NotYet("it has no cgroup below {}: the kubelet needs cgroup v2, and cgroupsPerQOS",
+                 pods_root_.native());
+
+  if (const auto known = pods_.find(id.uid); known != pods_.end()) {
+    PodSandbox& pod = known->second;
+    if (pod.record().target != publication.target)
+      throw Error("it has several postern volumes, and can have only one policy");
+    if (still_enforced(pod, *cgroup)) {
+      try {
+        pod.republish(publication.secrets);
+      } catch (const Error& error) {
+        // Told of a failure, the kubelet may take the folder from under the running pod.
+        spdlog::warn("pod {}/{}: {}", id.space, id.name, error.what());
+      }
+      return;
+    }
+    if (pod.sandbox() != nullptr && pod.cgroup_id() == cgroup->id())
+      throw Error("its programs cannot be attached again: see `postern status`");
+    forget(id.uid);
+  }
+  if (cgroup->populated() && !around_.node.sandboxes().contains(cgroup->id())) {
+    around_.raise({id, "CoverageGap", "the pod had processes before it was enforced"});
+    close_pod(around_.node, id, *cgroup);
+  }
+  admit(publication, id, *cgroup);
+}
+
+void Driver::admit(const Publication& publication, const Identity& id, const Cgroup& cgroup) {
+  const Volume volume = read_volume(publication.attributes);
+  if (!publication.read_only) throw Error("its volume must have readOnly: true, beside the driver's name");
+  const Pod* pod = around_.view.find(id);
+  if (pod == nullptr) {
+    const std::string& trouble = around_.view.pods.trouble;
+    throw NotYet("its spec is not known: {}",
+                 trouble.empty() ? fmt::format("the API server has no such pod on the node {}",
+                                               around_.settings.node.name)
+                                 : trouble);
+  }
+  if (const std::string causes = why_not_holdable(*pod, around_.settings, family_guard_); !causes.empty())
+    throw Error("{}", causes);
+
+  PodSandbox added(around_,
+                   {.id = id,
+                    .target = publication.target,
+                    .volume = volume,
+                    .host_users = pod->host_users,
+                    .has_secret = pod->has_secret,
+                    .resolvers = resolvers_for(*pod, read_node_resolvers(*around_.settings.kubernetes))},
+                   publication.secrets);
+  try {
+    added.enrol(cgroup);
+    added.reconcile();
+  } catch (const Error&) {
+    if (Sandbox* sandbox = added.sandbox()) around_.node.remove(*sandbox, false);
+    remove_tree(publication.target);
+    throw;
+  }
+  changes_.watch(id.uid, cgroup.path());
+  PodSandbox& kept = pods_.emplace(id.uid, std::move(added)).first->second;
+  if (cgroup.populated()) look_at(kept);
+}
+
+void Driver::unpublish(const fs::path& target) {
+  const std::string uid = uid_in(target);
+  if (const auto known = pods_.find(uid); known != pods_.end() && known->second.record().target == target) {
+    // If it still has processes, this leaves it closed.
+    if (Sandbox* sandbox = known->second.sandbox()) around_.node.remove(*sandbox, false);
+    forget(uid);
+  }
+  remove_tree(target);
+}
+
+void Driver::forget(const std::string& uid) {
+  changes_.forget(uid);
+  hunted_since_.erase(uid);
+  troubles_.erase(uid);
+  pods_.erase(uid);
+}
+
+// One pod's trouble must not keep the others waiting.
+void Driver::each_pod(const std::function<void(PodSandbox&)>& task) {
+  for (auto& [uid, pod] : pods_) {
+    try {
+      task(pod);
+    } catch (const Error& error) {
+      if (std::exchange(troubles_[uid], error.what()) == error.what()) continue;
+      spdlog::warn("pod {}/{}: {}", pod.record().id.space, pod.record().id.name, error.what());
+      around_.raise({pod.record().id, "WorkerTrouble", error.what()});
+    }
+  }
+}
+
+void Driver::reconcile(const std::string& space) {
+  each_pod([&](PodSandbox& pod) {
+    if (space.empty() || pod.record().id.space == space) pod.reconcile();
+  });
+}
+
+void Driver::deny_all(std::string_view reason, const std::string& why) {
+  each_pod([&](PodSandbox& pod) {
+    pod.deny(reason, why);
+    pod.report();
+  });
+}
+
+void Driver::look_at(PodSandbox& pod) {
+  const std::string& uid = pod.record().id.uid;
+  // Whatever fails below is tried again soon.
+  if (hunted_since_.empty()) hunt_timer_.start(kShortestHuntPause, [this] { hunt(); });
+  hunted_since_.try_emplace(uid, PodSandbox::Clock::now());
+  if (const Sandbox* sandbox = pod.sandbox(); sandbox == nullptr || !sandbox->cgroup().exists()) {
+    if (const auto cgroup = open_pod_cgroup(pods_root_, uid); cgroup && cgroup->id() != pod.cgroup_id()) {
+      changes_.watch(uid, cgroup->path());
+      pod.enrol_again(*cgroup);
+      pod.reconcile();
+    }
+  }
+  if (pod.follow_network()) hunted_since_.erase(uid);
+}
+
+// The kernel does not say when a process enters a namespace. It is a matter of moments after the first
+// process of a pod, so the looks begin close together, and thin out.
+void Driver::hunt() {
+  each_pod([this](PodSandbox& pod) {
+    if (hunted_since_.contains(pod.record().id.uid)) look_at(pod);
+  });
+  auto pause = std::chrono::milliseconds(200);
+  for (const auto& [uid, since] : hunted_since_)
+    pause = std::min(
+        pause, std::chrono::duration_cast<std::chrono::milliseconds>(PodSandbox::Clock::now() - since) / 50);
+  if (!hunted_since_.empty()) hunt_timer_.start(std::max(pause, kShortestHuntPause), [this] { hunt(); });
+}
+
+void Driver::sweep() {
+  sweep_timer_.start(around_.settings.node.check_interval, [this] { sweep(); });
+  std::vector<std::string> ended;
+  each_pod([&](PodSandbox& pod) {
+    look_at(pod);
+    // Its volume may never be unpublished, and its secrets must not stay for that.
+    const Identity& id = pod.record().id;
+    if (pod.sandbox() == nullptr && around_.view.pods.listed && around_.view.find(id) == nullptr) {
+      ended.push_back(id.uid);
+    } else {
+      pod.report();
+    }
+  });
+  for (const std::string& uid : ended) forget(uid);
+}
+
+PodSandbox& Driver::find(const std::string& space, const std::string& name) {
+  // An older pod of the same name may still be ending.
+  const Pod* present = around_.view.pods.find(space, name);
+  const auto found = present != nullptr ? pods_.find(present->id.uid) : pods_.end();
+  if (found != pods_.end()) return found->second;
+  if (!around_.view.pods.listed)
+    throw Error("the node's pods are not known yet: {}", around_.view.pods.trouble);
+  throw NotFound("the pod {}/{} is not a sandbox on the node {}", printable(space), printable(name),
+                 around_.settings.node.name);
+}
+
+void Driver::consider(const std::string& uid, const FlowEvent& event) {
+  if (const auto found = pods_.find(uid); found != pods_.end()) found->second.consider(event);
+}
+
+std::size_t Driver::overdue() const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(pods_, [](const auto& entry) { return entry.second.overdue(); }));
+}
+
+}  // namespace postern::kubernetes

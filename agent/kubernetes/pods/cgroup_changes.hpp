@@ -1,0 +1,30 @@
+// Says at once when a pod's cgroup gains its first process, loses its last, or is made anew.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "agent/host/files.hpp"
+#include "common/event_loop.hpp"
+
+namespace postern::kubernetes {
+
+// Only a hint, to save waiting for the next routine look: it may say too much, or, out of watches, nothing.
+class CgroupChanges {
+ public:
+  CgroupChanges(EventLoop& loop, std::function<void()> changed);
+
+  void watch(const std::string& uid, const fs::path& cgroup);
+  void forget(const std::string& uid);
+
+ private:
+  void await();
+
+  std::function<void()> changed_;
+  Descriptor inotify_;
+  Watch watch_;
+  std::map<std::string, int> watches_;
+};
+
+}  // namespace postern::kubernetes
