@@ -50,7 +50,7 @@ class ControlPlane:
             f"--tls-cert-file={folder}/api.pem", f"--tls-private-key-file={folder}/api.key",
             f"--token-auth-file={folder}/tokens.csv", "--authorization-mode=Node,RBAC", "--allow-privileged",
             "--service-cluster-ip-range=10.96.0.0/24", "--service-account-issuer=https://cluster.test",
-            f"--service-account-key-file={folder}/accounts.key",
+            f"--service-account-key-file={folder}/accounts.pem",
             f"--service-account-signing-key-file={folder}/accounts.key", "--kubelet-preferred-address-types=Hostname",
             f"--kubelet-client-certificate={folder}/api.pem", f"--kubelet-client-key={folder}/api.key",
             # No controller judges the node's health, since an emulated one can be late with its heartbeat.
