@@ -1,0 +1,175 @@
+"""What the real API server admits, under the chart's CRD, admission policies and role. It needs no node."""
+
+import copy
+import json
+import unittest
+
+import yaml
+
+from rig import cluster
+from rig.pods import API_RULE, CREDENTIALS, REQUIRED, container, pod, policy, sandboxed
+from rig.workshop import BUILD, ROOT, run, until
+
+KEYED = policy("keyed", credentials=CREDENTIALS, egress=[API_RULE])
+PERMITS = {f"postern.dev/allow-{what}": "true" for what in ("secrets", "tokens", "learn")}
+MISSPELT = policy("misspelt", egress=[{"hosts": ["a.test"], "http": [{"methods": ["GET"], "pahts": ["/only"]}]}])
+
+
+def refusal(manifest, space="strict", verb="create"):
+    """Empty if it is admitted. Nothing is stored."""
+    done = plane.kubectl(verb, "-n", space, "--dry-run=server", "--validate=false", "-f", "-", check=False,
+                         text=manifest if isinstance(manifest, str) else json.dumps(manifest))
+    return done.stderr if done.returncode else ""
+
+
+def setUpModule():
+    global plane
+    plane = cluster.current.plane
+    plane.make_namespace("strict", REQUIRED)
+    plane.make_namespace("lenient", {**REQUIRED, **PERMITS})
+    plane.make_namespace("unlabelled")
+    plane.apply(*({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"}
+                  for name in ("plain", "kata")))
+    until("the admission policies", lambda: "postern-pods" in refusal(pod("bare")) and "pahts" in refusal(MISSPELT))
+
+
+def in_spec(**fields):
+    return lambda manifest: manifest["spec"].update(fields)
+
+
+def in_container(kind="containers", **fields):
+    return lambda manifest: manifest["spec"][kind][0].update(fields)
+
+
+def in_context(kind="containers", **fields):
+    return lambda manifest: manifest["spec"][kind][0]["securityContext"].update(fields)
+
+
+def with_volume(**source):
+    return lambda manifest: manifest["spec"]["volumes"].append({"name": "more", **source})
+
+
+class Pods(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.good = yaml.safe_load(sandboxed(pod("good", initContainers=[container("init")]), KEYED))
+
+    def changed(self, change):
+        manifest = copy.deepcopy(self.good)
+        change(manifest)
+        return manifest
+
+    def test_a_sandbox_is_admitted(self):
+        for change in in_spec(), in_spec(runtimeClassName="plain"), with_volume(hostPath={"path": "/srv/shared/a"}):
+            self.assertEqual(refusal(self.changed(change)), "")
+
+    def test_other_namespaces_are_left_alone(self):
+        self.assertEqual(refusal(pod("bare", hostNetwork=True), "unlabelled"), "")
+
+    def test_no_label_admits_a_pod_that_cannot_be_held(self):
+        self.assertIn("must have one CSI volume", refusal(pod("bare"), "lenient"))
+        for index, (change, cause) in enumerate([
+            (in_container(volumeMounts=[]), "must mount"),
+            (in_container("initContainers", volumeMounts=[]), "must mount"),
+            (with_volume(csi={"driver": "postern.dev"}), "must have one CSI volume"),
+            (lambda manifest: manifest["spec"]["volumes"][0]["csi"].pop("readOnly"), "readOnly"),
+            (in_spec(hostNetwork=True), "hostNetwork"),
+            (in_spec(hostPID=True), "hostPID"),
+            (in_context("initContainers", privileged=True), "privileged"),
+            (in_context(capabilities={}), "must drop the capability NET_RAW"),
+            (in_context(capabilities={"drop": ["ALL"], "add": ["NET_RAW"]}), "may add no capability"),
+            (in_context(capabilities={"drop": ["ALL"], "add": ["SYS_ADMIN"]}), "may add no capability"),
+            (in_spec(securityContext={}), "seccompProfile"),
+            (in_context(seccompProfile={"type": "Unconfined"}), "seccompProfile"),
+            (with_volume(hostPath={"path": "/srv/shared-not"}), "hostPath"),
+            (in_spec(runtimeClassName="kata"), "runtime class"),
+            (in_container(name="istio-proxy"), "service mesh"),
+        ]):
+            with self.subTest(index=index, cause=cause):
+                self.assertIn(cause, refusal(self.changed(change), "lenient"))
+
+    def test_secrets_and_tokens_need_the_admins_label(self):
+        for index, (change, cause) in enumerate([
+            (with_volume(secret={"secretName": "s"}), "allow-secrets"),
+            (with_volume(projected={"sources": [{"secret": {"name": "s"}}]}), "allow-secrets"),
+            (with_volume(csi={"driver": "store.test"}), "allow-secrets"),
+            (in_container(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]),
+             "allow-secrets"),
+            (in_container("initContainers", envFrom=[{"secretRef": {"name": "s"}}]), "allow-secrets"),
+            (in_spec(automountServiceAccountToken=True), "allow-tokens"),
+            (with_volume(projected={"sources": [{"serviceAccountToken": {"path": "t"}}]}), "allow-tokens"),
+        ]):
+            with self.subTest(index=index, cause=cause):
+                self.assertIn(cause, refusal(self.changed(change)))
+                self.assertEqual(refusal(self.changed(change), "lenient"), "")
+
+    def test_an_ephemeral_container_is_held_to_the_same(self):
+        plane.apply(self.changed(in_spec(schedulerName="none")), space="strict")
+        self.addCleanup(plane.kubectl, "-n", "strict", "delete", "pod", "good")
+
+        def debug(**fields):
+            patch = {"spec": {"ephemeralContainers": [container("debug", **fields)]}}
+            return plane.kubectl("-n", "strict", "patch", "pod", "good", "--subresource=ephemeralcontainers",
+                                 "--dry-run=server", "-p", json.dumps(patch), check=False).stderr
+
+        mounts = [{"name": "postern", "mountPath": "/postern"}]
+        self.assertEqual(debug(volumeMounts=mounts), "")
+        self.assertIn("must mount", debug())
+        self.assertIn("privileged", debug(volumeMounts=mounts, securityContext={"privileged": True}))
+        self.assertIn("allow-secrets", debug(volumeMounts=mounts, envFrom=[{"secretRef": {"name": "s"}}]))
+
+    def test_the_agent_sandbox_example_makes_a_pod_that_is_admitted(self):
+        example = ROOT / "deploy/daemonset/agent-sandbox"
+        template, network_policy = yaml.safe_load_all(run(
+            BUILD / "bin/postern", "manifest", "--policy", example / "policy.yaml",
+            text=(example / "template.yaml").read_text()).stdout)
+        self.assertEqual(refusal({**pod("example"), "spec": template["spec"]["podTemplate"]["spec"]}), "")
+        self.assertEqual(refusal(network_policy) + refusal((example / "policy.yaml").read_text()), "")
+
+
+class Policies(unittest.TestCase):
+    def test_the_examples_come_back_as_the_same_policies(self):
+        def summary(text):
+            return run(BUILD / "bin/postern", "policy", "check", "--json", "/dev/stdin", text=text).stdout
+
+        examples = [text for file in (ROOT / "examples").rglob("*.yaml")
+                    if "kind: EgressPolicy" in (text := file.read_text())]
+        self.assertTrue(examples)
+        for text in examples:
+            stored = plane.kubectl("create", "-n", "lenient", "--dry-run=server", "-o", "yaml", "-f", "-", text=text)
+            self.assertEqual(summary(stored.stdout), summary(text))
+
+    def test_a_misspelt_or_empty_field_is_refused_without_validation(self):
+        for verb in "create", "apply":
+            self.assertIn("spec.egress[].http[].pahts is unknown", refusal(MISSPELT, "unlabelled", verb))
+            self.assertIn("spec.denny is unknown", refusal(policy("a", denny=[]), "unlabelled", verb))
+            self.assertIn("sepc is unknown", refusal({**policy("a"), "sepc": {}}, "unlabelled", verb))
+            self.assertIn("http is empty", refusal(policy("a", egress=[{"hosts": ["a.test"], "http": None}]),
+                                                   "unlabelled", verb))
+
+    def test_with_no_admission_policy_a_misspelt_field_reaches_the_loader(self):
+        self.addCleanup(until, "the admission policy", lambda: "pahts" in refusal(MISSPELT))
+        self.addCleanup(cluster.current.install)
+        plane.kubectl("delete", "validatingadmissionpolicybinding", "postern-policy-fields")
+        stored = until("the API server to take it", lambda: plane.kubectl(
+            "create", "--dry-run=server", "--validate=false", "-o", "json", "-f", "-", text=json.dumps(MISSPELT)).stdout)
+        self.assertEqual(json.loads(stored)["spec"], MISSPELT["spec"])
+        self.assertIn('unknown field "pahts"',
+                      run(BUILD / "bin/postern", "policy", "check", "/dev/stdin", text=stored, check=False).stderr)
+
+    def test_learn_mode_needs_the_admins_label(self):
+        self.assertIn("allow-learn", refusal(policy("a", mode="learn")))
+        self.assertIn("allow-learn", refusal(policy("a", mode=" Learn")))
+        self.assertEqual(refusal(policy("a", mode="enforce")) + refusal(policy("a", mode="learn"), "lenient"), "")
+
+
+class Role(unittest.TestCase):
+    def test_the_agent_cannot_read_secrets_or_change_what_it_obeys(self):
+        def can(verb, resource, *scope):
+            return plane.kubectl("auth", "can-i", verb, resource, *scope, "--as=system:serviceaccount:postern:postern",
+                                 check=False).stdout.strip()
+
+        self.assertEqual(can("watch", "egresspolicies", "-A"), "yes")
+        for verb, resource in ("get", "secrets"), ("list", "secrets"), ("watch", "secrets"), ("create", "pods"), \
+                ("patch", "pods"), ("update", "egresspolicies"):
+            self.assertEqual(can(verb, resource, "-n", "postern") + can(verb, resource, "-n", "strict"), "nono")
