@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <span>
 
 #include "agent/host/process.hpp"
 #include "bpf/layout.h"
@@ -47,8 +49,15 @@ void require_our_layout(const fs::path& pin) {
   }
 }
 
+// Newer kernels want the padding after the last field zeroed too, which `{}` and a copy do not promise.
 template <typename Info>
-Info info_of(int fd, Info info = {}) {
+Info info_of(int fd, std::span<std::uint32_t> map_ids = {}) {
+  Info info;
+  std::memset(&info, 0, sizeof info);
+  if constexpr (std::is_same_v<Info, bpf_prog_info>) {
+    info.nr_map_ids = static_cast<std::uint32_t>(map_ids.size());
+    info.map_ids = reinterpret_cast<std::uintptr_t>(map_ids.data());
+  }
   std::uint32_t size = sizeof info;
   check(::bpf_obj_get_info_by_fd(fd, &info, &size), "ask the kernel about a BPF object");
   return info;
@@ -139,8 +148,7 @@ void Programs::load_family_guard(const Cgroup& scratch, std::uint32_t event_byte
 bool Programs::shares_storage(std::uint32_t program_id) const {
   const Descriptor program(check(::bpf_prog_get_fd_by_id(program_id), "open BPF program {}", program_id));
   std::array<std::uint32_t, 64> used{};
-  info_of(program.get(),
-          bpf_prog_info{.nr_map_ids = used.size(), .map_ids = reinterpret_cast<std::uintptr_t>(used.data())});
+  info_of<bpf_prog_info>(program.get(), used);
   return std::ranges::count(used, info_of<bpf_map_info>(maps_.sandboxes).id) > 0;
 }
 

@@ -12,7 +12,7 @@ from rig.workshop import BUILD, CHART, run
 
 # A value for every setting that the chart leaves to the admin.
 SETTINGS = {
-    "nodeName": "one", "workerCgroup": "/workers", "socket": "/run/postern/other.sock", "checkSeconds": 7,
+    "nodeName": "one", "workerCgroup": "/workers", "socket": "absent.sock", "checkSeconds": 7,
     "audit": "/var/log/postern/audit.jsonl", "resolver": ["192.0.2.1"], "allowAddresses": ["10.1.0.0/16"],
     "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 1000000},
     "kubernetes": {"runtimeClasses": ["crun"], "allowHostPaths": ["/srv"], "clusterDns": ["10.96.0.10"],
@@ -34,8 +34,7 @@ def complaint_about(files):
     (shop.folder / "settings").mkdir(exist_ok=True)
     for name, content in files.items():
         shop.write(f"settings/{name}", content)
-    return run(BUILD / "bin/postern", "status", "--settings", shop.folder / "settings/agent.yaml",
-               "--socket", shop.folder / "absent.sock", check=False).stderr
+    return run(BUILD / "bin/postern", "status", "--settings", shop.folder / "settings/agent.yaml", check=False).stderr
 
 
 def known_fields(settings):
@@ -46,7 +45,7 @@ class Chart(unittest.TestCase):
     def test_every_node_setting_reaches_the_agent(self):
         authority = (cluster.current.shop.folder / "origin-ca.pem").read_text()
         files = objects_of({"settings": SETTINGS, "upstreamCa": authority})["ConfigMap"]["data"]
-        self.assertIn("no agent answers", complaint_about(files))
+        self.assertRegex(complaint_about(files), "no agent answers at .*/settings/absent.sock")
         self.assertEqual(files["upstream-ca.pem"], authority)
         written, stray = json.loads(files["agent.yaml"]), {"qqqqqqqqqq": 1}
         self.assertEqual(set(written), known_fields(stray), "give the agent's new setting a value in SETTINGS")

@@ -1,4 +1,4 @@
-"""The cluster as the tests see it. Each part starts when a test first needs it."""
+"""The cluster as the tests see it. The node boots while the tests that do not need it run."""
 
 import copy
 import json
@@ -18,10 +18,13 @@ class Cluster:
         self.node = Node(shop, self.plane)
         self.node_is_up = False
 
-    def start(self):
+    def start(self, with_node):
+        tag = self.node.build_images()
+        if with_node:
+            self.node.start()
         self.plane.start()
         self.values = {
-            "image": {"tag": self.node.build_images(), "pullPolicy": "Never"},
+            "image": {"tag": tag, "pullPolicy": "Never"},
             "upstreamCa": (self.shop.folder / "origin-ca.pem").read_text(),
             "settings": {"allowAddresses": ["192.0.2.0/24"], "checkSeconds": 5, "audit": "/var/log/postern/audit.jsonl",
                          "kubernetes": {"republishSeconds": 45, "runtimeClasses": ["plain"],
@@ -36,7 +39,6 @@ class Cluster:
 
     def need_node(self):
         if not self.node_is_up:
-            self.node.start()
             self.node.finish()
             self.node_is_up = True
         self.await_agent()

@@ -40,6 +40,7 @@ def service(name, address, server, port, protocol):
 class Node:
     def __init__(self, shop, plane):
         self.shop, self.plane = shop, plane
+        self.archives = []
         self.runtime = Path(run(ROOT / "tests/cluster/fetch-runtime").stdout.strip())
         shop.certify("origin-ca")
         shop.certify("origin", "origin-ca", [f"DNS:{name}" for name in (
@@ -88,11 +89,12 @@ class Node:
                    "--logs", shop.folder / "guest", "--share", shop.folder, "--share", self.runtime,
                    "--share", self.plane.tools.parent, "--reach", f"{GUEST_ADDRESS}:{api}={api}",
                    "--forward", shop.ports["kubelet"], "--forward", shop.ports["commands"],
-                   "--", ROOT / "tests/cluster/guest/boot", shop.folder, self.runtime, self.plane.tools)
+                   "--", ROOT / "tests/cluster/guest/boot", shop.folder, self.runtime, self.plane.tools,
+                   *self.archives)
 
     def await_boot(self):
         until("the guest", lambda: self.shop.require_running("guest") or
-              self.shell("test -S /run/containerd/containerd.sock && echo up", timeout=20))
+              self.shell("cat /run/kubelet.pid", timeout=20))
 
     def cut_power(self):
         self.shell("sync")
@@ -129,9 +131,7 @@ class Node:
                          *service("origin", "10.96.0.20", "192.0.2.10", 443, "TCP"))
         self.await_boot()
         for archive in self.archives:
-            self.shell(f"test -e /var/lib/containerd/{archive}.loaded || "
-                       f"ctr --timeout 10m -n k8s.io images import {self.shop.folder / archive} && "
-                       f"touch /var/lib/containerd/{archive}.loaded")
+            self.shell(f"{ROOT}/tests/cluster/guest/load-image {self.shop.folder / archive}")
         until("the node", lambda: any(
             condition["type"] == "Ready" and condition["status"] == "True"
             for condition in (self.plane.get("/api/v1/nodes/localhost") or {})["status"]["conditions"]))
