@@ -1,4 +1,4 @@
-# The fields of an EgressPolicy's spec. tests/cluster/test_policy_resource.py holds them to the agent's loader.
+# The fields of an EgressPolicy's spec. The unit test PolicySchema holds them to the agent's loader.
 #
 # To drop a misspelt `pahts`, or a `paths` that is null, would widen its rule. So templates/_schema.tpl makes
 # every level keep both, and turns the same fields into the admission policy that refuses them.

@@ -1,0 +1,247 @@
+// What the agent works out about a pod: whether it can be held, its cgroup, resolver, binding and coverage.
+#include <gmock/gmock.h>
+
+#include "agent/kubernetes/coverage/coverage.hpp"
+#include "agent/kubernetes/pods/binding.hpp"
+#include "agent/kubernetes/pods/cgroups.hpp"
+#include "agent/kubernetes/pods/checks.hpp"
+#include "agent/kubernetes/pods/denials.hpp"
+#include "agent/kubernetes/pods/network.hpp"
+#include "tests/unit/kubernetes/scratch.hpp"
+
+namespace postern::kubernetes {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Pod pod_with(std::string_view spec, std::string_view annotations = "") {
+  return read_pod(fmt::format(R"({{"metadata":{{"namespace":"space","name":"pod","annotations":{{{}}}}},
+                                   "spec":{{{}}}}})",
+                              annotations, spec));
+}
+
+std::string with_context(std::string_view context, std::string_view kind = "containers") {
+  return fmt::format(R"("{}":[{{"name":"c","securityContext":{{{}}}}}])", kind, context);
+}
+
+AgentSettings settings_of(std::string_view text) {
+  return parse_agent_settings(text, "agent.yaml", "/etc");
+}
+
+const AgentSettings& usual() {
+  static const AgentSettings kSettings =
+      settings_of("kubernetes: {runtimeClasses: [crun], allowHostPaths: [/srv/shared/]}");
+  return kSettings;
+}
+
+TEST(PodChecks, NameWhatWouldLetAPodPast) {
+  for (const auto& [spec, cause] : std::vector<std::pair<std::string, std::string>>{
+           {R"("hostNetwork":true)", "hostNetwork"},
+           {R"("hostPID":true)", "hostPID"},
+           {R"("hostIPC":true)", "hostIPC"},
+           {R"("runtimeClassName":"gvisor")", "runtime class \"gvisor\""},
+           {R"("volumes":[{"hostPath":{"path":"/"}}])", "hostPath"},
+           {R"("volumes":[{"hostPath":{"path":"/srv/shared-not"}}])", "hostPath"},
+           {R"("volumes":[{"hostPath":{"path":"/srv/shared/../../run"}}])", "hostPath"},
+           {R"("volumes":[{"csi":{"driver":"postern.dev"}},{"csi":{"driver":"postern.dev"}}])", "several"},
+           {R"("initContainers":[{"name":"linkerd-proxy"}])", "service mesh"},
+           {with_context(R"("privileged":true)"), "privileged"},
+           {with_context(R"("privileged":true)", "initContainers"), "privileged"},
+           {with_context(R"("privileged":true)", "ephemeralContainers"), "privileged"},
+           {with_context(R"("capabilities":{"add":["CAP_SYS_ADMIN"]})"), "CAP_SYS_ADMIN"},
+           {with_context(R"("capabilities":{"add":["net_admin"]})"), "net_admin"},
+           {with_context(R"("capabilities":{"add":["ALL"]})"), "ALL"}}) {
+    EXPECT_THAT(why_not_holdable(pod_with(spec), usual(), true), HasSubstr(cause)) << spec;
+  }
+  for (const char* annotation :
+       {R"("sidecar.istio.io/status":"{}")", R"("ambient.istio.io/redirection":"enabled")",
+        R"("io.kubernetes.cri.untrusted-workload":"true")"})
+    EXPECT_NE(why_not_holdable(pod_with("", annotation), usual(), true), "") << annotation;
+}
+
+TEST(PodChecks, AdmitWhatTheNodeAllows) {
+  for (const std::string& spec : std::vector<std::string>{
+           with_context(""), with_context(R"("capabilities":{"add":["CHOWN","NET_RAW"]})"),
+           R"("runtimeClassName":"crun")", R"("volumes":[{"hostPath":{"path":"/srv/shared/models"}}])"})
+    EXPECT_EQ(why_not_holdable(pod_with(spec), usual(), true), "") << spec;
+}
+
+TEST(PodChecks, WithNoFamilyGuardAPodMustDropNetRawAndHaveSeccomp) {
+  const auto causes = [](std::string_view context, const AgentSettings& settings = usual()) {
+    return why_not_holdable(pod_with(R"("securityContext":{"seccompProfile":{"type":"RuntimeDefault"}},)" +
+                                     with_context(context)),
+                            settings, false);
+  };
+  EXPECT_EQ(causes(R"("capabilities":{"drop":["ALL"]})"), "");
+  EXPECT_EQ(causes(R"("capabilities":{"drop":["NET_RAW"]})"), "");
+  for (const char* context : {"", R"("capabilities":{"drop":["CAP_NET_RAW"]})",
+                              R"("capabilities":{"drop":["ALL"],"add":["NET_RAW"]})"})
+    EXPECT_THAT(causes(context), HasSubstr("has NET_RAW")) << context;
+  EXPECT_THAT(causes(R"("capabilities":{"drop":["ALL"]},"seccompProfile":{"type":"Unconfined"})"),
+              HasSubstr("no seccomp profile"));
+  EXPECT_EQ(causes("", settings_of("acceptRisks: [packet-sockets]\nkubernetes: {}")), "");
+}
+
+TEST(PodCgroups, AreFoundUnderBothDriversEveryClassAndNestedRoots) {
+  for (const auto& [root, below] : std::vector<std::pair<std::string, std::string>>{
+           {"kubepods", "pod1-a"},
+           {"kubepods", "burstable/pod1-a"},
+           {"kubelet/kubepods", "besteffort/pod1-a"},
+           {"kubepods.slice", "kubepods-pod1_a.slice"},
+           {"kubepods.slice", "kubepods-burstable.slice/kubepods-burstable-pod1_a.slice"},
+           {"system.slice/docker-1.scope/kubelet.slice/kubelet-kubepods.slice",
+            "kubelet-kubepods-besteffort.slice/kubelet-kubepods-besteffort-pod1_a.slice"}}) {
+    const Scratch mount;
+    const fs::path pod = mount.path / root / below;
+    fs::create_directories(pod / "container");
+    EXPECT_EQ(find_pods_root(mount.path, pod / "container"), mount.path / root);
+    EXPECT_EQ(find_pods_root(mount.path, mount.path), mount.path / root);
+    EXPECT_EQ(find_pod_cgroup(mount.path / root, "1-a"), pod);
+    EXPECT_EQ(find_pod_cgroup(mount.path / root, "1"), std::nullopt);
+  }
+}
+
+TEST(PodCgroups, OneThatAWorkloadMadeIsNeverTaken) {
+  const Scratch mount;
+  const fs::path root = mount.path / "kubepods";
+  fs::create_directories(root / "burstable/podhostile/container/kubepods/podvictim");
+  EXPECT_EQ(find_pods_root(mount.path, mount.path), root);
+  EXPECT_EQ(find_pod_cgroup(root, "victim"), std::nullopt);
+  EXPECT_EQ(find_pod_cgroup(root, "hostile/container"), std::nullopt);
+}
+
+TEST(PodCgroups, AmongSeveralRootsOnlyTheAgentsOwnWillDo) {
+  const Scratch mount;
+  EXPECT_THAT(error_of([&] { find_pods_root(mount.path, mount.path); }), HasSubstr("no kubepods cgroup"));
+  const fs::path inner = mount.path / "kubepods/podnode/container/kubepods";
+  fs::create_directories(inner / "podagent");
+  fs::create_directories(mount.path / "other/kubepods");
+  EXPECT_EQ(find_pods_root(mount.path, inner / "podagent"), inner);
+  EXPECT_THAT(error_of([&] { find_pods_root(mount.path, mount.path); }), HasSubstr("kubernetes.cgroupRoot"));
+}
+
+TEST(PodResolvers, FollowTheSpec) {
+  const NodeResolvers node{{*Endpoint::parse("10.96.0.10", 53)}, {*Endpoint::parse("192.0.2.1", 53)}};
+  const auto servers = [&](std::string_view spec) {
+    std::string text;
+    for (const Endpoint& server : resolvers_for(pod_with(spec), node)) text += server.address.text() + " ";
+    return text;
+  };
+  EXPECT_EQ(servers(R"("dnsPolicy":"ClusterFirst")"), "10.96.0.10 ");
+  EXPECT_EQ(servers(R"("dnsPolicy":"Default")"), "192.0.2.1 ");
+  EXPECT_EQ(servers(R"("dnsPolicy":"None","dnsConfig":{"nameservers":["fd00::1"]})"), "fd00::1 ");
+  EXPECT_EQ(servers(R"("dnsConfig":{"nameservers":["10.96.0.10","10.0.0.1","10.0.0.2","10.0.0.3"]})"),
+            "10.96.0.10 10.0.0.1 10.0.0.2 ");
+  EXPECT_THAT(error_of([] { resolvers_for(pod_with(""), {}); }), HasSubstr("kubernetes.clusterDns"));
+}
+
+TEST(PodNetworks, HaveOnlyIpv6WithAGlobalAddressAndNoIpv4Route) {
+  const std::string local = "fe800000000000000000000000000001 02 40 20 80     eth0\n";
+  const std::string global = local + "fd000000000000000000000000000005 02 40 00 80     eth0\n";
+  EXPECT_TRUE(is_ipv6_only("Iface\tDestination\n", global));
+  EXPECT_FALSE(is_ipv6_only("Iface\tDestination\neth0\t00000000\n", global));
+  EXPECT_FALSE(is_ipv6_only("Iface\tDestination\n", local));
+}
+
+TEST(Bindings, AVolumeRefusesAMisspeltAttribute) {
+  EXPECT_THAT(error_of([] { read_volume({{"policy", "a"}, {"switchto", "b"}}); }), HasSubstr("switchTo"));
+  EXPECT_THAT(error_of([] { read_volume({{"policy", " "}}); }), HasSubstr("names no policy"));
+}
+
+TEST(Bindings, GoOnlyWhereTheVolumeAllows) {
+  const Volume volume = read_volume({{"policy", "idle"}, {"switchTo", "build, review\n"}, {"set.team", "a"}});
+  const auto refusal = [&](const Attributes& annotations) {
+    return error_of([&] { require_allowed(binding_in(annotations), volume); });
+  };
+  EXPECT_EQ(refusal({{"postern.dev/run-id", "7"}}), "");
+  EXPECT_EQ(refusal({{"postern.dev/policy", "idle"}}), "");
+  EXPECT_EQ(refusal({{"postern.dev/policy", "review"}, {"postern.dev/set.repository", "x"}}), "");
+  EXPECT_THAT(refusal({{"postern.dev/policy", "open"}}), HasSubstr("lists [build, review]"));
+  EXPECT_THAT(refusal({{"postern.dev/set.host", "x"}}), HasSubstr("only together with a policy"));
+  EXPECT_THAT(refusal({{"postern.dev/policy", "idle"}, {"postern.dev/set.host", "x"}}),
+              HasSubstr("switchTo"));
+  EXPECT_THAT(refusal({{"postern.dev/policy", "build"}, {"postern.dev/set.team", "b"}}),
+              HasSubstr("fixed by the volume"));
+}
+
+TEST(Bindings, ASecretIsNeededAtFirstAndLaterRevokedOrKept) {
+  const std::vector<Credential> credentials{{.name = "api", .secret = "key"}};
+  const Secrets held{{"key", Secret("old")}};
+  std::string complaints;
+  const auto value = [&](const Secrets& offered, const Secrets& holds) {
+    const Secrets secrets = secrets_for(credentials, offered, holds, complaints);
+    EXPECT_EQ(secrets.size(), 1);
+    return std::string(secrets.at("key").reveal());
+  };
+  EXPECT_EQ(value({{"key", Secret("new\n")}, {"unused", Secret("x")}}, {}), "new");
+  EXPECT_THAT(error_of([&] { value({{"key", Secret("\n")}}, {}); }), HasSubstr("needs the secret \"key\""));
+  EXPECT_EQ(value({{"key", Secret("")}}, held), "");
+  EXPECT_EQ(value({}, held), "");
+  EXPECT_EQ(complaints, "");
+  EXPECT_EQ(value({{"key", Secret(std::string("bad\0value", 9))}}, held), "old");
+  EXPECT_THAT(complaints, AllOf(HasSubstr("last value stays"), testing::Not(HasSubstr("bad"))));
+}
+
+FlowEvent lookup_of(std::string_view host) {
+  return {.layer = Layer::dns, .action = Action::resolve, .reason = Reason::host_not_allowed, .host = host};
+}
+
+TEST(DenialEvents, AreFewHoweverManyDenialsThereAre) {
+  Denials denials;
+  const Denials::Clock::time_point start{1h};
+  int raised = 0;
+  for (int count = 0; count < 1000; ++count)
+    raised += denials.consider(lookup_of(fmt::format("h{}.test", count)), "space", start) ? 1 : 0;
+  EXPECT_EQ(raised, 10);
+  EXPECT_EQ(denials.consider(lookup_of("h0.test"), "space", start + 30s), std::nullopt);
+  EXPECT_THAT(denials.consider(lookup_of("new.test"), "space", start + 30s).value_or(""),
+              AllOf(HasSubstr("new.test (host-not-allowed)"), HasSubstr("991 more")));
+  EXPECT_EQ(denials.consider({.verdict = Verdict::allow}, "space", start + 1h), std::nullopt);
+}
+
+TEST(DenialEvents, LeaveOutTheSearchListsTries) {
+  Denials denials;
+  std::vector<std::string> raised;
+  for (const char* host :
+       {"a.test.space.svc.cluster.local", "a.test.svc.cluster.local", "a.test.cluster.local", "a.test",
+        "db.space.svc.cluster.local", "db.svc.cluster.local"}) {
+    if (denials.consider(lookup_of(host), "space", Denials::Clock::time_point{1h})) raised.emplace_back(host);
+  }
+  EXPECT_THAT(raised, ElementsAre("a.test", "db.space.svc.cluster.local"));
+}
+
+TEST(CoverageReport, GoesByTheKernelAndNotByTheSpec) {
+  const std::string listed = R"("volumes":[{"name":"v","csi":{"driver":"postern.dev"}}])";
+  const std::string mounted = listed + R"(,"containers":[{"name":"c","volumeMounts":[{"name":"v"}]}])";
+  const KernelView whole{.populated = true, .programs = 16, .family_guard = true, .open = true};
+  const KernelView bare{.populated = true, .missing = {"egress"}};
+  const auto verdict = [](const std::string& spec, const std::optional<KernelView>& kernel,
+                          const char* phase = "Running", bool labelled = false) {
+    ClusterView view;
+    (view.pods.objects[{"space", "pod"}] = pod_with(spec)).phase = phase;
+    if (labelled) view.namespaces.objects[{"", "space"}] = {};
+    const Coverage coverage = judge_coverage(view, usual(), [&](const Pod&) { return kernel; });
+    if (coverage.pods.empty()) return std::string("not listed");
+    const bool gap = coverage.pods[0].state == Cover::gap;
+    EXPECT_THAT(coverage_metrics(coverage), HasSubstr(fmt::format("\npostern_coverage_gaps {:d}\n", gap)));
+    return fmt::format("{}: {}", cover_name(coverage.pods[0].state), coverage.pods[0].detail);
+  };
+  EXPECT_THAT(verdict(mounted, whole), HasSubstr("enforced: "));
+  EXPECT_THAT(verdict(mounted, KernelView{.programs = 16, .family_guard = true}), HasSubstr("closed: "));
+  EXPECT_THAT(verdict(mounted, KernelView{.missing = {"egress"}}, "Pending"), HasSubstr("pending: "));
+  EXPECT_THAT(verdict(mounted, bare), HasSubstr("gap: it runs with none"));
+  EXPECT_THAT(verdict(mounted, bare, "Succeeded"), HasSubstr("gap: "));
+  EXPECT_THAT(verdict(mounted, std::nullopt), HasSubstr("gap: it is said to run"));
+  EXPECT_THAT(verdict(listed, bare), HasSubstr("gap: no container mounts"));
+  EXPECT_THAT(verdict(mounted + "," + with_context(R"("privileged":true)", "ephemeralContainers"), whole),
+              HasSubstr("gap: the programs are attached, but"));
+  EXPECT_THAT(verdict("", bare, "Running", true), HasSubstr("gap: its namespace requires"));
+  EXPECT_EQ(verdict("", bare), "not listed");
+  EXPECT_EQ(verdict(mounted, std::nullopt, "Succeeded"), "not listed");
+}
+
+}  // namespace
+}  // namespace postern::kubernetes
