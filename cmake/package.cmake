@@ -1,6 +1,6 @@
 # What `cmake --install` installs, and the Debian package that CPack makes of it.
 
-install(TARGETS postern postern-proxy)
+install(TARGETS postern postern-proxy postern-kubernetes)
 install(FILES deploy/systemd/postern.service deploy/systemd/postern-workers.service DESTINATION lib/systemd/system)
 install(FILES README.md LICENSE bpf/LICENSE.GPL-2.0 deploy/systemd/agent.yaml TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)

@@ -75,6 +75,16 @@ TEST(Install, ThePackageNamesItsLibrariesAndKeepsItsSettings) {
   EXPECT_THAT(status.err, HasSubstr("no agent answers at /run/postern/agent.sock"));
 }
 
+TEST(Install, OnlyTheClustersCommandsLoadGrpcAndCurl) {
+  for (const fs::path& prefix : {installed().prefix, installed().unpacked / "usr"}) {
+    EXPECT_THAT(shell("readelf --dynamic " + (prefix / "bin/postern").native()),
+                AllOf(HasSubstr("libbpf"), testing::Not(testing::ContainsRegex("grpc|curl|protobuf"))));
+    // Only postern-kubernetes can say this.
+    EXPECT_THAT(execute({{prefix / "bin/postern", "coverage", "--settings", "/dev/null"}}).err,
+                HasSubstr("this is not a pod"));
+  }
+}
+
 TEST(Install, TheProgramsAreHardened) {
   for (const std::string& name : list_directory(installed().prefix / "bin")) {
     EXPECT_THAT(shell("readelf --wide --dynamic --segments --dyn-syms " +
