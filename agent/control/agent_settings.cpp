@@ -68,11 +68,12 @@ fs::path read_host_path(const YamlNode& node) {
 
 KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder) {
   node.allow_fields({"kubeletDirectory", "listen", "runtimeClasses", "allowHostPaths", "clusterDns",
-                     "nodeResolvConf", "cgroupRoot", "republishSeconds", "namespaceLabel", "daemonSet",
-                     "apiServer", "serviceAccountDirectory"});
+                     "clusterDomain", "nodeResolvConf", "cgroupRoot", "republishSeconds", "namespaceLabel",
+                     "daemonSet", "apiServer", "serviceAccountDirectory"});
   KubernetesSettings settings;
   if (const auto found = node.find("kubeletDirectory")) settings.kubelet_directory = read_host_path(*found);
   if (const auto found = node.find("listen")) settings.listen = read_endpoint(*found, settings.listen.port);
+  if (const auto found = node.find("clusterDomain")) settings.cluster_domain = trim(found->text());
   if (const auto found = node.find("nodeResolvConf")) settings.node_resolv_conf = read_host_path(*found);
   if (const auto found = node.find("cgroupRoot")) settings.cgroup_root = trim(found->text());
   if (const auto found = node.find("republishSeconds"))

@@ -18,6 +18,7 @@ struct KubernetesSettings {
   std::vector<std::string> runtime_classes;  // those that share the host's network stack
   std::vector<fs::path> allow_host_paths;
   std::vector<Endpoint> cluster_dns;  // none: the agent's own
+  std::string cluster_domain;         // none: the agent's own
   fs::path node_resolv_conf;          // on the host
   fs::path cgroup_root;
   std::chrono::seconds republish_limit{300};

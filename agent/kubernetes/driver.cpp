@@ -121,13 +121,15 @@ void Driver::admit(const Publication& publication, const Identity& id, const Cgr
   if (const std::string causes = why_not_holdable(*pod, around_.settings, family_guard_); !causes.empty())
     throw Error("{}", causes);
 
+  const NodeResolvers resolvers = read_node_resolvers(*around_.settings.kubernetes);
   PodSandbox added(around_,
                    {.id = id,
                     .target = publication.target,
                     .volume = volume,
                     .host_users = pod->host_users,
                     .has_secret = pod->has_secret,
-                    .resolvers = resolvers_for(*pod, read_node_resolvers(*around_.settings.kubernetes))},
+                    .resolvers = resolvers_for(*pod, resolvers),
+                    .search_domains = search_domains_for(*pod, resolvers)},
                    publication.secrets);
   try {
     added.enrol(cgroup);

@@ -9,7 +9,8 @@ namespace {
 
 ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
   const auto& own = record.settings.resolvers;
-  if (own && !own->empty()) return {*own};
+  if (own && !own->empty())
+    return {.servers = *own, .search = record.settings.search_domains.value_or(std::vector<std::string>{})};
   if (!node.resolvers.empty()) return {node.resolvers};
   // A machine's hosts file can be a block list of any length.
   ResolverSettings resolver = host_resolver();

@@ -97,6 +97,7 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   take_if_given(settings.run_id, change.run_id);
   take_if_given(settings.upstream_authorities, change.upstream_authorities);
   take_if_given(settings.resolvers, change.resolvers);
+  take_if_given(settings.search_domains, change.search_domains);
   take_if_given(settings.allow_addresses, change.allow_addresses);
   take_if_given(settings.accepted_risks, change.accepted_risks);
   take_if_given(settings.await_namespace, change.await_namespace);

@@ -35,6 +35,7 @@ struct SandboxSettings {
   Secrets secrets;
   std::optional<std::string> upstream_authorities;
   std::optional<std::vector<Endpoint>> resolvers;
+  std::optional<std::vector<std::string>> search_domains;  // only with resolvers
   std::optional<std::vector<Cidr>> allow_addresses;
   std::optional<std::vector<Risk>> accepted_risks;
   LimitValues limits;
@@ -53,7 +54,7 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("networkNamespace", settings.network_namespace), visit("runId", settings.run_id);
   visit("policy", settings.policy), visit("policySource", settings.policy_source);
   visit("parameters", settings.parameters), visit("secrets", settings.secrets);
-  visit("replaceParameters", settings.replace_parameters);
+  visit("replaceParameters", settings.replace_parameters), visit("searchDomains", settings.search_domains);
   visit("upstreamCa", settings.upstream_authorities), visit("resolvers", settings.resolvers);
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
   visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);

@@ -134,12 +134,21 @@ Limits limits_from_json(const json::value& value) {
 json::object resolver_to_json(const ResolverSettings& resolver) {
   json::object hosts;
   for (const auto& [name, addresses] : resolver.hosts) hosts[name] = texts(addresses);
-  return {{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  json::object object{{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  if (!resolver.search.empty())
+    object["search"] = json::array(resolver.search.begin(), resolver.search.end());
+  return object;
 }
 
 ResolverSettings resolver_from_json(const json::value& value) {
-  const json::object& object = exactly(value, {"servers", "hosts"});
+  const bool searches = value.is_object() && value.get_object().contains("search");
+  const json::object& object =
+      searches ? exactly(value, {"servers", "hosts", "search"}) : exactly(value, {"servers", "hosts"});
   ResolverSettings resolver{.servers = items<Endpoint>(object.at("servers"))};
+  if (searches) {
+    for (const json::value& domain : require(object.at("search").if_array(), "a list"))
+      resolver.search.emplace_back(text(domain));
+  }
   for (const auto& host : require(object.at("hosts").if_object(), "an object")) {
     resolver.hosts.emplace(host.key(), items<Address>(host.value()));
   }

@@ -63,6 +63,7 @@ struct CredentialValue {
 struct ResolverSettings {
   std::vector<Endpoint> servers;
   std::map<std::string, std::vector<Address>> hosts;  // answered without a query
+  std::vector<std::string> search;  // domains that complete a short name, such as a Service's
 };
 
 // A worker serves nothing before its first.

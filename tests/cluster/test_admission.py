@@ -30,7 +30,8 @@ def setUpModule():
     plane.make_namespace("unlabelled")
     plane.apply(*({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"}
                   for name in ("plain", "kata")))
-    until("the admission policies", lambda: "postern-pods" in refusal(pod("bare")) and "pahts" in refusal(MISSPELT))
+    until("the admission policies", lambda: "postern-pods" in refusal(pod("bare")) and "pahts" in refusal(MISSPELT) and
+          not refusal(sandboxed(pod("good"), KEYED)))
 
 
 def in_spec(**fields):
@@ -161,6 +162,18 @@ class Policies(unittest.TestCase):
         self.assertIn("allow-learn", refusal(policy("a", mode="learn")))
         self.assertIn("allow-learn", refusal(policy("a", mode=" Learn")))
         self.assertEqual(refusal(policy("a", mode="enforce")) + refusal(policy("a", mode="learn"), "lenient"), "")
+
+    def test_a_pod_cannot_name_an_older_policy_in_learn_mode(self):
+        learning = policy("learning", mode="learn")
+        plane.make_namespace("older")
+        until("the label's removal to count", lambda: plane.apply(learning, KEYED, space="older") is None)
+        plane.make_namespace("older", REQUIRED)
+        first, later = sandboxed(pod("a"), policy("learning")), sandboxed(pod("a"), KEYED, later=[policy("learning")])
+        until("a refusal", lambda: "no policy in learn mode" in refusal(first, "older"))
+        self.assertIn("no policy in learn mode", refusal(later, "older"))
+        self.assertEqual(refusal(sandboxed(pod("a"), KEYED), "older"), "")
+        plane.make_namespace("older", {**REQUIRED, **PERMITS})
+        until("the label to count", lambda: not refusal(first, "older"))
 
 
 class Role(unittest.TestCase):

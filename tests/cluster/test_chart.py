@@ -16,7 +16,8 @@ SETTINGS = {
     "audit": "/var/log/postern/audit.jsonl", "resolver": ["192.0.2.1"], "allowAddresses": ["10.1.0.0/16"],
     "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 1000000},
     "kubernetes": {"runtimeClasses": ["crun"], "allowHostPaths": ["/srv"], "clusterDns": ["10.96.0.10"],
-                   "nodeResolvConf": "/etc/other.conf", "cgroupRoot": "/kubepods", "republishSeconds": 60,
+                   "clusterDomain": "c.test", "nodeResolvConf": "/etc/other.conf",
+                   "cgroupRoot": "/kubepods", "republishSeconds": 60,
                    "apiServer": "https://api.test", "serviceAccountDirectory": "/account"}}
 
 

@@ -63,7 +63,8 @@ class Running(unittest.TestCase):
         self.main.await_event("EgressDenied", "an inbound connection")
 
     def test_a_service_is_reached_by_its_name(self):
-        self.assertIn(answer_to(""), self.main.curl("https://origin.default.svc.cluster.local/"))
+        self.assertEqual(self.main.curl("https://origin.default.svc.cluster.local/ https://origin.default.svc/"),
+                         f"{answer_to('')}\n" * 2 + "[0]")
 
     def test_denials_are_events_and_records_that_name_the_pod(self):
         self.main.await_event("EgressDenied", "forbidden.test (host-not-allowed)")

@@ -43,6 +43,17 @@ TEST_F(ResolvingTest, AnswersOverTcpHoweverQueriesAreCutOrJoined) {
   EXPECT_EQ(client.await_end(), Ending::clean);
 }
 
+TEST_F(ResolvingTest, CompletesANameThatDoesNotExistAsItStands) {
+  configuration.resolver.search = {"space.svc.test", "svc.test"};
+  for (const char* name : {"db.space.svc.test", "api.tools.svc.test", "real.test"})
+    outside.set(name, {"127.0.0.1"}, 60);
+  allow({rule_for("db", port, Protocol::tcp), rule_for("api.tools", port, Protocol::tcp),
+         rule_for("real.test", port, Protocol::tcp)});
+  for (const char* name : {"db", "api.tools", "real.test"}) expect_to_reach(name);
+  EXPECT_THAT(outside.asked(), ElementsAre("db.space.svc.test", "api.tools", "api.tools.space.svc.test",
+                                           "api.tools.svc.test", "real.test"));
+}
+
 TEST_F(ResolvingTest, CutsAnOverlongQueryOverTcp) {
   configure();
   Wire client = dial({Address::parse("192.0.2.1").value(), 53});

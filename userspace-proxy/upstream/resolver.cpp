@@ -43,7 +43,11 @@ Resolver::Resolver(EventLoop& loop, ResolverSettings settings)
   if (settings_.servers.empty()) return;
   std::string dns_only = "b";
   ares_options options{};
-  options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
+  std::vector<char*> domains;
+  for (std::string& domain : settings_.search) domains.push_back(domain.data());
+  options.domains = domains.data();
+  options.ndomains = static_cast<int>(domains.size());
+  options.flags = ARES_FLAG_NOALIASES | (domains.empty() ? ARES_FLAG_NOSEARCH : 0);
   options.timeout = kFirstTimeoutMs;
   options.tries = kTries;
   options.ndots = 1;
@@ -69,7 +73,8 @@ Resolver::~Resolver() {
 }
 
 bool Resolver::made_from(const ResolverSettings& settings) const {
-  return settings.servers == settings_.servers && settings.hosts == settings_.hosts;
+  return settings.servers == settings_.servers && settings.hosts == settings_.hosts &&
+         settings.search == settings_.search;
 }
 
 std::shared_ptr<const Resolution> Resolver::resolve(const std::string& host, Task& waiter) {
@@ -90,7 +95,9 @@ std::shared_ptr<const Resolution> Resolver::resolve(const std::string& host, Tas
     if (is_new) {
       // Sorting would connect a socket to each address before the guard has seen it.
       const ares_addrinfo_hints hints{.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC};
-      ares_getaddrinfo(channel_, (host + '.').c_str(), nullptr, &hints, on_answer, &entry->second);
+      // With ndots at 1, a name that has a dot is completed only if it does not exist as it stands.
+      const std::string name = settings_.search.empty() ? host + '.' : host;
+      ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_answer, &entry->second);
       await_timeout();
     }
   }

@@ -104,6 +104,7 @@ Pod read_pod(std::string_view object) {
           .runtime_class = spec["runtimeClassName"].text(),
           .dns_policy = spec["dnsPolicy"].text(),
           .nameservers = spec["dnsConfig"]["nameservers"].texts(),
+          .searches = spec["dnsConfig"]["searches"].texts(),
           .phase = root["status"]["phase"].text(),
           .deleting = static_cast<bool>(root["metadata"]["deletionTimestamp"])};
   std::vector<std::string> ours;

@@ -44,6 +44,7 @@ struct Pod {
   bool has_secret = false;
   std::string dns_policy;
   std::vector<std::string> nameservers;
+  std::vector<std::string> searches;
   std::string phase;
   bool deleting = false;
 };

@@ -84,7 +84,10 @@ bool is_ipv6_only(std::string_view routes, std::string_view addresses) {
 NodeResolvers read_node_resolvers(const KubernetesSettings& settings) {
   const bool named = !settings.node_resolv_conf.empty();
   NodeResolvers resolvers{settings.cluster_dns,
-                          servers_on_host(named ? settings.node_resolv_conf : "/etc/resolv.conf")};
+                          servers_on_host(named ? settings.node_resolv_conf : "/etc/resolv.conf"),
+                          settings.cluster_domain};
+  if (resolvers.cluster_domain.empty())
+    resolvers.cluster_domain = cluster_domain_in(try_read_file("/etc/resolv.conf").value_or(""));
   if (resolvers.cluster.empty()) resolvers.cluster = servers_in("/etc/resolv.conf");
   // No pod can reach systemd-resolved's stub, so kubelets are pointed at the servers behind it.
   if (!named && (resolvers.node.empty() || resolvers.node.front().address.is_loopback())) {
@@ -108,6 +111,28 @@ std::vector<Endpoint> resolvers_for(const Pod& pod, const NodeResolvers& resolve
   }
   servers.resize(std::min(servers.size(), kMostNameservers));
   return servers;
+}
+
+std::vector<std::string> search_domains_for(const Pod& pod, const NodeResolvers& resolvers) {
+  std::vector<std::string> domains;
+  const std::string& cluster = resolvers.cluster_domain;
+  if (pod.dns_policy != "None" && pod.dns_policy != "Default" && !cluster.empty())
+    domains = {fmt::format("{}.svc.{}", pod.id.space, cluster), "svc." + cluster, cluster};
+  for (std::string domain : pod.searches) {
+    if (domain.ends_with('.')) domain.pop_back();
+    if (!domain.empty() && std::ranges::count(domains, domain) == 0) domains.push_back(std::move(domain));
+  }
+  return domains;
+}
+
+// The kubelet writes "search NAMESPACE.svc.DOMAIN svc.DOMAIN DOMAIN ...".
+std::string cluster_domain_in(std::string_view resolv_conf) {
+  for (const std::string_view line : split(resolv_conf, "\n")) {
+    const std::vector<std::string_view> words = split(line, " \t");
+    if (words.size() > 3 && words[0] == "search" && words[2] == fmt::format("svc.{}", words[3]))
+      return std::string(words[3]);
+  }
+  return "";
 }
 
 }  // namespace postern::kubernetes

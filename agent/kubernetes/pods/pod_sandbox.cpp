@@ -16,8 +16,8 @@ void json_fields(PodRecord& record, auto& visit) {
   visit("namespace", record.id.space), visit("name", record.id.name), visit("uid", record.id.uid);
   visit("target", record.target), visit("volume", record.volume), visit("hostUsers", record.host_users);
   visit("hasSecret", record.has_secret), visit("resolvers", record.resolvers), visit("bound", record.bound);
-  visit("annotated", record.annotated), visit("givenSecrets", record.given_secrets),
-      visit("denied", record.denied);
+  visit("annotated", record.annotated), visit("givenSecrets", record.given_secrets);
+  visit("denied", record.denied), visit("searchDomains", record.search_domains);
 }
 
 namespace {
@@ -123,11 +123,18 @@ SandboxSettings PodSandbox::denying() const {
 void PodSandbox::add(const Cgroup& cgroup, SandboxSettings settings, PodRecord next) {
   place(settings, next.id, cgroup);
   settings.resolvers = next.resolvers;
+  settings.search_domains = next.search_domains;
   settings.labels[kRecordLabel] = encode_json(next);
-  const Sandbox& added = around_.node.add(std::move(settings));
+  around_.node.add(std::move(settings));
   cgroup_id_ = cgroup.id();
   record_ = std::move(next);
-  added.write_trust(record_.target);
+  write_trust();
+}
+
+void PodSandbox::write_trust() const {
+  sandbox()->write_trust(record_.target);
+  // Its paths are the node's. A container gets its variables from the pod's spec.
+  remove_tree(record_.target / "environment");
 }
 
 void PodSandbox::enrol(const Cgroup& cgroup) {
@@ -159,7 +166,7 @@ void PodSandbox::apply(SandboxSettings change, PodRecord next) {
   sandbox.update(std::move(change));
   const bool same_binding = next.bound.same_rules(record_.bound);
   record_ = std::move(next);
-  if (!same_policy) sandbox.write_trust(record_.target);
+  if (!same_policy) write_trust();
 
   for (const auto& [name, value] : sandbox.record().settings.secrets) {
     const auto old = before.secrets.find(name);
@@ -212,8 +219,8 @@ void PodSandbox::bind(const SandboxSettings& change) {
 void PodSandbox::republish(Secrets published) {
   published_ = std::move(published);
   published_at_ = Clock::now();
-  if (const Sandbox* sandbox = serving(); sandbox != nullptr && !fs::exists(record_.target / kStatusFile)) {
-    sandbox->write_trust(record_.target);
+  if (serving() != nullptr && !fs::exists(record_.target / kStatusFile)) {
+    write_trust();
     status_.clear();
   }
   reconcile();

@@ -33,6 +33,7 @@ struct PodRecord {
   bool host_users = true;
   bool has_secret = false;
   std::vector<Endpoint> resolvers;
+  std::vector<std::string> search_domains;
   Binding bound;
   Binding annotated;                       // the annotations that were last obeyed, or outranked
   std::vector<std::string> given_secrets;  // by `sandbox update --pod`
@@ -77,6 +78,7 @@ class PodSandbox {
   void add(const Cgroup& cgroup, SandboxSettings settings, PodRecord next);
   void apply(SandboxSettings change, PodRecord next);
   void switch_to(const Binding& binding, const Binding& annotated, Secrets given);
+  void write_trust() const;
   void obey_annotations();
   void refresh_secrets();
   void refresh_policy();

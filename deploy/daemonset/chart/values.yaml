@@ -30,6 +30,7 @@ settings:
     runtimeClasses: []  # those that share the host's network stack; a pod with no class is admitted
     allowHostPaths: []  # a sandbox may have hostPath volumes at or below these
     # clusterDns: [10.96.0.10]
+    # clusterDomain: cluster.local
     # nodeResolvConf: /etc/resolv.conf
     # cgroupRoot: /sys/fs/cgroup/kubepods
     # republishSeconds: 300

@@ -138,6 +138,16 @@ TEST(PodResolvers, FollowTheSpec) {
   EXPECT_THAT(error_of([] { resolvers_for(pod_with(""), {}); }), HasSubstr("kubernetes.clusterDns"));
 }
 
+TEST(PodResolvers, CompleteAServicesNameAsThePodWould) {
+  const NodeResolvers node{
+      .cluster_domain = cluster_domain_in(
+          "nameserver 10.96.0.10\nsearch postern.svc.c.test svc.c.test c.test corp.test\noptions ndots:5\n")};
+  EXPECT_THAT(search_domains_for(pod_with(R"("dnsConfig":{"searches":["own.test.",".","c.test"]})"), node),
+              ElementsAre("space.svc.c.test", "svc.c.test", "c.test", "own.test"));
+  EXPECT_THAT(search_domains_for(pod_with(R"("dnsPolicy":"Default")"), node), ElementsAre());
+  EXPECT_EQ(cluster_domain_in("search a.test b.test c.test\n"), "");
+}
+
 TEST(PodNetworks, HaveOnlyIpv6WithAGlobalAddressAndNoIpv4Route) {
   const std::string local = "fe800000000000000000000000000001 02 40 20 80     eth0\n";
   const std::string global = local + "fd000000000000000000000000000005 02 40 00 80     eth0\n";

@@ -56,4 +56,29 @@ spec:
       message: "a policy here must have mode enforce, unless the namespace has the label postern.dev/allow-learn=true"
 ---
 {{ include "postern.binding" (dict "name" "postern-policy-mode" "chart" . "labelled" true) }}
+---
+# For a policy that was stored before its namespace got its label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: postern-pod-mode
+  labels: {{- include "postern.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: postern.dev/v1alpha1, kind: EgressPolicy}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: >-
+        !has(params.spec) || !has(params.spec.mode) || dyn(params.spec.mode) == null ||
+        params.spec.mode.trim().lowerAscii() == 'enforce' || {{ include "postern.permitted" "learn" }} ||
+        object.spec.?volumes.orValue([]).all(v, !has(v.csi) || v.csi.driver != 'postern.dev' || !(params.metadata.name in
+        (v.csi.?volumeAttributes.policy.orValue('') + ' ' + v.csi.?volumeAttributes.switchTo.orValue(''))
+        .findAll('[^,[:space:]]+')))
+      message: "a pod here may name no policy in learn mode, unless the namespace has the label postern.dev/allow-learn=true"
+---
+{{ include "postern.binding" (dict "name" "postern-pod-mode" "chart" . "labelled" true) }}
+  # Each policy of the pod's namespace, in turn.
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
 {{- end }}
