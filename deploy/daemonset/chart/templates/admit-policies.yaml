@@ -67,6 +67,9 @@ spec:
   failurePolicy: Fail
   paramKind: {apiVersion: postern.dev/v1alpha1, kind: EgressPolicy}
   matchConstraints:
+    # Here too: while the CRD is unknown, the API server refuses all that matches, whatever the binding says.
+    namespaceSelector:
+      matchLabels: {{ with .Values.namespaceLabel }}{{ dict .key .value | toJson }}{{ end }}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   validations:
