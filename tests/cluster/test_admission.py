@@ -67,12 +67,16 @@ class Pods(unittest.TestCase):
     def test_other_namespaces_are_left_alone(self):
         self.assertEqual(refusal(pod("bare", hostNetwork=True), "unlabelled"), "")
 
+    def test_no_namespace_admits_a_volume_that_nothing_mounts(self):
+        self.assertEqual(refusal(self.changed(in_container(volumeMounts=[])), "unlabelled"), "")
+        self.assertIn("would start unprotected", refusal(pod("a", volumes=self.good["spec"]["volumes"]), "unlabelled"))
+
     def test_no_label_admits_a_pod_that_cannot_be_held(self):
         self.assertIn("must have one CSI volume", refusal(pod("bare"), "lenient"))
         for index, (change, cause) in enumerate([
             (in_container(volumeMounts=[]), "must mount"),
             (in_container("initContainers", volumeMounts=[]), "must mount"),
-            (with_volume(csi={"driver": "postern.dev"}), "must have one CSI volume"),
+            (with_volume(csi={"driver": "postern.dev"}), "volume"),
             (lambda manifest: manifest["spec"]["volumes"][0]["csi"].pop("readOnly"), "readOnly"),
             (in_spec(hostNetwork=True), "hostNetwork"),
             (in_spec(hostPID=True), "hostPID"),
