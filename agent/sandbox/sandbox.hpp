@@ -85,6 +85,7 @@ class Sandbox {
   bool in_force_ = false;  // the kernel and the worker have been told the present record
   std::string trouble_;
   std::vector<Finding> risks_;
+  std::vector<Finding> sighted_;  // by the last survey, reported or not
 };
 
 }  // namespace postern

@@ -35,6 +35,14 @@ void Sandbox::survey(Effort effort) {
   std::vector<Finding> found =
       workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get());
   std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
+  // A runtime's helper passes through a pod's cgroup with every capability, whenever it starts a process.
+  const std::vector<Finding> earlier = std::exchange(sighted_, found);
+  if (record_.settings.await_namespace.value_or(false)) {
+    std::erase_if(found, [&](const Finding& finding) {
+      return std::ranges::count(earlier, finding.detail, &Finding::detail) == 0 &&
+             std::ranges::count(risks_, finding.risk, &Finding::risk) == 0;
+    });
+  }
   for (Finding& finding : found) {
     finding.accepted = accepts(record_, node_.settings, finding.risk);
     if (std::ranges::count(risks_, finding.risk, &Finding::risk) > 0) continue;

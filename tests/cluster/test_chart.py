@@ -14,7 +14,7 @@ from rig.workshop import BUILD, CHART, run
 SETTINGS = {
     "nodeName": "one", "workerCgroup": "/workers", "socket": "absent.sock", "checkSeconds": 7,
     "audit": "/var/log/postern/audit.jsonl", "resolver": ["192.0.2.1"], "allowAddresses": ["10.1.0.0/16"],
-    "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 1000000},
+    "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 20000},
     "kubernetes": {"runtimeClasses": ["crun"], "allowHostPaths": ["/srv"], "clusterDns": ["10.96.0.10"],
                    "clusterDomain": "c.test", "nodeResolvConf": "/etc/other.conf",
                    "cgroupRoot": "/kubepods", "republishSeconds": 60,

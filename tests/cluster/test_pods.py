@@ -148,8 +148,7 @@ class Running(unittest.TestCase):
         pid, links = cluster.current.agent_pid(), f"/run/postern/bpf/links/{self.main.cgroup_id()}"
         node.shell(f"kill -STOP {pid}")
         try:
-            link = node.shell(f"ls {links}/*connect4*").strip()
-            self.assertEqual(in_agent("bpftool", "link", "detach", "pinned", link).returncode, 0)
+            self.assertEqual(in_agent("bpftool", "link", "detach", "pinned", f"{links}/connect4").returncode, 0)
             self.assertEqual(coverage(), (1, {"main": "gap", "neighbour": "gap"}))
         finally:
             node.shell(f"kill -CONT {pid}")
@@ -282,18 +281,31 @@ class WarmPool(unittest.TestCase):
             self.assertEqual(self.networks(self.warm.workers()), first)
         finally:
             node.shell(f"kill -KILL {main[0]}; kill -CONT $(</run/kubelet.pid)")
-        # The Secret goes now, so that the wait for the next test's report overlaps with this one's.
         self.warm.await_ready(restarts=1)
-        plane.kubectl("-n", "pool", "delete", "secret", "pool")
         self.assertIn(answer_to("given-key-90e2"), self.warm.curl("https://api.test/two"))
         self.assertEqual(self.networks(self.warm.workers()), self.networks(self.warm.processes()))
 
-    def test_5_a_secret_that_is_no_longer_sent_is_reported(self):
+    def test_5_a_cgroup_that_is_made_anew_is_enforced_with_no_publish(self):
+        # With its Secret gone, the kubelet cannot call the driver. The next test needs that too.
+        self.warm.await_status("up to date", lambda status: "RepublishOverdue" not in status["problems"])
+        plane.kubectl("-n", "pool", "delete", "secret", "pool")
+        cgroup, number, restarts = self.warm.cgroup(), self.warm.cgroup_id(), self.warm.restarts()
+        node.shell(f"""kill -STOP $(</run/kubelet.pid); echo 1 >{cgroup}/cgroup.kill
+            if [[ {cgroup} == *.slice ]]; then systemctl stop $(basename {cgroup}); fi
+            while [[ -d {cgroup} ]]; do find {cgroup} -depth -type d -exec rmdir {{}} +; sleep 0.5; done
+            kill -CONT $(</run/kubelet.pid)""")
+        self.warm.await_ready(restarts + 1)
+        self.assertNotEqual(self.warm.cgroup_id(), number)
+        output = self.warm.shell(f"nc 192.0.2.10 443; {CURL} https://api.test/two")
+        self.assertIn("Operation not permitted", output)
+        self.assertIn(answer_to("given-key-90e2"), output)
+
+    def test_6_a_secret_that_is_no_longer_sent_is_reported(self):
         self.warm.await_status("overdue", lambda status: "RepublishOverdue" in status["problems"])
         self.warm.await_event("RepublishOverdue")
         self.assertRegex(cluster.current.metrics(), r"\npostern_republish_overdue_pods [1-9]")
 
-    def test_6_deleting_it_leaves_no_worker_pin_or_secret(self):
+    def test_7_deleting_it_leaves_no_worker_pin_or_secret(self):
         number, (worker,) = self.warm.cgroup_id(), self.warm.workers()
         traces = f"""ls -d /proc/{worker} /sys/fs/cgroup/postern-workers/{number} /run/postern/bpf/links/{number} \\
             /run/postern/trust/pool:warm:* {self.warm.volume} 2>/dev/null

@@ -131,12 +131,12 @@ PolicyObject read_policy(std::string_view object) {
   json::value value = parse(object);
   PolicyObject policy{.id = identity_of(Field(&value))};
   // The rest goes to the loader, which refuses what is misspelt. A change of metadata is no edit.
-  json::object& fields = value.get_object();
-  fields["apiVersion"] = kPolicyVersion;
-  fields["kind"] = "EgressPolicy";
+  json::object fields{{"apiVersion", kPolicyVersion}, {"kind", "EgressPolicy"}};
   fields["metadata"] = json::object{{"name", policy.id.name}};
-  fields.erase("status");
-  policy.text = json::serialize(value);
+  for (auto& field : value.get_object()) {
+    if (field.key() != "status") fields.emplace(field.key(), std::move(field.value()));
+  }
+  policy.text = json::serialize(fields);
   try {
     policy.summary = summarize_policy(policy.text, policy.id.name, {});
   } catch (const Error& error) {

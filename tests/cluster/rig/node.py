@@ -71,7 +71,8 @@ class Node:
             "authentication": {"x509": {"clientCAFile": f"{folder}/cluster-ca.pem"}, "webhook": {"enabled": False}},
             "authorization": {"mode": "AlwaysAllow"}, "makeIPTablesUtilChains": False,
             "localStorageCapacityIsolation": False, "evictionHard": {"memory.available": "1Mi"},
-            "cpuCFSQuota": False, "runtimeRequestTimeout": "10m",
+            "crashLoopBackOff": {"maxContainerRestartPeriod": "1s"},
+            "featureGates": {"KubeletCrashLoopBackOffMax": True}, "cpuCFSQuota": False, "runtimeRequestTimeout": "10m",
             # A Secret is sent again at each sync.
             "syncFrequency": "15s"})
 

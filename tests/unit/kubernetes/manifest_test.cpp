@@ -89,7 +89,7 @@ TEST(Manifest, KeepsOtherDocumentsAndTheMeaningOfEachValue) {
   const std::string other =
       "kind: ConfigMap\ndata:\n  a: \"yes\"\n  b: \"1.10\"\n  c: \"\"\n  d: \"two\\nlines\\n\"\n  e: "
       "\"null\"\n"
-      "mode: 0644\non: true\nnone: ~\nempty:\n  {}\n";
+      "mode: 0644\non: true\nnone: ~\nempty: {}\n";
   EXPECT_THAT(add_sandboxes(fmt::format("{}---\n{}", other, kPod), keyed()),
               testing::StartsWith(other + "---\n"));
 }
