@@ -19,9 +19,10 @@ static __always_inline bool spend_budget(__u64* spent_until, __u64 cost, __u64 n
   return true;
 }
 
-// Returns an event to fill in and submit, or NULL if it was only counted.
-static __noinline struct postern_event* begin_event(const struct postern_sandbox* sandbox, __u8 action,
-                                                    __u8 reason, const struct postern_socket* socket) {
+// Returns an event to fill in and submit, or NULL if it was only counted. It is inline so that the caller's
+// test merges with the one here: 6.1's verifier believes that a second test could find NULL, and sees a leak.
+static __always_inline struct postern_event* begin_event(const struct postern_sandbox* sandbox, __u8 action,
+                                                         __u8 reason, const struct postern_socket* socket) {
   const __u64 id = sandbox->id;
   struct postern_counters* counted = bpf_map_lookup_elem(&counters, &id);
   if (!counted) return NULL;
