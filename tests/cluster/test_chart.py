@@ -77,9 +77,9 @@ class Chart(unittest.TestCase):
         cluster.current.plane.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", text=text)
         self.assertIn(f'"localhost/postern:{run(BUILD / "bin/postern", "--version").stdout.split()[1]}"', text)
 
-    def test_the_image_has_four_programs_and_no_shell(self):
+    def test_the_image_has_only_posterns_programs_and_bpftool(self):
         with tarfile.open(cluster.current.shop.folder / cluster.current.node.archives[-1]) as image:
             layer = json.load(image.extractfile("manifest.json"))[0]["Layers"][0]
             names = tarfile.open(fileobj=image.extractfile(layer)).getnames()
         self.assertEqual({name.rpartition("/")[2] for name in names if "bin/" in name},
-                         {"postern", "postern-proxy", "postern-kubernetes", "bpftool"})
+                         {"bpftool", *(program.name for program in (BUILD / "bin").glob("postern*"))})

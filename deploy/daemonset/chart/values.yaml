@@ -19,6 +19,9 @@ admission:
 # PEM certificates that origins may chain to, beside the public roots: --set-file upstreamCa=ca.pem
 upstreamCa: ""
 
+# A Secret in the release's namespace, whose keys appear as files in /etc/postern-keys, for settings that name one.
+keysSecret: ""
+
 # The agent's settings file, which takes every key that the agent knows. The agent refuses an unknown one.
 settings:
   allowAddresses: []  # private ranges to which any allowed name may resolve

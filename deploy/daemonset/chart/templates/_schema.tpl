@@ -25,6 +25,9 @@ fields, and its nulls where a list must have items.
   {{- if dig "items" "properties" false $field }}
 + (!has({{ $.value }}.{{ $name }}) || {{ $.value }}.{{ $name }} == null ? '' : {{ $.value }}.{{ $name }}.map({{ $name }},
 {{ include "postern.strayFields" (dict "schema" $field.items "value" $name "path" (printf "%s.%s[]" $.path $name)) }}).join(''))
+  {{- else if $field.properties }}
++ (!has({{ $.value }}.{{ $name }}) || {{ $.value }}.{{ $name }} == null ? '' :
+{{ include "postern.strayFields" (dict "schema" $field "value" (print $.value "." $name) "path" (print $.path "." $name)) }})
   {{- end }}
 {{- end }}
 {{- end }}

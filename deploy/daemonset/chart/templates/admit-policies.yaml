@@ -21,16 +21,19 @@ spec:
         key in ['apiVersion', 'kind', 'metadata', 'spec', 'status'] ? '' : ' ' + key + ' is unknown.').join('') +
         {{- $schema := .Files.Get "policy-schema.yaml" | fromYaml }}
         {{- include "postern.strayFields" (dict "schema" $schema "value" "variables.spec" "path" "spec") | nindent 8 }}
-    # kubectl apply drops a null before it sends the object, but not from the copy that it keeps.
+    # kubectl apply drops a null before it sends the object, but not from the copy that it keeps. Only the fields
+    # listed here mean the same null as absent.
     - name: dropped
       expression: >-
         dyn(object).metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
-        .find('"(hosts|cidrs|ports|http|methods|paths)":null')
+        .findAll(r'"[^"\\]+":null').map(found, found.split('"')[1]).filter(name, !(name in [
+        'annotations', 'creationTimestamp', 'labels', 'status', 'spec', 'mode', 'parameters', 'credentials', 'deny',
+        'egress', 'ingress', 'allowAddresses', 'inject', 'upgrade', 'fetch', 'push'])).join(', ')
   validations:
     - expression: variables.dropped == ''
-      message: "postern would refuse this policy: a list is empty"
+      message: "postern would refuse this policy: a field is empty"
       messageExpression: >-
-        'postern would refuse this policy: ' + variables.dropped.split('"')[1] + ' is empty.'
+        'postern would refuse this policy: ' + variables.dropped + ' is empty.'
     - expression: variables.faults == ''
       message: "postern would refuse this policy: run `postern policy check` on it"
       messageExpression: "'postern would refuse this policy:' + variables.faults"

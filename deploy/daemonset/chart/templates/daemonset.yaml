@@ -58,12 +58,19 @@ spec:
           resources: {{ toJson .Values.resources }}
           volumeMounts:
             - {name: settings, mountPath: /etc/postern, readOnly: true}
+            {{- if .Values.keysSecret }}
+            - {name: keys, mountPath: /etc/postern-keys, readOnly: true}
+            {{- end }}
             {{- range $folders }}
             - {name: {{ .name }}, mountPath: {{ quote .path }}, mountPropagation: {{ .propagation | default "None" }}}
             {{- end }}
       volumes:
         - name: settings
           configMap: {name: postern}
+        {{- with .Values.keysSecret }}
+        - name: keys
+          secret: {secretName: {{ quote . }}, defaultMode: 256}
+        {{- end }}
         {{- range $folders }}
         - name: {{ .name }}
           hostPath: {path: {{ quote .path }}, type: {{ .type }}}
