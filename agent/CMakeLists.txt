@@ -1,7 +1,7 @@
 add_subdirectory(policy)
 
 configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/agent/version.hpp)
-postern_library(postern_agent FOLDERS host datapath audit credentials sandbox control run
+postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run
                 USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog)
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
@@ -14,5 +14,5 @@ target_link_libraries(postern PRIVATE postern_cli)
 add_executable(postern-kubernetes cli/kubernetes/main.cpp)
 target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes)
 # postern starts the programs that it finds beside itself.
-add_dependencies(postern postern-proxy)
-add_dependencies(postern-kubernetes postern-proxy)
+add_dependencies(postern postern-minter postern-proxy)
+add_dependencies(postern-kubernetes postern-minter postern-proxy)

@@ -15,6 +15,9 @@
 namespace postern {
 namespace {
 
+// In a container, minters end with the agent, and a reply that they wait for would be lost.
+constexpr std::chrono::seconds kLeavingPatience{5};
+
 // As sd_notify(3) has it.
 void tell_systemd_ready() {
   const char* name = std::getenv("NOTIFY_SOCKET");
@@ -39,7 +42,7 @@ void prepare_process() {
   }
 }
 
-// Says whether the node was left with no sandbox.
+// Says whether the node was left with no sandbox, and no lease.
 bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open_front) {
   sigset_t ending{};
   ::sigaddset(&ending, SIGTERM);
@@ -71,10 +74,11 @@ bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open
     }
   }
   if (front) front->leave();
+  node.ledger().settle(kLeavingPatience);
   node.collect();
   audit.write({}, Note{.action = "agent-stop"});
   audit.flush();
-  return node.empty();
+  return node.empty() && node.ledger().empty();
 }
 
 }  // namespace

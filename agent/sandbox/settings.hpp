@@ -8,8 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "agent/credentials/issuer.hpp"
 #include "agent/credentials/secrets.hpp"
 #include "agent/policy/loader.hpp"
+#include "agent/sandbox/proxy_settings.hpp"
 #include "agent/sandbox/risk.hpp"
 
 namespace postern {
@@ -33,6 +35,8 @@ struct SandboxSettings {
   Parameters parameters;
   std::optional<bool> replace_parameters;  // forget the earlier ones, instead of merging
   Secrets secrets;
+  std::map<std::string, SecretFile> secret_files;  // where some of them came from; a new value forgets it
+  Secrets pod_tokens;                              // the pod's own, by audience
   std::optional<std::string> upstream_authorities;
   std::optional<std::vector<Endpoint>> resolvers;
   std::optional<std::vector<std::string>> search_domains;  // only with resolvers
@@ -59,6 +63,7 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
   visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);
   visit("dialFromSandbox", settings.dial_from_sandbox), visit("ipv6Only", settings.ipv6_only);
+  visit("secretFiles", settings.secret_files), visit("podTokens", settings.pod_tokens);
   visit("labels", settings.labels);
 }
 
@@ -82,6 +87,10 @@ struct NodeSettings {
   std::vector<Endpoint> resolvers;  // none: the machine's own
   Limits limits;
   SyntheticRanges synthetic;
+  ProxySettings proxy;
+
+  std::vector<Issuer> issuers;
+  bool require_issuer = false;  // a policy cannot name a provider of its own
 
   // The node was made for one sandbox that postern confines itself, in a namespace with no route.
   bool is_run = false;
