@@ -89,7 +89,7 @@ void Driver::publish(const Publication& publication) {
       throw Error("it has several postern volumes, and can have only one policy");
     if (still_enforced(pod, *cgroup)) {
       try {
-        pod.republish(publication.secrets);
+        pod.republish(publication.secrets, publication.tokens);
       } catch (const Error& error) {
         // Told of a failure, the kubelet may take the folder from under the running pod.
         spdlog::warn("pod {}/{}: {}", id.space, id.name, error.what());
@@ -130,7 +130,7 @@ void Driver::admit(const Publication& publication, const Identity& id, const Cgr
                     .has_secret = pod->has_secret,
                     .resolvers = resolvers_for(*pod, resolvers),
                     .search_domains = search_domains_for(*pod, resolvers)},
-                   publication.secrets);
+                   publication.secrets, publication.tokens);
   try {
     added.enrol(cgroup);
     added.reconcile();
@@ -141,7 +141,7 @@ void Driver::admit(const Publication& publication, const Identity& id, const Cgr
   }
   changes_.watch(id.uid, cgroup.path());
   PodSandbox& kept = pods_.emplace(id.uid, std::move(added)).first->second;
-  if (cgroup.populated()) look_at(kept);
+  if (cgroup.populated() || kept.minting()) look_at(kept);
 }
 
 void Driver::unpublish(const fs::path& target) {
@@ -176,7 +176,9 @@ void Driver::each_pod(const std::function<void(PodSandbox&)>& task) {
 
 void Driver::reconcile(const std::string& space) {
   each_pod([&](PodSandbox& pod) {
-    if (space.empty() || pod.record().id.space == space) pod.reconcile();
+    if (!space.empty() && pod.record().id.space != space) return;
+    pod.reconcile();
+    if (pod.minting()) look_at(pod);
   });
 }
 
@@ -199,7 +201,8 @@ void Driver::look_at(PodSandbox& pod) {
       pod.reconcile();
     }
   }
-  if (pod.follow_network()) hunted_since_.erase(uid);
+  if (pod.minting()) pod.reconcile();
+  if (pod.follow_network() && !pod.minting()) hunted_since_.erase(uid);
 }
 
 // The kernel does not say when a process enters a namespace. It is a matter of moments after the first

@@ -13,7 +13,8 @@ class Driver {
   // Adopts the pods that an earlier agent left.
   Driver(EventLoop& loop, Surroundings around, fs::path pods_root);
 
-  // On return the pod's present cgroup is enforced, and its volume is filled. Throws Error, or NotYet.
+  // On return the pod's present cgroup is enforced, and its volume is filled. Throws Error, NotYet or
+  // StillMinting.
   void publish(const Publication& publication);
   void unpublish(const fs::path& target);
   // The pods of one namespace, or of all.
@@ -40,8 +41,8 @@ class Driver {
   fs::path pods_root_;
   bool family_guard_;
   std::map<std::string, PodSandbox> pods_;  // by UID
-  std::map<std::string, PodSandbox::Clock::time_point>
-      hunted_since_;  // those with processes, and no worker for them
+  // Those with processes and no worker for them, or with a change that waits for a provider.
+  std::map<std::string, PodSandbox::Clock::time_point> hunted_since_;
   std::map<std::string, std::string> troubles_;
   CgroupChanges changes_;
   Timer hunt_timer_;

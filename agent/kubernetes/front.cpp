@@ -10,6 +10,7 @@
 #include "agent/kubernetes/driver.hpp"
 #include "agent/kubernetes/pods/cgroups.hpp"
 #include "agent/kubernetes/probe_server.hpp"
+#include "agent/leases/ledger.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
 
@@ -88,6 +89,8 @@ class ClusterFront final : public Front {
       PodSandbox& pod = driver_.find(percent_decode(path[2]), percent_decode(path[3]));
       pod.bind(change);
       return ControlReply{200, encode_json(pod.sandbox()->status())};
+    } catch (const StillMinting&) {
+      throw;  // the control server asks again
     } catch (const NotFound& error) {
       return error_reply(404, error.what());
     } catch (const std::exception& error) {

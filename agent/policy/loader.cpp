@@ -85,7 +85,10 @@ PolicySummary summarize_policy(std::string_view text, std::string_view source, c
           .deny_rules = policy.deny.size(),
           .ingress_rules = policy.ingress.size(),
           .credentials = policy.credentials,
-          .parameters = loaded.parameters};
+          .parameters = loaded.parameters,
+          .signs_for_aws = std::ranges::any_of(policy.egress, [](const EgressRule& rule) {
+            return std::ranges::count(rule.inject, Injection::Kind::sigv4, &Injection::kind) > 0;
+          })};
 }
 
 }  // namespace postern

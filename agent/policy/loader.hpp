@@ -40,6 +40,7 @@ struct PolicySummary {
   std::size_t ingress_rules = 0;
   std::vector<Credential> credentials;
   std::vector<ParameterSummary> parameters;
+  bool signs_for_aws = false;
 };
 
 // Checks all that load_policy() does, but lets parameters go without a value.

@@ -148,9 +148,18 @@ class Policies(unittest.TestCase):
         for verb in "create", "apply":
             self.assertIn("spec.egress[].http[].pahts is unknown", refusal(MISSPELT, "unlabelled", verb))
             self.assertIn("spec.denny is unknown", refusal(policy("a", denny=[]), "unlabelled", verb))
+            self.assertIn("spec.credentials[].litellm.maxbudget is unknown", refusal(
+                policy("a", credentials=[{"name": "a", "litellm": {"maxbudget": 1}}]), "unlabelled", verb))
             self.assertIn("sepc is unknown", refusal({**policy("a"), "sepc": {}}, "unlabelled", verb))
             self.assertIn("http is empty", refusal(policy("a", egress=[{"hosts": ["a.test"], "http": None}]),
                                                    "unlabelled", verb))
+
+    def test_apply_cannot_drop_a_limit_that_was_left_empty(self):
+        def with_limit(value):
+            return policy("a", deny=None, egress=[{"hosts": ["a.test"], "maxUpload": value}])
+
+        self.assertIn("maxUpload is empty", refusal(with_limit(None), "unlabelled", "apply"))
+        self.assertEqual(refusal(with_limit("1Mi"), "unlabelled", "apply"), "")
 
     def test_with_no_admission_policy_a_misspelt_field_reaches_the_loader(self):
         self.addCleanup(until, "the admission policy", lambda: "pahts" in refusal(MISSPELT))

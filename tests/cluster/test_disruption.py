@@ -69,7 +69,8 @@ class Disruption(unittest.TestCase):
         self.cluster.install()
         self.main.await_ready(restarts + 1)
         assert_first_steps(self, self.main)
-        self.assertEqual(self.node.shell("cut -d ' ' -f 1,2 /var/log/origin.log"), "api.test /first\n")
+        self.assertEqual(self.node.shell("cut -d ' ' -f 1,2 /var/log/origin.log"),
+                         "api.test /first\napi.test /minted\n")
         self.assertIn(answer_to(""), self.neighbour.curl(f"-k {BY_ADDRESS}"))
 
     def test_3_uninstalling_leaves_it_closed_and_installing_again_opens_it(self):

@@ -5,8 +5,8 @@ import json
 import unittest
 
 from rig import cluster
-from rig.pods import (API_RULE, BY_ADDRESS, CREDENTIALS, CURL, MAIN_KEY, MAIN_POLICY, REQUIRED, Pod, answer_to,
-                      assert_first_steps, container, pod, policy, sandboxed, secret, start_neighbours)
+from rig.pods import (API_RULE, BY_ADDRESS, CREDENTIALS, CURL, MAIN_KEY, MAIN_POLICY, MINTED_RULE, REQUIRED, Pod,
+                      answer_to, assert_first_steps, container, pod, policy, sandboxed, secret, start_neighbours)
 from rig.workshop import until
 
 
@@ -163,7 +163,8 @@ class Refused(unittest.TestCase):
         plane.make_namespace("refused")
         self.addCleanup(plane.kubectl, "-n", "refused", "delete", "pods", "--all", "--wait=false")
         closed, keyed = policy("closed"), policy("keyed", credentials=CREDENTIALS, egress=[API_RULE])
-        plane.apply(closed, keyed, secret("wrong", other="value"), space="refused")
+        foreign = policy("foreign", credentials=[{"name": "minted", "issuer": "exchange"}])
+        plane.apply(closed, keyed, foreign, secret("wrong", other="value"), space="refused")
         plane.apply({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"},
                      "handler": "runc"})
         powerful = pod("powerful", hostNetwork=True, hostPID=True, runtimeClassName="kata",
@@ -174,12 +175,13 @@ class Refused(unittest.TestCase):
             "no-policy": ['there is no EgressPolicy "absent" in the namespace refused'],
             "no-secret": ['"absent" not found'],
             "no-key": ['the credential "api" needs the secret "key"'],
+            "no-mint": ['the issuer exchange is not for the namespace "refused"'],
             "powerful": ["hostNetwork", "hostPID", 'runtime class "kata"', 'hostPath "/run"', "main is privileged",
                          "service mesh", 'capability "NET_ADMIN"']}
         plane.apply(sandboxed(pod("no-policy"), policy("absent")),
                     sandboxed(pod("no-secret"), keyed, "--secret-ref", "absent"),
                     sandboxed(pod("no-key"), keyed, "--secret-ref", "wrong"),
-                    sandboxed(powerful, closed), space="refused")
+                    sandboxed(pod("no-mint"), foreign), sandboxed(powerful, closed), space="refused")
         for name, texts in causes.items():
             refused = Pod("refused", name)
             refused.await_event("FailedMount", texts[0])
@@ -194,8 +196,9 @@ class WarmPool(unittest.TestCase):
 
     KEY = "warm-key-77ab"
     IDLE = policy("idle", egress=[{"hosts": ["node-only.test"]}])
-    TASK = policy("task", credentials=CREDENTIALS, parameters=[{"name": "job"}],
-                  egress=[{**API_RULE, "http": [{"paths": ["/${job}"]}]}])
+    MINTED = {"name": "minted", "oauth2": {**cluster.OAUTH, "clientId": "pool", "clientSecret": "client"}}
+    TASK = policy("task", credentials=[*CREDENTIALS, MINTED], parameters=[{"name": "job"}],
+                  egress=[MINTED_RULE, {**API_RULE, "http": [{"paths": ["/${job}"]}]}])
 
     @classmethod
     def setUpClass(cls):
@@ -210,7 +213,7 @@ class WarmPool(unittest.TestCase):
         warm = pod("warm", containers=[main], dnsPolicy="Default", securityContext={"runAsUser": 1000},
                    volumes=[{"name": "gate", "configMap": {"name": "gate"}}])
         plane.apply(cls.IDLE, cls.TASK, policy("open", egress=[{"hosts": ["forbidden.test"]}]),
-                    secret("pool", key=cls.KEY),
+                    secret("pool", key=cls.KEY, client="secret-of-pool"),
                     sandboxed(warm, cls.IDLE, "--secret-ref", "pool", later=[cls.TASK]), space="pool")
 
     def networks(self, pids):
@@ -249,10 +252,10 @@ class WarmPool(unittest.TestCase):
         self.warm.kubectl("annotate", "--overwrite", "postern.dev/policy=task", "postern.dev/set.job=one",
                           "postern.dev/run-id=run-1")
         self.warm.await_event("PolicyInForce", "for the run run-1")
-        status, allowed, denied = self.warm.shell(
-            f"cat /var/run/postern/status.json; {CURL} https://api.test/one https://api.test/two").splitlines()[:3]
+        status, allowed, minted, denied = self.warm.shell(
+            f"cat /var/run/postern/status.json; {CURL} 'https://api.test/{{one,minted,two}}'").splitlines()[:4]
         self.assertLessEqual({"state": "in-force", "policy": "task", "runId": "run-1"}.items(), json.loads(status).items())
-        self.assertEqual(allowed, answer_to(self.KEY))
+        self.assertEqual((allowed, minted), (answer_to(self.KEY), answer_to("minted-by-pool")))
         self.assertIn("reason", denied)
 
     def test_3_a_command_binds_it_at_once_with_a_secret(self):
@@ -311,5 +314,7 @@ class WarmPool(unittest.TestCase):
             /run/postern/trust/pool:warm:* {self.warm.volume} 2>/dev/null
             grep -rlsF -e given-key-90e2 -e {self.KEY} --exclude-dir=bpf /run/postern /var/lib/kubelet /var/log; true"""
         self.assertEqual(len(node.shell(traces).splitlines()), 6)
+        node.shell(": >/run/revoked")
         self.warm.delete()
         until("its traces to go", lambda: node.shell(traces) == "", 2)
+        until("its key to be revoked", lambda: "minted-by-pool" in node.shell("cat /run/revoked"))

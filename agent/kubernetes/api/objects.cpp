@@ -145,6 +145,14 @@ PolicyObject read_policy(std::string_view object) {
   return policy;
 }
 
+std::map<std::string, Secret> read_tokens(std::string_view tokens) {
+  const json::value value = parse(tokens);
+  std::map<std::string, Secret> found;
+  for (const auto& member : value.get_object())
+    found[member.key()] = Secret(Field(&member.value())["token"].text());
+  return found;
+}
+
 Page read_page(std::string_view list) {
   const json::value value = parse(list);
   const Field root(&value);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/policy/loader.hpp"
+#include "common/secret.hpp"
 
 namespace postern::kubernetes {
 
@@ -74,6 +75,8 @@ Identity read_identity(std::string_view object);
 bool is_being_deleted(std::string_view object);
 Pod read_pod(std::string_view object);
 PolicyObject read_policy(std::string_view object);
+// What the kubelet sends for a CSIDriver's tokenRequests, by audience.
+std::map<std::string, Secret> read_tokens(std::string_view tokens);
 Page read_page(std::string_view list);
 // One line of a watch. The server's own report of a failure is thrown as ApiRefusal.
 Change read_change(std::string_view line);

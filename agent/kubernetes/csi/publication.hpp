@@ -12,6 +12,7 @@ struct Publication {
   bool read_only = false;
   Attributes attributes;  // the volume's, and those that the kubelet adds
   Secrets secrets;
+  Secrets tokens;  // of the pod's service account, by audience
 };
 
 // A refusal that a moment's wait may mend: the kubelet can be ahead of the watches, and of its own cgroups.

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/kubernetes/names.hpp"
+#include "agent/leases/ledger.hpp"
 #include "agent/version.hpp"
 
 namespace postern::kubernetes {
@@ -13,6 +14,8 @@ using namespace std::chrono_literals;
 
 // The kubelet tries again after a refusal, but with a pause that doubles.
 constexpr auto kPatience = 3s;
+// Longer than a provider may take, and shorter than the kubelet waits.
+constexpr auto kMintingPatience = 100s;
 constexpr auto kRetryInterval = 50ms;
 
 std::vector<fs::path> sockets_for(const fs::path& kubelet_directory, const fs::path& endpoint) {
@@ -38,6 +41,8 @@ Publication publication_in(const RpcCall& call) {
   Publication publication{request.target_path(), request.readonly()};
   for (const kubelet::Entry& entry : request.volume_context())
     publication.attributes[entry.key()] = entry.value();
+  if (auto tokens = publication.attributes.extract("csi.storage.k8s.io/serviceAccount.tokens"))
+    publication.tokens = read_tokens(tokens.mapped());
   for (kubelet::Entry& entry : *request.mutable_secrets()) {
     publication.secrets[entry.key()] = Secret(entry.value());
     ::explicit_bzero(entry.mutable_value()->data(), entry.value().size());
@@ -58,7 +63,7 @@ CsiService::CsiService(EventLoop& loop, const fs::path& kubelet_directory, std::
 void CsiService::handle(const RpcCall& call) {
   try {
     if (call.method == "/csi.v1.Node/NodePublishVolume") {
-      waiting_.push_back({publication_in(call), call.answer, std::chrono::steady_clock::now() + kPatience});
+      waiting_.push_back({publication_in(call), call.answer, std::chrono::steady_clock::now()});
       settle_all();
     } else if (const std::optional<std::string> reply = reply_to(call)) {
       call.answer(RpcCode::ok, *reply);
@@ -123,8 +128,9 @@ bool CsiService::settle(const Waiting& waiting) const {
     volumes_.publish(waiting.publication);
     waiting.answer(RpcCode::ok, "");
   } catch (const std::exception& error) {
-    if (dynamic_cast<const NotYet*>(&error) != nullptr && std::chrono::steady_clock::now() < waiting.deadline)
-      return false;
+    const auto waited = std::chrono::steady_clock::now() - waiting.since;
+    if (dynamic_cast<const NotYet*>(&error) != nullptr && waited < kPatience) return false;
+    if (dynamic_cast<const StillMinting*>(&error) != nullptr && waited < kMintingPatience) return false;
     spdlog::warn("refused {}: {}", waiting.publication.target.native(), error.what());
     waiting.answer(RpcCode::failed_precondition,
                    "postern refuses this pod: " + printable(error.what()).substr(0, 2000));

@@ -26,7 +26,7 @@ class CsiService {
   struct Waiting {
     Publication publication;
     decltype(RpcCall::answer) answer;
-    std::chrono::steady_clock::time_point deadline;
+    std::chrono::steady_clock::time_point since;
   };
 
   void handle(const RpcCall& call);

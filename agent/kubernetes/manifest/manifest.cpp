@@ -7,6 +7,7 @@
 
 #include "agent/kubernetes/manifest/documents.hpp"
 #include "agent/kubernetes/names.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/yaml_reader.hpp"
 #include "agent/sandbox/trust.hpp"
 
@@ -62,7 +63,9 @@ Node source_for(const ManifestRequest& request, const Node& earlier) {
   // up.
   std::string secret =
       request.secret.value_or(text_of(field_of(field_of(earlier, "nodePublishSecretRef"), "name")));
-  if (secret.empty() && !request.policy.credentials.empty()) secret = request.policy.name;
+  const auto needs_one = [](const Credential& credential) { return !secrets_of(credential).empty(); };
+  if (secret.empty() && std::ranges::any_of(request.policy.credentials, needs_one))
+    secret = request.policy.name;
   if (!secret.empty()) source["nodePublishSecretRef"] = named(secret);
   return source;
 }
@@ -127,6 +130,8 @@ void put_sandbox(const Node& spec, const ManifestRequest& request) {
   for (const PolicySummary& policy : request.switch_to)
     std::ranges::copy(policy.credentials, std::back_inserter(all.credentials));
   std::ranges::copy(request.policy.credentials, std::back_inserter(all.credentials));
+  if (request.policy.signs_for_aws || std::ranges::any_of(request.switch_to, &PolicySummary::signs_for_aws))
+    all.egress.push_back({.inject = {{.kind = Injection::Kind::sigv4}}});
 
   const std::string volume = put_volume(spec, request);
   for (const char* kind : {"initContainers", "containers"}) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "agent/kubernetes/names.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern::kubernetes {
@@ -78,22 +79,23 @@ Secrets secrets_for(const std::vector<Credential>& credentials, const Secrets& o
                     std::string& complaints) {
   Secrets secrets;
   for (const Credential& credential : credentials) {
-    const std::string& name = credential.secret;
-    const auto found = offered.find(name);
-    const bool absent = found == offered.end() || trim(found->second.reveal()).empty();
-    if (absent && !holds.contains(name)) {
-      throw Error(
-          "the credential {} needs the secret {}: give that key a value in the Secret that the volume's "
-          "nodePublishSecretRef names",
-          quote(credential.name), quote(name));
-    }
-    try {
-      secrets[name] = absent ? Secret() : clean_secret(name, found->second.reveal());
-    } catch (const Error& error) {
-      if (!holds.contains(name)) throw;
-      secrets[name] = holds.at(name);
-      complaints +=
-          fmt::format("{}{}, so its last value stays", complaints.empty() ? "" : "; ", error.what());
+    for (const std::string& name : secrets_of(credential)) {
+      const auto found = offered.find(name);
+      const bool absent = found == offered.end() || trim(found->second.reveal()).empty();
+      if (absent && !holds.contains(name)) {
+        throw Error(
+            "the credential {} needs the secret {}: give that key a value in the Secret that the volume's "
+            "nodePublishSecretRef names",
+            quote(credential.name), quote(name));
+      }
+      try {
+        secrets[name] = absent ? Secret() : clean_secret(name, found->second.reveal());
+      } catch (const Error& error) {
+        if (!holds.contains(name)) throw;
+        secrets[name] = holds.at(name);
+        complaints +=
+            fmt::format("{}{}, so its last value stays", complaints.empty() ? "" : "; ", error.what());
+      }
     }
   }
   return secrets;

@@ -6,6 +6,8 @@
 #include "agent/kubernetes/csi/publication.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "agent/kubernetes/pods/network.hpp"
+#include "agent/leases/ledger.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/yaml_reader.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
@@ -58,14 +60,17 @@ void close_pod(Node& node, const Identity& pod, const Cgroup& cgroup) {
   node.remove(node.add(std::move(settings)), false);
 }
 
-PodSandbox::PodSandbox(const Surroundings& around, PodRecord record, Secrets published)
-    : around_(around), record_(std::move(record)), published_(std::move(published)) {}
+PodSandbox::PodSandbox(const Surroundings& around, PodRecord record, Secrets published, Secrets tokens)
+    : around_(around),
+      record_(std::move(record)),
+      published_(std::move(published)),
+      tokens_(std::move(tokens)) {}
 
 std::optional<PodSandbox> PodSandbox::adopt(const Surroundings& around, const Sandbox& sandbox) {
   const SandboxSettings& settings = sandbox.record().settings;
   const auto label = settings.labels.find(kRecordLabel);
   if (label == settings.labels.end()) return std::nullopt;
-  PodSandbox pod(around, decode_json<PodRecord>(label->second), settings.secrets);
+  PodSandbox pod(around, decode_json<PodRecord>(label->second), settings.secrets, settings.pod_tokens);
   const std::optional<std::string> status = try_read_file(pod.record_.target / kStatusFile);
   if (sandbox.record().phase != Phase::serving && !status) return std::nullopt;
   for (const std::string& name : pod.record_.given_secrets) {
@@ -113,11 +118,21 @@ SandboxSettings PodSandbox::settings_for(const PodRecord& next, const Secrets& g
           .policy_source = policy.id.name,
           .parameters = parameters_for(policy.summary, next.volume, next.bound),
           .replace_parameters = true,
-          .secrets = secrets_for(policy.summary.credentials, offered(given), holds, complaints)};
+          .secrets = secrets_for(policy.summary.credentials, offered(given), holds, complaints),
+          .pod_tokens = tokens_for(policy.summary.credentials)};
+}
+
+// A sandbox that mints nothing keeps none.
+Secrets PodSandbox::tokens_for(const std::vector<Credential>& credentials) const {
+  const bool mints =
+      std::ranges::any_of(credentials, [](const Credential& one) { return !one.provider.empty(); });
+  Secrets tokens;
+  for (const auto& [audience, token] : tokens_) tokens[audience] = mints ? token : Secret();
+  return tokens;
 }
 
 SandboxSettings PodSandbox::denying() const {
-  return {.run_id = record_.bound.run_id, .policy = policy_denying_all()};
+  return {.run_id = record_.bound.run_id, .policy = policy_denying_all(), .pod_tokens = tokens_for({})};
 }
 
 void PodSandbox::add(const Cgroup& cgroup, SandboxSettings settings, PodRecord next) {
@@ -162,7 +177,12 @@ void PodSandbox::apply(SandboxSettings change, PodRecord next) {
   const std::string label = change.labels[kRecordLabel] = encode_json(next);
   const bool same_policy =
       !change.policy || (change.policy == before.policy && change.parameters == before.parameters);
-  if (same_policy && change.secrets == before.secrets && label == before.labels.at(kRecordLabel)) return;
+  const bool same_tokens = std::ranges::all_of(change.pod_tokens, [&](const auto& token) {
+    return before.pod_tokens.contains(token.first) && before.pod_tokens.at(token.first) == token.second;
+  });
+  if (same_policy && same_tokens && change.secrets == before.secrets &&
+      label == before.labels.at(kRecordLabel))
+    return;
   sandbox.update(std::move(change));
   const bool same_binding = next.bound.same_rules(record_.bound);
   record_ = std::move(next);
@@ -193,7 +213,7 @@ void PodSandbox::switch_to(const Binding& binding, const Binding& annotated, Sec
   const PolicySummary& policy = require_policy(binding.policy_in(record_.volume)).summary;
   if (is_new) require_declared(policy, binding.parameters);
   for (const auto& [name, value] : given) {
-    if (std::ranges::count(policy.credentials, name, &Credential::secret) == 0)
+    if (!uses_secret(policy.credentials, name))
       throw Error("the policy {} has no use for a secret named {}", policy.name, quote(name));
   }
   if (!is_new) given.insert(given_.begin(), given_.end());
@@ -216,7 +236,8 @@ void PodSandbox::bind(const SandboxSettings& change) {
   reconcile();
 }
 
-void PodSandbox::republish(Secrets published) {
+void PodSandbox::republish(Secrets published, Secrets tokens) {
+  tokens_ = std::move(tokens);
   published_ = std::move(published);
   published_at_ = Clock::now();
   if (serving() != nullptr && !fs::exists(record_.target / kStatusFile)) {
@@ -236,6 +257,9 @@ void PodSandbox::obey_annotations() {
     Binding binding = annotated.same_rules(record_.annotated) ? record_.bound : annotated;
     binding.run_id = annotated.run_id;
     if (annotated != record_.annotated) switch_to(binding, annotated, {});
+  } catch (const StillMinting&) {
+    minting_ = true;
+    return;
   } catch (const Error& error) {
     problem = fmt::format("the annotations are not in force: {}", error.what());
   }
@@ -248,7 +272,8 @@ void PodSandbox::refresh_secrets() {
   std::string problem;
   try {
     apply({.secrets =
-               secrets_for(present.policy.credentials, offered(given_), present.settings.secrets, problem)},
+               secrets_for(present.policy.credentials, offered(given_), present.settings.secrets, problem),
+           .pod_tokens = tokens_for(present.policy.credentials)},
           record_);
   } catch (const Error& error) {
     problem = error.what();
@@ -271,6 +296,9 @@ void PodSandbox::refresh_policy() {
     next.denied = false;
     SandboxSettings change = settings_for(next, given_, serving()->record().settings.secrets);
     apply(std::move(change), std::move(next));
+  } catch (const StillMinting&) {
+    minting_ = true;
+    return;
   } catch (const Error& error) {
     problem = fmt::format("{}; {}", error.what(),
                           record_.denied ? "everything is denied" : "the last good policy stays in force");
@@ -293,6 +321,7 @@ void PodSandbox::deny(std::string_view reason, const std::string& why) {
 }
 
 void PodSandbox::reconcile() {
+  minting_ = false;
   const bool listed = around_.view.policies.listed;
   if (listed && serving() != nullptr) obey_annotations();
   if (serving() != nullptr) refresh_secrets();

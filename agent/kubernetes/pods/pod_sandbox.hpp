@@ -44,17 +44,17 @@ class PodSandbox {
  public:
   using Clock = std::chrono::steady_clock;
 
-  PodSandbox(const Surroundings& around, PodRecord record, Secrets published);
+  PodSandbox(const Surroundings& around, PodRecord record, Secrets published, Secrets tokens);
   // Nothing if the sandbox is not a pod's, or its volume has been unpublished.
   static std::optional<PodSandbox> adopt(const Surroundings& around, const Sandbox& sandbox);
 
-  // Throws Error, or NotYet, having attached nothing.
+  // Throws Error, NotYet or StillMinting, having attached nothing.
   void enrol(const Cgroup& cgroup);
   // For a cgroup that the kubelet has made anew, and will fill without asking.
   void enrol_again(const Cgroup& cgroup);
-  // `sandbox update --pod`. It throws Error, or is in force on return.
+  // `sandbox update --pod`. It throws Error or StillMinting, or is in force on return.
   void bind(const SandboxSettings& change);
-  void republish(Secrets published);
+  void republish(Secrets published, Secrets tokens);
   // These report what goes wrong as Events, and in the status file.
   void reconcile();
   void deny(std::string_view reason, const std::string& why);
@@ -68,12 +68,15 @@ class PodSandbox {
   // Null once the node has let go of it.
   Sandbox* sandbox() const;
   bool overdue() const;
+  // A change waits for a provider, and needs another reconcile().
+  bool minting() const { return minting_; }
 
  private:
   Sandbox* serving() const;
   const PolicyObject& require_policy(const std::string& name) const;
   Secrets offered(const Secrets& given) const;
   SandboxSettings settings_for(const PodRecord& next, const Secrets& given, const Secrets& holds);
+  Secrets tokens_for(const std::vector<Credential>& credentials) const;
   SandboxSettings denying() const;
   void add(const Cgroup& cgroup, SandboxSettings settings, PodRecord next);
   void apply(SandboxSettings change, PodRecord next);
@@ -89,7 +92,9 @@ class PodSandbox {
   PodRecord record_;
   std::uint64_t cgroup_id_ = 0;
   Secrets published_;
+  Secrets tokens_;
   Secrets given_;
+  bool minting_ = false;
   Clock::time_point published_at_ = Clock::now();
   std::map<std::string, std::string> problems_;  // by the reason of their Event
   std::string announced_;

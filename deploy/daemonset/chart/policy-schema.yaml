@@ -25,6 +25,71 @@ properties:
         name: {type: string}
         secret: {type: string, description: "A key of the volume's nodePublishSecretRef."}
         env: {type: string, description: "A variable that holds a placeholder in the sandbox."}
+        placeholder: &scalar {x-kubernetes-int-or-string: true}
+        mint: {type: string, description: "start (default), or firstUse."}
+        issuer: {type: string, description: "An issuer in the agent's settings."}
+        litellm:
+          type: object
+          properties:
+            issuer: &text {type: string}
+            url: *text
+            allowAddresses: &texts {type: array, items: {type: string}}
+            timeout: *scalar
+            adminSecret: *text
+            teamId: *scalar
+            duration: *scalar
+            # A field of several types: a text or a list of them, a number or a parameter, or a mapping.
+            models: &any {x-kubernetes-preserve-unknown-fields: true}
+            maxBudget: *any
+            rpmLimit: *scalar
+            tpmLimit: *scalar
+            maxParallelRequests: *scalar
+        githubApp:
+          type: object
+          properties:
+            issuer: *text
+            url: *text
+            allowAddresses: *texts
+            timeout: *scalar
+            appId: *scalar
+            installationId: *scalar
+            keySecret: *text
+            repositories: *any
+            permissions: *any
+        vault:
+          type: object
+          properties:
+            issuer: *text
+            url: *text
+            allowAddresses: *texts
+            timeout: *scalar
+            namespace: *text
+            tokenSecret: *text
+            role: *text
+            authMount: *text
+            jwtSecret: *text
+            podToken: *text
+            path: *text
+            field: *any
+            duration: *scalar
+        oauth2:
+          type: object
+          properties:
+            issuer: *text
+            url: *text
+            revocationUrl: *text
+            allowAddresses: *texts
+            timeout: *scalar
+            clientId: *scalar
+            clientSecret: *text
+            clientAuth: *text
+            subjectSecret: *text
+            podToken: *text
+            subjectTokenType: *text
+            scopes: *any
+            audience: *text
+            resource: *text
+            duration: *scalar
   deny:
     type: array
     description: What is denied even if an egress rule allows it.
@@ -54,6 +119,7 @@ properties:
             properties:
               methods: {type: array, minItems: 1, items: {type: string}}
               paths: {type: array, minItems: 1, items: {type: string}}
+              query: *any
   egress:
     type: array
     description: What the sandbox may reach. The first rule that matches applies.
@@ -71,6 +137,13 @@ properties:
           description: Ranges that are not globally reachable, to which the hosts may resolve.
           items: {type: string}
         http: *http
+        git:
+          type: object
+          description: The repositories that git may use.
+          properties: {fetch: *texts, push: *texts}
+        upgrade: *texts
+        upstream: {type: string, description: "A URL to which the rule's requests go instead."}
+        maxUpload: *scalar
         inject:
           type: array
           description: Credentials to add to each request.
@@ -82,6 +155,10 @@ properties:
               header: {type: string}
               prefix: {type: string}
               basic: {type: string, description: "The user's name; the credential is the password."}
+              query: {type: string, description: "The parameter's name."}
+              sigv4:
+                type: object
+                properties: {region: *text, service: *text}
   ingress:
     type: array
     description: The TCP ports that admit connections, the kubelet's probes included.

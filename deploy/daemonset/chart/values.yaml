@@ -22,6 +22,9 @@ upstreamCa: ""
 # A Secret in the release's namespace, whose keys appear as files in /etc/postern-keys, for settings that name one.
 keysSecret: ""
 
+# The audiences for which providers may be shown a pod's own token, such as [{audience: vault}].
+tokenRequests: []
+
 # The agent's settings file, which takes every key that the agent knows. The agent refuses an unknown one.
 settings:
   allowAddresses: []  # private ranges to which any allowed name may resolve
@@ -29,6 +32,9 @@ settings:
   limits: {}
   # audit: /var/log/postern/audit.jsonl   # on the node; records always go to the agent's log too
   # checkSeconds: 2
+  # proxy: {url: "http://proxy.corp.example:3128", login: "file:/etc/postern-keys/proxy", except: [.svc]}
+  # requireIssuer: true
+  # issuers: []
   kubernetes:
     runtimeClasses: []  # those that share the host's network stack; a pod with no class is admitted
     allowHostPaths: []  # a sandbox may have hostPath volumes at or below these

@@ -1,5 +1,6 @@
 """Runs in the guest: the origin that pods call, and the port on which the tests run commands on the node."""
 
+import base64
 import hashlib
 import hmac
 import itertools
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -38,6 +40,21 @@ class Origin(Handler):
         if self.path == "/stream":
             return self.stream()
         self.reply(f"key:{hashlib.sha256(self.headers.get('x-api-key', '').encode()).hexdigest()[:12]}\n")
+
+    def do_POST(self):
+        """An OAuth server, whose tokens say who asked: the client, and the pod whose token it showed."""
+        form = dict(urllib.parse.parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        if self.path == "/revoke":
+            with open("/run/revoked", "a") as log:
+                print(form["token"], file=log)
+            return self.reply("")
+        if form.get("client_secret") != f"secret-of-{form['client_id']}":
+            return self.reply('{"error": "invalid_client"}', 401)
+        token = f"minted-by-{form['client_id']}"
+        if "subject_token" in form:
+            claims = json.loads(base64.urlsafe_b64decode(form["subject_token"].split(".")[1] + "=="))
+            token += f"-for-{claims['kubernetes.io']['pod']['name']}-{claims['aud'][0]}"
+        self.reply(json.dumps({"access_token": token, "token_type": "Bearer", "expires_in": 36000}))
 
     def stream(self):
         self.send_response(200)

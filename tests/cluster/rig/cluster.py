@@ -7,6 +7,9 @@ from .control_plane import ControlPlane
 from .node import Node
 from .workshop import until
 
+OAUTH = {"url": "https://api.test/token", "revocationUrl": "https://api.test/revoke", "clientAuth": "post",
+         "timeout": "60s"}
+
 # Set by tests/cluster/run.
 current = None
 
@@ -23,10 +26,16 @@ class Cluster:
         if with_node:
             self.node.start()
         self.plane.start()
+        self.plane.make_namespace("postern")
+        self.plane.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"},
+                          "stringData": {"client": "secret-of-node"}}, space="postern")
+        issuer = {**OAUTH, "clientId": "node", "clientSecretFile": "/etc/postern-keys/client", "podToken": "oauth"}
         self.values = {
+            "keysSecret": "keys", "tokenRequests": [{"audience": "oauth"}],
             "image": {"tag": tag, "pullPolicy": "Never"},
             "upstreamCa": (self.shop.folder / "origin-ca.pem").read_text(),
             "settings": {"allowAddresses": ["192.0.2.0/24"], "checkSeconds": 5, "audit": "/var/log/postern/audit.jsonl",
+                         "issuers": [{"name": "exchange", "namespaces": ["agents"], "oauth2": issuer}],
                          "kubernetes": {"republishSeconds": 45, "runtimeClasses": ["plain"],
                                         "allowHostPaths": ["/srv/shared"]}},
             # An emulated node can keep its agent waiting for a long time.

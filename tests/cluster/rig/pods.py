@@ -115,10 +115,14 @@ class Pod:
 
 
 MAIN_KEY = "main-key-5f1c"
-MAIN_POLICY = policy("main", credentials=CREDENTIALS, ingress=[{"ports": [8080]}], egress=[
-    API_RULE, {"hosts": ["origin.default.svc.cluster.local", "origin.default.svc"], "allowAddresses": ["10.96.0.20"]}])
+MINTED_RULE = {"hosts": ["api.test"], "http": [{"paths": ["/minted"]}],
+               "inject": [{"credential": "minted", "header": "x-api-key"}]}
+MAIN_POLICY = policy("main", credentials=[*CREDENTIALS, {"name": "minted", "issuer": "exchange"}],
+                     ingress=[{"ports": [8080]}], egress=[
+    MINTED_RULE, API_RULE, {"hosts": ["origin.default.svc.cluster.local", "origin.default.svc"],
+                            "allowAddresses": ["10.96.0.20"]}])
 FIRST_STEPS = f"""nc 192.0.2.10 443 </dev/null
-{CURL} -H "x-api-key: $API_KEY" https://api.test/first
+{CURL} -H "x-api-key: $API_KEY" https://api.test/first https://api.test/minted
 {CURL} https://forbidden.test/first; echo done"""
 
 
@@ -140,4 +144,5 @@ def assert_first_steps(test, main):
     lines = main.kubectl("logs", "-c", "first").stdout
     test.assertRegex(lines, r"nc: can't connect .*192\.0\.2\.10.*: Operation not permitted")
     test.assertIn(answer_to(MAIN_KEY), lines)
+    test.assertIn(answer_to("minted-by-node-for-main-oauth"), lines)
     test.assertIn("Could not resolve host: forbidden.test", lines)

@@ -85,6 +85,12 @@ TEST(Manifest, GivesAWarmPodThePlaceholdersOfItsLaterPoliciesAndNoSecret) {
                             Not(HasSubstr("nodePublishSecretRef"))));
 }
 
+TEST(Manifest, NamesNoSecretForAnIssuersKeyAndGivesAnAwsClientItsDummies) {
+  EXPECT_THAT(add_sandboxes(kPod, {.policy = policy("aws", R"({credentials: [{name: a, issuer: i}], egress: [
+                  {hosts: [a.test], inject: [{credential: a, sigv4: {region: r, service: s3}}]}]})")}),
+              AllOf(HasSubstr("AWS_ACCESS_KEY_ID"), Not(HasSubstr("nodePublishSecretRef"))));
+}
+
 TEST(Manifest, KeepsOtherDocumentsAndTheMeaningOfEachValue) {
   const std::string other =
       "kind: ConfigMap\ndata:\n  a: \"yes\"\n  b: \"1.10\"\n  c: \"\"\n  d: \"two\\nlines\\n\"\n  e: "
@@ -136,6 +142,14 @@ const std::map<std::string, std::string>& ways_in() {
       {"spec", "%"},
       {"spec.parameters[]", "{parameters: [%]}"},
       {"spec.credentials[]", "{credentials: [%]}"},
+      {"spec.credentials[].litellm", "{credentials: [{name: a, litellm: %}]}"},
+      {"spec.credentials[].githubApp", "{credentials: [{name: a, githubApp: %}]}"},
+      {"spec.credentials[].vault", "{credentials: [{name: a, vault: %}]}"},
+      {"spec.credentials[].oauth2", "{credentials: [{name: a, oauth2: %}]}"},
+      {"spec.egress[].git", "{egress: [{hosts: [a.test], git: %}]}"},
+      {"spec.egress[].inject[].sigv4",
+       "{credentials: [{name: a, secret: a}], egress: [{hosts: [a.test], inject: [{credential: a, sigv4: "
+       "%}]}]}"},
       {"spec.deny[]", "{deny: [%]}"},
       {"spec.deny[].http[]", "{deny: [{hosts: [a.test], http: [%]}]}"},
       {"spec.egress[]", "{egress: [%]}"},

@@ -9,5 +9,8 @@ spec:
   podInfoOnMount: true
   # This is how a changed Secret arrives.
   requiresRepublish: true
+  {{- with .Values.tokenRequests }}
+  tokenRequests: {{ toJson . }}
+  {{- end }}
   fsGroupPolicy: None
   volumeLifecycleModes: [Ephemeral]
