@@ -28,8 +28,8 @@ def setUpModule():
     plane.make_namespace("strict", REQUIRED)
     plane.make_namespace("lenient", {**REQUIRED, **PERMITS})
     plane.make_namespace("unlabelled")
-    plane.apply(*({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"}
-                  for name in ("plain", "kata")))
+    plane.apply(*({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name},
+                   "handler": "runc"} for name in ("plain", "kata")))
     until("the admission policies", lambda: "postern-pods" in refusal(pod("bare")) and "pahts" in refusal(MISSPELT) and
           not refusal(sandboxed(pod("good"), KEYED)))
 
@@ -166,7 +166,8 @@ class Policies(unittest.TestCase):
         self.addCleanup(cluster.current.install)
         plane.kubectl("delete", "validatingadmissionpolicybinding", "postern-policy-fields")
         stored = until("the API server to take it", lambda: plane.kubectl(
-            "create", "--dry-run=server", "--validate=false", "-o", "json", "-f", "-", text=json.dumps(MISSPELT)).stdout)
+            "create", "--dry-run=server", "--validate=false", "-o", "json", "-f", "-",
+            text=json.dumps(MISSPELT)).stdout)
         self.assertEqual(json.loads(stored)["spec"], MISSPELT["spec"])
         self.assertIn('unknown field "pahts"',
                       run(BUILD / "bin/postern", "policy", "check", "/dev/stdin", text=stored, check=False).stderr)

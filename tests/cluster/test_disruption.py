@@ -101,7 +101,7 @@ class Disruption(unittest.TestCase):
         self.assertEqual(self.node.shell(f"grep -rlsF {MAIN_KEY} /run/postern/private; true"), "")
 
     def test_5_uninstalling_with_no_sandbox_leaves_the_node_clean(self):
-        traces = "ls -d /sys/fs/cgroup/postern-workers /run/postern/{bpf,private} 2>/dev/null; grep postern /proc/mounts"
+        traces = "ls -d /sys/fs/cgroup/postern-workers /run/postern/{bpf,private} 2>&-; grep postern /proc/mounts"
         self.main.delete()
         self.assertIn("postern-workers", self.node.shell(traces))
         self.plane.helm("uninstall", "postern")

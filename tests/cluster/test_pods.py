@@ -247,14 +247,15 @@ class WarmPool(unittest.TestCase):
     def test_2_annotations_bind_it_only_to_a_listed_policy(self):
         self.warm.kubectl("annotate", "postern.dev/policy=open")
         self.warm.await_event("BindingRefused", "is not in the volume's switchTo")
-        self.assertEqual(self.warm.shell(f"{CURL} https://forbidden.test/ https://api.test/one").count("not resolve"), 2)
+        self.assertEqual(self.warm.curl("https://forbidden.test/ https://api.test/one").count("not resolve"), 2)
 
         self.warm.kubectl("annotate", "--overwrite", "postern.dev/policy=task", "postern.dev/set.job=one",
                           "postern.dev/run-id=run-1")
         self.warm.await_event("PolicyInForce", "for the run run-1")
         status, allowed, minted, denied = self.warm.shell(
             f"cat /var/run/postern/status.json; {CURL} 'https://api.test/{{one,minted,two}}'").splitlines()[:4]
-        self.assertLessEqual({"state": "in-force", "policy": "task", "runId": "run-1"}.items(), json.loads(status).items())
+        self.assertLessEqual({"state": "in-force", "policy": "task", "runId": "run-1"}.items(),
+                             json.loads(status).items())
         self.assertEqual((allowed, minted), (answer_to(self.KEY), answer_to("minted-by-pool")))
         self.assertIn("reason", denied)
 
