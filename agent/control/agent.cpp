@@ -43,14 +43,16 @@ void prepare_process() {
 }
 
 // Says whether the node was left with no sandbox, and no lease.
-bool serve(const AgentSettings& settings, AuditLog& audit) {
+bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open_front) {
   sigset_t ending{};
   ::sigaddset(&ending, SIGTERM);
   ::sigaddset(&ending, SIGINT);
   const Signals signals(ending);
   EventLoop loop;
   Node node(loop, settings.node, audit);
+  const std::unique_ptr<Front> front = open_front ? open_front(loop, node, audit, settings) : nullptr;
   const ControlServer server(loop, socket_of(settings), [&](const ControlRequest& request, pid_t caller) {
+    if (auto reply = front ? front->answer(request) : std::nullopt) return std::move(*reply);
     return answer_request(node, request, caller);
   });
   bool ended = false;
@@ -71,6 +73,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
       spdlog::warn("{}", error.what());
     }
   }
+  if (front) front->leave();
   node.ledger().settle(kLeavingPatience);
   node.collect();
   audit.write({}, Note{.action = "agent-stop"});
@@ -80,7 +83,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
 
 }  // namespace
 
-void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
+void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const OpenFront& open_front) {
   complete(settings);
   prepare_process();
   const std::vector<Descriptor> locks = claim_places(settings.node, lock_wait);
@@ -89,7 +92,7 @@ void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
   if (!settings.audit.empty()) files.push_back(open_audit_file(settings.audit, 0));
   AuditLog audit(std::move(files), settings.node.name);
   // This is still under the lock, so the next agent finds either everything or nothing.
-  if (serve(settings, audit)) dismantle_node(settings.node);
+  if (serve(settings, audit, open_front)) dismantle_node(settings.node);
 }
 
 }  // namespace postern

@@ -22,6 +22,15 @@ bool is_variable_name(std::string_view text) {
          std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
+// `env:$TOKEN` and `file:$TOKEN` put the value where its name belongs, and a message must not repeat it.
+bool may_be_a_value(std::string_view text) {
+  const auto has = [&](std::string_view set) { return text.find_first_of(set) != std::string_view::npos; };
+  const std::size_t dot = text.rfind('.');
+  const bool named_like_a_file = dot != std::string_view::npos && text.size() - dot <= 7;
+  return text.size() >= 16 && has("0123456789") && has("abcdefghijklmnopqrstuvwxyz") &&
+         !text.starts_with('/') && !text.starts_with('.') && !text.starts_with('~') && !named_like_a_file;
+}
+
 void require_one_line(std::string_view name, std::string_view value) {
   if (value.find_first_of("\r\n") != std::string_view::npos) {
     throw Error("the secret {} has a line break inside it: it must be one line that holds only the value",
@@ -38,15 +47,6 @@ const Secret& require_secret(const Credential& credential, const std::string& na
       "the credential \"{0}\" needs the secret \"{1}\": pass --secret {1}=env:VAR or --secret "
       "{1}=file:PATH",
       credential.name, name);
-}
-
-// `env:$TOKEN` and `file:$TOKEN` put the value where its name belongs, and a message must not repeat it.
-bool may_be_a_value(std::string_view text) {
-  const auto has = [&](std::string_view set) { return text.find_first_of(set) != std::string_view::npos; };
-  const std::size_t dot = text.rfind('.');
-  const bool named_like_a_file = dot != std::string_view::npos && text.size() - dot <= 7;
-  return text.size() >= 16 && has("0123456789") && has("abcdefghijklmnopqrstuvwxyz") &&
-         !text.starts_with('/') && !text.starts_with('.') && !text.starts_with('~') && !named_like_a_file;
 }
 
 }  // namespace

@@ -93,6 +93,7 @@ class Sandbox {
   std::string trouble_;
   std::string file_trouble_;
   std::vector<Finding> risks_;
+  std::vector<Finding> sighted_;  // by the last survey, reported or not
 };
 
 }  // namespace postern
