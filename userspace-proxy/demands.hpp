@@ -18,13 +18,17 @@ class Demands {
     std::function<void()> review;
   };
 
-  Demands(EventLoop& loop, Handlers handlers) : handlers_(std::move(handlers)), deadline_(loop) {}
+  // More than a provider's longest timeout, so it runs out only while no agent answers.
+  static constexpr std::chrono::seconds kPatience{70};
+
+  Demands(EventLoop& loop, Handlers handlers, std::chrono::milliseconds patience = kPatience)
+      : handlers_(std::move(handlers)), patience_(patience), deadline_(loop) {}
 
   // Says whether the request should wait. It is reviewed when a configuration comes, or time is up.
   bool demand(const std::string& credential) {
     if (overdue_) return false;
     if (asked_.insert(credential).second) handlers_.ask(credential);
-    if (!std::exchange(timing_, true)) deadline_.start(kPatience, [this] { give_up(); });
+    if (!std::exchange(timing_, true)) deadline_.start(patience_, [this] { give_up(); });
     return true;
   }
 
@@ -37,9 +41,6 @@ class Demands {
   }
 
  private:
-  // More than a provider's longest timeout, so it runs out only while no agent answers.
-  static constexpr std::chrono::seconds kPatience{70};
-
   void give_up() {
     timing_ = false;
     asked_.clear();
@@ -49,6 +50,7 @@ class Demands {
   }
 
   Handlers handlers_;
+  std::chrono::milliseconds patience_;
   Timer deadline_;
   std::set<std::string> asked_;
   bool timing_ = false;

@@ -98,8 +98,9 @@ void Ledger::hold(const Subject& subject, const std::vector<Order>& orders, std:
     if (slot.order.source.keys != order.source.keys) slot.not_before = 0;
     slot.subject = subject;
     slot.order = order;
-    slot.held = true;
     if (!order.refusal.empty()) give_up(slot);
+    if (std::exchange(slot.held, true)) continue;
+    // The caller is about to tell the worker.
     if (slot.current) slot.told_expiry = slot.current->record().expiry;
     slot.on_demand = is_on_demand(slot, instant_now());
   }

@@ -5,5 +5,6 @@
 # upstreamCa: [corporate-ca.pem]
 # allowAddresses: [10.2.0.0/16]
 # proxy: {url: "http://proxy.corp.example:3128", login: "file:proxy-login", except: [.corp.example]}
+# issuers: [{name: gateway, litellm: {url: "https://gateway.corp.example", adminSecretFile: gateway.key, maxBudget: 5}}]
 # acceptRisks: []
 # limits: {connections: 4096, memoryMiB: 512}

@@ -66,7 +66,7 @@ for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]
     print(entry["Key"], entry["ETag"].strip('"'))
 url = client().generate_presigned_url("get_object", {"Bucket": "modes", "Key": "x y/signed"})
 print(urllib.request.urlopen(url).read().decode())
-print(client().head_object(Bucket="modes", Key="x y/trailer"))
+print(__import__("subprocess").getoutput("curl -sS https://s3.test/modes/x%20y/trailer"))
 """), secrets=self.KEYS, flags=FLAGS)
         stored = {"signed": b"1", "trailer": b"3", "unsigned": b"2"}
         self.assertEqual(run.result.stdout.splitlines(),
