@@ -24,12 +24,24 @@ struct SandboxFlags {
   std::vector<std::string> limits;
 };
 
+// Of `run` and `agent`.
+struct ProxyFlags {
+  std::optional<std::string> url;
+  std::optional<std::string> login;
+  std::vector<std::string> exceptions;
+  std::vector<std::string> authorities;
+};
+
+// A URL starts afresh, so that one proxy's login never goes to another.
+ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings = {});
+
 struct ReadFlags {
   SandboxSettings settings;
   std::vector<fs::path> secret_files;
 };
 
-// Reads the files and variables that the flags name. The agent never does: it is sent their content.
+// Reads the files and variables that the flags name. The agent is sent their content, and reads only a
+// secret's file again.
 ReadFlags read_flags(const SandboxFlags& flags);
 // Each is NAME=VALUE.
 Parameters read_assignments(const std::vector<std::string>& arguments, std::string_view flag);

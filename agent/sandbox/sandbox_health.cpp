@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/leases/ledger.hpp"
 #include "agent/sandbox/sandbox.hpp"
 
 namespace postern {
@@ -35,6 +36,14 @@ void Sandbox::survey(Effort effort) {
   std::vector<Finding> found = workload.find_powers(
       node_.programs.has_family_guard(), network_namespace_.get(), private_directory(node_.settings));
   std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
+  // A runtime's helper passes through a pod's cgroup with every capability, whenever it starts a process.
+  const std::vector<Finding> earlier = std::exchange(sighted_, found);
+  if (record_.settings.await_namespace.value_or(false)) {
+    std::erase_if(found, [&](const Finding& finding) {
+      return std::ranges::count(earlier, finding.detail, &Finding::detail) == 0 &&
+             std::ranges::count(risks_, finding.risk, &Finding::risk) == 0;
+    });
+  }
   for (Finding& finding : found) {
     finding.accepted = accepts(record_, node_.settings, finding.risk);
     if (std::ranges::count(risks_, finding.risk, &Finding::risk) > 0) continue;
@@ -52,6 +61,7 @@ bool Sandbox::check() {
     enforcement_.retire();
     mend();
     if (!in_force_) resume();
+    follow_secret_files();
     journal_.collect();
     journal_.account_for_drops(enforcement_.counters().events_dropped);
     if (!node_.settings.is_run) survey(kRoutine);
@@ -92,7 +102,9 @@ SandboxStatus Sandbox::status() const {
   status.environment = sandbox_environment(record_.policy, status.trust_directory);
   for (const Credential& credential : record_.policy.credentials)
     status.credentials.push_back(credential.name);
-  for (const std::string& problem : {record_.gap, trouble_, supervisor_.trouble()}) {
+  status.leases = node_.ledger.leases_of(record_.id);
+  status.problems = node_.ledger.problems_of(record_.id);
+  for (const std::string& problem : {record_.gap, trouble_, file_trouble_, supervisor_.trouble()}) {
     if (!problem.empty()) status.problems.push_back(problem);
   }
   status.healthy = status.problems.empty() && std::ranges::all_of(risks_, &Finding::accepted);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "agent/credentials/authority.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern {
@@ -97,32 +98,37 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   take_if_given(settings.run_id, change.run_id);
   take_if_given(settings.upstream_authorities, change.upstream_authorities);
   take_if_given(settings.resolvers, change.resolvers);
+  take_if_given(settings.search_domains, change.search_domains);
   take_if_given(settings.allow_addresses, change.allow_addresses);
   take_if_given(settings.accepted_risks, change.accepted_risks);
   take_if_given(settings.await_namespace, change.await_namespace);
   take_if_given(settings.dial_from_sandbox, change.dial_from_sandbox);
   take_if_given(settings.ipv6_only, change.ipv6_only);
+  if (change.replace_parameters.value_or(false)) settings.parameters.clear();
   for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
   for (const auto& [name, value] : change.limits) settings.limits[name] = value;
   for (const auto& [name, value] : change.labels) settings.labels[name] = value;
   for (const auto& [name, value] : change.secrets) {
     const bool revoked = value.empty() && settings.secrets.contains(name);
     settings.secrets[name] = revoked ? Secret() : clean_secret(name, value.reveal());
+    settings.secret_files.erase(name);
+    if (const auto file = change.secret_files.find(name); file != change.secret_files.end())
+      settings.secret_files.insert(*file);
   }
+  for (const auto& [audience, token] : change.pod_tokens) settings.pod_tokens[audience] = token;
   with_values({}, settings.limits);
 
   Policy policy =
       load_policy(*settings.policy, settings.policy_source.value_or("policy"), settings.parameters);
   bind_credentials(policy, settings.secrets);
-  const auto unused = [&](const auto& secret) {
-    return std::ranges::count(policy.credentials, secret.first, &Credential::secret) == 0;
-  };
+  const auto unused = [&](const auto& secret) { return !uses_secret(policy.credentials, secret.first); };
   // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
   const auto stray = std::ranges::find_if(change.secrets, unused);
   if (stray != change.secrets.end() && !change.policy) {
     throw Error("the policy has no use for a secret named {}", quote(stray->first));
   }
   std::erase_if(settings.secrets, unused);
+  std::erase_if(settings.secret_files, unused);
   return policy;
 }
 

@@ -33,11 +33,12 @@ const Value& require(const Value* value, std::string_view kind) {
   return *value;
 }
 
-const json::object& exactly(const json::value& value, std::initializer_list<std::string_view> names) {
+const json::object& exactly(const json::value& value, std::initializer_list<std::string_view> names,
+                            std::initializer_list<std::string_view> optional = {}) {
   const json::object& object = require(value.if_object(), "an object");
   for (const auto& field : object) {
     const std::string_view key = field.key();
-    if (std::ranges::find(names, key) == names.end()) {
+    if (std::ranges::count(names, key) + std::ranges::count(optional, key) == 0) {
       throw Error("a message has the field \"{}\", which this version does not know", printable(key));
     }
   }
@@ -134,12 +135,21 @@ Limits limits_from_json(const json::value& value) {
 json::object resolver_to_json(const ResolverSettings& resolver) {
   json::object hosts;
   for (const auto& [name, addresses] : resolver.hosts) hosts[name] = texts(addresses);
-  return {{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  json::object object{{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  if (!resolver.search.empty())
+    object["search"] = json::array(resolver.search.begin(), resolver.search.end());
+  return object;
 }
 
 ResolverSettings resolver_from_json(const json::value& value) {
-  const json::object& object = exactly(value, {"servers", "hosts"});
+  const bool searches = value.is_object() && value.get_object().contains("search");
+  const json::object& object =
+      searches ? exactly(value, {"servers", "hosts", "search"}) : exactly(value, {"servers", "hosts"});
   ResolverSettings resolver{.servers = items<Endpoint>(object.at("servers"))};
+  if (searches) {
+    for (const json::value& domain : require(object.at("search").if_array(), "a list"))
+      resolver.search.emplace_back(text(domain));
+  }
   for (const auto& host : require(object.at("hosts").if_object(), "an object")) {
     resolver.hosts.emplace(host.key(), items<Address>(host.value()));
   }
@@ -150,14 +160,38 @@ std::map<std::string, CredentialValue> credentials_from_json(const json::value& 
                                                              std::string_view& rest) {
   std::map<std::string, CredentialValue> credentials;
   for (const json::value& element : require(value.if_array(), "a list")) {
-    const json::object& object = exactly(element, {"name", "bytes", "expiryNs"});
-    CredentialValue credential{.value = Secret(take(rest, object.at("bytes")))};
+    const bool on_demand = require(element.if_object(), "an object").contains("onDemand");
+    const json::object& object = on_demand ? exactly(element, {"name", "bytes", "expiryNs", "onDemand"})
+                                           : exactly(element, {"name", "bytes", "expiryNs"});
+    CredentialValue credential{.value = Secret(take(rest, object.at("bytes"))), .on_demand = on_demand};
     if (const json::value& expiry = object.at("expiryNs"); !expiry.is_null()) {
       credential.expiry = system_clock::time_point(std::chrono::nanoseconds(number<std::int64_t>(expiry)));
     }
     credentials.insert_or_assign(std::string(text(object.at("name"))), std::move(credential));
   }
   return credentials;
+}
+
+json::object proxy_to_json(const ParentProxy& proxy) {
+  return {{"host", proxy.host},
+          {"port", proxy.port},
+          {"secure", proxy.secure},
+          {"loginBytes", proxy.login.reveal().size()},
+          {"exceptHosts", json::array(proxy.except_hosts.begin(), proxy.except_hosts.end())},
+          {"exceptRanges", texts(proxy.except_ranges)}};
+}
+
+ParentProxy proxy_from_json(const json::value& value, std::string_view& rest) {
+  const json::object& object =
+      exactly(value, {"host", "port", "secure", "loginBytes", "exceptHosts", "exceptRanges"});
+  ParentProxy proxy{.host = std::string(text(object.at("host"))),
+                    .port = number<std::uint16_t>(object.at("port")),
+                    .secure = require(object.at("secure").if_bool(), "true or false"),
+                    .login = Secret(take(rest, object.at("loginBytes"))),
+                    .except_ranges = items<Cidr>(object.at("exceptRanges"))};
+  for (const json::value& host : require(object.at("exceptHosts").if_array(), "a list"))
+    proxy.except_hosts.emplace_back(text(host));
+  return proxy;
 }
 
 }  // namespace
@@ -186,20 +220,25 @@ Secret encode(const Configuration& configuration) {
     if (credential.expiry) expiry = std::chrono::nanoseconds(credential.expiry->time_since_epoch()).count();
     parts.push_back(credential.value.reveal());
     credentials.push_back(json::object{{"name", name}, {"bytes", parts.back().size()}, {"expiryNs", expiry}});
+    if (credential.on_demand) credentials.back().get_object()["onDemand"] = true;
   }
-  const json::object object{{"policy", policy_to_json(configuration.policy)},
-                            {"authorityCertificateBytes", parts[1].size()},
-                            {"authorityKeyBytes", parts[2].size()},
-                            {"upstreamAuthoritiesBytes", parts[3].size()},
-                            {"credentials", std::move(credentials)},
-                            {"resolver", resolver_to_json(configuration.resolver)},
-                            {"allowAddresses", texts(configuration.allow_addresses)},
-                            {"syntheticV4", configuration.synthetic.v4.text()},
-                            {"syntheticV6", configuration.synthetic.v6.text()},
-                            {"answerV6", configuration.answer_v6},
-                            {"relayAddresses", configuration.relay_addresses},
-                            {"ending", configuration.ending},
-                            {"limits", limits_to_json(configuration.limits)}};
+  json::object object{{"policy", policy_to_json(configuration.policy)},
+                      {"authorityCertificateBytes", parts[1].size()},
+                      {"authorityKeyBytes", parts[2].size()},
+                      {"upstreamAuthoritiesBytes", parts[3].size()},
+                      {"credentials", std::move(credentials)},
+                      {"resolver", resolver_to_json(configuration.resolver)},
+                      {"allowAddresses", texts(configuration.allow_addresses)},
+                      {"syntheticV4", configuration.synthetic.v4.text()},
+                      {"syntheticV6", configuration.synthetic.v6.text()},
+                      {"answerV6", configuration.answer_v6},
+                      {"relayAddresses", configuration.relay_addresses},
+                      {"ending", configuration.ending},
+                      {"limits", limits_to_json(configuration.limits)}};
+  if (configuration.proxy) {
+    object["proxy"] = proxy_to_json(*configuration.proxy);
+    parts.push_back(configuration.proxy->login.reveal());
+  }
   const std::string line = json::serialize(object) + '\n';
   parts[0] = line;
   return join(parts);
@@ -210,9 +249,11 @@ Configuration decode_configuration(std::string_view body) {
   if (line_end == std::string_view::npos) throw Error("a message is cut short");
   const json::value value = parse(body.substr(0, line_end));
   const json::object& object =
-      exactly(value, {"policy", "authorityCertificateBytes", "authorityKeyBytes", "upstreamAuthoritiesBytes",
-                      "credentials", "resolver", "allowAddresses", "syntheticV4", "syntheticV6", "answerV6",
-                      "relayAddresses", "ending", "limits"});
+      exactly(value,
+              {"policy", "authorityCertificateBytes", "authorityKeyBytes", "upstreamAuthoritiesBytes",
+               "credentials", "resolver", "allowAddresses", "syntheticV4", "syntheticV6", "answerV6",
+               "relayAddresses", "ending", "limits"},
+              {"proxy"});
   std::string_view rest = body.substr(line_end + 1);
   Configuration configuration;
   configuration.policy = policy_from_json(object.at("policy"));
@@ -220,6 +261,8 @@ Configuration decode_configuration(std::string_view body) {
   configuration.authority_key = Secret(take(rest, object.at("authorityKeyBytes")));
   configuration.upstream_authorities = take(rest, object.at("upstreamAuthoritiesBytes"));
   configuration.credentials = credentials_from_json(object.at("credentials"), rest);
+  if (const json::value* proxy = object.if_contains("proxy"))
+    configuration.proxy = proxy_from_json(*proxy, rest);
   if (!rest.empty()) throw Error("a message has {} bytes too many", rest.size());
   configuration.resolver = resolver_from_json(object.at("resolver"));
   configuration.allow_addresses = items<Cidr>(object.at("allowAddresses"));

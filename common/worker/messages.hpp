@@ -6,8 +6,9 @@
 //   agent -> worker     drain        give up the listeners, finish open flows, then exit
 //   worker -> agent     done|failed  once for each of the two, in order; `failed` carries text
 //   worker -> agent     wake         events wait in the state file
+//   worker -> agent     demand       a request waits for the credential that it names, which is `on_demand`
 //
-// A worker can ask for nothing.
+// A worker can ask for nothing else.
 #pragma once
 
 #include <chrono>
@@ -22,12 +23,13 @@
 #include "common/policy/policy.hpp"
 #include "common/secret.hpp"
 #include "common/worker/limits.hpp"
+#include "common/worker/parent_proxy.hpp"
 
 namespace postern {
 
 constexpr std::uint16_t kMessageVersion = 1;
 
-enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake };
+enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake, demand };
 
 // The template is `postern-proxy`, run as root with no arguments and this stream socket to the agent. It
 // exits when the socket closes; its workers go on.
@@ -57,12 +59,14 @@ struct Spawn {
 struct CredentialValue {
   Secret value;
   std::optional<std::chrono::system_clock::time_point> expiry;
+  bool on_demand = false;  // it has no value yet, and is minted when a request needs it
 };
 
 // Where a worker resolves the names that it dials.
 struct ResolverSettings {
   std::vector<Endpoint> servers;
   std::map<std::string, std::vector<Address>> hosts;  // answered without a query
+  std::vector<std::string> search;  // domains that complete a short name, such as a Service's
 };
 
 // A worker serves nothing before its first.
@@ -79,6 +83,7 @@ struct Configuration {
   bool relay_addresses = false;  // TCP address rules are steered here too: the sandbox has no route
   bool ending = false;           // the sandbox is being closed, so the flows that this cuts are no denials
   Limits limits;
+  std::optional<ParentProxy> proxy;
 };
 
 // The decoders throw Error.

@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
+#include "userspace-proxy/http/body_guard.hpp"
+#include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
+#include "userspace-proxy/sigv4/request.hpp"
 
 namespace postern::proxy {
 
@@ -17,6 +22,11 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
+  std::size_t replay_bytes = 0;
+  KnownSecrets secrets;
+  std::size_t payload_bytes = 0;
+  // Asks for a credential that is minted on first use, and says whether to wait for it.
+  std::function<bool(const std::string& credential)> demand;
 };
 
 // The client's codec owns it and feeds it the request. A request without a body may end at any time.
@@ -29,7 +39,7 @@ class Exchange final : public Stream {
   void on_body(std::string_view bytes) override;
   void on_end(Fields& trailers) override;
   void on_abort(const Fault& fault) override { finish(fault); }
-  bool ready() const override { return origin_ != nullptr && origin_->ready(); }
+  bool ready() const override { return is_collecting() || (origin_ != nullptr && origin_->ready()); }
   void on_ready() override;
 
   // Tells the client: with a reply of its own if none has begun, else by breaking that one off.
@@ -44,8 +54,9 @@ class Exchange final : public Stream {
    public:
     explicit Reply(Exchange& exchange) : exchange_(exchange) {}
 
-    void on_origin(Stream& origin, const Address& address, bool reused) override;
+    void on_origin(Stream& origin, const std::optional<Address>& address, bool reused) override;
     void on_unanswered(const Fault& fault) override;
+    void on_unprocessed(const Fault& fault) override;
     void on_head(Head& reply) override;
     void on_body(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
@@ -58,8 +69,19 @@ class Exchange final : public Stream {
   };
 
   Decision judge() const;
+  bool is_collecting() const { return body_.is_collecting() || payload_.is_collecting(); }
+  // What was held back, of the body, until it had all come.
+  std::string_view collected() const {
+    return body_.collected().empty() ? payload_.bytes() : body_.collected();
+  }
+  bool await_credentials(const RuleInjections& injections);
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void try_again(Route::Reuse reuse, const Fault& fault);
+  void admit();
+  UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
+  // Fails the exchange if the rule's budget does not cover them.
+  bool spend(std::uint64_t bytes);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -69,13 +91,20 @@ class Exchange final : public Stream {
   Stream& client_;
   Reply reply_{*this};
   OpenFlow flow_;
+  BodyGuard body_;
+  sigv4::Payload payload_{pipeline_.payload_bytes};
+  ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
   Head* request_ = nullptr;
   const EgressRule* rule_ = nullptr;
   Stream* origin_ = nullptr;
   std::optional<Address> address_;
   std::string credentials_;  // the names of those that were sent
+  Replay replay_{pipeline_.replay_bytes};
+  std::uint16_t port_ = 0;  // of the origin
+  std::uint8_t tries_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
+  bool awaits_credential_ = false;
   bool awaits_origin_ = false;
   bool may_retry_ = false;
   bool request_ended_ = false;

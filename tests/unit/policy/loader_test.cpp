@@ -66,12 +66,7 @@ TEST(Loader, NamesAnUnknownFieldItsPlaceAndTheNearestName) {
 }
 
 TEST(Loader, RefusesWhatThisVersionCannotEnforce) {
-  for (const char* fields :
-       {"mode: learn", "egress: [{hosts: [a.test], upstream: x}]", "egress: [{hosts: [a.test], git: {}}]",
-        "egress: [{hosts: [a.test], maxUpload: 1Mi}]", "deny: [{hosts: [a.test], http: [{query: {}}]}]",
-        "credentials: [{name: a, litellm: {}}]", "credentials: [{name: a, githubApp: {}}]"}) {
-    EXPECT_TRUE(spec_refused(fields, "not supported by this version")) << fields;
-  }
+  EXPECT_TRUE(spec_refused("mode: learn", "not supported by this version"));
 }
 
 TEST(Loader, AnEmptyConditionNeverWidensARule) {
@@ -86,8 +81,8 @@ TEST(Loader, AnEmptyConditionNeverWidensARule) {
     EXPECT_TRUE(spec_refused("ingress: [{ports: [1], cidrs: " + empty + "}]", "cidrs: the list is empty"));
     EXPECT_TRUE(load_spec("deny: " + empty + ", egress: " + empty).egress.empty());
   }
-  expect_rules_refused({{"hosts: [a.test], http: [{}]", "needs methods, paths or both"},
-                        {"hosts: [a.test], http: [null]", "needs methods, paths or both"}});
+  expect_rules_refused({{"hosts: [a.test], http: [{}]", "needs methods, paths or query"},
+                        {"hosts: [a.test], http: [null]", "needs methods, paths or query"}});
 }
 
 TEST(Loader, SaysHowToMendAValue) {
@@ -233,7 +228,7 @@ TEST(PolicyJson, RoundTripsAndRefusesAnyOtherShape) {
     return fails_with([&] { policy_from_json(changed); }, part);
   };
   EXPECT_TRUE(refuses([](auto& rule) { rule.erase("http"); }, R"(lacks the field "http")"));
-  EXPECT_TRUE(refuses([](auto& rule) { rule["maxUpload"] = 1; }, R"(unknown field "maxUpload")"));
+  EXPECT_TRUE(refuses([](auto& rule) { rule["maxDownload"] = 1; }, R"(unknown field "maxDownload")"));
   EXPECT_TRUE(refuses([](auto& rule) { rule["protocol"] = "sctp"; }, "protocol"));
   EXPECT_TRUE(refuses([](auto& rule) { rule["ports"].as_array()[0] = 65536; }, "ports"));
 }
