@@ -58,6 +58,15 @@ TEST_F(ClockTest, AClientThatClosedBeforeASilentOriginSpokeIsGivenUp) {
   record.await_event(Layer::http, Reason::client_gone);
 }
 
+TEST_F(ClockTest, ARefusedUploadIsDiscardedForAWhileBeforeItsStreamIsReset) {
+  Http2Peer client = connect();
+  client.send_head(1, request("TRACE"));
+  client.send_body(1, pattern(1 << 20));
+  EXPECT_EQ(client.await_end(1).field(":status"), "403");
+  skip(std::chrono::seconds(5));
+  EXPECT_EQ(client.await_reset(1), kNoError);
+}
+
 TEST_F(ClockTest, APostAvoidsAConnectionThatTheOriginIsAboutToClose) {
   Wire client = dial_tls("a.test", port);
   const std::string post = request_for("a.test", port, "POST /");

@@ -53,12 +53,14 @@ class Http2Client::Request final : public Http2Stream {
   void open_exchange() { exchange_.emplace(client_.services().pipeline, client_.destination_, *this); }
   void begin();
   void forward();
+  void decline_rest();
   void break_off();
 
   Http2Client& client_;
   Head head_;
   std::string_view problem_;
   std::optional<Exchange> exchange_;
+  std::optional<Timer> linger_;
   bool request_ended_ = false;
   bool aborted_ = false;
 };
@@ -73,9 +75,17 @@ bool Http2Client::Request::attend() {
   if (!exchange_->finished()) forward();
   if (!exchange_->finished()) return true;
   drop_input();
-  // RFC 9113, 8.1: the reply is complete, and the rest of the request is not wanted.
-  if (news().end_sent && !news().ended) reset(Http2Code::no_error);
+  if (news().end_sent && !news().ended && !linger_) decline_rest();
   return !news().closed;
+}
+
+// RFC 9113, 8.1: the reply is complete, and the rest of the request is not wanted. curl 7.88 loses a reply
+// that it reads together with the reset, so the client first gets a while to end the stream itself.
+void Http2Client::Request::decline_rest() {
+  if (is_grpc(head_)) return reset(Http2Code::no_error);
+  linger_.emplace(client_.services().agenda.loop()).start(kLingerTime, [this] {
+    reset(Http2Code::no_error);
+  });
 }
 
 void Http2Client::Request::begin() {

@@ -80,6 +80,11 @@ void Http2Stream::serve_sink() {
   }
 }
 
+void Http2Stream::drop_input() {
+  if (!input_.empty()) session_.open_window(*this, input_.size());
+  input_.clear();
+}
+
 Fields Http2Stream::take_trailers() {
   Fields trailers = trailers_.take();
   std::erase_if(trailers, [](const Field& field) { return belongs_to_connection(field.name); });

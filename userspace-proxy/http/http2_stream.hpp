@@ -75,7 +75,7 @@ class Http2Stream : public Stream {
   void serve_sink();
   // True once after each time that it has not been ready().
   bool has_regained_room() { return ready() && std::exchange(was_full_, false); }
-  void drop_input() { input_.clear(); }
+  void drop_input();
   bool has_trailers() const { return !trailers_.empty(); }
   // Neither body nor trailers have come, and none will.
   bool ended_bare() const { return news_.ended && input_.empty() && !has_trailers(); }
