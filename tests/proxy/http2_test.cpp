@@ -1,4 +1,6 @@
 // HTTP/2 from end to end, and in each pairing with HTTP/1.1.
+#include <list>
+
 #include "tests/proxy/http2_scene.hpp"
 
 namespace postern::rig {
@@ -317,6 +319,26 @@ TEST_F(Http2Test, SendsAgainWhatAGoawayOrARefusalLeftOutAndNothingElse) {
 
   first.wire().reset();
   EXPECT_EQ(client.await_end(1).field(":status"), "502");
+  EXPECT_FALSE(origin.was_dialled());
+}
+
+TEST_F(Http2Test, OutlastsAnOriginThatServesOneRequestAConnectionButNotOneThatServesNone) {
+  constexpr std::uint32_t kRequests = 24;
+  Http2Peer client = connect();
+  for (std::uint32_t i = 0; i < kRequests; ++i) client.send_head(2 * i + 1, request("POST"), true);
+  client.sync();
+  std::list<Http2Peer> servers;
+  for (std::uint32_t left = kRequests; left > 0; --left) {
+    Http2Peer& server = servers.emplace_back(accept_http2());
+    server.await_head(2 * left - 1);
+    server.go_away(1);
+    answer(server, 1, "ok");
+  }
+  for (std::uint32_t i = 0; i < kRequests; ++i) EXPECT_EQ(client.await_end(2 * i + 1).body, "ok");
+
+  client.send_head(99, request("POST"), true);
+  for (int i = 0; i < 4; ++i) servers.emplace_back(accept_http2()).go_away(0);
+  EXPECT_EQ(client.await_end(99).field(":status"), "502");
   EXPECT_FALSE(origin.was_dialled());
 }
 

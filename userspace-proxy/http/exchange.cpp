@@ -10,8 +10,10 @@
 namespace postern::proxy {
 namespace {
 
-// An origin that ends its connections after a few requests may refuse the same one several times.
-constexpr std::uint8_t kMostTries = 16;
+// An origin that ends each connection after a few requests may leave the same one out many times, while it
+// serves others. One that refuses the first request of a connection serves none.
+constexpr std::uint8_t kMostTries = 250;
+constexpr std::uint8_t kMostDials = 4;
 // One whose connection dies may be dying of this request.
 constexpr std::uint8_t kMostTriesUnanswered = 3;
 constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
@@ -115,7 +117,7 @@ void Exchange::send_head() {
 
 void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
   origin_ = nullptr;
-  if (!replay_.is_whole() || tries_ >= kMostTries) return fail(fault);
+  if (!replay_.is_whole() || tries_ >= kMostTries || dials_ >= kMostDials) return fail(fault);
   find_origin(reuse);
 }
 
@@ -220,6 +222,7 @@ void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& ad
   exchange.awaits_origin_ = false;
   exchange.origin_ = &origin;
   exchange.address_ = address;
+  if (!reused) ++exchange.dials_;
   exchange.may_retry_ =
       ++exchange.tries_ < kMostTriesUnanswered && reused && is_idempotent(exchange.request_->method);
   // A credential may have expired during the wait.

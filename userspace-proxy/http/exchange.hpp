@@ -90,6 +90,7 @@ class Exchange final : public Stream {
   Replay replay_{pipeline_.replay_bytes};
   std::uint16_t port_ = 0;  // of the origin
   std::uint8_t tries_ = 0;
+  std::uint8_t dials_ = 0;
   std::uint16_t status_ = 0;
   bool in_flight_ = false;
   bool awaits_origin_ = false;
