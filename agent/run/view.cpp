@@ -41,6 +41,16 @@ std::set<fs::path> home_folders(const User& user) {
   return homes;
 }
 
+// Where distributions keep their roots.
+std::set<fs::path> system_bundles() {
+  std::set<fs::path> bundles;
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (std::error_code error; fs::is_regular_file(path, error)) bundles.insert(fs::canonical(path));
+  }
+  return bundles;
+}
+
 bool is_region(Kind kind) {
   return kind != Kind::link && kind != Kind::text && kind != Kind::host;
 }
@@ -73,6 +83,10 @@ View::View(const ViewRequest& request, const User& user) : mounts_(read_mounts()
   add_host_mounts();
 
   steps_.push_back({Kind::read_only, kTrustPath, request.trust_directory});
+  // apt, wget and other users of GnuTLS read no variable.
+  for (const fs::path& bundle : system_bundles()) {
+    steps_.push_back({Kind::read_only, bundle, request.trust_directory / "ca-bundle.pem"});
+  }
   // Every name must go to the worker's resolver, which answers at any address.
   steps_.push_back({Kind::text, "/etc/resolv.conf", "nameserver 127.0.0.1\n"});
   steps_.push_back(

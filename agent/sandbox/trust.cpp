@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "agent/credentials/secrets.hpp"
+#include "agent/sandbox/trust_store.hpp"
 
 namespace postern {
 
@@ -14,6 +15,7 @@ Environment sandbox_environment(const Policy& policy, const fs::path& directory)
         "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE"}) {
     environment[name] = directory / "ca-bundle.pem";
   }
+  environment["JAVA_TOOL_OPTIONS"] = "-Djavax.net.ssl.trustStore=" + (directory / "truststore.p12").native();
   for (const Credential& credential : policy.credentials) {
     if (!credential.env.empty()) environment[credential.env] = placeholder_for(credential);
   }
@@ -24,7 +26,9 @@ void write_trust_files(const fs::path& directory, const Policy& policy, std::str
                        std::string_view others) {
   make_directory(directory, 0755);
   replace_file(directory / "ca.pem", authority, 0644);
-  replace_file(directory / "ca-bundle.pem", fmt::format("{}{}", authority, others), 0644);
+  const std::string bundle = fmt::format("{}{}", authority, others);
+  replace_file(directory / "ca-bundle.pem", bundle, 0644);
+  replace_file(directory / "truststore.p12", java_trust_store(bundle), 0644);
   std::string lines;
   for (const auto& [name, value] : sandbox_environment(policy, directory))
     lines += fmt::format("{}={}\n", name, value);
