@@ -1,0 +1,21 @@
+# Claude Code calls Anthropic's API with a key that it never sees. docs/clients.md has the other ways to log in.
+#
+#   sudo postern run --policy examples/claude-code.yaml --secret anthropic=file:key.txt -- claude
+apiVersion: postern.dev/v1alpha1
+kind: EgressPolicy
+metadata:
+  name: claude-code
+spec:
+  credentials:
+    - name: model
+      secret: anthropic
+      env: ANTHROPIC_API_KEY
+  egress:
+    - name: messages
+      hosts: [api.anthropic.com]
+      http:
+        - methods: [POST]
+          paths: [/v1/messages, /v1/messages/count_tokens]
+      inject:
+        - credential: model
+          header: x-api-key
