@@ -16,6 +16,13 @@ spec:
       http:
         - methods: [POST]
           paths: [/v1/messages, /v1/messages/count_tokens]
+        - methods: [GET]  # the settings and limits that your organisation gives it
+          paths: [/api/claude_code/settings, /api/claude_code/policy_limits]
       inject:
         - credential: model
           header: x-api-key
+    - name: connectivity-check  # an interactive session will not start without it
+      hosts: [api.anthropic.com, platform.claude.com]
+      http:
+        - methods: [GET, HEAD]
+          paths: [/api/hello, /v1/oauth/hello]

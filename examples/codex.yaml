@@ -16,6 +16,9 @@ spec:
       http:
         - methods: [POST]
           paths: [/v1/responses, /v1/responses/compact]
+        - methods: [GET]  # it tries a WebSocket first
+          paths: [/v1/responses]
+      upgrade: [websocket]
       inject:
         - credential: model
           header: authorization

@@ -1,8 +1,12 @@
 """The official SDKs and coding agents, with only a placeholder, against stand-ins for the model APIs."""
 
-from origins import models
+import os
+import pty
+import re
+
+from origins import models, web
 from origins.models import WORDS
-from sandbox import ClientTest
+from sandbox import INJECT_BEARER, ClientTest
 from testbed import BEARER, SECRET, TOOLS
 
 ANSWER = "".join(WORDS)
@@ -23,21 +27,75 @@ class Sdks(ClientTest):
         self.authenticated("api.anthropic.com", "x-api-key", SECRET)
 
     def test_openai(self):
-        self.streams(self.injecting_as("OPENAI_API_KEY"), "stream_openai.mjs", "completed")
-        self.authenticated("api.openai.com", value=BEARER)
+        policy = self.policy({"hosts": ["api.openai.com"], "inject": INJECT_BEARER}, env="OPENAI_API_KEY")
+        self.streams(policy, "stream_openai.mjs", "completed")
+        self.authenticated("api.openai.com")
 
 
-class Agents(ClientTest):
+class Agent(ClientTest):
     def setUp(self):
         super().setUp()
         models.may_go_on.set()
         models.tool_results.clear()
 
-    def test_claude(self):
-        output = self.succeed(self.example("claude-code", "anthropic"), "claude", "--print",
-                              "please run <printenv ANTHROPIC_API_KEY>", "--allowedTools", "Bash")
-        print(output, self.troubles(), models.tool_results, self.records(layer="http"))
 
-    def test_codex(self):
-        client = self.start(self.example("codex", "openai"), "codex", "exec", "--skip-git-repo-check", "hello")
-        print(self.finish(client), self.troubles(), self.records(layer="http"))
+class ClaudeCode(Agent):
+    def finds_a_placeholder_in(self, variable, policy):
+        """The stand-in has it run a command, and sees the result in the next request."""
+        output = self.succeed(policy, "claude", "--print", f"please run <printenv {variable}>",
+                              "--allowedTools", "Bash")
+        self.assertEqual(output.strip(), ANSWER)
+        self.assertRegex("".join(models.tool_results), '^"postern-placeholder-')
+
+    def model_requests(self):
+        return [(request["x-api-key"], request["authorization"]) for request in web.take_requests()
+                if request["target"].startswith("/v1/messages")]
+
+    def test_works_under_its_example_with_an_api_key(self):
+        self.finds_a_placeholder_in("ANTHROPIC_API_KEY", self.example("claude-code", "anthropic"))
+        self.assertEqual(set(self.model_requests()), {(SECRET, "")})
+
+    def test_works_with_a_bearer_token(self):
+        for variable in "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN":
+            with self.subTest(variable=variable):
+                rule = {"hosts": ["api.anthropic.com"], "inject": INJECT_BEARER}
+                self.assertEqual(self.succeed(self.policy(rule, env=variable), "claude", "--print", "hello").strip(),
+                                 ANSWER)
+                self.assertEqual(set(self.model_requests()), {("", BEARER)})
+
+    def first_screen(self, policy):
+        terminal, far_end = pty.openpty()
+        self.addCleanup(os.close, terminal)
+        client = self.start(policy, "claude", stdin=far_end, stdout=far_end, stderr=far_end, start_new_session=True)
+        os.close(far_end)
+        shown = b""
+        # It moves the cursor in place of spaces.
+        while not (found := re.search(rb"Unabletoconnect|Choosethetextstyle", re.sub(rb"\x1b\[[^a-zA-Z]*.| ", b"", shown))):
+            shown += os.read(terminal, 4096)
+        client.terminate()
+        client.wait()
+        return found[0]
+
+    def test_starts_in_a_terminal_only_with_the_examples_connectivity_check(self):
+        self.assertEqual(self.first_screen(self.example("claude-code", "anthropic")), b"Choosethetextstyle")
+        self.assertEqual(self.first_screen(self.example("model-api", "anthropic")), b"Unabletoconnect")
+
+
+class Codex(Agent):
+    ASK = "codex exec --skip-git-repo-check hello"
+
+    def answers(self, script):
+        self.assertEqual(self.succeed(self.example("codex", "openai"), "sh", "-ec", script).strip(), ANSWER)
+        self.authenticated("api.openai.com")
+        self.assertEqual(self.denied_requests(), [])
+
+    def test_works_under_its_example_over_a_websocket(self):
+        self.answers(self.ASK)
+        self.assertTrue(self.records(path="/v1/responses", status=101))
+        self.assertEqual(self.records(method="POST"), [])
+
+    def test_works_after_logging_in_with_the_placeholder(self):
+        self.answers(f"printenv CODEX_API_KEY | codex login --with-api-key; unset CODEX_API_KEY; {self.ASK}")
+
+    def test_its_own_sandbox_works_inside_posterns(self):
+        self.assertEqual(self.succeed(self.example("codex", "openai"), "codex", "sandbox", "--", "echo", "in"), "in\n")

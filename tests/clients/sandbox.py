@@ -54,8 +54,9 @@ class ClientTest(unittest.TestCase):
                                   text=True, errors="replace", **{**streams, **options})
         watchdog = threading.Timer(DEADLINE, client.kill)
         watchdog.start()
-        for cleanup in (lambda: client.__exit__(None, None, None)), client.kill, watchdog.cancel:
-            self.addCleanup(cleanup)
+        self.enterContext(client)
+        self.addCleanup(client.kill)
+        self.addCleanup(watchdog.cancel)
         return client
 
     def finish(self, client, succeeds=True):
