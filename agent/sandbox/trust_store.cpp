@@ -64,8 +64,9 @@ std::string java_trust_store(std::string_view pem) {
       ::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
   if (!input) throw Error("cannot make Java's trust store: there are no certificates to read");
   std::string bags;
-  // A damaged block is passed over. Each read takes a line at least.
-  while (BIO_eof(input.get()) == 0) {
+  // A damaged block is passed over, so the end is a read that takes nothing.
+  for (std::size_t unread = 0; unread != ::BIO_ctrl_pending(input.get());) {
+    unread = ::BIO_ctrl_pending(input.get());
     char* label = nullptr;
     char* header = nullptr;
     unsigned char* der = nullptr;
