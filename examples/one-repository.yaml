@@ -22,14 +22,15 @@ spec:
   egress:
     - name: fetch
       hosts: [github.com]
-      http:
-        - methods: [GET]
-          paths: ["/${repository}.git/info/refs"]
-        - methods: [POST]
-          paths: ["/${repository}.git/git-upload-pack"]  # a push goes to git-receive-pack
+      git:
+        fetch: ["${repository}"]
       inject:
         - credential: github
           basic: x-access-token
+    - name: large-files  # Git LFS downloads from here, by signed links
+      hosts: [github-cloud.githubusercontent.com]
+      http:
+        - methods: [GET]
     - name: api
       hosts: [api.github.com]
       http:

@@ -237,7 +237,7 @@ TEST(PolicyCheck, SummarisesAPolicyWithOrWithoutItsParameters) {
   EXPECT_EQ(check_output(file, {}, false, 0),
             "policy one-repository is valid\n"
             "  digest      unknown until every parameter is set\n"
-            "  rules       2 egress, 1 deny, 0 ingress\n"
+            "  rules       3 egress, 1 deny, 0 ingress\n"
             "  secrets     github\n"
             "  parameters  repository (needs --set repository=VALUE)\n");
   const Parameters parameters{{"repository", "acme/app"}};
