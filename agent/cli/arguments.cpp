@@ -10,6 +10,7 @@
 #include "agent/cli/sandbox_commands.hpp"
 #include "agent/control/agent.hpp"
 #include "agent/policy/check.hpp"
+#include "agent/policy/yaml_reader.hpp"
 #include "agent/run/run.hpp"
 #include "agent/version.hpp"
 #include "common/error.hpp"
@@ -105,6 +106,13 @@ class Grammar {
              "Go ahead in spite of a way out that cannot be closed");
   }
 
+  void add_proxy_flags(CLI::App* command) {
+    once(command, "--proxy", "URL", proxy_.url, "Dial through this CONNECT proxy");
+    once(command, "--proxy-login", "env:VAR|file:PATH", proxy_.login, "Where the proxy's USER:PASSWORD is");
+    repeated(command, "--proxy-except", "HOST|CIDR", proxy_.exceptions, "Dial this directly");
+    repeated(command, "--proxy-ca", "FILE", proxy_.authorities, "Trust the proxy's CA");
+  }
+
   CLI::Option* add_policy_flags(CLI::App* command) {
     CLI::Option* policy = once(command, "--policy", "FILE", flags_.policy, "The EgressPolicy");
     repeated(command, "--secret", "NAME=env:VAR|NAME=file:PATH", flags_.secrets,
@@ -131,10 +139,15 @@ class Grammar {
               .environment = environment_,
               .audit = audit_,
               .command = command_};
+          std::erase(request.policy_files, "none");
           request.policy_files.emplace_back(*flags_.policy);
+          request.proxy = read_proxy_flags(proxy_);
+          std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
+          std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
           return run_sandboxed(std::move(request));
         });
     add_policy_flags(run)->required();
+    add_proxy_flags(run);
     once(run, "--workspace", "DIR", workspace_, "The writable working directory (default: the current one)");
     repeated(run, "--ro", "PATH", read_only_, "Share this, read-only");
     repeated(run, "--rw", "PATH", writable_, "Share this, writable");
@@ -156,11 +169,13 @@ class Grammar {
       node.allow_addresses = given.allow_addresses.value_or(node.allow_addresses);
       node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
       node.limits = with_values(node.limits, given.limits);
+      node.proxy = read_proxy_flags(proxy_, std::move(node.proxy));
       run_agent(std::move(settings), std::chrono::seconds(lock_wait_));
       return 0;
     });
     add_agent_location(agent);
     add_network_flags(agent);
+    add_proxy_flags(agent);
     once(agent, "--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
     once(agent, "--worker-cgroup", "PATH", worker_cgroup_, "Keep workers below this cgroup");
     agent->add_option("--lock-wait", lock_wait_,
@@ -222,6 +237,7 @@ class Grammar {
       "postern"};
   std::function<int()> action_;
   SandboxFlags flags_;
+  ProxyFlags proxy_;
   Texts command_, read_only_, writable_, environment_;
   Text workspace_, audit_, settings_file_, state_directory_, socket_, worker_cgroup_;
   std::string subject_;
@@ -238,6 +254,12 @@ std::pair<int, Texts> split_off_command(int argc, char** argv) {
     const std::string_view flag = argv[at];
     const bool has_value = at + 1 < argc && argv[at + 1] != std::string_view("--");
     if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h") ++at;
+  }
+  // In `--ro A B -- command`, B is a slip, not the command.
+  if (at > 3 && at + 1 < argc && argv[at] != std::string_view("--") &&
+      argv[at + 1] == std::string_view("--")) {
+    const std::string_view flag = argv[at - 2];
+    if (flag == "--ro" || flag == "--rw" || flag == "--env" || flag == "--secret" || flag == "--set") ++at;
   }
   const int first = at < argc && argv[at] == std::string_view("--") ? at + 1 : at;
   return {at, {argv + first, argv + argc}};
@@ -256,7 +278,11 @@ int dispatch(int argc, char** argv) {
     return grammar.app().exit(request);
   } catch (const CLI::ParseError& error) {
     if (argc == 1) fmt::print(stderr, "{}", grammar.app().help());
-    spdlog::error("{}; see --help", error.what());
+    // The library would rather say what is missing than which word it did not know.
+    const Texts unknown = grammar.app().remaining(true);
+    spdlog::error("{}; see --help", unknown.empty()
+                                        ? std::string(error.what())
+                                        : fmt::format("{} is not expected here", quote(unknown[0])));
     return is_run ? kOwnFailure : kUsage;
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
