@@ -24,3 +24,4 @@ spec:
         - credential: uploader
           header: authorization
           prefix: "Bearer "
+      maxUpload: 4Mi

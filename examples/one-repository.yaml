@@ -27,10 +27,12 @@ spec:
       inject:
         - credential: github
           basic: x-access-token
+      maxUpload: 4Mi
     - name: large-files  # Git LFS downloads from here, by signed links
       hosts: [github-cloud.githubusercontent.com]
       http:
         - methods: [GET]
+      maxUpload: 4Mi
     - name: api
       hosts: [api.github.com]
       http:
@@ -40,3 +42,4 @@ spec:
         - credential: github
           header: authorization
           prefix: "Bearer "
+      maxUpload: 1Mi

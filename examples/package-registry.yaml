@@ -16,3 +16,4 @@ spec:
       hosts: ["${registry}"]
       http:
         - methods: [GET, HEAD]
+      maxUpload: 8Mi  # a GET can carry data too; this is enough for about 10,000 requests
