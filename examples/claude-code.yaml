@@ -1,0 +1,28 @@
+# Claude Code calls Anthropic's API with a key that it never sees. docs/clients.md has the other ways to log in.
+#
+#   sudo postern run --policy examples/claude-code.yaml --secret anthropic=file:key.txt -- claude
+apiVersion: postern.dev/v1alpha1
+kind: EgressPolicy
+metadata:
+  name: claude-code
+spec:
+  credentials:
+    - name: model
+      secret: anthropic
+      env: ANTHROPIC_API_KEY
+  egress:
+    - name: messages
+      hosts: [api.anthropic.com]
+      http:
+        - methods: [POST]
+          paths: [/v1/messages, /v1/messages/count_tokens]
+        - methods: [GET]  # the settings and limits that your organisation gives it
+          paths: [/api/claude_code/settings, /api/claude_code/policy_limits]
+      inject:
+        - credential: model
+          header: x-api-key
+    - name: connectivity-check  # an interactive session will not start without it
+      hosts: [api.anthropic.com, platform.claude.com]
+      http:
+        - methods: [GET, HEAD]
+          paths: [/api/hello, /v1/oauth/hello]
