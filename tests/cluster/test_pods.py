@@ -63,7 +63,7 @@ class Running(unittest.TestCase):
         self.main.await_event("EgressDenied", "an inbound connection")
 
     def test_a_service_is_reached_by_its_name(self):
-        self.assertEqual(self.main.curl("https://origin.default.svc.cluster.local/ https://origin.default.svc/"),
+        self.assertEqual(self.main.curl("https://origin.default.svc.cluster.local/ https://short.default.svc/"),
                          f"{answer_to('')}\n" * 2 + "[0]")
 
     def test_denials_are_events_and_records_that_name_the_pod(self):

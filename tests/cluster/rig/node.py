@@ -45,7 +45,7 @@ class Node:
         shop.certify("origin-ca")
         shop.certify("origin", "origin-ca", [f"DNS:{name}" for name in (
             "api.test", "other.test", "forbidden.test", "node-only.test", "origin.default.svc.cluster.local",
-            "origin.default.svc")])
+            "short.default.svc")])
 
     def write_settings(self):
         shop, folder = self.shop, self.shop.folder

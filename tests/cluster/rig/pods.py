@@ -119,7 +119,7 @@ MINTED_RULE = {"hosts": ["api.test"], "http": [{"paths": ["/minted"]}],
                "inject": [{"credential": "minted", "header": "x-api-key"}]}
 MAIN_POLICY = policy("main", credentials=[*CREDENTIALS, {"name": "minted", "issuer": "exchange"}],
                      ingress=[{"ports": [8080]}], egress=[
-    MINTED_RULE, API_RULE, {"hosts": ["origin.default.svc.cluster.local", "origin.default.svc"],
+    MINTED_RULE, API_RULE, {"hosts": ["origin.default.svc.cluster.local", "short.default.svc"],
                             "allowAddresses": ["10.96.0.20"]}])
 FIRST_STEPS = f"""nc 192.0.2.10 443 </dev/null
 {CURL} -H "x-api-key: $API_KEY" https://api.test/first https://api.test/minted
