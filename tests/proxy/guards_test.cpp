@@ -1,7 +1,9 @@
 // Request rules, git, injection, masking and budgets, through the real worker.
 #include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/wait.h>
 
-#include "tests/proxy/rig/bench.hpp"
+#include "tests/proxy/http2_scene.hpp"
 
 namespace postern::rig {
 namespace {
@@ -364,6 +366,77 @@ TEST_F(GuardsTest, ABudgetCountsAPassedHandshake) {
   first.send(std::string(hello.size(), 'x'));
   EXPECT_EQ(first_end.await_end(), Ending::reset);
   EXPECT_LT(first_end.rest().size(), hello.size());
+}
+
+struct GuardsOverHttp2Test : testing::Test, Http2Scene {};
+
+TEST_F(GuardsOverHttp2Test, EachRefusalOrCutEndsOneStreamAndNoOther) {
+  EgressRule rule = injecting("a.test", port);
+  rule.git = {.fetch = {"acme/app"}};
+  rule.http = {{.paths = {"/api"}}};
+  rule.max_upload = 2000;
+  allow({rule});
+  const Headers batch =
+      request("POST", "/acme/app/info/lfs/objects/batch") + Headers{{"content-type", "application/json"}};
+  const std::string download = R"({"operation":"download"})";
+  Http2Peer client = connect();
+  client.send_head(1, batch);
+  client.send_body(1, R"({"operation":"upload"})", true);
+  EXPECT_THAT(client.await_end(1).body, HasSubstr("git-not-allowed"));
+  EXPECT_FALSE(origin.was_dialled());
+  client.send_head(3, batch);
+  client.send_body(3, download, true);
+  Http2Peer server = accept_http2();
+  const std::uint32_t lasting = server.await_request();
+  EXPECT_EQ(server.await_end(lasting).body, download);
+
+  client.send_head(5, request("GET", "/api"), true);
+  const std::uint32_t echoing = server.await_request();
+  server.send_head(echoing, kOk + Headers{{"content-encoding", "deflate"}});
+  server.send_body(echoing, raw_deflate(kKey), true);
+  EXPECT_EQ(client.await_reset(5), kInternalError);
+  EXPECT_EQ(client.await_end(5).body, "");
+
+  client.send_head(7, request("PUT", "/api"));
+  const std::uint32_t uploading = server.await_request();
+  client.send_body(7, std::string(2000, 'x'));
+  EXPECT_THAT(client.await_end(7).body, HasSubstr("upload-limit"));
+  EXPECT_EQ(server.await_reset(uploading), kCancel);
+  EXPECT_EQ(server.await_end(uploading).body, "");
+
+  answer(server, lasting, "objects");
+  EXPECT_EQ(client.await_end(3).body, "objects");
+}
+
+// xh is a client built on rustls. The answer is the worker's own refusal, so no origin is needed.
+TEST_F(GuardsTest, RustlsAcceptsALeaf) {
+  rule.http = {{.paths = {"/allowed"}}};
+  allow({rule});
+  steer_all_to({resolve("a.test"), port});
+  const auto fetch_trusting = [&](const Identity& authority) {
+    std::vector<std::string> words{"bash",
+                                   "-c",
+                                   R"(bin=$("$0" xh=0.25.3) || exit
+        env -i "$bin/xh" --ignore-stdin -qq --check-status --verify <(echo "$1") --resolve a.test:127.0.0.1 "$2" "$3" 2>/dev/null)",
+                                   POSTERN_SOURCE_DIR "/scripts/conda-tool",
+                                   authority.certificate,
+                                   fmt::format("https://a.test:{}/", tcp_listener().port),
+                                   fmt::format("Host:a.test:{}", port)};
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+    pid_t child = 0;
+    int status = -1;
+    if (::posix_spawnp(&child, "bash", nullptr, nullptr, arguments.data(), environ) == 0)
+      ::waitpid(child, &status, 0);
+    return WEXITSTATUS(status);
+  };
+  constexpr int kNoInstaller = 77;
+  constexpr int kClientError = 4;
+  const int status = fetch_trusting(sandbox_authority);
+  if (status == kNoInstaller) GTEST_SKIP() << "micromamba is needed to fetch xh";
+  EXPECT_EQ(status, kClientError);
+  EXPECT_EQ(fetch_trusting(origin_authority), 1);
+  record.await_event(Layer::tls, Reason::client_handshake_failed);
 }
 
 }  // namespace

@@ -22,8 +22,8 @@ struct Pipeline {
   Recorder& recorder;
   Origins& origins;
   std::uint32_t in_flight = 0;
-  KnownSecrets secrets;
   std::size_t replay_bytes = 0;
+  KnownSecrets secrets;
   std::size_t payload_bytes = 0;
   // Asks for a credential that is minted on first use, and says whether to wait for it.
   std::function<bool(const std::string& credential)> demand;
@@ -77,11 +77,11 @@ class Exchange final : public Stream {
   bool await_credentials(const RuleInjections& injections);
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void try_again(Route::Reuse reuse, const Fault& fault);
   void admit();
   UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
   // Fails the exchange if the rule's budget does not cover them.
   bool spend(std::uint64_t bytes);
-  void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
