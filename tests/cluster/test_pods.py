@@ -208,10 +208,13 @@ class WarmPool(unittest.TestCase):
         plane.kubectl("-n", "pool", "delete", "configmap", "gate", "--ignore-not-found")
         size = {"limits": {"cpu": "100m", "memory": "64Mi"}}
         # The missing ConfigMap holds the pod back after its postern volume has been published.
-        main = container("main", f"{CURL} https://node-only.test/late; echo done; exec sleep 1000000", resources=size,
-                         volumeMounts=[{"name": "gate", "mountPath": "/gate"}])
-        warm = pod("warm", containers=[main], dnsPolicy="Default", securityContext={"runAsUser": 1000},
-                   volumes=[{"name": "gate", "configMap": {"name": "gate"}}])
+        script = f"""{{ nc 192.0.2.1 53 </dev/null && echo connected; }} &
+            {CURL} https://node-only.test/late; wait; echo done; exec sleep 1000000"""
+        main = container("main", script, resources=size, volumeMounts=[{"name": "gate", "mountPath": "/gate"}])
+        # An emulated node can take longer to start a worker than a resolver usually goes on trying.
+        patient = {"options": [{"name": "attempts", "value": "5"}, {"name": "timeout", "value": "8"}]}
+        warm = pod("warm", containers=[main], dnsPolicy="Default", dnsConfig=patient,
+                   securityContext={"runAsUser": 1000}, volumes=[{"name": "gate", "configMap": {"name": "gate"}}])
         plane.apply(cls.IDLE, cls.TASK, policy("open", egress=[{"hosts": ["forbidden.test"]}]),
                     secret("pool", key=cls.KEY, client="secret-of-pool"),
                     sandboxed(warm, cls.IDLE, "--secret-ref", "pool", later=[cls.TASK]), space="pool")
@@ -219,7 +222,7 @@ class WarmPool(unittest.TestCase):
     def networks(self, pids):
         return set(node.shell(f"for pid in {' '.join(pids)}; do readlink /proc/$pid/ns/net; done; true").split())
 
-    def test_1_the_first_lookup_waits_for_a_late_worker(self):
+    def test_1_the_first_lookup_and_connection_wait_for_a_late_worker(self):
         self.warm.await_status("published", lambda status: status["state"] == "starting")
         self.assertEqual(self.warm.get()["status"]["qosClass"], "Guaranteed")
         cgroup, workers = self.warm.cgroup(), f"/sys/fs/cgroup/postern-workers/{self.warm.cgroup_id()}"
@@ -227,20 +230,21 @@ class WarmPool(unittest.TestCase):
         node.shell(f"kill -STOP {agent}")
         try:
             plane.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gate"}}, space="pool")
-            # The agent goes on only when curl has a socket for its lookup, steered to a worker that is not there.
+            # The agent goes on only when both have a socket that is steered to a worker that is not there.
             seen = node.shell(f"""
                 until [[ $asking ]]; do
-                  sleep 0.3
-                  for pid in $(cat {cgroup}/*/cgroup.procs 2>/dev/null); do
-                    grep -qs ' 0100007F:EE7D ' /proc/$pid/net/udp && asking=yes
-                  done
+                  sleep 1
+                  for list in {cgroup}/*/cgroup.procs; do
+                    read -r pid <$list && [[ $(</proc/$pid/net/udp) == *0100007F:EE7D* &&
+                                             $(</proc/$pid/net/tcp) == *0100007F:EE7D* ]] && asking=yes
+                  done 2>/dev/null
                 done
-                sleep 1; grep populated {workers}/cgroup.events; kill -CONT {agent}""")
+                grep populated {workers}/cgroup.events; kill -CONT {agent}""")
         finally:
             node.shell(f"kill -CONT {agent}")
         self.assertEqual(seen, "populated 0\n")
         lines = until("curl to end", lambda: "done" in (lines := self.warm.kubectl("logs").stdout) and lines, 2)
-        self.assertEqual(lines, f"{answer_to('')}\ndone\n")
+        self.assertCountEqual(lines.splitlines(), ["connected", answer_to(""), "done"])
         self.assertIn("node-only.test", node.shell("cat /run/node-dns.log"))
         self.assertEqual(self.networks(self.warm.workers()), self.networks(self.warm.processes()))
 
