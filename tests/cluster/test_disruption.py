@@ -39,6 +39,7 @@ class Disruption(unittest.TestCase):
         until("the new kubelet to register the driver", lambda: self.plane.kubectl(
             "-n", "postern", "logs", "daemonset/postern").stdout.count("registered with the kubelet") == 2, 3)
 
+        self.assertNotIn("status", self.main.shell("cat /tmp/stream"))
         self.node.shell("touch /run/end-streams")
         lines = until("the stream's end", lambda: "status" in (text := self.main.shell("cat /tmp/stream")) and text)
         *counts, status, _ = lines.splitlines()

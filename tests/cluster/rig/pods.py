@@ -74,7 +74,7 @@ class Pod:
         self.kubectl("delete", "--ignore-not-found", "--grace-period=1")
 
     def shell(self, script):
-        done = self.kubectl("exec", "-c", "main", "--", "sh", "-c", f"{{ {script}\n}} 2>&1; echo \"[$?]\"")
+        done = self.kubectl("exec", "-c", "main", "--", "sh", "-c", f"exec 2>&1; {script}\necho \"[$?]\"")
         return done.stdout.strip()
 
     def curl(self, words):
