@@ -22,14 +22,17 @@ spec:
   egress:
     - name: fetch
       hosts: [github.com]
-      http:
-        - methods: [GET]
-          paths: ["/${repository}.git/info/refs"]
-        - methods: [POST]
-          paths: ["/${repository}.git/git-upload-pack"]  # a push goes to git-receive-pack
+      git:
+        fetch: ["${repository}"]
       inject:
         - credential: github
           basic: x-access-token
+      maxUpload: 4Mi
+    - name: large-files  # Git LFS downloads from here, by signed links
+      hosts: [github-cloud.githubusercontent.com]
+      http:
+        - methods: [GET]
+      maxUpload: 4Mi
     - name: api
       hosts: [api.github.com]
       http:
@@ -39,3 +42,4 @@ spec:
         - credential: github
           header: authorization
           prefix: "Bearer "
+      maxUpload: 1Mi
