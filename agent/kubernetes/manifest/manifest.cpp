@@ -112,7 +112,13 @@ void put_variables(const Node& container, const Environment& environment) {
     for (Node variable : variables) {
       if (!has_name(variable, name)) continue;
       present = true;
-      if (!variable.remove("valueFrom") && text_of(field_of(variable, "value")) == value) continue;
+      const std::string own = variable.remove("valueFrom") ? "" : text_of(field_of(variable, "value"));
+      if (own == value) continue;
+      // It is a list of options, and the last of a kind counts.
+      if (name == "JAVA_TOOL_OPTIONS" && !own.empty()) {
+        if (!own.ends_with(value)) variable["value"] = text_node(fmt::format("{} {}", own, value));
+        continue;
+      }
       spdlog::warn("the container {} had its own {}, which is replaced", text_of(field_of(container, "name")),
                    name);
       variable["value"] = text_node(value);

@@ -78,6 +78,14 @@ TEST(Manifest, TakesARealKeyOutOfTheEnvironment) {
   EXPECT_NE(variable(YAML::Load(output)["spec"]["containers"][0], "API_KEY"), "");
 }
 
+TEST(Manifest, KeepsAContainersOwnJavaOptions) {
+  const std::string output =
+      add_sandboxes(fmt::format("{}      env: [{{name: JAVA_TOOL_OPTIONS, value: -Xmx1g}}]", kPod), keyed());
+  EXPECT_EQ(variable(YAML::Load(output)["spec"]["containers"][0], "JAVA_TOOL_OPTIONS"),
+            "-Xmx1g -Djavax.net.ssl.trustStore=/var/run/postern/truststore.p12");
+  EXPECT_EQ(add_sandboxes(output, keyed()), output);
+}
+
 TEST(Manifest, GivesAWarmPodThePlaceholdersOfItsLaterPoliciesAndNoSecret) {
   const std::string output =
       add_sandboxes(kPod, {.policy = policy("idle", "{}"), .switch_to = {keyed().policy}});
