@@ -80,10 +80,14 @@ class Git(ClientTest):
         content = os.urandom(3 << 20)
         repositories.make("acme/app", {".gitattributes": "*.bin filter=lfs -text\n",
                                        "model.bin": repositories.large_file(content)})
-        self.commit({"stolen.bin": "source"})
-        self.assertTrue((self.workspace / "app/model.bin").read_bytes() == content)
+        self.succeed(self.read_only, "git", "clone", URL, "copy")
+        self.assertTrue((self.workspace / "copy/model.bin").read_bytes() == content)
+        self.assertEqual({(request["host"], request["authorization"]) for request in web.take_requests()},
+                         {("github.com", BASIC), (OBJECTS, "")})
 
-        upload = "git", "-C", "app", "lfs", "push", "origin", "main"
+        self.commit({"stolen.bin": "source"})
+        # It would otherwise give up sooner, when it is refused the list of locks.
+        upload = "git", "-C", "app", "-c", "lfs.locksverify=false", "lfs", "push", "origin", "main"
         self.refuse(self.read_only, *upload)
         self.assertIn(("POST", "/acme/app.git/info/lfs/objects/batch"), self.denied_requests())
         self.assertEqual(len(os.listdir(SERVED / "lfs")), 1)

@@ -87,6 +87,15 @@ class H2load(ClientTest):
                     self.assertEqual(int(re.search(r"\((\d+)\) data", output)[1]), 10000 * len(GREETING))
                     self.assertEqual(len(self.authenticated(host)), 10000)
 
+    def test_each_post_arrives_once_though_nginx_keeps_closing_connections(self):
+        testbed.write(self.workspace / "body", "x" * 2000)
+        for host in ORIGINS:
+            with self.subTest(origin=host):
+                output = self.succeed(self.injecting(host), "h2load", "-n", "5000", "-c", "2", "-m", "16", "-d", "body",
+                                      f"https://{host}/repos/")
+                self.assertIn("status codes: 5000 2xx", output, self.troubles())
+                self.assertEqual(len(self.authenticated(host)), 5000)
+
 
 class WebSocket(ClientTest):
     def test_upgrades_at_the_first_try_with_the_credential(self):
@@ -102,5 +111,5 @@ class WebSocket(ClientTest):
 
     def test_needs_the_rules_consent(self):
         output = self.refuse(self.injecting("web.test"), "node", TOOLS / "websocket.mjs", "wss://web.test/socket")
-        self.assertIn("Unexpected server response", output)
-        self.assertNotIn(101, [request["status"] for request in web.take_requests()])
+        self.assertIn("Unexpected server response: 403", output)
+        self.assertEqual(web.take_requests(), [])
