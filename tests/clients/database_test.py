@@ -32,7 +32,8 @@ class Psql(ClientTest):
         return self.policy({"hosts": ["db.test"], "ports": [port], "protocol": "tcp"})
 
     def test_negotiates_tls_with_the_server_and_copies_rows(self):
-        output = self.succeed(self.allowing(5432), *self.QUERY, "select ssl from pg_stat_ssl where pid = pg_backend_pid()",
+        output = self.succeed(self.allowing(5432), *self.QUERY,
+                              "select ssl from pg_stat_ssl where pid = pg_backend_pid()",
                               "--command", "copy (select generate_series(1, 500000)) to stdout")
         self.assertTrue(output.split() == ["t", *map(str, range(1, 500001))], output[:100])
 

@@ -70,7 +70,8 @@ class Curl(ClientTest):
 
 class Wget(ClientTest):
     def test_gets_the_credential(self):
-        self.assertEqual(self.succeed(self.injecting("web.test"), "wget", "-O-", "https://web.test/hello.txt"), GREETING)
+        output = self.succeed(self.injecting("web.test"), "wget", "-O-", "https://web.test/hello.txt")
+        self.assertEqual(output, GREETING)
         self.authenticated("web.test")
 
 

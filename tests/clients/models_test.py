@@ -68,10 +68,11 @@ class ClaudeCode(Agent):
         self.addCleanup(os.close, terminal)
         client = self.start(policy, "claude", stdin=far_end, stdout=far_end, stderr=far_end, start_new_session=True)
         os.close(far_end)
-        shown = b""
-        # It moves the cursor in place of spaces.
-        while not (found := re.search(rb"Unabletoconnect|Choosethetextstyle", re.sub(rb"\x1b\[[^a-zA-Z]*.| ", b"", shown))):
+        shown, found = b"", None
+        while not found:
             shown += os.read(terminal, 4096)
+            # It moves the cursor in place of spaces.
+            found = re.search(rb"Unabletoconnect|Choosethetextstyle", re.sub(rb"\x1b\[[^a-zA-Z]*.| ", b"", shown))
         client.terminate()
         client.wait()
         return found[0]
