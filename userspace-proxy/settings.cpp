@@ -41,7 +41,7 @@ InjectedField field_for(const Injection& injection, const Configuration& configu
   const auto found = configuration.credentials.find(injection.credential);
   if (found == configuration.credentials.end() || found->second.value.empty()) return field;
 
-  const auto& [value, expiry] = found->second;
+  const auto& [value, expiry, on_demand] = found->second;
   field.expiry = expiry;
   field.value =
       basic ? join("Basic ", base64(join(injection.name + ':', value))) : join(injection.prefix, value);
@@ -80,6 +80,16 @@ Settings::Settings(const Configuration& configuration)
     for (const Injection& injection : rule.inject) {
       if (&*std::ranges::find(rule.inject, injection.credential, &Injection::credential) == &injection) {
         injections.credentials += (injections.credentials.empty() ? "" : ",") + injection.credential;
+      }
+      const auto found = configuration.credentials.find(injection.credential);
+      const CredentialValue bound =
+          found != configuration.credentials.end() ? found->second : CredentialValue{};
+      if (bound.on_demand) injections.on_demand.push_back(injection.credential);
+      if (injection.kind == Injection::Kind::sigv4) {
+        injections.signing = {
+            {.credential = injection.credential, .value = bound.value, .expiry = bound.expiry},
+            {injection.region, injection.service}};
+        continue;
       }
       if (injection.kind == Injection::Kind::query) {
         injections.parameters.push_back(parameter_for(injection, configuration));

@@ -15,6 +15,9 @@
 namespace postern {
 namespace {
 
+// In a container, minters end with the agent, and a reply that they wait for would be lost.
+constexpr std::chrono::seconds kLeavingPatience{5};
+
 // As sd_notify(3) has it.
 void tell_systemd_ready() {
   const char* name = std::getenv("NOTIFY_SOCKET");
@@ -39,15 +42,17 @@ void prepare_process() {
   }
 }
 
-// Says whether the node was left with no sandbox.
-bool serve(const AgentSettings& settings, AuditLog& audit) {
+// Says whether the node was left with no sandbox, and no lease.
+bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open_front) {
   sigset_t ending{};
   ::sigaddset(&ending, SIGTERM);
   ::sigaddset(&ending, SIGINT);
   const Signals signals(ending);
   EventLoop loop;
   Node node(loop, settings.node, audit);
+  const std::unique_ptr<Front> front = open_front ? open_front(loop, node, audit, settings) : nullptr;
   const ControlServer server(loop, socket_of(settings), [&](const ControlRequest& request, pid_t caller) {
+    if (auto reply = front ? front->answer(request) : std::nullopt) return std::move(*reply);
     return answer_request(node, request, caller);
   });
   bool ended = false;
@@ -68,15 +73,17 @@ bool serve(const AgentSettings& settings, AuditLog& audit) {
       spdlog::warn("{}", error.what());
     }
   }
+  if (front) front->leave();
+  node.ledger().settle(kLeavingPatience);
   node.collect();
   audit.write({}, Note{.action = "agent-stop"});
   audit.flush();
-  return node.empty();
+  return node.empty() && node.ledger().empty();
 }
 
 }  // namespace
 
-void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
+void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const OpenFront& open_front) {
   complete(settings);
   prepare_process();
   const std::vector<Descriptor> locks = claim_places(settings.node, lock_wait);
@@ -85,7 +92,7 @@ void run_agent(AgentSettings settings, std::chrono::seconds lock_wait) {
   if (!settings.audit.empty()) files.push_back(open_audit_file(settings.audit, 0));
   AuditLog audit(std::move(files), settings.node.name);
   // This is still under the lock, so the next agent finds either everything or nothing.
-  if (serve(settings, audit)) dismantle_node(settings.node);
+  if (serve(settings, audit, open_front)) dismantle_node(settings.node);
 }
 
 }  // namespace postern

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "agent/policy/conflicts.hpp"
+#include "agent/policy/credential_reader.hpp"
 #include "agent/policy/values.hpp"
 #include "common/policy/address_guard.hpp"
 
@@ -12,10 +13,7 @@ namespace postern {
 namespace {
 
 // Fields of the format that this version cannot enforce.
-constexpr auto kUnsupportedInCredential =
-    std::to_array<std::string_view>({"litellm", "githubApp", "vault", "oauth2", "issuer", "sigv4"});
 constexpr auto kUnsupportedInRule = std::to_array<std::string_view>({"llm"});
-constexpr auto kUnsupportedInInjection = std::to_array<std::string_view>({"sigv4"});
 
 constexpr std::uint16_t kDnsPort = 53;
 constexpr std::size_t kMaxBudgets = 1024;
@@ -32,7 +30,7 @@ class SpecReader {
     if (const std::size_t rules = deny.size() + egress.size() + ingress.size(); rules > kMaxRules) {
       spec.fail("there are {} rules, over the limit of {}", rules, kMaxRules);
     }
-    for (const YamlNode& node : spec.items_of("credentials")) policy_.credentials.push_back(credential(node));
+    policy_.credentials = read_credentials(spec, parameters_);
     for (const YamlNode& node : deny) policy_.deny.push_back(deny_rule(node));
     for (const YamlNode& node : egress) policy_.egress.push_back(egress_rule(node));
     for (const YamlNode& node : ingress) policy_.ingress.push_back(ingress_rule(node));
@@ -156,21 +154,6 @@ class SpecReader {
     return conditions;
   }
 
-  Credential credential(const YamlNode& node) {
-    node.allow_fields({"name", "secret", "env"}, kUnsupportedInCredential);
-    if (policy_.credentials.size() == kMaxCredentials)
-      node.fail("more than the limit of {}", kMaxCredentials);
-    Credential result{read_identifier(node.require("name")), read_identifier(node.require("secret"))};
-    if (const auto env = node.find("env")) result.env = read_variable_name(*env);
-    for (const Credential& other : policy_.credentials) {
-      if (other.name == result.name) node.fail("{} is declared twice", quote(result.name));
-      if (!result.env.empty() && other.env == result.env) {
-        node.fail("{} and {} both use the variable {}", quote(other.name), quote(result.name), result.env);
-      }
-    }
-    return result;
-  }
-
   std::string credential_name(const YamlNode& node) const {
     std::string name = read_identifier(node);
     const auto& declared = policy_.credentials;
@@ -182,15 +165,20 @@ class SpecReader {
   }
 
   Injection injection(const YamlNode& node) {
-    node.allow_fields({"credential", "header", "prefix", "basic", "query"}, kUnsupportedInInjection);
+    node.allow_fields({"credential", "header", "prefix", "basic", "query", "sigv4"});
     Injection result{credential_name(node.require("credential"))};
+    if (const auto sigv4 = node.find("sigv4")) {
+      if (node.keys().size() > 2) node.fail("sigv4 sets its own headers: give it an entry of its own");
+      read_sigv4(*sigv4, parameters_, result);
+      return result;
+    }
     const auto header = node.find("header");
     const auto basic = node.find("basic");
     const auto prefix = node.find("prefix");
     const auto parameter = node.find("query");
     if (std::ranges::count(std::array{header.has_value(), basic.has_value(), parameter.has_value()}, true) !=
         1) {
-      node.fail("an entry needs either header or basic or query");
+      node.fail("an entry needs either header or basic or query or sigv4");
     }
     if (header) {
       result.name = read_header_name(*header);
@@ -222,7 +210,7 @@ class SpecReader {
           node.fail("two entries set the parameter {}", quote(added.name));
         continue;
       }
-      const std::string header = added.kind == Injection::Kind::basic ? "authorization" : added.name;
+      const std::string header = added.kind == Injection::Kind::header ? added.name : "authorization";
       if (!headers.insert(header).second) node.fail("two entries set the header {}", quote(header));
     }
     return result;

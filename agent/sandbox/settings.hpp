@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/credentials/issuer.hpp"
 #include "agent/credentials/secrets.hpp"
 #include "agent/policy/loader.hpp"
 #include "agent/sandbox/proxy_settings.hpp"
@@ -32,9 +33,13 @@ struct SandboxSettings {
   std::optional<std::string> policy;         // its text
   std::optional<std::string> policy_source;  // for messages
   Parameters parameters;
+  std::optional<bool> replace_parameters;  // forget the earlier ones, instead of merging
   Secrets secrets;
+  std::map<std::string, SecretFile> secret_files;  // where some of them came from; a new value forgets it
+  Secrets pod_tokens;                              // the pod's own, by audience
   std::optional<std::string> upstream_authorities;
   std::optional<std::vector<Endpoint>> resolvers;
+  std::optional<std::vector<std::string>> search_domains;  // only with resolvers
   std::optional<std::vector<Cidr>> allow_addresses;
   std::optional<std::vector<Risk>> accepted_risks;
   LimitValues limits;
@@ -44,7 +49,7 @@ struct SandboxSettings {
   // The worker dials from the sandbox's network namespace, not the agent's.
   std::optional<bool> dial_from_sandbox;
   std::optional<bool> ipv6_only;
-  // Kept for whoever added the sandbox. "namespace" and "uid" go on its audit records.
+  // Kept for whoever added the sandbox. "namespace" and "uid" go on its audit records, and "pod" as its name.
   std::map<std::string, std::string> labels;
 };
 
@@ -53,10 +58,12 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("networkNamespace", settings.network_namespace), visit("runId", settings.run_id);
   visit("policy", settings.policy), visit("policySource", settings.policy_source);
   visit("parameters", settings.parameters), visit("secrets", settings.secrets);
+  visit("replaceParameters", settings.replace_parameters), visit("searchDomains", settings.search_domains);
   visit("upstreamCa", settings.upstream_authorities), visit("resolvers", settings.resolvers);
   visit("allowAddresses", settings.allow_addresses), visit("acceptRisks", settings.accepted_risks);
   visit("limits", settings.limits), visit("awaitNamespace", settings.await_namespace);
   visit("dialFromSandbox", settings.dial_from_sandbox), visit("ipv6Only", settings.ipv6_only);
+  visit("secretFiles", settings.secret_files), visit("podTokens", settings.pod_tokens);
   visit("labels", settings.labels);
 }
 
@@ -81,6 +88,9 @@ struct NodeSettings {
   Limits limits;
   SyntheticRanges synthetic;
   ProxySettings proxy;
+
+  std::vector<Issuer> issuers;
+  bool require_issuer = false;  // a policy cannot name a provider of its own
 
   // The node was made for one sandbox that postern confines itself, in a namespace with no route.
   bool is_run = false;

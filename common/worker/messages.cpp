@@ -135,12 +135,21 @@ Limits limits_from_json(const json::value& value) {
 json::object resolver_to_json(const ResolverSettings& resolver) {
   json::object hosts;
   for (const auto& [name, addresses] : resolver.hosts) hosts[name] = texts(addresses);
-  return {{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  json::object object{{"servers", texts(resolver.servers)}, {"hosts", std::move(hosts)}};
+  if (!resolver.search.empty())
+    object["search"] = json::array(resolver.search.begin(), resolver.search.end());
+  return object;
 }
 
 ResolverSettings resolver_from_json(const json::value& value) {
-  const json::object& object = exactly(value, {"servers", "hosts"});
+  const bool searches = value.is_object() && value.get_object().contains("search");
+  const json::object& object =
+      searches ? exactly(value, {"servers", "hosts", "search"}) : exactly(value, {"servers", "hosts"});
   ResolverSettings resolver{.servers = items<Endpoint>(object.at("servers"))};
+  if (searches) {
+    for (const json::value& domain : require(object.at("search").if_array(), "a list"))
+      resolver.search.emplace_back(text(domain));
+  }
   for (const auto& host : require(object.at("hosts").if_object(), "an object")) {
     resolver.hosts.emplace(host.key(), items<Address>(host.value()));
   }
@@ -151,8 +160,10 @@ std::map<std::string, CredentialValue> credentials_from_json(const json::value& 
                                                              std::string_view& rest) {
   std::map<std::string, CredentialValue> credentials;
   for (const json::value& element : require(value.if_array(), "a list")) {
-    const json::object& object = exactly(element, {"name", "bytes", "expiryNs"});
-    CredentialValue credential{.value = Secret(take(rest, object.at("bytes")))};
+    const bool on_demand = require(element.if_object(), "an object").contains("onDemand");
+    const json::object& object = on_demand ? exactly(element, {"name", "bytes", "expiryNs", "onDemand"})
+                                           : exactly(element, {"name", "bytes", "expiryNs"});
+    CredentialValue credential{.value = Secret(take(rest, object.at("bytes"))), .on_demand = on_demand};
     if (const json::value& expiry = object.at("expiryNs"); !expiry.is_null()) {
       credential.expiry = system_clock::time_point(std::chrono::nanoseconds(number<std::int64_t>(expiry)));
     }
@@ -209,6 +220,7 @@ Secret encode(const Configuration& configuration) {
     if (credential.expiry) expiry = std::chrono::nanoseconds(credential.expiry->time_since_epoch()).count();
     parts.push_back(credential.value.reveal());
     credentials.push_back(json::object{{"name", name}, {"bytes", parts.back().size()}, {"expiryNs", expiry}});
+    if (credential.on_demand) credentials.back().get_object()["onDemand"] = true;
   }
   json::object object{{"policy", policy_to_json(configuration.policy)},
                       {"authorityCertificateBytes", parts[1].size()},

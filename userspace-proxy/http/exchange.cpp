@@ -10,8 +10,10 @@
 namespace postern::proxy {
 namespace {
 
-// An origin that ends its connections after a few requests may refuse the same one several times.
-constexpr std::uint8_t kMostTries = 16;
+// An origin that ends each connection after a few requests may leave the same one out many times, while it
+// serves others. One that refuses the first request of a connection serves none.
+constexpr std::uint8_t kMostTries = 250;
+constexpr std::uint8_t kMostDials = 4;
 // One whose connection dies may be dying of this request.
 constexpr std::uint8_t kMostTriesUnanswered = 3;
 constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
@@ -44,7 +46,8 @@ void Exchange::on_head(Head& request) {
   in_flight_ = true;
   if (const auto fault = body_.begin(pipeline_.settings->matcher, destination_, request, *rule_))
     return fail(*fault);
-  if (!body_.is_collecting()) return admit();
+  if (const auto fault = payload_.begin(request, pipeline_.settings->injections(*rule_))) return fail(*fault);
+  if (!is_collecting()) return admit();
   // No origin has the request yet, so none can ask for its body.
   if (equal_ignoring_case(value_of(request.fields, "expect"), "100-continue")) {
     drop_fields(request.fields, {"expect"});
@@ -69,14 +72,22 @@ bool Exchange::spend(std::uint64_t bytes) {
   return false;
 }
 
+bool Exchange::await_credentials(const RuleInjections& injections) {
+  awaits_credential_ = false;
+  if (!pipeline_.demand) return false;
+  for (const std::string& credential : injections.on_demand)
+    awaits_credential_ = pipeline_.demand(credential);
+  return awaits_credential_;
+}
+
 void Exchange::find_origin(Route::Reuse reuse) {
   address_.reset();
   if (const auto fault = check_route(*request_, *rule_)) return fail(*fault);
   port_ = origin_port(*rule_, destination_);
-  if (const auto fault =
-          check_credentials(pipeline_.settings->injections(*rule_), std::chrono::system_clock::now())) {
-    return fail(*fault);
-  }
+  const RuleInjections& injections = pipeline_.settings->injections(*rule_);
+  if (await_credentials(injections)) return;
+  if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) return fail(*fault);
+  if (const auto fault = payload_.check(*request_, injections)) return fail(*fault);
   awaits_origin_ = true;
   pipeline_.origins.request({destination_, *rule_, *request_, reuse}, reply_);
 }
@@ -86,7 +97,7 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   drop_rivals(request.fields, *rule_);
-  if (!spend(upload_size(request) + body_.collected().size() + replay_.bytes().size())) return;
+  if (!spend(upload_size(request) + collected().size() + replay_.bytes().size())) return;
   mask_.prepare(request, !rule_->inject.empty());
   const Secret query = injected_query(request.query, *rule_, injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -97,6 +108,7 @@ void Exchange::send_head() {
   const std::string_view as_sent = std::exchange(request.authority, authority);
   {
     const Readdressed readdressed(request, *rule_);
+    const sigv4::Signed signature(request, injections, payload_, std::chrono::system_clock::now());
     origin_->on_head(request);
   }
   request.authority = as_sent;
@@ -105,7 +117,7 @@ void Exchange::send_head() {
   credentials_ = injections.credentials;
 
   if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
-  if (const std::string_view body = body_.collected(); !body.empty()) {
+  if (const std::string_view body = collected(); !body.empty()) {
     if (tries_ == 1) flow_.count_out(body.size());
     origin_->on_body(body);
   }
@@ -115,13 +127,14 @@ void Exchange::send_head() {
 
 void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
   origin_ = nullptr;
-  if (!replay_.is_whole() || tries_ >= kMostTries) return fail(fault);
+  if (!replay_.is_whole() || tries_ >= kMostTries || dials_ >= kMostDials) return fail(fault);
   find_origin(reuse);
 }
 
 void Exchange::on_body(std::string_view bytes) {
   if (finished_) return;
   if (const auto fault = body_.on_body(bytes)) return fail(*fault);
+  if (const auto fault = payload_.on_body(bytes, pipeline_.settings->limits)) return fail(*fault);
   if (origin_ == nullptr || !spend(bytes.size())) return;
   flow_.count_out(bytes.size());
   replay_.keep(bytes, pipeline_.settings->limits.memory_mib * kReplayBytesPerMiB);
@@ -130,6 +143,8 @@ void Exchange::on_body(std::string_view bytes) {
 
 void Exchange::on_end(Fields& trailers) {
   request_ended_ = true;
+  const bool awaited_payload = payload_.is_collecting();
+  payload_.end();
   if (body_.is_collecting() && !finished_) {
     if (const auto fault = body_.end_collecting(*request_)) return fail(*fault);
     const Decision decision = judge();
@@ -137,6 +152,7 @@ void Exchange::on_end(Fields& trailers) {
     rule_ = decision.rule;
     return admit();
   }
+  if (awaited_payload && !finished_) return admit();
   if (origin_ == nullptr) return;
   drop_rivals(trailers, *rule_);
   std::erase_if(trailers, [](const Field& field) { return overrides_method(field.name); });
@@ -165,6 +181,7 @@ void Exchange::review() {
     return client_.on_abort(fault);
   }
   rule_ = decision.rule;
+  if (awaits_credential_) return find_origin(Route::Reuse::probed);
   if (std::exchange(awaits_origin_, false)) {
     pipeline_.origins.withdraw(reply_);
     find_origin(Route::Reuse::never);
@@ -220,6 +237,7 @@ void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& ad
   exchange.awaits_origin_ = false;
   exchange.origin_ = &origin;
   exchange.address_ = address;
+  if (!reused) ++exchange.dials_;
   exchange.may_retry_ =
       ++exchange.tries_ < kMostTriesUnanswered && reused && is_idempotent(exchange.request_->method);
   // A credential may have expired during the wait.
