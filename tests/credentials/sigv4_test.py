@@ -1,6 +1,5 @@
 """Real AWS clients, which hold dummy keys, against SeaweedFS's S3, and against botocore's check for other services."""
 
-import hashlib
 import json
 import os
 import re
@@ -63,14 +62,10 @@ client(payload_signing_enabled=True).put_object(Bucket="modes", Key="x y/signed"
 client(payload_signing_enabled=False).put_object(Bucket="modes", Key="x y/unsigned", Body=b"2")
 client().put_object(Bucket="modes", Key="x y/trailer", Body=b"3", ChecksumAlgorithm="CRC32")
 for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]:
-    print(entry["Key"], entry["ETag"].strip('"'))
-url = client().generate_presigned_url("get_object", {"Bucket": "modes", "Key": "x y/signed"})
-print(urllib.request.urlopen(url).read().decode())
-print(__import__("subprocess").getoutput("curl -sS https://s3.test/modes/x%20y/trailer"))
+    url = client().generate_presigned_url("get_object", {"Bucket": "modes", "Key": entry["Key"]})
+    print(entry["Key"], urllib.request.urlopen(url).read().decode())
 """), secrets=self.KEYS, flags=FLAGS)
-        stored = {"signed": b"1", "trailer": b"3", "unsigned": b"2"}
-        self.assertEqual(run.result.stdout.splitlines(),
-                         [*(f"x y/{name} {hashlib.md5(body).hexdigest()}" for name, body in stored.items()), "1"])
+        self.assertEqual(run.result.stdout, "x y/signed 1\nx y/trailer 3\nx y/unsigned 2\n")
 
     def test_the_server_does_check_signatures(self):
         for keys, answer in [(self.KEYS, "ListAllMyBucketsResult"), ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:

@@ -14,7 +14,8 @@ std::vector<std::string_view> codings_of(const Head& reply) {
     if (!equal_ignoring_case(field.name, "content-encoding")) continue;
     for (std::string_view list = field.value; !list.empty();) {
       const std::string_view coding = next_element(list);
-      if (!coding.empty() && !equal_ignoring_case(coding, "identity")) codings.push_back(coding);
+      // Some S3 servers keep an upload's aws-chunked as a label on the plain object.
+      if (!coding.empty() && !is_one_of(coding, {"identity", "aws-chunked"})) codings.push_back(coding);
     }
   }
   return codings;
