@@ -158,5 +158,6 @@ class RunKilled(Case):
     def test_a_run_says_what_it_leaves_to_the_next(self):
         self.github.faults["/token"] = (*DOWN, {"Retry-After": "30"})
         run = self.succeed(policy({"githubApp": APP}), "true")
-        self.assertRegex(run.result.stderr, "the lease postern-run-.*down for maintenance.* the next run will try again")
+        self.assertRegex(run.result.stderr,
+                         "the lease postern-run-.*down for maintenance.* the next run will try again")
         self.assertEqual((len(list(RUN_JOURNAL.glob("leases/*"))), len(self.github.seen("/token"))), (1, 1))

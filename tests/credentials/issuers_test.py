@@ -11,7 +11,8 @@ class Issuers(Case):
         self.admin_file = write(litellm.ADMIN_KEY + "\n")
         self.issuers = [
             {"name": "models", "namespaces": ["acme"],
-             "litellm": {"url": GATEWAY["url"], "allowAddresses": ["10.2.0.0/16"], "adminSecretFile": str(self.admin_file),
+             "litellm": {"url": GATEWAY["url"], "allowAddresses": ["10.2.0.0/16"],
+                         "adminSecretFile": str(self.admin_file),
                          "models": ["small", "large"], "maxBudget": 10}},
             {"name": "code", "namespaces": ["*"],
              "githubApp": {"appId": 12, "keySecretFile": str(write(github.app_key())),
@@ -29,7 +30,8 @@ class Issuers(Case):
 
     def test_a_policy_gets_the_issuers_scope_or_less(self):
         for credential, scope in [({"issuer": "models"}, (["small", "large"], 10)),
-                                  ({"litellm": {"issuer": "models", "models": ["small"], "maxBudget": 2}}, (["small"], 2))]:
+                                  ({"litellm": {"issuer": "models", "models": ["small"], "maxBudget": 2}},
+                                   (["small"], 2))]:
             sandbox, error = self.add(credential)
             self.assertEqual((error, sandbox.get()), ("", "200"))
             asked = self.gateway.keys[self.api.last_key()].asked
@@ -51,7 +53,8 @@ class Issuers(Case):
         ]:
             with self.subTest(cause):
                 self.assertIn(cause, self.add(credential, namespace)[1])
-        self.assertIn("only through its issuers", self.add({"githubApp": APP}, secrets={"app-key": github.app_key()})[1])
+        self.assertIn("only through its issuers",
+                      self.add({"githubApp": APP}, secrets={"app-key": github.app_key()})[1])
         self.assertEqual(self.gateway.requests + self.github.requests + self.login.requests, [])
         self.assertEqual(self.add({"githubApp": code})[1], "")
 

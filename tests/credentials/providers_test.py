@@ -17,7 +17,8 @@ class Litellm(Case):
         [(value, key)] = self.gateway.keys.items()
         alias = key.asked.pop("key_alias")
         self.assertEqual(key.asked, {"key_type": "llm_api", "duration": "600s", "models": ["small"], "max_budget": 0.25,
-                                     "rpm_limit": 6, "tpm_limit": 9000, "max_parallel_requests": 2, "team_id": "agents"})
+                                     "rpm_limit": 6, "tpm_limit": 9000, "max_parallel_requests": 2,
+                                     "team_id": "agents"})
         self.assertRegex(alias, "^postern-nightly-fix-[0-9a-f]{16}$")
         self.assertTrue(run.result.stdout.startswith("sk-ant-dummy\n"))
         self.assertEqual(self.api.last_key(), value)
@@ -66,7 +67,8 @@ class Github(Case):
             ({"permissions": {"administration": "write"}}, None, "status 422: The permissions requested"),
         ]:
             with self.subTest(cause):
-                self.refuse(policy({"githubApp": {**APP, **change}}), cause, secrets={"app-key": key or github.app_key()})
+                self.refuse(policy({"githubApp": {**APP, **change}}), cause,
+                            secrets={"app-key": key or github.app_key()})
         self.assertEqual(self.github.tokens, {})
 
     def test_a_token_for_another_owners_repository_is_revoked_unused(self):
@@ -77,7 +79,8 @@ class Github(Case):
 class Oauth2(Case):
     def test_client_credentials_by_either_way_of_authenticating(self):
         for way in "basic", "post":
-            self.succeed(policy({"oauth2": {**CLIENT, "clientAuth": way, "scopes": ["read", "write"], "audience": "api"}}))
+            self.succeed(policy({"oauth2": {**CLIENT, "clientAuth": way, "scopes": ["read", "write"],
+                                            "audience": "api"}}))
             form = self.login.tokens[self.api.last_key()].form
             self.assertEqual((form["grant_type"], form["scope"], form["audience"], "client_secret" in form),
                              ("client_credentials", "read write", "api", way == "post"))
@@ -90,7 +93,8 @@ class Oauth2(Case):
         self.assertEqual((len(self.login.tokens), self.login.alive()), (2, []))
 
     def test_a_token_that_cannot_be_revoked_is_reported(self):
-        run = self.succeed(policy({"oauth2": {name: value for name, value in CLIENT.items() if name != "revocationUrl"}}))
+        run = self.succeed(policy({"oauth2": {name: value for name,
+                                              value in CLIENT.items() if name != "revocationUrl"}}))
         self.assertEqual((len(run.records("lease-left")), run.records("revoke")), (1, []))
 
     def test_a_refusal_names_its_cause(self):
@@ -111,7 +115,8 @@ class Minting(Case):
 
     def test_a_private_address_needs_allow_addresses(self):
         for url in "https://gateway.corp.example", "https://10.2.0.5":
-            self.refuse(policy({"litellm": {**GATEWAY, "url": url, "allowAddresses": ["10.3.0.0/16"]}}), "private-address")
+            self.refuse(policy({"litellm": {**GATEWAY, "url": url, "allowAddresses": ["10.3.0.0/16"]}}),
+                        "private-address")
         self.assertEqual(self.gateway.connections, [])
         self.succeed(policy({"litellm": GATEWAY}), "true")
 
@@ -162,7 +167,8 @@ class Minting(Case):
         [minter] = [Path(f"/proc/{pid}") for pid in minters_of(run.process)]
         status = dict(line.split(":\t", 1) for line in (minter / "status").read_text().splitlines() if ":\t" in line)
         self.assertGreater(min(map(int, status["Uid"].split() + status["Gid"].split())), 65535)
-        self.assertEqual([int(status[name], 16) for name in ("CapEff", "CapBnd", "NoNewPrivs", "Seccomp")], [0, 0, 1, 2])
+        self.assertEqual([int(status[name], 16) for name in ("CapEff", "CapBnd", "NoNewPrivs", "Seccomp")],
+                         [0, 0, 1, 2])
         self.assertEqual(list((minter / "root").iterdir()), [])
         self.assertEqual((minter / "environ").read_bytes(), b"")
         self.assertNotIn("libcurl", Path(f"/proc/{run.process.pid}/maps").read_text())

@@ -24,7 +24,8 @@ class Rotation(Case):
         replace(file, "second-value\r\n")
         run.await_record("rotate")
         self.assertTrue(run.wait("\n").result.stdout.endswith("200postern-placeholder-key\n"))
-        self.assertEqual([request.headers["x-api-key"] for request in self.api.requests], ["first-value", "second-value"])
+        self.assertEqual([request.headers["x-api-key"] for request in self.api.requests],
+                         ["first-value", "second-value"])
 
     def test_in_the_workspace_only_the_hidden_file_is_followed(self):
         workspace = new_folder()

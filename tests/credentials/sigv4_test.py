@@ -37,7 +37,8 @@ class S3(Case):
         address, folder = ADDRESSES["s3.test"], new_folder()
         server = start_server(
             "weed", (address, 443), "server", f"-dir={folder}", "-ip=127.0.0.1", "-master.telemetry=false",
-            "-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-s3", f"-s3.ip.bind={address}",
+            "-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-s3",
+            f"-s3.ip.bind={address}",
             f"-s3.config={write(json.dumps({'identities': [identity]}))}", "-s3.port.https=443", "-s3.port.iceberg=0",
             f"-s3.cert.file={CERTIFICATE}", f"-s3.key.file={KEY}")
         cls.addClassCleanup(server.wait)
@@ -56,7 +57,8 @@ class S3(Case):
         run = self.succeed(self.POLICY, with_python("""
 import boto3, botocore.config, urllib.request
 def client(**s3):
-    return boto3.client("s3", endpoint_url="https://s3.test", config=botocore.config.Config(signature_version="s3v4", s3=s3))
+    config = botocore.config.Config(signature_version="s3v4", s3=s3)
+    return boto3.client("s3", endpoint_url="https://s3.test", config=config)
 client().create_bucket(Bucket="modes")
 client(payload_signing_enabled=True).put_object(Bucket="modes", Key="x y/signed", Body=b"1", Metadata={"note": "a  b"})
 client(payload_signing_enabled=False).put_object(Bucket="modes", Key="x y/unsigned", Body=b"2")
@@ -68,7 +70,8 @@ for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]
         self.assertEqual(run.result.stdout, "x y/signed 1\nx y/trailer 3\nx y/unsigned 2\n")
 
     def test_the_server_does_check_signatures(self):
-        for keys, answer in [(self.KEYS, "ListAllMyBucketsResult"), ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:
+        for keys, answer in [(self.KEYS, "ListAllMyBucketsResult"),
+                             ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:
             self.assertIn(answer, self.succeed(self.POLICY, "curl -sS https://s3.test/", secrets=keys).result.stdout)
 
     def test_signed_chunks_get_a_clear_error(self):
@@ -108,18 +111,21 @@ import boto3
 client = boto3.client("lambda", endpoint_url="https://aws.test", aws_access_key_id="own", aws_secret_access_key="own",
                       aws_session_token="the sandbox's own")
 for size in 0, 7, 3 << 20:
-    print(client.invoke(FunctionName="arn:aws:lambda:f", Qualifier="$LATEST", Payload=b"x" * size)["Payload"].read().decode())
+    reply = client.invoke(FunctionName="arn:aws:lambda:f", Qualifier="$LATEST", Payload=b"x" * size)
+    print(reply["Payload"].read().decode())
 """), secrets=self.KEYS, flags=FLAGS)
         self.assertEqual([json.loads(line)["bytes"] for line in run.result.stdout.splitlines()], [0, 7, 3 << 20])
         self.assertNotIn(SESSION_TOKEN, run.result.stdout)
 
     def test_such_a_body_in_either_version_of_http_and_its_limit(self):
-        post = "head -c {} /dev/zero | curl -sS -o /dev/null -w '%{{http_code}} ' {} https://aws.test/ --data-binary @-\n"
+        post = "head -c {} /dev/zero | curl -sSo /dev/null -w '%{{http_code}} ' {} https://aws.test --data-binary @-\n"
         ways = ["--http1.1", "--http1.1 -H 'Transfer-Encoding: chunked'", "--http2"]
-        run = self.succeed(self.POLICY, "".join(post.format(size, way) for size in ("2M", "33M") for way in ways) + "true",
+        run = self.succeed(self.POLICY,
+                           "".join(post.format(size, way) for size in ("2M", "33M") for way in ways) + "true",
                            secrets=self.KEYS)
         self.assertEqual(run.result.stdout.split()[:4], ["200", "200", "200", "400"])
-        self.assertEqual([record["reason"] for record in run.records("inspect")], 3 * ["allowed"] + 3 * ["unsignable-payload"])
+        self.assertEqual([record["reason"] for record in run.records("inspect")],
+                         3 * ["allowed"] + 3 * ["unsignable-payload"])
         self.assertEqual([len(request.body) for request in self.aws.requests], 3 * [2 << 20])
 
     def test_a_value_that_is_no_pair_of_keys(self):

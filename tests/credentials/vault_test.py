@@ -1,4 +1,4 @@
-"""Against a real Vault. Its dynamic secrets come from its Consul engine, and stand-ins are behind that and its login."""
+"""Against a real Vault. Stand-ins are behind its Kubernetes login, and its Consul engine for dynamic secrets."""
 
 import json
 import ssl
@@ -88,7 +88,8 @@ class Vault(Case):
         vault("POST", "consul/roles/long", {"consul_policies": ["read"], "ttl": "1h"})
         vault("POST", "consul/roles/short", {"consul_policies": ["read"], "ttl": "4s", "max_ttl": "8s"})
         vault("POST", "sys/auth/kubernetes", {"type": "kubernetes"})
-        vault("POST", "auth/kubernetes/config", {"kubernetes_host": "https://cluster.test", "disable_local_ca_jwt": True,
+        vault("POST", "auth/kubernetes/config",
+              {"kubernetes_host": "https://cluster.test", "disable_local_ca_jwt": True,
                                                  "kubernetes_ca_cert": AUTHORITY.read_text()})
         vault("POST", "auth/kubernetes/role/runner",
               {"bound_service_account_names": "runner", "bound_service_account_namespaces": "agents",
@@ -127,15 +128,18 @@ class Vault(Case):
     def test_a_dynamic_secret_ends_with_the_run(self):
         run = self.succeed(self.policy("consul/creds/long", "token"), CURL, secrets=self.secrets)
         self.assertEqual(len(self.api.last_key()), 36)
-        self.assertEqual((len(run.records("revoke")), len(self.cluster.seen("/acl/token")), self.cluster.tokens), (1, 1, {}))
+        self.assertEqual((len(run.records("revoke")), len(self.cluster.seen("/acl/token")), self.cluster.tokens),
+                         (1, 1, {}))
 
     def test_a_lease_is_renewed_and_at_its_maximum_succeeded(self):
         agent = self.start_agent()
         for text, secrets in [(self.policy("consul/creds/short", "token"), self.secrets),
-                              (self.policy("consul/creds/short", "token", role="runner", jwtSecret="jwt"), {"jwt": pod_token()})]:
+                              (self.policy("consul/creds/short", "token", role="runner", jwtSecret="jwt"),
+                               {"jwt": pod_token()})]:
             agent.add(text, secrets)
         first = {record["lease"] for record in agent.records("mint")[:2]}
-        wait_for("both to be renewed", lambda: len({record["sandbox"]["name"] for record in agent.records("renew")}) == 2)
+        wait_for("both to be renewed",
+                 lambda: len({record["sandbox"]["name"] for record in agent.records("renew")}) == 2)
         wait_for("both to be succeeded", lambda: first <= {record["lease"] for record in agent.records("revoke")})
         for sandbox in agent.status()["sandboxes"]:
             agent.cli("sandbox", "remove", sandbox["name"])
@@ -147,7 +151,8 @@ class Vault(Case):
         agent, before = self.start_agent(), tokens()
         text = self.policy("consul/creds/long", "token", role="runner")
         stranger = pod_token({**ACCOUNT, "namespace": "others"})
-        self.assertIn("cannot log in to Vault", agent.post(Sandbox(agent), policy=text, podTokens={"vault": stranger})["error"])
+        self.assertIn("cannot log in to Vault",
+                      agent.post(Sandbox(agent), policy=text, podTokens={"vault": stranger})["error"])
         sandbox = Sandbox(agent)
         agent.post(sandbox, policy=text, podTokens={"vault": pod_token()})
         self.assertEqual((sandbox.get(), list(self.cluster.tokens.values())), ("200", [self.api.last_key()]))
@@ -158,7 +163,8 @@ class Vault(Case):
 
     def test_a_login_that_is_gone_already_counts_as_revoked(self):
         agent, before = self.start_agent(), tokens()
-        sandbox = agent.add(self.policy("consul/creds/long", "token", role="runner", jwtSecret="jwt"), {"jwt": pod_token()})
+        sandbox = agent.add(self.policy("consul/creds/long", "token", role="runner", jwtSecret="jwt"),
+                            {"jwt": pod_token()})
         vault("POST", "auth/token/revoke-accessor", {"accessor": (tokens() - before).pop()})
         sandbox.remove()
         self.assertIn("no longer had it", agent.await_record("revoke")["detail"])

@@ -18,12 +18,14 @@ env; cat app/.git/config
 
 class WholeRun(Case):
     def test_two_credentials_at_the_gateway_one_clone_and_no_key_afterwards(self):
-        run = self.succeed(POLICY, SCRIPT, secrets={"edge-header": litellm.EDGE}, flags=["--set", "repository=acme/app"])
+        run = self.succeed(POLICY, SCRIPT, secrets={"edge-header": litellm.EDGE},
+                           flags=["--set", "repository=acme/app"])
         self.assertRegex(run.result.stdout, '^{"content": "hello from the model"}{"reason":"request-not-allowed".*\n'
                                             "this is acme/app\nno other repository\nno push\n")
         [(key, at_gateway)], [(token, at_github)] = self.gateway.keys.items(), self.github.tokens.items()
         [message] = self.gateway.seen("/v1/messages")
-        self.assertEqual((message.headers["x-api-key"], message.headers["x-edge-auth"]), (key, f"Bearer {litellm.EDGE}"))
+        self.assertEqual((message.headers["x-api-key"], message.headers["x-edge-auth"]),
+                         (key, f"Bearer {litellm.EDGE}"))
         self.assertEqual((at_gateway.asked["max_budget"], at_github.names, at_github.permissions),
                          (5, ["acme/app"], {"contents": "read"}))
         self.assertEqual([request.path for request in self.github.requests if "secrets" in request.path], [])

@@ -41,7 +41,8 @@ class Login(StandIn):
             return 200, b""
         if form["grant_type"] not in ("client_credentials", EXCHANGE):
             return 400, {"error": "unsupported_grant_type"}
-        if form["grant_type"] == EXCHANGE and (form["subject_token"] != SUBJECT_TOKEN or "subject_token_type" not in form):
+        has_subject = form.get("subject_token") == SUBJECT_TOKEN and "subject_token_type" in form
+        if form["grant_type"] == EXCHANGE and not has_subject:
             return 400, {"error": "invalid_request", "error_description": "the subject token is not valid"}
         if not set(form.get("scope", "").split()) <= {"read", "write"}:
             return 400, {"error": "invalid_scope"}
