@@ -112,6 +112,32 @@ TEST_F(Http2RefusalTest, ALargeHeadGets431AndTheConnectionGoesOn) {
   expect_service(client, 5);
 }
 
+TEST_F(Http2RefusalTest, TheHeadsThatOneConnectionHoldsAreLimited) {
+  configuration.limits.memory_mib = 32;
+  configure();
+  Http2Peer client = connect();
+  // No refusal can end, and each head after the first unpacks from under 100 bytes to 60 KB.
+  std::string frames = frame(FrameType::settings, 0, 0, std::string("\0\4", 2) + four_bytes(0));
+  const std::string start = encode_fields(request("TRACE"));
+  std::string entry = encode_fields({{"x", std::string(4000, 'x')}});
+  entry[0] = '\x40';
+  for (std::uint32_t stream = 1; stream < 100; stream += 2) {
+    frames +=
+        frame(FrameType::headers, 5, stream, start + std::exchange(entry, {}) + std::string(15, '\xbe'));
+  }
+  client.wire().send(frames);
+  EXPECT_THAT(client.await_head(61).field(":status"), Not(""));
+  EXPECT_EQ(client.await_reset(99), kInternalError);
+  record.await_event(Layer::http, Reason::header_limit);
+
+  client.wire().send(frame(FrameType::settings, 0, 0, std::string("\0\4", 2) + four_bytes(65535)));
+  for (std::uint32_t stream = 1; stream < 100; stream += 2) client.await_end(stream);
+  client.sync();
+  client.wire().send(frame(FrameType::headers, 5, 101, start + std::string(15, '\xbe')));
+  EXPECT_THAT(client.await_end(101).body, HasSubstr("unsupported-request"));
+  expect_service(client, 103);
+}
+
 TEST_F(Http2RefusalTest, EndlessContinuationsEndTheConnection) {
   Http2Peer client = connect();
   std::string frames = frame(FrameType::headers, 1, 1, encode_fields(request()));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "userspace-proxy/process/memory_reserve.hpp"
+
 namespace postern::proxy {
 namespace {
 
@@ -57,6 +59,7 @@ int Http2Session::Callbacks::begin_fields(nghttp2_session* session, const nghttp
   auto& owner = *static_cast<Http2Session*>(self);
   owner.gathering_ = nullptr;
   if (frame->hd.type != NGHTTP2_HEADERS) return 0;
+  if (memory_is_short()) return NGHTTP2_ERR_CALLBACK_FAILURE;
   if (frame->headers.cat == NGHTTP2_HCAT_REQUEST && owner.acceptor_) {
     Http2Stream& stream = owner.add(owner.acceptor_());
     stream.id_ = frame->hd.stream_id;
@@ -70,14 +73,20 @@ int Http2Session::Callbacks::begin_fields(nghttp2_session* session, const nghttp
 int Http2Session::Callbacks::field(nghttp2_session*, const nghttp2_frame*, const std::uint8_t* name,
                                    std::size_t name_size, const std::uint8_t* value, std::size_t value_size,
                                    std::uint8_t, void* self) noexcept {
-  const auto& owner = *static_cast<Http2Session*>(self);
+  auto& owner = *static_cast<Http2Session*>(self);
   Http2Stream* stream = owner.gathering_;
   if (stream == nullptr) return 0;
+  // One record can unpack to many times the reserve, so the end of the flow's turn is too late to ask.
+  if (memory_is_short()) return NGHTTP2_ERR_CALLBACK_FAILURE;
   stream->block_bytes_ += name_size + value_size + kBytesAroundField;
   if (stream->block_bytes_ > owner.most_header_bytes_) {
     stream->news_.too_large = true;
     const bool far_more = stream->block_bytes_ > kMostTimesTheLimit * owner.most_header_bytes_;
     return far_more ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : 0;
+  }
+  if (!owner.hold(*stream, name_size + value_size + sizeof(Field))) {
+    stream->news_.too_large = true;
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
   }
   FieldBlock& block = stream->news_.has_head ? stream->trailers_ : stream->head_;
   block.add(text_of(name, name_size), text_of(value, value_size));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "userspace-proxy/http/http2_callbacks.hpp"
+#include "userspace-proxy/process/memory_reserve.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -18,6 +19,9 @@ constexpr std::int32_t kConnectionWindow = 1 << 30;
 constexpr std::size_t kMostWaitingFrames = 1024;
 constexpr std::size_t kMostOriginStreams = 1024;
 constexpr std::size_t kSpareContinuations = 8;
+constexpr std::size_t kHeldBytesPerMiB = 65536;  // of the worker's memory
+// A head of the shortest fields takes nearly this many times its size.
+constexpr std::size_t kLeastHeldTimesTheLimit = 8;
 
 nghttp2_session* make_session(const nghttp2_session_callbacks* callbacks, bool of_client,
                               const Limits& limits, void* self) {
@@ -56,7 +60,11 @@ Fault fault_for(int error) {
 }  // namespace
 
 Http2Session::Http2Session(Task& owner, Link& link, const Limits& limits, Acceptor acceptor)
-    : owner_(owner), link_(link), acceptor_(std::move(acceptor)), most_header_bytes_(limits.header_bytes) {
+    : owner_(owner),
+      link_(link),
+      acceptor_(std::move(acceptor)),
+      most_header_bytes_(limits.header_bytes),
+      most_held_bytes_(limits.memory_mib * kHeldBytesPerMiB) {
   session_ = make_session(Callbacks::table(), acceptor_ != nullptr, limits, this);
   if (session_ == nullptr) {
     check(NGHTTP2_ERR_NOMEM);
@@ -151,6 +159,15 @@ void Http2Session::wake() {
   if (!advancing_) owner_.schedule();
 }
 
+bool Http2Session::hold(Http2Stream& stream, std::size_t bytes) {
+  if (!acceptor_) return true;
+  if (held_bytes_ + bytes > std::max(most_held_bytes_, kLeastHeldTimesTheLimit * most_header_bytes_))
+    return false;
+  held_bytes_ += bytes;
+  stream.held_bytes_ += bytes;
+  return true;
+}
+
 void Http2Session::submit_head(Http2Stream& stream, const Head& head) {
   // An indexed credential would stay in the connection's table, where guesses could be measured against it.
   const std::uint8_t flags = acceptor_ ? NGHTTP2_NV_FLAG_NONE : NGHTTP2_NV_FLAG_NO_INDEX;
@@ -240,6 +257,8 @@ void Http2Session::receive() {
 
 void Http2Session::attend() {
   for (std::size_t next = 0; next < marked_.size();) {
+    // One record can bring hundreds of requests, and each takes memory to begin or to refuse.
+    if (acceptor_ && !over_ && memory_is_short()) check(NGHTTP2_ERR_NOMEM);
     Http2Stream& stream = *marked_[next++];
     stream.marked_ = false;
     stream.done_ = stream.done_ || !stream.attend();
@@ -247,6 +266,7 @@ void Http2Session::attend() {
     if (gathering_ == &stream) gathering_ = nullptr;
     if (stream.id_ != 0 && !stream.news_.closed)
       nghttp2_session_set_stream_user_data(session_, stream.id_, nullptr);
+    held_bytes_ -= stream.held_bytes_;
     streams_.erase(stream.entry_);
   }
   marked_.clear();

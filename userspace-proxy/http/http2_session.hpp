@@ -60,6 +60,8 @@ class Http2Session {
 
   void mark(Http2Stream& stream);
   void wake();
+  // Counts a field that a stream is to keep. False if a client's streams keep too much already.
+  bool hold(Http2Stream& stream, std::size_t bytes);
   void submit_head(Http2Stream& stream, const Head& head);
   void submit_reset(const Http2Stream& stream, Http2Code code);
   void resume(const Http2Stream& stream);
@@ -75,6 +77,8 @@ class Http2Session {
   Acceptor acceptor_;
   nghttp2_session* session_ = nullptr;
   std::size_t most_header_bytes_;
+  std::size_t most_held_bytes_;
+  std::size_t held_bytes_ = 0;  // by the heads and trailers of all streams
   Fault fault_;
   Http2Stream* gathering_ = nullptr;  // the one whose block of fields is incomplete
   bool has_settings_ = false;

@@ -95,6 +95,7 @@ class Http2Stream : public Stream {
   FieldBlock head_;
   FieldBlock trailers_;
   std::size_t block_bytes_ = 0;
+  std::size_t held_bytes_ = 0;  // its share of the session's
   ByteQueue input_;
   Stream* sink_ = nullptr;
 
