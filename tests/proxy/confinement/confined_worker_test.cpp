@@ -158,6 +158,43 @@ TEST_F(ConfinedHttp2Test, ShedsStreamsThatNobodyReadsAtItsMemoryLimit) {
   expect_service();
 }
 
+TEST_F(ConfinedHttp2Test, SurvivesHeadsThatUnpackToMoreThanItsMemory) {
+  start(8);
+  allow({rule_for("a.test", port, Protocol::http)});
+  Http2Peer client(dial("a.test", port), Http2Peer::Role::client);
+  // No refusal can end, and each head after the first unpacks from under 100 bytes to 60 KB.
+  std::string frames = frame(FrameType::settings, 0, 0, std::string("\0\4", 2) + four_bytes(0));
+  const std::string start =
+      encode_fields({{":method", "TRACE"}, {":scheme", "http"}, {":authority", "a"}, {":path", "/"}});
+  std::string entry = encode_fields({{"x", std::string(4000, 'x')}});
+  entry[0] = '\x40';
+  for (std::uint32_t stream = 1; stream < 800; stream += 2) {
+    frames +=
+        frame(FrameType::headers, 5, stream, start + std::exchange(entry, {}) + std::string(15, '\xbe'));
+  }
+  ::send(client.wire().fd(), frames.data(), frames.size(), MSG_NOSIGNAL);
+  record.await_event(Layer::http, Reason::memory_limit);
+  client.wire().reset();
+  configure();
+  expect_service();
+}
+
+TEST_F(ConfinedWorkerTest, ReadsAnLfsBatchCallOfManyValuesInLittleMemory) {
+  start(4);
+  EgressRule rule = rule_for("a.test", port, Protocol::http);
+  rule.git = {.fetch = {"acme/app"}};
+  allow({rule});
+  std::string body = R"({"operation":"upload","objects":[0)";
+  while (body.size() < 260000) body += ",0";
+  body += "]}";
+  Wire client = dial("a.test", port);
+  client.send(
+      request_for("a.test", port, "POST /acme/app.git/info/lfs/objects/batch",
+                  fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n", body.size())) +
+      body);
+  EXPECT_THAT(client.read_message().body, HasSubstr("git-not-allowed"));
+}
+
 TEST_F(ConfinedWorkerTest, ShedsFlowsAtItsMemoryLimitAndRecovers) {
   start(4);
   configuration.limits.header_bytes = 200000;
