@@ -13,6 +13,9 @@
 namespace postern::proxy {
 namespace {
 
+// A part of a shorter value, or of its Base64, would turn up by chance.
+constexpr std::size_t kShortestForParts = 8;
+
 bool is_unreserved(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '.' ||
          c == '_' || c == '~';
@@ -74,10 +77,10 @@ Secret backslashed(std::string_view plain, std::string_view escaped) {
 }
 
 // Without the padding, which says nothing and is often dropped or escaped.
-Secret basic(const std::string& user, std::string_view password) {
-  const Secret pair = build(user.size() + 1 + password.size(),
-                            [&](std::string& text) { text.append(user).append(":").append(password); });
-  const std::string_view plain = pair.reveal();
+Secret base64(std::string_view before, std::string_view secret) {
+  const Secret joined =
+      build(before.size() + secret.size(), [&](std::string& text) { text.append(before).append(secret); });
+  const std::string_view plain = joined.reveal();
   const std::size_t size = (plain.size() + 2) / 3 * 4;
   return build(size + 1, [&](std::string& text) {
     text.resize(size);
@@ -85,6 +88,19 @@ Secret basic(const std::string& user, std::string_view password) {
                     reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
     text.resize(text.find_last_not_of('=') + 1);
   });
+}
+
+// The characters that `plain` alone decides in the Base64 of a longer text, `offset` bytes into a group of
+// three.
+Secret base64_within(std::string_view plain, std::size_t offset) {
+  const Secret whole = base64(std::string(offset, '\0'), plain);
+  const std::size_t first = (8 * offset + 5) / 6;
+  const std::size_t end = 8 * (offset + plain.size()) / 6;
+  return Secret(whole.reveal().substr(first, end - first));
+}
+
+std::size_t anchor_size_of(std::string_view plain) {
+  return std::clamp<std::size_t>(plain.size() / 4, 1, kLongestAnchor);
 }
 
 using Lanes = signed char __attribute__((vector_size(16)));
@@ -190,17 +206,32 @@ void KnownSecrets::compile() {
     const Alphabet alphabet = alphabet_of(form.reveal());
     group.push_back({std::move(form), alphabet});
   };
-  const auto add_spellings = [&](const Secret& secret) {
+  const auto add_spellings = [&](const Secret& secret, std::size_t anchor_size) {
     const std::string_view plain = secret.reveal();
-    const std::size_t anchor_size = std::clamp<std::size_t>(plain.size() / 4, 1, kLongestAnchor);
     add(secret, anchor_size);
-    for (const Dialect& dialect : kDialects) add(encode(plain, dialect), anchor_size);
+    // A redirect may carry the URL that was sent, and then encodes it again.
+    const Secret in_query = percent_encoded(plain);
+    for (const Dialect& dialect : kDialects) {
+      add(encode(plain, dialect), anchor_size);
+      add(encode(in_query.reveal(), dialect), anchor_size);
+    }
     for (const std::string_view escaped : {R"("\)", R"("\/)"}) add(backslashed(plain, escaped), anchor_size);
   };
   for (const auto& [credential, values] : values_) {
     for (const Value& value : values) {
-      add_spellings(value.secret);
-      for (const std::string& user : value.users) add_spellings(basic(user, value.secret.reveal()));
+      const std::string_view plain = value.secret.reveal();
+      const std::size_t anchor_size = anchor_size_of(plain);
+      add_spellings(value.secret, anchor_size);
+      for (const std::string& user : value.users) {
+        const Secret basic = base64(user + ':', plain);
+        add_spellings(basic, anchor_size_of(basic.reveal()));
+      }
+      const std::string_view unpadded = plain.substr(0, plain.find_last_not_of('=') + 1);
+      if (unpadded.size() < kShortestForParts) continue;
+      if (unpadded.size() < plain.size()) add_spellings(Secret(unpadded), anchor_size);
+      // With the value's own anchor size, these anchors tell no more of it than its own does.
+      for (std::size_t offset = 0; offset < 3; ++offset)
+        add_spellings(base64_within(unpadded, offset), anchor_size);
     }
   }
   groups_.swap(groups);

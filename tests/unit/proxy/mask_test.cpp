@@ -1,6 +1,7 @@
 // The filters that keep secrets out of replies, at every split of their input.
 #include <brotli/encode.h>
 #include <gmock/gmock.h>
+#include <openssl/evp.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -121,6 +122,35 @@ TEST_F(MaskTest, MasksEachSpellingAtEverySplit) {
     expect_at_every_split([&] { return Masker(secrets); }, "sk-sk-l" + form + "=" + form + "\n",
                           "sk-sk-l" + stars + "=" + stars + "\n");
   }
+}
+
+TEST_F(MaskTest, MasksASecretInsideBase64AtEachAlignment) {
+  for (const std::string before : {"key", "key ", "key: "}) {
+    const std::string plain = before + kKey + " is not valid";
+    std::string text(plain.size() * 2, '\0');
+    text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                                reinterpret_cast<const unsigned char*>(plain.data()),
+                                static_cast<int>(plain.size())));
+    text += '\n';
+    std::string wanted = text;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      if (6 * i >= 8 * before.size() && 6 * (i + 1) <= 8 * (before.size() + kKey.size())) wanted[i] = '*';
+    }
+    expect_at_every_split([&] { return Masker(secrets); }, text, wanted);
+  }
+}
+
+TEST_F(MaskTest, MasksASecretThatIsEncodedTwiceOrHasLostItsPadding) {
+  secrets.learn("padded", Secret("q83v/EjRW+eJA=="));
+  for (const std::string form :
+       {"q83v%252FEjRW%252BeJA%253D%253D", "q83v%2FEjRW%2BeJA", "q83v/EjRW+eJA", "q83v/EjRW+eJA=="}) {
+    EXPECT_EQ(masked_copy(secrets, "key%3D" + form + "&"), "key%3D" + std::string(form.size(), '*') + "&");
+  }
+}
+
+TEST_F(MaskTest, LooksForNoPartOfAShortSecret) {
+  secrets.learn("short", Secret("abc="));
+  EXPECT_EQ(masked_copy(secrets, "abc YWJjPQ== abc="), "abc YWJjPQ== ****");
 }
 
 TEST_F(MaskTest, FindsASecretAtEveryOffsetOfALongText) {
