@@ -35,9 +35,32 @@ TEST_F(RelayTest, PassesTlsAndTheClientSeesTheOriginsCertificate) {
   EXPECT_EQ(event.comm, "client");
 }
 
+// Appends the extension as a browser sends it to a host for which it has no ECH configuration.
+std::string with_ech_grease(std::string hello) {
+  const auto two_bytes = [](std::size_t number) {
+    return std::string{static_cast<char>(number >> 8U), static_cast<char>(number)};
+  };
+  const auto sized = [&](const std::string& text) { return two_bytes(text.size()) + text; };
+  const auto byte_at = [&](std::size_t at) -> std::size_t {
+    return static_cast<unsigned char>(hello.at(at));
+  };
+  const auto number_at = [&](std::size_t at) { return byte_at(at) << 8U | byte_at(at + 1); };
+  // An outer hello, its cipher suite and configuration, a key and a payload.
+  const std::string extension =
+      two_bytes(0xfe0d) + sized(std::string{0, 0, 1, 0, 1, 42} + sized(pattern(32)) + sized(pattern(144)));
+  std::size_t extensions = 43;              // past the random
+  extensions += 1 + byte_at(extensions);    // the session
+  extensions += 2 + number_at(extensions);  // the cipher suites
+  extensions += 1 + byte_at(extensions);    // the compression methods
+  // The lengths of the record, the message and the extensions.
+  for (const std::size_t at : {std::size_t{3}, std::size_t{7}, extensions})
+    hello.replace(at, 2, two_bytes(number_at(at) + extension.size()));
+  return hello + extension;
+}
+
 TEST_F(RelayTest, ForwardsAHelloIntactWhereverItIsCut) {
   allow({rule_for("a.test", port)});
-  const std::string bytes = client_hello("A.Test") + "and what follows";
+  const std::string bytes = with_ech_grease(client_hello("A.Test")) + "and what follows";
   for (std::size_t cut = 1; cut < bytes.size(); cut += 7) {
     Wire client = dial("a.test", port);
     client.send(bytes.substr(0, cut));
