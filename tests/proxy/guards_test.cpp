@@ -85,6 +85,22 @@ TEST_F(GuardsTest, JudgesTheQueryInRulesAndInDenials) {
   expect_refused(request("GET /?org=acme&op=delete"), Reason::denied_by_rule);
 }
 
+TEST_F(GuardsTest, AJudgedParameterIsNeverDroppedWithACredential) {
+  rule.http = {{.query = {{"org", {"team-*"}}}}};
+  allow({rule});
+  EXPECT_THAT(relay(request("GET /?org=team-a;b=1&token=x;key=y;")).head,
+              StartsWith("GET /?org=team-a;b=1 "));
+  expect_refused(request("GET /?org=team-a;token=x"), Reason::ambiguous_query);
+}
+
+TEST_F(GuardsTest, AFormInAnotherCharsetIsRefusedWhereTheMethodMatters) {
+  rule.http = {{.methods = {"POST"}}, {.paths = {"/any"}}};
+  allow({rule});
+  const std::string_view type = "Content-Type: application/x-www-form-urlencoded; charset=ibm037\r\n";
+  EXPECT_EQ(relay(with_body("POST /any", "a=1", type)).body, "a=1");
+  expect_refused(with_body("POST /", "a=1", type), Reason::ambiguous_body);
+}
+
 TEST_F(GuardsTest, AnOverrideMustNameAMethodThatTheSameRuleAllows) {
   rule.http = {{.methods = {"GET", "PATCH", "POST"}}};
   EgressRule without_key = rule_for("a.test", port);
@@ -286,7 +302,7 @@ TEST_F(GuardsTest, AWebSocketIsMaskedAcrossFragmentsAndSpendsTheBudget) {
 TEST_F(GuardsTest, ARangeInsideAStoredSecretIsStars) {
   allow({rule});
   const std::string file = "log: " + kKey + " end";
-  EXPECT_THAT(start(request("GET /log", "Range: bytes=3-9\r\n")).head, HasSubstr("Range: bytes=0-22\r\n"));
+  EXPECT_THAT(start(request("GET /log", "Range: bytes=3-9\r\n")).head, HasSubstr("Range: bytes=0-26\r\n"));
   answer("Content-Range: bytes 0-22/23\r\n", file, "206 Partial Content");
   const HttpMessage reply = client->read_message();
   EXPECT_THAT(reply.head, HasSubstr("Content-Range: bytes 3-9/23\r\n"));

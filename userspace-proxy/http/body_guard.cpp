@@ -24,13 +24,15 @@ std::optional<Fault> BodyGuard::begin(const Matcher& matcher, const Destination&
                                                   request.path, request.query)) {
     return std::nullopt;
   }
-  if (watch.is_blind()) return Fault{Reason::ambiguous_body, "a compressed form could hide a _method field"};
+  if (watch.is_blind())
+    return Fault{Reason::ambiguous_body, "the body's compression or charset could hide a _method field"};
   watch_ = std::move(watch);
   return std::nullopt;
 }
 
 std::optional<Fault> BodyGuard::on_body(std::string_view bytes) {
-  if (watch_ && watch_->finds(bytes)) return Fault{Reason::method_override, "the body has a _method field"};
+  if (watch_ && watch_->finds(bytes))
+    return Fault{Reason::method_override, "the body has a _method field, or zero bytes that could hide one"};
   if (!collecting_) return std::nullopt;
   if (collected_.size() + bytes.size() > kMostLfsBatchBytes) return batch_too_large();
   collected_ += bytes;

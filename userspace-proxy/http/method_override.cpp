@@ -20,6 +20,30 @@ bool is_override_parameter(std::string_view name) {
                              [&](std::string_view known) { return query_name_reads_as(name, known); });
 }
 
+// Could more letters make the field's name of it?
+bool begins_field(const std::string& word) {
+  for (std::size_t known = 1; known < kField.size() && !word.empty(); ++known) {
+    if (query_name_reads_as(word + std::string(kField.substr(known)), kField)) return true;
+  }
+  return false;
+}
+
+// In another charset, other bytes spell the field's name.
+bool names_foreign_charset(std::string_view type) {
+  constexpr std::string_view kName = "charset";
+  for (; !type.empty(); type.remove_prefix(1)) {
+    if (!starts_ignoring_case(type, kName)) continue;
+    std::string_view rest = trim_blanks(type.substr(0, type.find(';')).substr(kName.size()));
+    if (rest.starts_with('*')) return true;
+    if (!rest.starts_with('=')) continue;
+    rest = trim_blanks(rest.substr(1));
+    if (rest.size() >= 2 && rest.starts_with('"') && rest.ends_with('"'))
+      rest = rest.substr(1, rest.size() - 2);
+    if (!is_one_of(rest, {"utf-8", "utf8", "us-ascii", "iso-8859-1"})) return true;
+  }
+  return false;
+}
+
 char upper(int byte) {
   return static_cast<char>(byte >= 'a' && byte <= 'z' ? byte - 'a' + 'A' : byte);
 }
@@ -50,6 +74,7 @@ MethodFieldWatch::MethodFieldWatch(const Head& request) {
   if (!request.has_body || !equal_ignoring_case(request.method, "POST")) return;
   // Rack reads a body as a form when it has no type, or is multipart without a boundary.
   form_ = value_of(request.fields, "content-type").empty();
+  bool foreign = false;
   for (const auto& [name, value] : request.fields) {
     encoded_ = encoded_ ||
                (equal_ignoring_case(name, "content-encoding") && !equal_ignoring_case(value, "identity"));
@@ -59,13 +84,21 @@ MethodFieldWatch::MethodFieldWatch(const Head& request) {
     form_ = form_ || value.find_first_of(";,") == 0 || contains_ignoring_case(value, "urlencoded") ||
             (multipart && (!contains_ignoring_case(value, "boundary=") || value.ends_with('=')));
     json_ = json_ || contains_ignoring_case(value, "json");
+    // These put their JSON in binary frames.
+    encoded_ = encoded_ || starts_ignoring_case(value, "application/grpc") ||
+               starts_ignoring_case(value, "application/connect+");
+    foreign = foreign || names_foreign_charset(value);
   }
+  // Whichever of the three it is, it then counts as a form that cannot be read.
+  if (foreign && applies()) form_ = encoded_ = true;
 }
 
 bool MethodFieldWatch::finds(std::string_view bytes) {
   if (form_) read_form(bytes);
   if (multipart_) read_multipart(bytes);
   if (json_) keys_.feed(bytes, [this](std::string_view key) { found_ = found_ || key == kField; });
+  // Some parsers detect UTF-16 and UTF-32 by their zero bytes, which JSON in UTF-8 never has.
+  if (json_ && !multipart_ && !encoded_ && bytes.find('\0') != std::string_view::npos) found_ = true;
   return found_;
 }
 
@@ -88,17 +121,19 @@ void MethodFieldWatch::read_form(std::string_view bytes) {
 }
 
 // Parsers differ widely on a part's head, so any word in one counts, from its Content-Disposition or
-// Content-ID to the empty line.
+// Content-ID to the empty line. PHP joins a line without a colon to the one before, and ends a line at a zero
+// byte.
 void MethodFieldWatch::read_multipart(std::string_view bytes) {
   constexpr std::string_view kDelimiters = "\"'=:; \t\r\n";
   for (const char c : bytes) {
     window_ = window_ << 8U | static_cast<unsigned char>(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
     if (!in_part_head_) {
       in_part_head_ = window_ == window_of("-disposi") || window_ == window_of("ntent-id");
-    } else if (kDelimiters.find(c) != std::string_view::npos) {
-      found_ = found_ || query_name_reads_as(word_, kField);
-      word_.clear();
+    } else if (c == '\0' || kDelimiters.find(c) != std::string_view::npos) {
       in_part_head_ = static_cast<std::uint32_t>(window_) != window_of("\r\n\r\n");
+      const bool may_go_on = in_part_head_ && (c == '\r' || c == '\n' || c == '\0') && begins_field(word_);
+      found_ = found_ || query_name_reads_as(word_, kField) || (may_go_on && c == '\0');
+      if (!may_go_on) word_.clear();
     } else if (c != '\\' && word_.size() < kLongestName && (!word_.empty() || (c != '[' && c != ']'))) {
       word_ += c;
     }

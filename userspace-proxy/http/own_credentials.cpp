@@ -75,6 +75,28 @@ bool is_dropped_parameter(std::string_view name, const EgressRule& rule) {
          });
 }
 
+// What stands between two ampersands. Some origins split it further, at semicolons.
+struct QueryPart {
+  std::string_view text;
+  bool has_credential = false;
+  bool has_other = false;
+};
+
+// Removes the first part from `query`, and the separator before it.
+QueryPart take_part(std::string_view& query, const EgressRule& rule) {
+  QueryPart part{query.substr(1, query.find('&', 1) - 1)};
+  query.remove_prefix(part.text.size() + 1);
+  for (std::string_view rest = part.text; !rest.empty();) {
+    const auto [name, value] = take_query_parameter(rest, ";");
+    if (is_dropped_parameter(name, rule)) {
+      part.has_credential = true;
+    } else if (!name.empty() || !value.empty()) {
+      part.has_other = true;
+    }
+  }
+  return part;
+}
+
 // Appends each subprotocol of `field` that is no key, as a field of its own.
 void keep_other_subprotocols(const Field& field, Fields& kept) {
   for (std::string_view list = field.value; !list.empty();) {
@@ -104,17 +126,20 @@ void drop_own_credentials(Fields& fields, const EgressRule& rule) {
 std::string without_own_credentials(std::string_view query, const EgressRule& rule) {
   if (rule.inject.empty()) return std::string(query);
   std::string kept;
-  // Each part starts with its separator. One that hides a credential behind a semicolon goes whole.
   while (!query.empty()) {
-    const std::string_view part = query.substr(1, query.find('&', 1) - 1);
-    query.remove_prefix(part.size() + 1);
-    bool dropped = false;
-    for (std::string_view rest = part; !rest.empty() && !dropped;) {
-      dropped = is_dropped_parameter(take_query_parameter(rest, ";").name, rule);
-    }
-    if (!dropped) kept.append(kept.empty() ? "?" : "&").append(part);
+    const QueryPart part = take_part(query, rule);
+    if (!part.has_credential) kept.append(kept.empty() ? "?" : "&").append(part.text);
   }
   return kept;
+}
+
+bool has_entangled_credential(std::string_view query, const EgressRule& rule) {
+  if (rule.inject.empty() || query.find(';') == std::string_view::npos) return false;
+  while (!query.empty()) {
+    const QueryPart part = take_part(query, rule);
+    if (part.has_credential && part.has_other) return true;
+  }
+  return false;
 }
 
 }  // namespace postern::proxy

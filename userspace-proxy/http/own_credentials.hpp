@@ -14,5 +14,7 @@ void drop_own_credentials(Fields& fields, const EgressRule& rule);
 // The query, with its question mark, byte for byte but for what is dropped. A parameter that one of the
 // rule's conditions names is kept, unless the rule injects it.
 std::string without_own_credentials(std::string_view query, const EgressRule& rule);
+// Does a semicolon tie a credential to another parameter? That one would go too, after it has been judged.
+bool has_entangled_credential(std::string_view query, const EgressRule& rule);
 
 }  // namespace postern::proxy

@@ -70,6 +70,8 @@ Decision judge_request(const Matcher& matcher, const Destination& destination, c
   };
   const Decision decision = as(request.method);
   if (!decision.allowed()) return decision;
+  if (has_entangled_credential(request.query, *decision.rule))
+    return {Reason::ambiguous_query, decision.rule_name};
   const std::vector<std::string> methods = overriding_methods(request);
   const auto gets_round = [&](const std::string& method) {
     if (is_token(method)) return is_never_relayed(method) || as(method).rule != decision.rule;

@@ -9,6 +9,8 @@
 namespace postern::proxy {
 namespace {
 
+using std::string_literals::operator""s;
+
 constexpr std::string_view kForm = "application/x-www-form-urlencoded";
 constexpr std::string_view kMultipart = "multipart/form-data; boundary=b";
 constexpr std::string_view kJson = "application/json";
@@ -35,6 +37,11 @@ TEST(MethodField, IsFoundBeforeItsValueAtEverySplit) {
               {kMultipart, part("CONTENT-DISPOSITION: form-data;\r\n name=_method")},
               {kMultipart, part(R"(Content-Disposition: form-data; name="_me\thod")")},
               {kMultipart, part("Content-ID: _method")},
+              {kMultipart, part("Content-Disposition: form-data; name=\"_met\r\nhod\"")},
+              {kMultipart, part("Content-Disposition: form-data; name=.\nme\r\nthod\r\nX: 1")},
+              {kMultipart, part("Content-Disposition: form-data; name=\"_met\0;x\r\nhod\""s)},
+              {kMultipart, part("Content-Disposition: form-data; name=\"\0x\r\n_method\""s)},
+              {kJson, "{\0\"\0_\0m\0e\0t\0h\0o\0d\0\"\0"s},
               {kJson, R"({"a":["}\"",{"b":1}],"_method":"DELETE"})"},
               {"application/vnd.api+json", R"({"\u005fmethod":"DELETE"})"}}) {
     const std::string_view before_value = std::string_view(body).substr(0, body.find("DELETE"));
@@ -53,10 +60,34 @@ TEST(MethodField, IsNotSeenInContent) {
                                 R"(<input name="_method"> &_method=x)")},
               {kJson, R"({"a":"_method","b":{"_method":1},"c":["x","_method"],"d":"\",\"_method\":"})"},
               {kJson, R"(["_method","_method"])"},
+              {kMultipart, part("Content-Disposition: form-data; name=_met", "hod ")},
+              {"application/connect+json", "\0\0\0\0\2{}"s},
+              {"multipart/related; boundary=b; type=application/json", part("Content-ID: a", "\0"s)},
               {"application/octet-stream", "_method=DELETE"}}) {
     MethodFieldWatch watch(post(type));
     for (const char& c : body) EXPECT_FALSE(watch.finds({&c, 1})) << body;
   }
+}
+
+TEST(MethodField, CannotBeSeenInAnotherCharsetOrACompressedForm) {
+  for (const std::string_view kind : {kForm, kMultipart, kJson}) {
+    const auto is_blind = [&](const char* parameters) {
+      const std::string type = std::string(kind) + parameters;
+      return MethodFieldWatch(post(type)).is_blind();
+    };
+    for (const char* plain : {"", "; charset=UTF-8", ";charset=\"us-ascii\"; a=b", "; charset=ISO-8859-1"}) {
+      EXPECT_FALSE(is_blind(plain)) << kind << plain;
+    }
+    for (const char* foreign : {"; charset=ibm037", ";CHARSET = \"utf-16\"", "; charset=utf-8; charset=utf-7",
+                                "; charset*=''ibm037"}) {
+      EXPECT_TRUE(is_blind(foreign)) << kind << foreign;
+    }
+    Head compressed = post(kind);
+    compressed.fields.push_back({"Content-Encoding", "gzip"});
+    EXPECT_EQ(MethodFieldWatch(compressed).is_blind(), kind != kJson);
+    EXPECT_FALSE(MethodFieldWatch(compressed).finds("\x1f\x8b\x08\0"s));
+  }
+  EXPECT_FALSE(MethodFieldWatch(post("text/plain; charset=utf-16")).applies());
 }
 
 TEST(MethodOverride, IsReadFromHeadersAndTheQuery) {
@@ -71,8 +102,12 @@ TEST(LfsBatch, HasAnOperationOnlyIfEveryParserWouldAgree) {
   const std::string download = R"({"objects":[{"operation":"upload"}],"operation":"download"})";
   EXPECT_EQ(read_lfs_operation(request, download), LfsOperation::download);
   EXPECT_EQ(read_lfs_operation(request, R"({"operation":"\u0075pload"})"), LfsOperation::upload);
+  EXPECT_EQ(read_lfs_operation(request, R"({"a":"x","op\u0065ration":"down\u006coad","b":"y"} )"),
+            LfsOperation::download);
   for (const char* body :
-       {"", "{}", "[]", R"({"operation":"upload","operation":"download"})",
+       {"", "{}", "[]", R"({"operation":"download")", R"({"operation":{"operation":"download"}})",
+        R"({"operation":1,"":"download"})", R"([{"operation":"download"}])",
+        R"({"operation":"upload","operation":"download"})",
         R"({"operation":"download","OPERATION":"upload"})",
         R"({"operation":"download","\u004fperation":"upload"})",
         R"({"operation":"download"}{"operation":"upload"})", R"({"operation":"download"/**/})",
