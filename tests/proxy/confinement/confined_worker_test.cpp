@@ -46,10 +46,12 @@ struct ConfinedWorkerTest : testing::Test, Bench {
     });
   }
 
-  void expect_service() {
-    Wire client = dial("a.test", port);
-    client.send(request_for("a.test", port));
-    Wire server = origin.accept();
+  void expect_service() { expect_service(origin); }
+
+  void expect_service(Origin& at) {
+    Wire client = dial("a.test", at.port());
+    client.send(request_for("a.test", at.port()));
+    Wire server = at.accept();
     server.read_head();
     server.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
     EXPECT_EQ(client.read_message().body, "ok");
@@ -154,8 +156,10 @@ TEST_F(ConfinedHttp2Test, ShedsStreamsThatNobodyReadsAtItsMemoryLimit) {
   record.await_event(Layer::http, Reason::memory_limit);
   client.wire().reset();
   server.wire().reset();
-  configure();
-  expect_service();
+  // The worker may have dialled the first origin again, for requests that it then gave up.
+  Origin second;
+  allow({rule_for("a.test", second.port(), Protocol::http)});
+  expect_service(second);
 }
 
 TEST_F(ConfinedHttp2Test, SurvivesHeadsThatUnpackToMoreThanItsMemory) {
