@@ -194,6 +194,7 @@ TEST_F(Http2Test, Moves64MiBEachWayWithALengthAndWithout) {
     client.send_body(stream, body, true);
     EXPECT_TRUE(std::exchange(client.await_end(stream).body, {}) == body);
   }
+  echo.get();
 }
 
 TEST_F(Http2Test, AStalledStreamHoldsItsSenderBackAndNoOtherStream) {
