@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 
 #include <array>
-#include <set>
 
 #include "bpf/layout.h"
 #include "common/error.hpp"
@@ -26,8 +25,8 @@ constexpr auto kHooks = std::to_array<std::pair<bpf_attach_type, std::string_vie
      {BPF_CGROUP_UDP6_RECVMSG, "recvmsg6"},
      {BPF_CGROUP_INET4_GETPEERNAME, "getpeername4"},
      {BPF_CGROUP_INET6_GETPEERNAME, "getpeername6"},
-     {BPF_CGROUP_INET4_POST_BIND, "post_bind4"},
-     {BPF_CGROUP_INET6_POST_BIND, "post_bind6"}});
+     {BPF_CGROUP_INET4_BIND, "bind4"},
+     {BPF_CGROUP_INET6_BIND, "bind6"}});
 
 Descriptor open_pin(const fs::path& pin) {
   Descriptor object(::bpf_obj_get(pin.c_str()));
@@ -36,6 +35,14 @@ Descriptor open_pin(const fs::path& pin) {
 }
 
 }  // namespace
+
+std::vector<std::string> missing_hooks(const std::set<std::uint32_t>& attach_types) {
+  std::vector<std::string> missing;
+  for (const auto& [hook, name] : kHooks) {
+    if (!attach_types.contains(hook)) missing.emplace_back(name);
+  }
+  return missing;
+}
 
 KernelView read_kernel_view(const NodeSettings& node, const Cgroup& cgroup) {
   const std::uint64_t id = cgroup.id();
@@ -53,9 +60,7 @@ KernelView read_kernel_view(const NodeSettings& node, const Cgroup& cgroup) {
   }
   view.programs = hooked.size();
   view.family_guard = hooked.contains(BPF_LSM_CGROUP);
-  for (const auto& [hook, name] : kHooks) {
-    if (!hooked.contains(hook)) view.missing.emplace_back(name);
-  }
+  view.missing = missing_hooks(hooked);
 
   const Descriptor records = open_pin(node.pin_directory / "maps/sandboxes");
   postern_sandbox record{};

@@ -1,6 +1,7 @@
 // Asks the kernel, and not the agent, what it enforces on a cgroup.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct KernelView {
   bool worker = false;
 };
 
+// Of those that a sandbox needs.
+std::vector<std::string> missing_hooks(const std::set<std::uint32_t>& attach_types);
 KernelView read_kernel_view(const NodeSettings& node, const Cgroup& cgroup);
 
 }  // namespace postern::kubernetes

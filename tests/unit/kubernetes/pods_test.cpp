@@ -1,5 +1,6 @@
 // What the agent works out about a pod: whether it can be held, its cgroup, resolver, binding and coverage.
 #include <gmock/gmock.h>
+#include <hooks.skel.h>
 
 #include "agent/kubernetes/coverage/coverage.hpp"
 #include "agent/kubernetes/pods/binding.hpp"
@@ -221,6 +222,22 @@ TEST(DenialEvents, LeaveOutTheSearchListsTries) {
     if (denials.consider(lookup_of(host), "space", Denials::Clock::time_point{1h})) raised.emplace_back(host);
   }
   EXPECT_THAT(raised, ElementsAre("a.test", "db.space.svc.cluster.local"));
+}
+
+TEST(CoverageReport, LooksForTheHooksThatTheProgramsUse) {
+  std::size_t size = 0;
+  const void* bytes = hooks_bpf__elf_bytes(&size);
+  const std::unique_ptr<bpf_object, decltype(&::bpf_object__close)> object(
+      ::bpf_object__open_mem(bytes, size, nullptr), ::bpf_object__close);
+  ASSERT_TRUE(object);
+  std::set<std::uint32_t> used;
+  for (bpf_program* program = nullptr;
+       (program = ::bpf_object__next_program(object.get(), program)) != nullptr;) {
+    if (!std::string_view(::bpf_program__name(program)).starts_with("worker_"))
+      used.insert(::bpf_program__expected_attach_type(program));
+  }
+  EXPECT_THAT(missing_hooks(used), ElementsAre());
+  EXPECT_EQ(missing_hooks({}).size(), used.size());
 }
 
 TEST(CoverageReport, GoesByTheKernelAndNotByTheSpec) {
