@@ -91,8 +91,14 @@ KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder)
     settings.service_account_directory = folder / trim(found->text());
   for (const YamlNode& item : list_of(node, "runtimeClasses"))
     settings.runtime_classes.emplace_back(trim(item.text()));
-  for (const YamlNode& item : list_of(node, "allowHostPaths"))
-    settings.allow_host_paths.push_back(read_host_path(item));
+  for (const YamlNode& item : list_of(node, "allowHostPaths")) {
+    const fs::path path = read_host_path(item);
+    for (const fs::path& other : settings.allow_host_paths) {
+      if (path != other && (is_within(path, other) || is_within(other, path)))
+        item.fail("it nests with {}, so a pod could turn the inner one into a link", other.native());
+    }
+    settings.allow_host_paths.push_back(path);
+  }
   for (const YamlNode& item : list_of(node, "clusterDns"))
     settings.cluster_dns.push_back(read_endpoint(item, 53));
   return settings;

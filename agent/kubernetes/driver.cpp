@@ -44,6 +44,7 @@ Driver::Driver(EventLoop& loop, Surroundings around, fs::path pods_root)
       changes_(loop, [this] { each_pod([this](PodSandbox& pod) { look_at(pod); }); }),
       hunt_timer_(loop),
       sweep_timer_(loop) {
+  around_.family_guard = family_guard_;
   for (const auto& [id, sandbox] : around_.node.sandboxes()) {
     std::optional<PodSandbox> pod = PodSandbox::adopt(around_, *sandbox);
     if (!pod) continue;
@@ -87,18 +88,21 @@ void Driver::publish(const Publication& publication) {
     PodSandbox& pod = known->second;
     if (pod.record().target != publication.target)
       throw Error("it has several postern volumes, and can have only one policy");
-    if (still_enforced(pod, *cgroup)) {
-      try {
-        pod.republish(publication.secrets, publication.tokens);
-      } catch (const Error& error) {
-        // Told of a failure, the kubelet may take the folder from under the running pod.
-        spdlog::warn("pod {}/{}: {}", id.space, id.name, error.what());
-      }
-      return;
+    if (pod.sandbox() == nullptr || pod.cgroup_id() != cgroup->id() ||
+        pod.sandbox()->record().phase != Phase::serving) {
+      // The kubelet does not wait for this answer, so the pod is held whatever may be wrong with its policy.
+      changes_.watch(id.uid, cgroup->path());
+      pod.enrol_again(*cgroup);
     }
-    if (pod.sandbox() != nullptr && pod.cgroup_id() == cgroup->id())
+    if (!still_enforced(pod, *cgroup))
       throw Error("its programs cannot be attached again: see `postern status`");
-    forget(id.uid);
+    try {
+      pod.republish(publication.secrets, publication.tokens);
+    } catch (const Error& error) {
+      // Told of a failure, the kubelet may take the folder from under the running pod.
+      spdlog::warn("pod {}/{}: {}", id.space, id.name, error.what());
+    }
+    return;
   }
   if (cgroup->populated() && !around_.node.sandboxes().contains(cgroup->id())) {
     around_.raise({id, "CoverageGap", "the pod had processes before it was enforced"});
@@ -152,6 +156,11 @@ void Driver::unpublish(const fs::path& target) {
     forget(uid);
   }
   remove_tree(target);
+}
+
+void Driver::close_if_loose(const Identity& id) {
+  const std::optional<Cgroup> cgroup = open_pod_cgroup(pods_root_, id.uid);
+  if (cgroup && cgroup->populated()) close_pod(around_.node, id, *cgroup);
 }
 
 void Driver::forget(const std::string& uid) {

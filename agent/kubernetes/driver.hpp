@@ -17,6 +17,8 @@ class Driver {
   // StillMinting.
   void publish(const Publication& publication);
   void unpublish(const fs::path& target);
+  // Denies everything to a pod that runs with no sandbox, until its volume is published again.
+  void close_if_loose(const Identity& id);
   // The pods of one namespace, or of all.
   void reconcile(const std::string& space);
   void deny_all(std::string_view reason, const std::string& why);

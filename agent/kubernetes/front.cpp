@@ -155,6 +155,16 @@ class ClusterFront final : public Front {
         events_.raise({{pod.space, pod.name, pod.uid}, "CoverageGap", pod.detail});
     }
     sightings_ = std::move(sightings);
+    // Its cgroup was made anew while no agent ran.
+    for (const PodCoverage& gap : coverage_->pods) {
+      const Pod* pod = view_.pods.find(gap.space, gap.name);
+      if (gap.state != Cover::gap || !pod->mounts_volume) continue;
+      try {
+        driver_.close_if_loose(pod->id);
+      } catch (const Error& error) {
+        spdlog::warn("pod {}/{}: {}", gap.space, gap.name, error.what());
+      }
+    }
   }
 
   AuditLog& audit_;

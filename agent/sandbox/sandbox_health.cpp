@@ -55,7 +55,9 @@ void Sandbox::survey(Effort effort) {
 
 bool Sandbox::check() {
   if (record_.phase == Phase::gone || !cgroup_.exists()) return false;
-  if (record_.phase == Phase::closed && !cgroup_.populated()) return false;
+  // A pod's cgroup may be empty for a moment, and the kubelet fills it again without asking.
+  const bool is_pod = record_.settings.labels.contains("pod");
+  if (record_.phase == Phase::closed && !cgroup_.populated() && !is_pod) return false;
   std::string trouble;
   try {
     enforcement_.retire();

@@ -130,6 +130,7 @@ Pod read_pod(std::string_view object) {
 PolicyObject read_policy(std::string_view object) {
   json::value value = parse(object);
   PolicyObject policy{.id = identity_of(Field(&value))};
+  policy.deleting = static_cast<bool>(Field(&value)["metadata"]["deletionTimestamp"]);
   // The rest goes to the loader, which refuses what is misspelt. A change of metadata is no edit.
   json::object fields{{"apiVersion", kPolicyVersion}, {"kind", "EgressPolicy"}};
   fields["metadata"] = json::object{{"name", policy.id.name}};
@@ -141,6 +142,8 @@ PolicyObject read_policy(std::string_view object) {
     policy.summary = summarize_policy(policy.text, policy.id.name, {});
   } catch (const Error& error) {
     policy.error = error.what();
+    policy.text = std::string();
+    policy.text.shrink_to_fit();
   }
   return policy;
 }

@@ -55,6 +55,7 @@ struct PolicyObject {
   std::string text;
   std::string error;  // why it is not valid; if it is, the summary is filled in
   PolicySummary summary;
+  bool deleting = false;  // only a finalizer keeps it
 };
 
 struct Change {

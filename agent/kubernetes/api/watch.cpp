@@ -50,9 +50,11 @@ std::string all_policies() {
 }
 
 Page list_all(ApiClient& client, const std::string& collection) {
-  Page all = read_page(client.get(collection + "limit=100"));
+  // Any tenant can fill a policy with values that take twelve times their size once parsed.
+  const std::string first = collection + (collection == all_policies() ? "limit=8" : "limit=100");
+  Page all = read_page(client.get(first));
   while (!all.next.empty()) {
-    Page page = read_page(client.get(collection + "limit=100&continue=" + percent_encode(all.next)));
+    Page page = read_page(client.get(first + "&continue=" + percent_encode(all.next)));
     std::ranges::move(page.objects, std::back_inserter(all.objects));
     all.next = page.next;
   }

@@ -87,12 +87,10 @@ std::string why_not_holdable(const Pod& pod, const AgentSettings& settings, bool
   if (pod.host_ipc) causes.emplace_back("it has hostIPC");
   if (pod.volumes > 1) causes.emplace_back("it has several postern volumes, and can have only one policy");
   for (const std::string& path : pod.host_paths) {
-    const auto allows = [&](const fs::path& allowed) {
-      return is_within(fs::path(path).lexically_normal(), allowed);
-    };
-    if (std::ranges::none_of(cluster.allow_host_paths, allows))
+    // A path below a listed one could be a link that another pod has planted there.
+    if (!among(cluster.allow_host_paths, (fs::path(path) / "").lexically_normal().parent_path()))
       causes.push_back(
-          fmt::format("it has the hostPath {}, which is not under the node's allowHostPaths", quote(path)));
+          fmt::format("it has the hostPath {}, which is not among the node's allowHostPaths", quote(path)));
   }
   if (!pod.runtime_class.empty() && !among(cluster.runtime_classes, pod.runtime_class)) {
     causes.push_back(

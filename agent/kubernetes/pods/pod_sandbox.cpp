@@ -5,6 +5,7 @@
 
 #include "agent/kubernetes/csi/publication.hpp"
 #include "agent/kubernetes/names.hpp"
+#include "agent/kubernetes/pods/checks.hpp"
 #include "agent/kubernetes/pods/network.hpp"
 #include "agent/leases/ledger.hpp"
 #include "agent/policy/credential_reader.hpp"
@@ -96,7 +97,7 @@ const PolicyObject& PodSandbox::require_policy(const std::string& name) const {
   const auto& policies = around_.view.policies;
   if (!policies.listed) throw NotYet("the policies are not known yet: {}", policies.trouble);
   const PolicyObject* policy = policies.find(record_.id.space, name);
-  if (policy == nullptr) {
+  if (policy == nullptr || policy->deleting) {
     throw NotYet("there is no EgressPolicy {} in the namespace {}{}", quote(name), record_.id.space,
                  policies.trouble.empty() ? "" : fmt::format(", as last heard ({})", policies.trouble));
   }
@@ -163,7 +164,7 @@ void PodSandbox::enrol_again(const Cgroup& cgroup) {
   PodRecord next = record_;
   next.denied = true;
   SandboxSettings settings = denying();
-  if (cgroup.populated()) {
+  if (cgroup.populated() && !around_.node.sandboxes().contains(cgroup.id())) {
     around_.raise({record_.id, "CoverageGap",
                    "the pod's cgroup was made anew, and had processes before it was enforced"});
     close_pod(around_.node, record_.id, cgroup);
@@ -268,23 +269,40 @@ void PodSandbox::obey_annotations() {
 
 // Apart from the policy, so that a bad edit of that cannot hold up a revocation.
 void PodSandbox::refresh_secrets() {
-  const Record& present = serving()->record();
+  const std::vector<Credential> credentials = serving()->record().policy.credentials;
+  Secrets held = serving()->record().settings.secrets;
   std::string problem;
   try {
-    apply({.secrets =
-               secrets_for(present.policy.credentials, offered(given_), present.settings.secrets, problem),
-           .pod_tokens = tokens_for(present.policy.credentials)},
-          record_);
+    Secrets next = secrets_for(credentials, offered(given_), held, problem);
+    // Revocations go first, so that a bad value of another key cannot hold them up either.
+    for (auto& [name, value] : held) {
+      if (next.contains(name) && next.at(name).empty()) value = Secret();
+    }
+    apply({.secrets = std::move(held)}, record_);
+    apply({.secrets = std::move(next), .pod_tokens = tokens_for(credentials)}, record_);
   } catch (const Error& error) {
     problem = error.what();
   }
   set_problem("SecretInvalid", problem);
 }
 
+// A pod can gain an annotation or an ephemeral container after it has been admitted.
+bool PodSandbox::is_holdable() {
+  const Pod* pod = around_.view.find(record_.id);
+  const std::string causes =
+      pod != nullptr ? why_not_holdable(*pod, around_.settings, around_.family_guard) : "";
+  if (causes.empty()) {
+    set_problem("CannotHold", "");
+  } else {
+    deny("CannotHold", causes);
+  }
+  return causes.empty();
+}
+
 void PodSandbox::refresh_policy() {
   const std::string name = record_.bound.policy_in(record_.volume);
   const PolicyObject* policy = around_.view.policies.find(record_.id.space, name);
-  if (policy == nullptr) {
+  if (policy == nullptr || policy->deleting) {
     set_problem("PolicyInvalid", "");
     deny("PolicyDeleted", fmt::format("the EgressPolicy {} is deleted", name));
     return;
@@ -322,10 +340,10 @@ void PodSandbox::deny(std::string_view reason, const std::string& why) {
 
 void PodSandbox::reconcile() {
   minting_ = false;
-  const bool listed = around_.view.policies.listed;
-  if (listed && serving() != nullptr) obey_annotations();
+  const bool may_open = is_holdable() && around_.view.pods.listed && around_.view.policies.listed;
+  if (may_open && serving() != nullptr) obey_annotations();
   if (serving() != nullptr) refresh_secrets();
-  if (listed && serving() != nullptr) refresh_policy();
+  if (may_open && serving() != nullptr) refresh_policy();
   report();
 }
 

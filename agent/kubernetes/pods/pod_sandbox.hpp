@@ -23,6 +23,7 @@ struct Surroundings {
   const AgentSettings& settings;
   const ClusterView& view;
   std::function<void(Event)> raise;
+  bool family_guard = false;
 };
 
 // Kept in a label of the sandbox's record, so it changes together with the policy, and outlives the agent.
@@ -84,6 +85,7 @@ class PodSandbox {
   void write_trust() const;
   void obey_annotations();
   void refresh_secrets();
+  bool is_holdable();
   void refresh_policy();
   // An empty message ends it. True if this raised an Event.
   bool set_problem(std::string_view reason, const std::string& message);

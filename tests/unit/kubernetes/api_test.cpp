@@ -240,6 +240,12 @@ TEST(PolicyObjects, OneTenantsBadPolicyIsOnlyItsOwnError) {
   EXPECT_EQ(read_policy(page.objects[2]).summary.egress_rules, 1);
 }
 
+TEST(PolicyObjects, AFinalizerDoesNotHideADeletion) {
+  EXPECT_FALSE(read_policy(R"({"metadata":{"name":"a"}})").deleting);
+  EXPECT_TRUE(
+      read_policy(R"({"metadata":{"name":"a","deletionTimestamp":"2030-01-01T00:00:00Z"}})").deleting);
+}
+
 TEST(PolicyObjects, AChangeOfMetadataIsNoEdit) {
   EXPECT_EQ(read_policy(R"({"metadata":{"name":"a","resourceVersion":"1"},"spec":{}})").text,
             read_policy(R"({"metadata":{"name":"a","labels":{"x":"y"}},"spec":{},"status":{}})").text);

@@ -46,6 +46,7 @@ TEST(PodChecks, NameWhatWouldLetAPodPast) {
            {R"("runtimeClassName":"gvisor")", "runtime class \"gvisor\""},
            {R"("volumes":[{"hostPath":{"path":"/"}}])", "hostPath"},
            {R"("volumes":[{"hostPath":{"path":"/srv/shared-not"}}])", "hostPath"},
+           {R"("volumes":[{"hostPath":{"path":"/srv/shared/link"}}])", "hostPath"},
            {R"("volumes":[{"hostPath":{"path":"/srv/shared/../../run"}}])", "hostPath"},
            {R"("volumes":[{"csi":{"driver":"postern.dev"}},{"csi":{"driver":"postern.dev"}}])", "several"},
            {R"("initContainers":[{"name":"linkerd-proxy"}])", "service mesh"},
@@ -66,8 +67,12 @@ TEST(PodChecks, NameWhatWouldLetAPodPast) {
 TEST(PodChecks, AdmitWhatTheNodeAllows) {
   for (const std::string& spec : std::vector<std::string>{
            with_context(""), with_context(R"("capabilities":{"add":["CHOWN","NET_RAW"]})"),
-           R"("runtimeClassName":"crun")", R"("volumes":[{"hostPath":{"path":"/srv/shared/models"}}])"})
+           R"("runtimeClassName":"crun")", R"("volumes":[{"hostPath":{"path":"/srv/shared/"}}])"})
     EXPECT_EQ(why_not_holdable(pod_with(spec), usual(), true), "") << spec;
+}
+
+TEST(PodChecks, AllowedHostPathsCannotNest) {
+  EXPECT_THAT(error_of([] { settings_of("kubernetes: {allowHostPaths: [/a/b, /a]}"); }), HasSubstr("nests"));
 }
 
 TEST(PodChecks, WithNoFamilyGuardAPodMustDropNetRawAndHaveSeccomp) {
