@@ -11,7 +11,7 @@ from rig.pods import API_RULE, CREDENTIALS, REQUIRED, container, pod, policy, sa
 from rig.workshop import BUILD, ROOT, run, until
 
 KEYED = policy("keyed", credentials=CREDENTIALS, egress=[API_RULE])
-PERMITS = {f"postern.dev/allow-{what}": "true" for what in ("secrets", "tokens", "learn")}
+PERMITS = {f"postern.dev/allow-{what}": "true" for what in ("secrets", "tokens", "learn", "dns")}
 MISSPELT = policy("misspelt", egress=[{"hosts": ["a.test"], "http": [{"methods": ["GET"], "pahts": ["/only"]}]}])
 
 
@@ -61,7 +61,7 @@ class Pods(unittest.TestCase):
         return manifest
 
     def test_a_sandbox_is_admitted(self):
-        for change in in_spec(), in_spec(runtimeClassName="plain"), with_volume(hostPath={"path": "/srv/shared/a"}):
+        for change in in_spec(), in_spec(runtimeClassName="plain"), with_volume(hostPath={"path": "/srv/shared"}):
             self.assertEqual(refusal(self.changed(change)), "")
 
     def test_other_namespaces_are_left_alone(self):
@@ -87,13 +87,17 @@ class Pods(unittest.TestCase):
             (in_spec(securityContext={}), "seccompProfile"),
             (in_context(seccompProfile={"type": "Unconfined"}), "seccompProfile"),
             (with_volume(hostPath={"path": "/srv/shared-not"}), "hostPath"),
+            (with_volume(hostPath={"path": "/srv/shared/link"}), "hostPath"),
+            (with_volume(nfs={"server": "a.test", "path": "/"}), "names a server"),
+            (in_container(readinessProbe={"tcpSocket": {"host": "a.test", "port": 80}}), "name no host"),
+            (in_container(lifecycle={"preStop": {"httpGet": {"host": "a.test", "port": 80}}}), "name no host"),
             (in_spec(runtimeClassName="kata"), "runtime class"),
             (in_container(name="istio-proxy"), "service mesh"),
         ]):
             with self.subTest(index=index, cause=cause):
                 self.assertIn(cause, refusal(self.changed(change), "lenient"))
 
-    def test_secrets_and_tokens_need_the_admins_label(self):
+    def test_secrets_tokens_and_resolvers_need_the_admins_label(self):
         for index, (change, cause) in enumerate([
             (with_volume(secret={"secretName": "s"}), "allow-secrets"),
             (with_volume(projected={"sources": [{"secret": {"name": "s"}}]}), "allow-secrets"),
@@ -101,6 +105,8 @@ class Pods(unittest.TestCase):
             (in_container(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]),
              "allow-secrets"),
             (in_container("initContainers", envFrom=[{"secretRef": {"name": "s"}}]), "allow-secrets"),
+            (in_spec(dnsConfig={"nameservers": ["192.0.2.1"]}), "allow-dns"),
+            (in_spec(dnsConfig={"searches": ["a.test"]}), "allow-dns"),
             (in_spec(automountServiceAccountToken=True), "allow-tokens"),
             (with_volume(projected={"sources": [{"serviceAccountToken": {"path": "t"}}]}), "allow-tokens"),
         ]):
@@ -108,7 +114,7 @@ class Pods(unittest.TestCase):
                 self.assertIn(cause, refusal(self.changed(change)))
                 self.assertEqual(refusal(self.changed(change), "lenient"), "")
 
-    def test_an_ephemeral_container_is_held_to_the_same(self):
+    def test_an_ephemeral_container_or_annotation_is_held_to_the_same(self):
         plane.apply(self.changed(in_spec(schedulerName="none")), space="strict")
         self.addCleanup(plane.kubectl, "-n", "strict", "delete", "pod", "good")
 
@@ -120,6 +126,8 @@ class Pods(unittest.TestCase):
         mounts = [{"name": "postern", "mountPath": "/postern"}]
         self.assertEqual(debug(volumeMounts=mounts), "")
         self.assertIn("must mount", debug())
+        self.assertIn("another runtime", plane.kubectl(
+            "-n", "strict", "annotate", "pod", "good", "io.kubernetes.cri.untrusted-workload=true", check=False).stderr)
         self.assertIn("privileged", debug(volumeMounts=mounts, securityContext={"privileged": True}))
         self.assertIn("allow-secrets", debug(volumeMounts=mounts, envFrom=[{"secretRef": {"name": "s"}}]))
 

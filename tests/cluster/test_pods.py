@@ -108,6 +108,15 @@ class Running(unittest.TestCase):
         self.assertIn("Could not resolve", self.main.curl("https://api.test/"))
         self.main.await_event("PolicyDeleted")
 
+    def test_a_pod_that_can_no_longer_be_held_is_denied_everything(self):
+        self.main.kubectl("annotate", "sidecar.istio.io/status={}")
+        try:
+            self.main.await_status("denied", lambda status: status["state"] == "denied")
+            self.main.await_event("CannotHold", "service mesh")
+        finally:
+            self.main.kubectl("annotate", "sidecar.istio.io/status-")
+        self.main.await_status("in force", lambda status: status["state"] == "in-force")
+
     def test_a_secret_is_rotated_and_revoked(self):
         rotations = len(self.main.events("CredentialRotated"))
         revocations = len(self.main.events("CredentialRevoked"))

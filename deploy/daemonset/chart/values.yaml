@@ -37,7 +37,7 @@ settings:
   # issuers: []
   kubernetes:
     runtimeClasses: []  # those that share the host's network stack; a pod with no class is admitted
-    allowHostPaths: []  # a sandbox may have hostPath volumes at or below these
+    allowHostPaths: []  # a sandbox may have hostPath volumes at exactly these
     # clusterDns: [10.96.0.10]
     # clusterDomain: cluster.local
     # nodeResolvConf: /etc/resolv.conf

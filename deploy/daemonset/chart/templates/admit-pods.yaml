@@ -2,7 +2,7 @@
 {{- $node := .Values.settings.kubernetes }}
 {{- $risks := .Values.settings.acceptRisks | default list }}
 {{- $hostPaths := list }}
-{{- range $node.allowHostPaths }}{{ $hostPaths = append $hostPaths (print (clean . | trimSuffix "/") "/") }}{{ end }}
+{{- range $node.allowHostPaths }}{{ $hostPaths = append $hostPaths (clean .) }}{{ end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -63,10 +63,10 @@ spec:
         variables.containers.all(c, c.?securityContext.seccompProfile.type.orValue(
         object.spec.?securityContext.seccompProfile.type.orValue('')) in ['RuntimeDefault', 'Localhost'])
       message: every container needs a seccompProfile of the type RuntimeDefault or Localhost, its own or the pod's
-    # The API server has already refused a path with "..".
+    # A path below a listed one could be a link that another pod has planted there.
     - expression: >-
         variables.volumes.all(v, !has(v.hostPath)
-        {{- range $hostPaths }} || (v.hostPath.path + '/').startsWith({{ toJson . }}){{ end }})
+        {{- range $hostPaths }} || v.hostPath.path in {{ list . (print . "/") | toJson }}{{ end }})
       message: a sandbox may have no hostPath volume outside postern's setting allowHostPaths
     - expression: >-
         (!has(object.spec.runtimeClassName)
@@ -80,6 +80,22 @@ spec:
         'kuma.io/sidecar-injected'].all(name, !(name in variables.annotations)) &&
         variables.annotations[?'ambient.istio.io/redirection'].orValue('') != 'enabled'
       message: a sandbox cannot be in a service mesh
+    # The kubelet would dial these for the pod, from the node.
+    - expression: >-
+        variables.volumes.all(v, has(v.configMap) || has(v.csi) || has(v.downwardAPI) || has(v.emptyDir) ||
+        has(v.ephemeral) || has(v.hostPath) || has(v.image) || has(v.persistentVolumeClaim) || has(v.projected) ||
+        has(v.secret))
+      message: a sandbox may have no volume that names a server or a driver of its own; use a PersistentVolumeClaim
+    - expression: >-
+        variables.containers.all(c, [?c.?livenessProbe, ?c.?readinessProbe, ?c.?startupProbe, ?c.?lifecycle.postStart,
+        ?c.?lifecycle.preStop].all(call, call.?httpGet.host.orValue('') == '' && call.?tcpSocket.host.orValue('') == ''))
+      message: a sandbox's probes and hooks may name no host
+    - expression: >-
+        {{ include "postern.permitted" "dns" }} ||
+        (!object.spec.?dnsConfig.nameservers.hasValue() && !object.spec.?dnsConfig.searches.hasValue())
+      message: >-
+        a sandbox may have no nameservers or searches of its own, which decide where an allowed name leads, unless the
+        namespace has the label postern.dev/allow-dns=true
 
     # Another inline driver may be a secret store's.
     - expression: >-
