@@ -1,5 +1,6 @@
 // What the agent works out about a pod: whether it can be held, its cgroup, resolver, binding and coverage.
 #include <gmock/gmock.h>
+#include <hooks.skel.h>
 
 #include "agent/kubernetes/coverage/coverage.hpp"
 #include "agent/kubernetes/pods/binding.hpp"
@@ -45,6 +46,7 @@ TEST(PodChecks, NameWhatWouldLetAPodPast) {
            {R"("runtimeClassName":"gvisor")", "runtime class \"gvisor\""},
            {R"("volumes":[{"hostPath":{"path":"/"}}])", "hostPath"},
            {R"("volumes":[{"hostPath":{"path":"/srv/shared-not"}}])", "hostPath"},
+           {R"("volumes":[{"hostPath":{"path":"/srv/shared/link"}}])", "hostPath"},
            {R"("volumes":[{"hostPath":{"path":"/srv/shared/../../run"}}])", "hostPath"},
            {R"("volumes":[{"csi":{"driver":"postern.dev"}},{"csi":{"driver":"postern.dev"}}])", "several"},
            {R"("initContainers":[{"name":"linkerd-proxy"}])", "service mesh"},
@@ -65,8 +67,12 @@ TEST(PodChecks, NameWhatWouldLetAPodPast) {
 TEST(PodChecks, AdmitWhatTheNodeAllows) {
   for (const std::string& spec : std::vector<std::string>{
            with_context(""), with_context(R"("capabilities":{"add":["CHOWN","NET_RAW"]})"),
-           R"("runtimeClassName":"crun")", R"("volumes":[{"hostPath":{"path":"/srv/shared/models"}}])"})
+           R"("runtimeClassName":"crun")", R"("volumes":[{"hostPath":{"path":"/srv/shared/"}}])"})
     EXPECT_EQ(why_not_holdable(pod_with(spec), usual(), true), "") << spec;
+}
+
+TEST(PodChecks, AllowedHostPathsCannotNest) {
+  EXPECT_THAT(error_of([] { settings_of("kubernetes: {allowHostPaths: [/a/b, /a]}"); }), HasSubstr("nests"));
 }
 
 TEST(PodChecks, WithNoFamilyGuardAPodMustDropNetRawAndHaveSeccomp) {
@@ -221,6 +227,22 @@ TEST(DenialEvents, LeaveOutTheSearchListsTries) {
     if (denials.consider(lookup_of(host), "space", Denials::Clock::time_point{1h})) raised.emplace_back(host);
   }
   EXPECT_THAT(raised, ElementsAre("a.test", "db.space.svc.cluster.local"));
+}
+
+TEST(CoverageReport, LooksForTheHooksThatTheProgramsUse) {
+  std::size_t size = 0;
+  const void* bytes = hooks_bpf__elf_bytes(&size);
+  const std::unique_ptr<bpf_object, decltype(&::bpf_object__close)> object(
+      ::bpf_object__open_mem(bytes, size, nullptr), ::bpf_object__close);
+  ASSERT_TRUE(object);
+  std::set<std::uint32_t> used;
+  for (bpf_program* program = nullptr;
+       (program = ::bpf_object__next_program(object.get(), program)) != nullptr;) {
+    if (!std::string_view(::bpf_program__name(program)).starts_with("worker_"))
+      used.insert(::bpf_program__expected_attach_type(program));
+  }
+  EXPECT_THAT(missing_hooks(used), ElementsAre());
+  EXPECT_EQ(missing_hooks({}).size(), used.size());
 }
 
 TEST(CoverageReport, GoesByTheKernelAndNotByTheSpec) {
