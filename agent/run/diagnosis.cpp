@@ -49,7 +49,7 @@ fs::path folder_to_share(const fs::path& file, const User& user) {
 
 std::string explain_exec_failure(const std::string& command, int error, const View& view, const User& user,
                                  const fs::path& directory, std::string_view search_path) {
-  const std::string failure = fmt::format("cannot run {}: {}", command, describe_errno(error));
+  std::string failure = fmt::format("cannot run {}: {}", command, describe_errno(error));
   std::error_code ignored;
   fs::path found;
   if (command.find('/') != std::string::npos) {

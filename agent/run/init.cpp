@@ -112,7 +112,7 @@ class Init {
 int run_init() {
   try {
     if (::getpid() != 1) throw Error("{} is started by `postern run` alone", kInitName);
-    ::prctl(PR_SET_NAME, kInitName.data());
+    ::prctl(PR_SET_NAME, std::string(kInitName).c_str());
     const Launch launch = decode_launch(read_file(path_of(kInitLaunchFile)));
     check(::close_range(kInitLaunchFile, ~0U, 0), "close inherited files");
     check(::fcntl(kInitSocket, F_SETFD, FD_CLOEXEC), "keep init's socket from the command");
