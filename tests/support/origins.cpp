@@ -94,7 +94,7 @@ void Origins::serve_http(rig::Wire& wire) {
     }
     wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
     do {
-      wire.send("5\r\ntick\n\r\n");
+      wire.send("5\r\nping\n\r\n");
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     } while (epoch == stream_epoch_);
     wire.send("4\r\nend\n\r\n0\r\n\r\n");
@@ -122,7 +122,7 @@ Origins& origins() {
 
 rig::Wire start_stream(rig::Wire wire, const std::string& host) {
   wire.send(fmt::format("GET /stream HTTP/1.1\r\nHost: {}\r\n\r\n", host));
-  wire.read_through("tick\n");
+  wire.read_through("ping\n");
   return wire;
 }
 

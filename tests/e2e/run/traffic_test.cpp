@@ -101,7 +101,7 @@ TEST(Traffic, EachProtocolWorksAndIsOnTheRecord) {
 TEST(Traffic, AStreamThatOutlivesTheCommandIsOnTheRecordAndNoDenial) {
   const Call call;
   call.script(
-      "curl -sN https://api.test/stream >/tmp/out & until grep -qs tick /tmp/out; do sleep 0.05; done");
+      "curl -sN https://api.test/stream >/tmp/out & until grep -qs ping /tmp/out; do sleep 0.05; done");
   EXPECT_EQ(records_in(call.audit, {{"path", "/stream"}, {"credentials.0", "model"}}).size(), 1);
   EXPECT_THAT(records_in(call.audit, {{"verdict", "deny"}}), IsEmpty());
 }
