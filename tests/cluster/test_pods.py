@@ -69,7 +69,7 @@ class Running(unittest.TestCase):
     def test_denials_are_events_and_records_that_name_the_pod(self):
         self.main.await_event("EgressDenied", "forbidden.test (host-not-allowed)")
         self.assertIn("192.0.2.10:443 (address-not-allowed)", self.main.kubectl("describe").stdout)
-        self.assertFalse([message for message in self.main.events("EgressDenied") if "cluster.local" in message])
+        self.assertFalse([message for message in self.main.events("EgressDenied") if "forbidden.test." in message])
         record = next(record for record in cluster.current.audit()
                       if record.get("path") == "/first" and record["sandbox"]["uid"] == self.main.uid)
         self.assertEqual((record["sandbox"]["namespace"], record["sandbox"]["name"], record["credentials"]),
