@@ -70,17 +70,16 @@ JobReport do_job() {
 }  // namespace postern::minter
 
 int main(int argc, char**) {
-  using namespace postern;
   if (argc != 1 || ::isatty(STDIN_FILENO) == 1) {
     std::fputs("postern-minter is started by postern, and is of no use by hand\n", stderr);
     return 2;
   }
-  JobReport report;
+  postern::JobReport report;
   try {
-    report = minter::do_job();
-  } catch (const Error& error) {
+    report = postern::minter::do_job();
+  } catch (const postern::Error& error) {
     report.failure = error.what();
   }
-  minter::write_report(report);
+  postern::minter::write_report(report);
   ::_exit(0);
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <cstring>
+#include <tuple>
 
 #include "agent/host/impatience.hpp"
 #include "agent/host/network_namespace.hpp"
@@ -87,7 +88,7 @@ void Workload::reset_connections(const Enforcement& enforcement, const Matcher& 
     // A loopback peer may be the sandbox itself, which only the floor can tell.
     if (decision.allowed() || (record->route == POSTERN_ROUTE_INBOUND && address.is_loopback())) return;
     const sockaddr nowhere{.sa_family = AF_UNSPEC};
-    static_cast<void>(::connect(socket, &nowhere, sizeof nowhere));
+    std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
   });
 }
 

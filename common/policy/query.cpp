@@ -111,7 +111,8 @@ int take_query_byte(std::string_view& text) {
   text.remove_prefix(1);
   if (first != '%') return first;
   std::uint8_t byte = 0;
-  if (text.size() < 2 || std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2) {
+  const std::string_view digits = text.substr(0, 2);
+  if (digits.size() < 2 || std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end()) {
     return kBrokenQueryEscape;
   }
   text.remove_prefix(2);

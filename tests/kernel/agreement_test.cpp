@@ -32,7 +32,7 @@ TEST(Agreement, KernelAndMatcherAgreeOnEachVerdict) {
     const int socket = sockets.at({&cgroup, type})[target.address.is_v4()].get();
     const int error = type == SOCK_STREAM ? connect_to(socket, target) : send_to(socket, target, "");
     const sockaddr nowhere{AF_UNSPEC};
-    static_cast<void>(::connect(socket, &nowhere, sizeof nowhere));
+    std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
     return error != EPERM;
   };
 

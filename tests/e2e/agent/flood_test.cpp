@@ -61,7 +61,7 @@ TEST(Flood, OfEveryLimitIsRefusedClearlyAndSparesANeighbour) {
       send_to(datagrams.get(), at(kForbidden, 53),
               rig::dns_query(fmt::format("n{}.{}.test", rounds.load(), rounds % 2 == 0 ? "wild" : "denied")));
       connect_to(stream.get(), api);
-      static_cast<void>(::connect(stream.get(), &nowhere, sizeof nowhere));
+      std::ignore = ::connect(stream.get(), &nowhere, sizeof nowhere);
     }
   });
   await("the flood", [&] { return rounds > 5000; });

@@ -129,7 +129,7 @@ bool send_frame(int socket) {
 
 void disconnect(int socket) {
   const sockaddr nowhere{AF_UNSPEC};
-  static_cast<void>(::connect(socket, &nowhere, sizeof nowhere));
+  std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
 }
 
 sockaddr_in6 as_ipv6(const Endpoint& endpoint) {
