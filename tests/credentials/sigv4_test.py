@@ -17,9 +17,9 @@ ACCESS_KEY, SECRET_KEY, SESSION_TOKEN = "AKIAREALKEYOFTHETEST", secrets.token_ur
 FLAGS = ["--env", "AWS_EC2_METADATA_DISABLED=true", "--env", "AWS_DEFAULT_REGION=eu-north-1", "--env", "AWS_PAGER="]
 
 
-def signing(host, service):
+def signing(host, service, **rule):
     inject = [{"credential": "key", "sigv4": {"region": "us-east-1", "service": service}}]
-    return policy({"secret": "aws"}, egress=[{"hosts": [host], "inject": inject}])
+    return policy({"secret": "aws"}, egress=[{"hosts": [host], "inject": inject, **rule}])
 
 
 def with_python(program):
@@ -127,6 +127,16 @@ for size in 0, 7, 3 << 20:
         self.assertEqual([record["reason"] for record in run.records("inspect")],
                          3 * ["allowed"] + 3 * ["unsignable-payload"])
         self.assertEqual([len(request.body) for request in self.aws.requests], 3 * [2 << 20])
+
+    def test_what_reaches_past_a_rules_paths_is_not_signed(self):
+        ways = ["-H 'X-Amz-Copy-Source: /other/key'", "-H 'x-amz-acl: public-read'", "-H 'x-amz-grant-read: id=1'",
+                "-G -d x-amz-%63opy-source=other", "-H 'x-amz-acl: private'"]
+        script = "".join(f"curl -sS -X PUT {way} https://aws.test/mine/key\n" for way in ways)
+        run = self.succeed(signing("aws.test", "lambda", http=[{"paths": ["/mine/*"]}]), script, secrets=self.KEYS)
+        self.assertEqual(run.result.stdout.count("is not signed under a rule that lists paths"), 4)
+        self.assertEqual([request.headers["x-amz-acl"] for request in self.aws.requests], ["private"])
+        self.succeed(self.POLICY, script, secrets=self.KEYS)
+        self.assertEqual(len(self.aws.requests), 1 + len(ways))
 
     def test_a_value_that_is_no_pair_of_keys(self):
         run = Run(self.POLICY, "curl -sS https://aws.test/", secrets={"aws": SECRET_KEY}).wait()

@@ -6,6 +6,7 @@
 #include "userspace-proxy/http/refusal.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
 #include "userspace-proxy/http/routing.hpp"
+#include "userspace-proxy/sigv4/reach.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -85,6 +86,7 @@ void Exchange::find_origin(Route::Reuse reuse) {
   if (const auto fault = check_route(*request_, *rule_)) return fail(*fault);
   port_ = origin_port(*rule_, destination_);
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
+  if (const auto fault = sigv4::check_reach(*request_, *rule_, injections)) return fail(*fault);
   if (await_credentials(injections)) return;
   if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) return fail(*fault);
   if (const auto fault = payload_.check(*request_, injections)) return fail(*fault);

@@ -1,0 +1,57 @@
+#include "userspace-proxy/sigv4/reach.hpp"
+
+#include <charconv>
+
+#include "userspace-proxy/http/fields.hpp"
+
+namespace postern::proxy::sigv4 {
+namespace {
+
+bool reaches_further(std::string_view name, std::string_view value) {
+  if (equal_ignoring_case(name, "x-amz-acl"))
+    return value != "private" && value != "bucket-owner-full-control";
+  return is_one_of(name, {"x-amz-copy-source", "x-amz-rename-source"}) ||
+         starts_ignoring_case(name, "x-amz-grant-");
+}
+
+std::string decoded(std::string_view text) {
+  std::string out;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    auto byte = static_cast<unsigned char>(text.front());
+    if (byte == '%' && text.size() >= 3) {
+      const std::string_view digits = text.substr(1, 2);
+      if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end()) text.remove_prefix(2);
+    }
+    out += static_cast<char>(byte);
+  }
+  return out;
+}
+
+Fault refusal(std::string_view name) {
+  return {Reason::unsupported_request,
+          std::string(name.substr(0, 80)) + " is not signed under a rule that lists paths"};
+}
+
+}  // namespace
+
+std::optional<Fault> check_reach(const Head& request, const EgressRule& rule,
+                                 const RuleInjections& injections) {
+  if (!injections.signing ||
+      std::ranges::all_of(rule.http, [](const RequestCondition& one) { return one.paths.empty(); })) {
+    return std::nullopt;
+  }
+  for (const Field& field : request.fields) {
+    if (reaches_further(field.name, field.value)) return refusal(field.name);
+  }
+  // S3 takes these as parameters too, for presigned URLs.
+  for (std::string_view rest = request.query; !rest.empty();) {
+    const std::string_view part = rest.substr(1, rest.find('&', 1) - 1);
+    rest.remove_prefix(part.size() + 1);
+    const std::string_view name = part.substr(0, part.find('='));
+    if (reaches_further(decoded(name), part.substr(std::min(name.size() + 1, part.size()))))
+      return refusal(name);
+  }
+  return std::nullopt;
+}
+
+}  // namespace postern::proxy::sigv4
