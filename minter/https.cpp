@@ -45,10 +45,15 @@ std::optional<Address> literal_address(const std::string& host) {
   return Address::parse(host.starts_with('[') ? host.substr(1, host.size() - 2) : host);
 }
 
+struct BodySink {
+  std::string& body;
+  std::size_t most_bytes;
+};
+
 std::size_t take_body(char* bytes, std::size_t, std::size_t count, void* into) {
-  std::string& body = *static_cast<std::string*>(into);
-  if (body.size() + count > kMostReplyBytes) return 0;
-  body.append(bytes, count);
+  const BodySink& sink = *static_cast<BodySink*>(into);
+  if (sink.body.size() + count > sink.most_bytes) return 0;
+  sink.body.append(bytes, count);
   return count;
 }
 
@@ -248,7 +253,8 @@ Response Https::perform(const Request& request) {
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   if (request.method == "POST" || request.method == "PUT") set(CURLOPT_POSTFIELDS, request.body.c_str());
   set(CURLOPT_WRITEFUNCTION, take_body);
-  set(CURLOPT_WRITEDATA, &response.body);
+  BodySink sink{response.body, request.most_reply_mib << 20U};
+  set(CURLOPT_WRITEDATA, &sink);
   set(CURLOPT_ERRORBUFFER, cause.data());
 
   const CURLcode code = curl_easy_perform(curl);
@@ -258,7 +264,7 @@ Response Https::perform(const Request& request) {
     return response;
   }
   if (code == CURLE_WRITE_ERROR)
-    throw Unanswered("the reply of {} is over the limit of {} MiB", host, kMostReplyBytes >> 20U);
+    throw Unanswered("the reply of {} is over the limit of {} MiB", host, request.most_reply_mib);
   const char* text = cause[0] != '\0' ? cause.data() : curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION)
     throw Error("the certificate of {} did not verify ({}): for a private CA, pass --upstream-ca", host,

@@ -13,13 +13,12 @@
 
 namespace postern::minter {
 
-constexpr std::size_t kMostReplyBytes = 4U << 20U;
-
 struct Request {
   std::string method;
   std::string url;
   std::vector<std::string> headers;  // "Name: value"
   std::string body;
+  std::size_t most_reply_mib = 1;
 };
 
 struct Response {

@@ -12,7 +12,7 @@
 namespace postern::minter {
 namespace {
 
-constexpr std::uint32_t kMemoryMib = 256;
+constexpr std::uint32_t kMemoryMib = 32;
 
 void confine() {
   ::alarm(kMinterLifeSeconds);

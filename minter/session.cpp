@@ -11,6 +11,10 @@ namespace {
 
 constexpr std::uint32_t kDefaultTimeout = 15;
 constexpr std::size_t kMostFailureBytes = 600;
+// A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
+constexpr std::ptrdiff_t kMostReplyValues = 100'000;
+// A shorter key could turn up inside a token by chance.
+constexpr std::size_t kShortestDistinctKey = 8;
 
 std::vector<Cidr> ranges_of(const std::vector<std::string>& texts) {
   std::vector<Cidr> ranges;
@@ -59,6 +63,8 @@ Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
       spec_(parse_json(job_.source.provider).as_object()),
       https_(job_.source.network, ranges_of(list("allowAddresses")), std::move(roots),
              std::chrono::seconds(number("timeout", kDefaultTimeout))) {
+  // A mint is shown its predecessor's handle, which is not this lease's to revoke.
+  if (job_.operation == Operation::mint) report.grant = {};
   report.grant.seconds = 0;
   conceal(std::string(job_.grant.value.reveal()));
   for (const auto& [field, key] : job_.source.keys) conceal(std::string(key.reveal()));
@@ -94,11 +100,16 @@ void Session::keep(const std::string& name, std::string_view value) {
   if (value.empty() || value.size() > kMostMintedBytes) return;
   if (value != job_.lease) conceal(std::string(value));
   report.grant.handle[name] = Secret(value);
+  report.unanswered = false;
   journal_(report);
 }
 
 Reply Session::call(const Request& request) {
   Reply reply{https_.perform(request)};
+  if (std::ranges::count_if(reply.body, [](char c) { return c == ',' || c == '[' || c == '{'; }) >
+      kMostReplyValues) {
+    throw Unanswered("the provider's reply is over the limit of {} values", kMostReplyValues);
+  }
   boost::system::error_code not_json;
   reply.json = boost::json::parse(reply.body, not_json);
   return reply;
@@ -109,8 +120,8 @@ Reply Session::create(const Request& request) {
   journal_(report);
   try {
     Reply reply = call(request);
-    // A gateway that gave up says nothing of what the service behind it did.
-    report.unanswered = reply.status == 502 || reply.status == 504;
+    // A server can fail after it has made the key, and a success counts once the key is found in it.
+    report.unanswered = reply.ok() || reply.status >= 500;
     return reply;
   } catch (const Unanswered&) {
     throw;
@@ -134,9 +145,10 @@ void Session::grant(std::string_view value, std::string_view what) {
     throw Error("the {} has a line break or a control character, which no header can carry", what);
   // Vault, for one, has a path that gives the caller's own token.
   for (const auto& [field, key] : job_.source.keys) {
-    if (key.reveal() == value)
-      throw Error("the {} is the root key itself, which must never reach a worker", what);
+    if (holds_key(value, key.reveal()))
+      throw Error("the {} holds the root key, which must never reach a worker", what);
   }
+  report.unanswered = false;
   conceal(std::string(value));
   report.grant.value = Secret(value);
 }
@@ -149,6 +161,11 @@ std::string Session::without_secrets(std::string text) const {
       text.replace(at, secret.size(), kMask);
   }
   return printable(text.substr(0, kMostFailureBytes));
+}
+
+bool holds_key(std::string_view value, std::string_view key) {
+  if (key.size() >= kShortestDistinctKey) return value.find(key) != std::string_view::npos;
+  return !key.empty() && fmt::format(":{}:", value).find(fmt::format(":{}:", key)) != std::string::npos;
 }
 
 Request json_request(std::string method, std::string url, std::vector<std::string> headers,

@@ -38,6 +38,7 @@ class Session {
   void keep(const std::string& name, std::string_view value);
   Reply call(const Request& request);
   // For a request that makes a key: the journal says so first, in case no reply is ever recorded.
+  // Unless the provider refuses, its fate stays unknown until keep() or grant() has the key.
   Reply create(const Request& request);
   // Throws Error, with what the provider said, unless the reply is a success.
   void require(const Reply& reply, std::string_view action);
@@ -58,6 +59,8 @@ class Session {
   std::vector<std::string> concealed_;
 };
 
+// Anywhere in the value; a very short key only as the whole, or as one of the parts that colons divide.
+bool holds_key(std::string_view value, std::string_view key);
 Request json_request(std::string method, std::string url, std::vector<std::string> headers,
                      const boost::json::object& body);
 std::string base64(std::string_view bytes);

@@ -7,6 +7,7 @@
 
 #include "agent/credentials/secrets.hpp"
 #include "common/error.hpp"
+#include "common/minting/longest_term.hpp"
 
 namespace postern {
 namespace {
@@ -20,6 +21,11 @@ Instant jittered(Instant span, double least, double most) {
   static std::minstd_rand generator(std::random_device{}());
   return static_cast<Instant>(static_cast<double>(span) *
                               std::uniform_real_distribution(least, most)(generator));
+}
+
+// Until the provider has dropped all that the handle revokes.
+Instant life_of(const Grant& grant) {
+  return std::max(grant.seconds, longest_term_of(grant)) * kSecond;
 }
 
 bool same_access(const Source& one, const Source& other) {
@@ -125,9 +131,9 @@ void Lease::take_grant(Grant grant, Instant now) {
   record_.failures = 0;
   record_.failure.clear();
   record_.due = now;
+  record_.lapse = std::max(record_.lapse, now + life_of(record_.grant));
   if (term == 0) return;
   record_.expiry = record_.started + term;
-  record_.lapse = std::max(record_.lapse, now + term);
   if (!record_.retired)
     record_.due = std::max(record_.started + jittered(term, 0.6, 0.75), now + kSecond / 2);
 }
@@ -158,7 +164,7 @@ void Lease::after_mint(JobReport report, Instant now) {
 void Lease::after_renew(JobReport report, Instant now) {
   if (!report.succeeded) {
     // It may have been extended all the same.
-    record_.lapse = std::max(record_.lapse, now + record_.grant.seconds * kSecond);
+    record_.lapse = std::max(record_.lapse, now + life_of(record_.grant));
     if (!record_.retired) fail("renew-failed", report, now);
     return;
   }
@@ -208,6 +214,8 @@ void Lease::follow(const Subject& subject, const Order& order) {
 
 void Lease::retire(Instant grace) {
   if (ended_ || std::exchange(record_.retired, true)) return;
+  // Before its mint, the handle is its predecessor's.
+  if (record_.minted == 0) record_.grant.handle.clear();
   record_.grant.value = Secret();
   record_.failures = 0;
   record_.failure.clear();

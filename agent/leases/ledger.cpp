@@ -37,10 +37,13 @@ void Ledger::inherit(LeaseJournal::Orphan orphan) {
   if (lease) slot.next = std::move(lease);
 }
 
+// A slot whose mint failed stays, so that asking again does not get round its backoff. While it is only
+// prepared, `demanded` says that the failure has been told.
 void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
   if (orders.empty()) return;
   auto& slots = accounts_[subject.id].slots;
   advance_soon();
+  const Instant now = instant_now();
   std::string failure;
   bool waits = false;
   for (const Order& order : orders) {
@@ -48,9 +51,12 @@ void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
     std::string cause = order.refusal;
     if (cause.empty() && !order.on_first_use) {
       Slot& slot = slots[order.identity];
+      // A new root key may be what was missing.
+      if (slot.order.source.keys != order.source.keys) slot.not_before = 0;
+      if (!slot.failure.empty() && slot.demanded && now >= slot.not_before) slot.failure.clear();
       slot.subject = subject;
       slot.order = order;
-      slot.kept_until = instant_now() + kKeptUnclaimed;
+      slot.kept_until = std::max(now, slot.not_before) + kKeptUnclaimed;
       if (!slot.current) cause = slot.failure;
       waits = waits || !slot.current;
     }
@@ -65,7 +71,10 @@ void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
     const auto found = slots.find(order.identity);
     if (found == slots.end() || found->second.held) continue;
     give_up(found->second);
-    slots.erase(found);
+    if (found->second.failure.empty())
+      slots.erase(found);
+    else
+      found->second.demanded = true;
   }
   throw Error("{}", failure);
 }
@@ -75,7 +84,7 @@ bool Ledger::is_preparing(std::uint64_t sandbox) const {
   if (account == accounts_.end()) return false;
   bool waits = false;
   for (const auto& [identity, slot] : account->second.slots) {
-    if (slot.held || slot.current) continue;
+    if (slot.held || slot.current || (slot.demanded && !slot.failure.empty())) continue;
     if (!slot.failure.empty()) return false;
     waits = true;
   }
@@ -100,6 +109,7 @@ void Ledger::hold(const Subject& subject, const std::vector<Order>& orders, std:
     slot.order = order;
     if (!order.refusal.empty()) give_up(slot);
     if (std::exchange(slot.held, true)) continue;
+    if (slot.failures > 0) slot.demanded = false;
     // The caller is about to tell the worker.
     if (slot.current) slot.told_expiry = slot.current->record().expiry;
     slot.on_demand = is_on_demand(slot, instant_now());

@@ -16,8 +16,11 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPass{250};
 // For requests that had been given the old value, and have yet to reach their origin.
 constexpr Instant kSuccessionGrace = 2000;
-// Minters at one time. A slow provider uses up only its own share, and a sandbox only its own.
-constexpr int kJobsPerProvider = 16;
+// Minters at one time, which share the agent's memory. A slow provider uses up only its own share of one
+// namespace's, and a sandbox only its own.
+constexpr int kJobsInAll = 24;
+constexpr int kJobsPerNamespace = 12;
+constexpr int kJobsPerProvider = 8;
 constexpr int kJobsPerSandbox = 4;
 constexpr std::uint32_t kTriesBeforeLeaving = 3;
 
@@ -34,6 +37,14 @@ std::string_view provider_of(const Lease& lease) {
   const std::string_view block = lease.record().order.source.provider;
   const std::size_t url = block.find("https://");
   return block.substr(0, url == std::string_view::npos ? block.find(',') : block.find('"', url));
+}
+
+// Some OAuth servers give the same token for as long as it is valid. The successor's minter has then taken
+// over the rest of the handle.
+bool would_revoke(const Grant& old, const Grant& next) {
+  if (old.value != next.value) return false;
+  return old.handle == next.handle ||
+         std::ranges::any_of(old.handle, [&](const auto& entry) { return entry.second == next.value; });
 }
 
 template <typename Step>
@@ -69,6 +80,7 @@ void Ledger::record_failure(Slot& slot, std::string cause, std::uint32_t retry_a
 
 void Ledger::begin_lease(Slot& slot, Instant now) {
   LeaseRecord record{.name = lease_name(slot.subject), .subject = slot.subject, .order = slot.order};
+  if (slot.current) record.grant.handle = slot.current->record().grant.handle;
   try {
     LeaseEntry entry = journal_.add(record);
     slot.next = leases_.emplace_back(std::make_shared<Lease>(office_, std::move(entry), std::move(record)));
@@ -84,10 +96,7 @@ void Ledger::take_next(Slot& slot, Instant now) {
   slot.failure.clear();
   const std::shared_ptr<Lease> old = std::exchange(slot.current, next);
   if (!old) return;
-  // Some OAuth servers give the same token for as long as it is valid.
-  if (old->record().grant.handle == next->record().grant.handle &&
-      old->record().grant.value == next->record().grant.value)
-    return old->disown();
+  if (would_revoke(old->record().grant, next->record().grant)) return old->disown();
   old->retire(kSuccessionGrace);
 }
 
@@ -118,19 +127,26 @@ bool Ledger::tend(Slot& slot, Instant now) {
 }
 
 void Ledger::start_jobs(Instant now) {
-  std::map<std::string_view, int> by_provider;
+  int in_all = 0;
+  std::map<std::string_view, int> by_namespace;
+  std::map<std::pair<std::string_view, std::string_view>, int> by_provider;
   std::map<std::uint64_t, int> by_sandbox;
   const auto count = [&](const Lease& lease) {
-    ++by_provider[provider_of(lease)];
-    ++by_sandbox[lease.record().subject.id];
+    const Subject& subject = lease.record().subject;
+    ++in_all;
+    if (!subject.namespace_name.empty()) ++by_namespace[subject.namespace_name];
+    ++by_provider[{subject.namespace_name, provider_of(lease)}];
+    ++by_sandbox[subject.id];
   };
   for (const auto& lease : leases_) {
     if (lease->running()) count(*lease);
   }
   for (const auto& lease : leases_) {
     const std::optional<Operation> job = lease->next_job(now);
-    if (!job || by_provider[provider_of(*lease)] >= kJobsPerProvider ||
-        by_sandbox[lease->record().subject.id] >= kJobsPerSandbox) {
+    const Subject& subject = lease->record().subject;
+    if (!job || in_all >= kJobsInAll || by_namespace[subject.namespace_name] >= kJobsPerNamespace ||
+        by_provider[{subject.namespace_name, provider_of(*lease)}] >= kJobsPerProvider ||
+        by_sandbox[subject.id] >= kJobsPerSandbox) {
       continue;
     }
     count(*lease);

@@ -45,11 +45,14 @@ ProviderNetwork network_for(const std::string& provider, const Record* record, c
   return network;
 }
 
-void add_pod_token(Source& source, const SandboxSettings& settings) {
+void add_pod_token(Source& source, const SandboxSettings& settings, bool issued) {
   const boost::json::object block = boost::json::parse(source.provider).as_object();
   if (!block.contains("podToken")) return;
   const std::string audience(block.at("podToken").as_string());
   const char* field = block.at("kind") == "vault" ? "jwtSecret" : "subjectSecret";
+  // Otherwise a policy's author could have it posted to a URL of their own.
+  if (!issued)
+    throw Error("a pod's own token goes only to an issuer: write `issuer: NAME`, or give {}", field);
   const auto token = settings.pod_tokens.find(audience);
   if (token == settings.pod_tokens.end() || token->second.empty()) {
     throw Error(
@@ -79,7 +82,7 @@ void fill_in(Order& order, const Credential& credential, const Record& record, c
       throw Error("its root key, the secret {}, has been withdrawn", quote(name));
     order.source.keys[field] = secret->second;
   }
-  add_pod_token(order.source, settings);
+  add_pod_token(order.source, settings, issued);
 }
 
 }  // namespace

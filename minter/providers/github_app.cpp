@@ -132,7 +132,10 @@ class GithubApp final : public Provider {
     const std::string url = fmt::format("{}/app/installations/{}/access_tokens", api_of(session),
                                         find_installation(session, jwt, repositories.front()));
     session.report.grant.seconds = kTokenSeconds;
-    const Reply reply = session.create(json_request("POST", url, headers_with(jwt), body));
+    Request request = json_request("POST", url, headers_with(jwt), body);
+    // The reply describes each repository, in several KiB.
+    request.most_reply_mib = std::min<std::size_t>(4, 1 + repositories.size() / 100);
+    const Reply reply = session.create(request);
     session.require(reply, "make a GitHub token");
     session.report.grant.seconds = lifetime_in(reply);
     session.keep("token", reply.text("/token"));

@@ -1,6 +1,9 @@
 // Access tokens by client credentials (RFC 6749) or token exchange (RFC 8693), revoked as RFC 7009 has it.
 #include <fmt/ranges.h>
 
+#include <sstream>
+
+#include "common/minting/longest_term.hpp"
 #include "minter/provider.hpp"
 
 namespace postern::minter {
@@ -9,6 +12,7 @@ namespace {
 // For a token whose server does not say how long it lasts.
 constexpr std::uint32_t kDefaultDuration = 3600;
 constexpr const char* kAccessTokenType = "urn:ietf:params:oauth:token-type:access_token";
+constexpr std::size_t kMostRefreshTokens = 16;
 
 // A field with no value is left out.
 using Form = std::vector<std::pair<std::string_view, std::string>>;
@@ -31,6 +35,43 @@ Request request_to(Session& session, std::string url, Form form) {
       request.body += fmt::format("{}{}={}", request.body.empty() ? "" : "&", name, url_encode(value));
   }
   return request;
+}
+
+// A handle has them one a line, the newest first.
+std::vector<std::string> refresh_tokens_of(const Grant& grant) {
+  std::vector<std::string> tokens;
+  const auto found = grant.handle.find("refresh_token");
+  if (found == grant.handle.end()) return tokens;
+  std::istringstream lines{std::string(found->second.reveal())};
+  for (std::string line; std::getline(lines, line);) tokens.push_back(line);
+  return tokens;
+}
+
+// Revoking a refresh token may end its access token. So a lease that is given its predecessor's access token
+// takes over the predecessor's refresh tokens too.
+void keep_tokens(Session& session, const Reply& reply) {
+  Grant& grant = session.report.grant;
+  const std::string access = reply.text("/access_token");
+  const std::string own = reply.text("/refresh_token");
+  std::string lines = own.size() <= kMostMintedBytes ? own : "";
+  // No RFC gives its term. These are Keycloak's name for that, and GitHub's.
+  if (!lines.empty()) {
+    lengthen_longest_term(
+        grant, std::max(reply.seconds("/refresh_expires_in"), reply.seconds("/refresh_token_expires_in")));
+  }
+  const Grant& before = session.job().grant;
+  if (const auto old = before.handle.find("access_token");
+      old != before.handle.end() && old->second.reveal() == access) {
+    std::size_t count = 1;
+    for (const std::string& token : refresh_tokens_of(before)) {
+      if (token == own) continue;
+      if (++count > kMostRefreshTokens || lines.size() + token.size() >= kMostMintedBytes) break;
+      lines += (lines.empty() ? "" : "\n") + token;
+      lengthen_longest_term(grant, longest_term_of(before));
+    }
+  }
+  session.keep("access_token", access);
+  session.keep("refresh_token", lines);
 }
 
 class Oauth2 final : public Provider {
@@ -58,19 +99,24 @@ class Oauth2 final : public Provider {
     if (session.find("revocationUrl") == nullptr) {
       grant.irrevocable = true;
     } else {
-      for (const std::string kind : {"access_token", "refresh_token"})
-        session.keep(kind, reply.text('/' + kind));
+      keep_tokens(session, reply);
     }
     session.grant(reply.text("/access_token"), "access_token");
   }
 
   // The server answers 200 for a token that it does not know, too.
   void revoke(Session& session) const override {
-    for (const char* kind : {"refresh_token", "access_token"}) {
-      const std::string token = session.handle(kind);
+    Form tokens;
+    for (const std::string& token : refresh_tokens_of(session.job().grant)) {
+      session.conceal(token);
+      tokens.emplace_back("refresh_token", token);
+    }
+    tokens.emplace_back("access_token", session.handle("access_token"));
+    for (const auto& [kind, token] : tokens) {
       if (token.empty()) continue;
-      const Reply reply = session.call(
-          request_to(session, session.text("revocationUrl"), {{"token", token}, {"token_type_hint", kind}}));
+      const Reply reply =
+          session.call(request_to(session, session.text("revocationUrl"),
+                                  {{"token", token}, {"token_type_hint", std::string(kind)}}));
       if (reply.status == 400 && reply.text("/error") == "unsupported_token_type") {
         session.report.grant.irrevocable = true;
       } else {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 
+#include "common/minting/longest_term.hpp"
 #include "minter/provider.hpp"
 
 namespace postern::minter {
@@ -41,6 +42,7 @@ void log_in(Session& session) {
   session.require(reply, "log in to Vault as " + session.text("role"));
   if (reply.text("/auth/client_token").empty()) throw Error("Vault's reply to the login has no token");
   limit_by(session.report.grant, reply, "/auth");
+  lengthen_longest_term(session.report.grant, reply.seconds("/auth/lease_duration"));
   session.keep("token", reply.text("/auth/client_token"));
 }
 
@@ -64,12 +66,14 @@ std::string value_in(const Session& session, const Reply& reply) {
 class Vault final : public Provider {
  public:
   void mint(Session& session) const override {
+    const std::string path = session.text("path");
+    if (path.starts_with("auth/") || path.starts_with("sys/"))
+      throw Error("{} is not read: auth/ and sys/ hold Vault's own tokens and settings", path);
     Grant& grant = session.report.grant;
     grant = {.seconds = kLongestLeaseSeconds, .renewable = true};
     const bool logs_in = session.find("role") != nullptr;
     if (logs_in) log_in(session);
 
-    const std::string path = session.text("path");
     const Request read = request_to(session, "GET", path);
     // Revoking the login's token revokes whatever it read, and to read KV makes nothing.
     const bool is_kv = path.find("/data/") != std::string::npos;
@@ -79,6 +83,7 @@ class Vault final : public Provider {
     session.require(reply, "read " + path + " from Vault");
 
     if (reply.text("/lease_id").empty()) {
+      if (reply.at("/data").is_object()) session.report.unanswered = false;
       grant.seconds = std::min(grant.seconds, session.number("duration", kDefaultDuration));
       grant.renewable = false;
     } else {
@@ -86,7 +91,10 @@ class Vault final : public Provider {
       grant.handle["term"] = Secret(fmt::format("{} seconds", grant.seconds));
       session.keep("lease", reply.text("/lease_id"));
     }
-    session.grant(value_in(session, reply), "value");
+    const std::string value = value_in(session, reply);
+    if (holds_key(value, session.handle("token")))
+      throw Error("the value holds the login's token, which must never reach a worker");
+    session.grant(value, "value");
   }
 
   void renew(Session& session) const override {
@@ -98,7 +106,9 @@ class Vault final : public Provider {
       if (reply.status == 400 || reply.status == 403 || reply.status == 404) return false;
       session.require(reply, "renew the Vault lease");
       limit_by(grant, reply, object);
-      return reply.seconds(std::string(object) + "/lease_duration") > 0;
+      const std::uint32_t seconds = reply.seconds(std::string(object) + "/lease_duration");
+      if (seconds > 0) lengthen_longest_term(grant, seconds);
+      return seconds > 0;
     };
     if ((session.find("role") != nullptr && !extend("auth/token/renew-self", {}, "/auth")) ||
         !extend("sys/leases/renew", {{"lease_id", session.handle("lease")}}, "")) {

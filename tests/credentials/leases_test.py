@@ -3,6 +3,7 @@
 import re
 import time
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from fronts import APP, CLIENT, GATEWAY, Case, Sandbox, finish, policy, secret_flags
 from standins import github, litellm
@@ -33,6 +34,36 @@ class Renewal(Case):
         sandbox.remove()
         agent.await_empty_journal()
         self.assertEqual(self.gateway.alive() + self.github.alive() + self.login.alive(), [])
+
+    def test_a_repeated_access_token_outlives_its_first_refresh_token(self):
+        def give(refresh):
+            self.login.faults["/token"] = (200, {"access_token": "same", "refresh_token": refresh, "expires_in": 2})
+
+        give("first")
+        agent = self.start_agent()
+        sandbox = agent.add(policy({"oauth2": CLIENT}))
+        give("second")
+        agent.await_record("mint", len(agent.records("mint")) + 5)
+        self.assertEqual(self.login.seen("/revoke"), [])
+        sandbox.remove()
+        agent.await_empty_journal()
+        self.assertEqual({dict(parse_qsl(request.body.decode()))["token"] for request in self.login.seen("/revoke")},
+                         {"same", "first", "second"})
+
+    def test_revocation_goes_on_while_a_refresh_token_or_a_login_lives(self):
+        self.login.faults.update({
+            "/token": (200, {"access_token": "access", "refresh_token": "refresh", "expires_in": 1}),
+            "/login": (200, {"auth": {"client_token": "token-of-login", "lease_duration": 3600}}),
+            "/creds": (200, {"lease_id": "lease", "lease_duration": 1, "data": {"key": "value"}})})
+        vault = {"url": "https://login.test", "role": "r", "jwtSecret": "subject", "path": "db/creds", "field": "key"}
+        for credential, route in ({"oauth2": CLIENT}, "/revoke"), ({"vault": vault}, "/revoke-self"):
+            agent = self.start_agent()
+            self.login.faults[route] = (503, {}, {"Retry-After": "2"})
+            agent.add(policy(credential)).remove()
+            wait_for("a try after the value has expired", lambda: len(self.login.seen(route)) >= 3)
+            self.login.faults[route] = (200, {})
+            agent.await_empty_journal()
+            self.assertEqual((agent.records("lease-expired"), bool(agent.records("revoke"))), ([], True))
 
     def test_retry_after_is_honoured_and_an_expired_key_gives_503(self):
         agent = self.start_agent()
@@ -121,6 +152,17 @@ class Changes(Case):
         self.assertEqual(self.github.tokens[second].names, ["acme/secrets"])
         self.assertEqual(sandbox.update("--run-id", "next").returncode, 0)
         self.assertNotIn(token_in_use(), (first, second))
+
+    def test_a_failed_update_is_not_minted_again_before_its_time(self):
+        sandbox = self.start_agent().add(policy({"githubApp": APP}))
+        self.gateway.faults["/key/generate"] = (429, {"error": {"message": "slow down"}}, {"Retry-After": "3"})
+        edit = write(policy({"litellm": GATEWAY}))
+        self.assertIn("slow down", sandbox.update("--policy", edit).stderr)
+        self.gateway.faults.clear()
+        wait_for("the update", lambda: sandbox.update("--policy", edit).returncode == 0)
+        first, second = self.gateway.seen("/key/generate")
+        self.assertGreaterEqual(second.time - first.time, 3)
+        self.assertEqual((sandbox.get(), self.gateway.alive() != []), ("200", True))
 
     def test_a_refused_sandbox_leaves_nothing(self):
         agent = self.start_agent()

@@ -51,6 +51,14 @@ class Github(Case):
         self.assertGreater(len(value), 500)
         self.assertEqual(self.api.last_key(), value)
 
+    def test_the_largest_reply_fits_the_minters_memory(self):
+        names = [f"acme/app{number}" for number in range(500)]
+        details = {f"some_field_{number}_url": "https://api.github.com/repos/acme/app/x" for number in range(110)}
+        self.github.faults["/access_tokens"] = (
+            201, {"token": "ghs_large", "repositories": [{"full_name": name, **details} for name in names]})
+        self.succeed(policy({"githubApp": {**APP, "installationId": 77, "repositories": names}}))
+        self.assertEqual(self.api.last_key(), "ghs_large")
+
     def test_enterprise_server_and_a_given_installation(self):
         for url in "https://ghe.test", "https://ghe.test/api/v3/":
             self.succeed(policy({"githubApp": {**APP, "url": url, "installationId": 77}}), "true")
@@ -146,7 +154,9 @@ class Minting(Case):
     def test_bad_replies_are_refused(self):
         for reply, cause in [
             ((307, b"", {"Location": "https://api.test/token"}), "a redirect, which is never followed"),
-            ((200, b" " * (5 << 20)), "over the limit of 4 MiB"),
+            ((200, b" " * (2 << 20)), "over the limit of 1 MiB"),
+            ((200, b"[" + b"0," * 200_000 + b"0]"), "over the limit of 100000 values"),
+            ((200, {"access_token": f"a{oauth2.CLIENT_SECRET}b"}), "holds the root key"),
             ((200, b"<html>"), "the reply has no access_token"),
             ((200, {"access_token": "a\r\nX-Other: b"}), "has a line break"),
             ((400, {"error": "\x1b[2Jgone"}), "\\x1b[2Jgone"),
@@ -155,6 +165,21 @@ class Minting(Case):
                 self.login.faults["/token"] = reply
                 self.refuse(policy({"oauth2": {**CLIENT, "revocationUrl": "https://login.test/revoke"}}), cause)
         self.assertEqual(self.api.requests, [])
+
+    def test_a_key_that_may_exist_is_reported(self):
+        for reply, lost in [((500, {}), 1), ((200, b"<html>"), 1), ((400, {}), 0)]:
+            with self.subTest(reply):
+                self.login.faults["/token"] = reply
+                run = self.refuse(policy({"oauth2": CLIENT}), "cannot mint")
+                self.assertEqual(len(run.records("lease-lost")), lost)
+
+    def test_a_vault_logins_token_is_no_value(self):
+        self.login.faults["/login"] = (200, {"auth": {"client_token": "token-of-login", "lease_duration": 60}})
+        self.login.faults["/lookup-self"] = (200, {"data": {"id": "token-of-login", "name": "runner"}})
+        self.login.faults["/revoke-self"] = (200, {})
+        block = {"url": "https://login.test", "role": "r", "jwtSecret": "subject", "path": "team/auth/token/lookup-self"}
+        self.refuse(policy({"vault": {**block, "field": ["name", "id"]}}), "holds the login's token")
+        self.succeed(policy({"vault": {**block, "field": "name"}}), "true")
 
     def test_a_silent_provider_meets_its_deadline(self):
         self.login.stall("/token")

@@ -115,11 +115,13 @@ class Vault(Case):
         wait_for("the new version", lambda: sandbox.get() == "200" and self.api.last_key() == "robot:second")
 
     def test_each_refusal_names_its_cause(self):
-        vault("POST", "secret/data/agents/one", {"data": {"key": "value"}})
+        vault("POST", "secret/data/agents/one", {"data": {"key": "value", "copy": self.secrets["vault-token"]}})
         for path, field, cause in [("secret/data/agents/one", "other", "has no field other"),
                                    ("secret/data/agents/none", "key", "has nothing at secret/data/agents/none"),
                                    ("secret/data/others/one", "key", "permission denied"),
-                                   ("auth/token/lookup-self", "id", "is the root key itself"),
+                                   ("auth/token/lookup-self", ["id", "id"], "auth/ and sys/ hold"),
+                                   ("sys/mounts", "id", "auth/ and sys/ hold"),
+                                   ("secret/data/agents/one", ["key", "copy"], "holds the root key"),
                                    ("consul/creds/long", "other", "has no field other")]:
             with self.subTest(cause):
                 self.refuse(self.policy(path, field), cause, secrets=self.secrets)
@@ -148,8 +150,14 @@ class Vault(Case):
         wait_for("Consul's tokens to go", lambda: not self.cluster.tokens)
 
     def test_a_pod_logs_in_with_its_own_token(self):
-        agent, before = self.start_agent(), tokens()
-        text = self.policy("consul/creds/long", "token", role="runner")
+        issuer = {"name": "vault", "namespaces": ["*"],
+                  "vault": {"url": "https://vault.test:8200", "role": "runner", "path": "consul/creds/*"}}
+        agent, before = self.start_agent(issuers=[issuer]), tokens()
+        own = self.policy("consul/creds/long", "token", role="runner")
+        self.assertIn("goes only to an issuer",
+                      agent.post(Sandbox(agent), policy=own, podTokens={"vault": pod_token()})["error"])
+        self.assertEqual(self.cluster.requests, [])
+        text = policy({"vault": {"issuer": "vault", "path": "consul/creds/long", "field": "token"}})
         stranger = pod_token({**ACCOUNT, "namespace": "others"})
         self.assertIn("cannot log in to Vault",
                       agent.post(Sandbox(agent), policy=text, podTokens={"vault": stranger})["error"])
