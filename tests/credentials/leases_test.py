@@ -156,10 +156,10 @@ class Changes(Case):
     def test_a_failed_update_is_not_minted_again_before_its_time(self):
         sandbox = self.start_agent().add(policy({"githubApp": APP}))
         self.gateway.faults["/key/generate"] = (429, {"error": {"message": "slow down"}}, {"Retry-After": "3"})
-        edit = write(policy({"litellm": GATEWAY}))
-        self.assertIn("slow down", sandbox.update("--policy", edit).stderr)
+        edit = ["--policy", write(policy({"litellm": GATEWAY})), *secret_flags({"gateway-admin": litellm.ADMIN_KEY})]
+        self.assertIn("slow down", sandbox.update(*edit).stderr)
         self.gateway.faults.clear()
-        wait_for("the update", lambda: sandbox.update("--policy", edit).returncode == 0)
+        wait_for("the update", lambda: sandbox.update(*edit).returncode == 0)
         first, second = self.gateway.seen("/key/generate")
         self.assertGreaterEqual(second.time - first.time, 3)
         self.assertEqual((sandbox.get(), self.gateway.alive() != []), ("200", True))

@@ -177,7 +177,8 @@ class Minting(Case):
         self.login.faults["/login"] = (200, {"auth": {"client_token": "token-of-login", "lease_duration": 60}})
         self.login.faults["/lookup-self"] = (200, {"data": {"id": "token-of-login", "name": "runner"}})
         self.login.faults["/revoke-self"] = (200, {})
-        block = {"url": "https://login.test", "role": "r", "jwtSecret": "subject", "path": "team/auth/token/lookup-self"}
+        block = {"url": "https://login.test", "role": "r", "jwtSecret": "subject",
+                 "path": "team/auth/token/lookup-self"}
         self.refuse(policy({"vault": {**block, "field": ["name", "id"]}}), "holds the login's token")
         self.succeed(policy({"vault": {**block, "field": "name"}}), "true")
 
