@@ -6,7 +6,10 @@
 #include "common/minting/job.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"
 
-using namespace postern;
+using postern::decode_last_report;
+using postern::Error;
+using postern::Secret;
+namespace proxy = postern::proxy;
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);

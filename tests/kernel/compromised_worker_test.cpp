@@ -22,7 +22,8 @@ bool memory_holds(pid_t pid, std::string_view text) {
   for (const std::string_view line : split(maps, "\n")) {
     if (split(line, " ")[1][1] != 'w') continue;
     char* rest = nullptr;
-    const std::uint64_t start = std::strtoull(line.data(), &rest, 16);
+    const std::string range(line);
+    const std::uint64_t start = std::strtoull(range.c_str(), &rest, 16);
     std::string bytes(std::strtoull(rest + 1, nullptr, 16) - start, '\0');
     if (::pread(memory.get(), bytes.data(), bytes.size(), start) > 0 &&
         ::memmem(bytes.data(), bytes.size(), text.data(), text.size()) != nullptr)
