@@ -45,7 +45,7 @@ class Running(unittest.TestCase):
         queries = node.shell("cat /run/cluster-dns.log")
         self.assertIn("api.test", queries)
         self.assertNotIn("forbidden.test", queries)
-        self.assertNotIn(MAIN_KEY, self.main.shell("env; cat /var/run/postern/*"))
+        self.assertNotIn(MAIN_KEY, self.main.shell("env; cat /var/run/postern/* | tr -cd ' -~'"))
 
     def test_an_ordinary_pod_is_untouched(self):
         self.assertIn(answer_to("own"), self.neighbour.curl(f"-k -H 'x-api-key: own' {BY_ADDRESS}"))

@@ -434,7 +434,7 @@ TEST_F(GuardsTest, RustlsAcceptsALeaf) {
                                    "-c",
                                    R"(bin=$("$0" xh=0.25.3) || exit
         env -i "$bin/xh" --ignore-stdin -qq --check-status --verify <(echo "$1") --resolve a.test:127.0.0.1 "$2" "$3" 2>/dev/null)",
-                                   POSTERN_SOURCE_DIR "/scripts/conda-tool",
+                                   std::string(POSTERN_SOURCE_DIR) + "/scripts/conda-tool",
                                    authority.certificate,
                                    fmt::format("https://a.test:{}/", tcp_listener().port),
                                    fmt::format("Host:a.test:{}", port)};

@@ -151,7 +151,7 @@ TEST_P(ParentProxyTest, CarriesInspectedAndPassedTlsAndThenNothingGoesDirect) {
   const std::string body = pattern(8 << 20);
   for (const bool inspected : {true, false}) {
     allow({inspected ? injecting("a.test", port) : rule_for("a.test", port)});
-    const auto tunnel = serve_tunnel();
+    [[maybe_unused]] const auto tunnel = serve_tunnel();
     auto serving = std::async(std::launch::async, [&] {
       Wire server = origin.accept();
       const HttpMessage upload = server.read_message();
