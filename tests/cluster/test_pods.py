@@ -45,7 +45,7 @@ class Running(unittest.TestCase):
         queries = node.shell("cat /run/cluster-dns.log")
         self.assertIn("api.test", queries)
         self.assertNotIn("forbidden.test", queries)
-        self.assertNotIn(MAIN_KEY, self.main.shell("env; cat /var/run/postern/* | tr -cd ' -~'"))
+        self.assertNotIn(MAIN_KEY, self.main.shell("env; cat /var/run/postern/*"))
 
     def test_an_ordinary_pod_is_untouched(self):
         self.assertIn(answer_to("own"), self.neighbour.curl(f"-k -H 'x-api-key: own' {BY_ADDRESS}"))
@@ -313,9 +313,9 @@ class WarmPool(unittest.TestCase):
             kill -CONT $(</run/kubelet.pid)""")
         self.warm.await_ready(restarts + 1)
         self.assertNotEqual(self.warm.cgroup_id(), number)
-        output = self.warm.shell(f"nc 192.0.2.10 443; {CURL} https://api.test/two")
-        self.assertIn("Operation not permitted", output)
-        self.assertIn(answer_to("given-key-90e2"), output)
+        self.assertIn("Operation not permitted", self.warm.shell("nc 192.0.2.10 443; true"))
+        # It is denied everything until its key has been minted again.
+        until("its policy", lambda: answer_to("given-key-90e2") in self.warm.shell(f"{CURL} https://api.test/two"))
 
     def test_6_a_secret_that_is_no_longer_sent_is_reported(self):
         self.warm.await_status("overdue", lambda status: "RepublishOverdue" in status["problems"])

@@ -40,8 +40,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                            [&](const char* field) { return text.find(field) != std::string_view::npos; })) {
     tolerate_refusal([&] { postern::parse_agent_settings(text, "settings", "/"); });
   }
-  tolerate_refusal(
-      [&] { assert(std::ranges::none_of(postern::clean_secret("name", text).reveal(), is_control)); });
+  tolerate_refusal([&] {
+    const postern::Secret secret = postern::clean_secret("name", text);
+    // A root key may have several lines. It is refused when a credential would inject it.
+    assert(secret.reveal().starts_with("-----BEGIN ") || std::ranges::none_of(secret.reveal(), is_control));
+  });
   postern::mount_holding(postern::parse_mounts(text), "/a/b");
   assert(!postern::parse_resolver_files(text, text).servers.empty());
   assert(postern::percent_decode(postern::percent_encode(text)) == text);

@@ -17,7 +17,7 @@ PATIENCE = 600
 
 def run(*command, text=None, check=True):
     done = subprocess.run([str(word) for word in command], input=text or "", capture_output=True, text=True,
-                          timeout=PATIENCE)
+                          errors="replace", timeout=PATIENCE)
     if check and done.returncode != 0:
         raise AssertionError(f"{' '.join(done.args)}: status {done.returncode}\n{done.stdout}{done.stderr}")
     return done
