@@ -96,7 +96,8 @@ class ZstdDecoder final : public Decoder {
     // While output is left over, the library's hint may reach into the next block.
     const std::size_t offered =
         flushing_ && wanted_ > 1 ? 0 : std::min(input.size(), std::max<std::size_t>(wanted_, 1));
-    ZSTD_inBuffer in{input.data(), offered, 0};
+    const std::string_view part = input.substr(0, offered);
+    ZSTD_inBuffer in{part.data(), part.size(), 0};
     ZSTD_outBuffer out{output.data(), output.size(), 0};
     wanted_ = ZSTD_decompressStream(state_.get(), &out, &in);
     if (ZSTD_isError(wanted_) != 0) return kFailed;

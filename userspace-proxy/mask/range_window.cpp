@@ -53,7 +53,7 @@ RangeWindow::RangeWindow(Head& request, std::uint64_t margin) : margin_(margin) 
 
 std::optional<Fault> RangeWindow::narrow(Head& reply) {
   if (reply.status != kPartialContent) return std::nullopt;
-  const Fault unasked{Reason::unscannable_reply, "the origin sent another part than postern asked for"};
+  Fault unasked{Reason::unscannable_reply, "the origin sent another part than postern asked for"};
   if (starts_ignoring_case(value_of(reply.fields, "content-type"), "multipart/byteranges")) return unasked;
   std::string_view text = value_of(reply.fields, "content-range");
   // Some APIs page through lists in units of their own.

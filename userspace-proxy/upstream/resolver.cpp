@@ -44,6 +44,7 @@ Resolver::Resolver(EventLoop& loop, ResolverSettings settings)
   std::string dns_only = "b";
   ares_options options{};
   std::vector<char*> domains;
+  domains.reserve(settings_.search.size());
   for (std::string& domain : settings_.search) domains.push_back(domain.data());
   options.domains = domains.data();
   options.ndomains = static_cast<int>(domains.size());
