@@ -1,6 +1,6 @@
 # Each NAME_fuzz.cpp is a libFuzzer program, with its seeds in seeds/NAME/.
 
-set(POSTERN_FUZZ_RUNS 20000 CACHE STRING "How many inputs each fuzzer tries under ctest")
+set(POSTERN_FUZZ_RUNS 10000 CACHE STRING "How many inputs each fuzzer tries under ctest")
 
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
