@@ -103,6 +103,8 @@ class Disruption(unittest.TestCase):
 
     def test_5_uninstalling_with_no_sandbox_leaves_the_node_clean(self):
         traces = "ls -d /sys/fs/cgroup/postern-workers /run/postern/{bpf,private} 2>&-; grep postern /proc/mounts"
+        # The kubelet would sit out the grace period that it has begun.
+        self.node.shell(f"echo 1 >{self.main.cgroup()}/cgroup.kill")
         self.main.delete()
         self.assertIn("postern-workers", self.node.shell(traces))
         self.plane.helm("uninstall", "postern")
