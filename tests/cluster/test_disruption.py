@@ -106,6 +106,8 @@ class Disruption(unittest.TestCase):
         # The kubelet would sit out the grace period that it has begun.
         self.node.shell(f"echo 1 >{self.main.cgroup()}/cgroup.kill")
         self.main.delete()
+        # A pod that was unpublished while it ran stays closed until the kubelet has removed its cgroup.
+        until("its sandbox to go", lambda: not self.node.shell("ls /run/postern/private/sandboxes"))
         self.assertIn("postern-workers", self.node.shell(traces))
         self.plane.helm("uninstall", "postern")
         self.await_no_agent()
