@@ -8,6 +8,7 @@ endif()
 project(postern VERSION 0.1.0 DESCRIPTION "Egress control for AI-agent sandboxes" LANGUAGES CXX)
 
 option(POSTERN_TESTS "Build the test suites" OFF)
+option(POSTERN_UNITY "Compile each folder as one unit" ON)
 option(POSTERN_SANITIZE "Build with ASan and UBSan, and build the fuzzers" OFF)
 
 include(GNUInstallDirs)

@@ -14,8 +14,6 @@
 namespace postern {
 namespace {
 
-using Kind = Notice::Kind;
-
 bool is_in_foreground() {
   return ::tcgetpgrp(STDIN_FILENO) == ::getpgrp();
 }
@@ -43,8 +41,8 @@ pid_t start_init(const Launch& launch, const Cgroup& cgroup, const Descriptor& n
       ::dup2(socket, kInitSocket) >= 0 && ::dup2(launch_file, kInitLaunchFile) >= 0) {
     ::execve("/proc/self/exe", argv.data(), &argv.back());
   }
-  send_notice(socket,
-              {Kind::failed, 0, "cannot start the sandbox's first process: " + describe_errno(errno)});
+  send_notice(socket, {Notice::Kind::failed, 0,
+                       "cannot start the sandbox's first process: " + describe_errno(errno)});
   ::_exit(1);
 }
 
@@ -77,7 +75,7 @@ class StandIn {
         // These are about postern's own children and writes.
         if (signal->number == SIGCHLD || signal->sender == ::getpid()) continue;
         if (signal->number == SIGCONT) give_terminal();
-        send_notice(socket_, {Kind::signal, signal->number});
+        send_notice(socket_, {Notice::Kind::signal, signal->number});
       }
       watch_signals();
     });
@@ -88,11 +86,11 @@ class StandIn {
       const std::optional<Notice> notice = receive_notice(socket_);
       if (!notice) return loop_.stop();
       watch_socket();
-      if (notice->kind == Kind::warning) spdlog::warn("{}", notice->text);
-      if (notice->kind == Kind::failed) failure_ = notice->text;
-      if (notice->kind == Kind::cannot_execute) outcome_.exec_error = notice->value;
-      if (notice->kind == Kind::ended) outcome_.wait_status = notice->value;
-      if (notice->kind == Kind::stopped) stop_too(notice->value);
+      if (notice->kind == Notice::Kind::warning) spdlog::warn("{}", notice->text);
+      if (notice->kind == Notice::Kind::failed) failure_ = notice->text;
+      if (notice->kind == Notice::Kind::cannot_execute) outcome_.exec_error = notice->value;
+      if (notice->kind == Notice::Kind::ended) outcome_.wait_status = notice->value;
+      if (notice->kind == Notice::Kind::stopped) stop_too(notice->value);
     });
   }
 
@@ -105,12 +103,12 @@ class StandIn {
     // The kernel discarded the stop, as there is no shell to continue this group. It would have done the
     // same for the command.
     give_terminal();
-    send_notice(socket_, {Kind::signal, SIGCONT});
+    send_notice(socket_, {Notice::Kind::signal, SIGCONT});
   }
 
   void give_terminal() {
     if (!gave_terminal_ || !is_in_foreground()) return;
-    send_notice(socket_, {Kind::foreground});
+    send_notice(socket_, {Notice::Kind::foreground});
     holds_terminal_ = false;
   }
 

@@ -17,8 +17,6 @@
 namespace postern {
 namespace {
 
-using Kind = Notice::Kind;
-
 void become_user(const Launch& launch) {
   for (unsigned long capability = 0; ::prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
     check(::prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
@@ -45,7 +43,7 @@ void become_user(const Launch& launch) {
   environ = environment.data();
   ::execvp(launch.command[0].c_str(), null_terminated(launch.command).data());
   const int error = errno;
-  send_notice(kInitSocket, {Kind::cannot_execute, error});
+  send_notice(kInitSocket, {Notice::Kind::cannot_execute, error});
   ::_exit(error == ENOENT ? 127 : 126);
 }
 
@@ -64,8 +62,8 @@ class Init {
       if (watched[0].revents == 0) continue;
       const std::optional<Notice> notice = receive_notice(kInitSocket);
       if (!notice) return;
-      if (notice->kind == Kind::foreground) ::tcsetpgrp(STDIN_FILENO, command_);
-      if (notice->kind == Kind::signal) pass_on(notice->value);
+      if (notice->kind == Notice::Kind::foreground) ::tcsetpgrp(STDIN_FILENO, command_);
+      if (notice->kind == Notice::Kind::signal) pass_on(notice->value);
     }
   }
 
@@ -93,10 +91,10 @@ class Init {
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
       if (child != command_) continue;
       if (!WIFSTOPPED(status)) {
-        send_notice(kInitSocket, {Kind::ended, status});
+        send_notice(kInitSocket, {Notice::Kind::ended, status});
         return false;
       }
-      send_notice(kInitSocket, {Kind::stopped, WSTOPSIG(status)});
+      send_notice(kInitSocket, {Notice::Kind::stopped, WSTOPSIG(status)});
     }
     return true;
   }
@@ -118,7 +116,7 @@ int run_init() {
     check(::fcntl(kInitSocket, F_SETFD, FD_CLOEXEC), "keep init's socket from the command");
     enter_view(launch.view,
                {launch.staging, launch.uid, launch.gid, launch.accept_host_sockets,
-                [](const std::string& text) { send_notice(kInitSocket, {Kind::warning, 0, text}); }});
+                [](const std::string& text) { send_notice(kInitSocket, {Notice::Kind::warning, 0, text}); }});
     check(::chdir(launch.directory.c_str()), "enter {}", launch.directory.native());
     become_user(launch);
     install_syscall_filter();
@@ -126,7 +124,7 @@ int run_init() {
     Init(launch, signals).run();
     return 0;
   } catch (const std::exception& error) {
-    send_notice(kInitSocket, {Kind::failed, 0, error.what()});
+    send_notice(kInitSocket, {Notice::Kind::failed, 0, error.what()});
     return 1;
   }
 }

@@ -10,7 +10,7 @@ namespace postern::minter {
 namespace {
 
 // For a token whose server does not say how long it lasts.
-constexpr std::uint32_t kDefaultDuration = 3600;
+constexpr std::uint32_t kAssumedTokenLife = 3600;
 constexpr const char* kAccessTokenType = "urn:ietf:params:oauth:token-type:access_token";
 constexpr std::size_t kMostRefreshTokens = 16;
 
@@ -95,7 +95,7 @@ class Oauth2 final : public Provider {
 
     Grant& grant = session.report.grant;
     grant.seconds = reply.seconds("/expires_in");
-    if (grant.seconds == 0) grant.seconds = session.number("duration", kDefaultDuration);
+    if (grant.seconds == 0) grant.seconds = session.number("duration", kAssumedTokenLife);
     if (session.find("revocationUrl") == nullptr) {
       grant.irrevocable = true;
     } else {

@@ -9,7 +9,7 @@ namespace postern::minter {
 namespace {
 
 // How long a value with no lease is used before it must have been read again.
-constexpr std::uint32_t kDefaultDuration = 600;
+constexpr std::uint32_t kUnleasedLife = 600;
 
 // With a login, the lease has a token of its own.
 std::string token_of(const Session& session) {
@@ -84,7 +84,7 @@ class Vault final : public Provider {
 
     if (reply.text("/lease_id").empty()) {
       if (reply.at("/data").is_object()) session.report.unanswered = false;
-      grant.seconds = std::min(grant.seconds, session.number("duration", kDefaultDuration));
+      grant.seconds = std::min(grant.seconds, session.number("duration", kUnleasedLife));
       grant.renewable = false;
     } else {
       limit_by(grant, reply, "");

@@ -12,7 +12,7 @@ using testing::StartsWith;
 
 const std::string kKey(kSecret);
 const std::string kStars(kKey.size(), '*');
-constexpr std::string_view kChunked = "Transfer-Encoding: chunked\r\n";
+constexpr std::string_view kChunkedField = "Transfer-Encoding: chunked\r\n";
 constexpr std::string_view kLfsType = "Content-Type: application/vnd.git-lfs+json; charset=utf-8\r\n";
 
 std::string chunk(std::string_view bytes) {
@@ -112,7 +112,7 @@ TEST_F(GuardsTest, AnOverrideMustNameAMethodThatTheSameRuleAllows) {
     expect_refused(request("POST /", std::string(field) + "\r\n"), Reason::method_override);
   }
   expect_refused(request("GET /?_method=DELETE"), Reason::method_override);
-  EXPECT_EQ(relay(request("POST /", kChunked) + "0\r\nX-HTTP-Method: DELETE\r\nX-Sum: 1\r\n\r\n")
+  EXPECT_EQ(relay(request("POST /", kChunkedField) + "0\r\nX-HTTP-Method: DELETE\r\nX-Sum: 1\r\n\r\n")
                 .trailers.find("DELETE"),
             std::string::npos);
 }
@@ -124,7 +124,7 @@ TEST_F(GuardsTest, AMethodFieldNeverReachesAnOriginWhereTheMethodMatters) {
   EXPECT_EQ(relay(with_body("POST /", "a=1")).body, "a=1");
 
   Wire sender = dial_tls("a.test", port);
-  sender.send(request("POST /", kChunked) + chunk("a=1&_met"));
+  sender.send(request("POST /", kChunkedField) + chunk("a=1&_met"));
   Wire receiver = origin.accept();
   receiver.read_through("_met\r\n");
   sender.send(chunk("hod=DELETE") + "0\r\n\r\n");
@@ -136,7 +136,7 @@ TEST_F(GuardsTest, AMethodFieldNeverReachesAnOriginWhereTheMethodMatters) {
 TEST_F(GuardsTest, ABodyThatNobodyWatchedIsCutWhenItsMethodComesToMatter) {
   allow({rule});
   Wire sender = dial_tls("a.test", port);
-  sender.send(request("POST /", kChunked) + chunk("a=1"));
+  sender.send(request("POST /", kChunkedField) + chunk("a=1"));
   Wire receiver = origin.accept();
   receiver.read_through("a=1");
   rule.http = {{.methods = {"POST"}}};
@@ -168,7 +168,7 @@ TEST_F(GuardsTest, AnLfsBatchCallIsReadBeforeAnyOriginIsDialled) {
   const std::string download = R"({"operation":"download","objects":[]})";
   const std::string upload = R"({"objects":[],"operation":"upload"})";
 
-  const HttpMessage seen = relay(request(app, std::string(kLfsType) + std::string(kChunked)) +
+  const HttpMessage seen = relay(request(app, std::string(kLfsType) + std::string(kChunkedField)) +
                                  chunk(download.substr(0, 9)) + chunk(download.substr(9)) + "0\r\n\r\n");
   EXPECT_EQ(seen.body, download);
   EXPECT_THAT(seen.head, HasSubstr(kKey));
@@ -179,7 +179,7 @@ TEST_F(GuardsTest, AnLfsBatchCallIsReadBeforeAnyOriginIsDialled) {
                  Reason::ambiguous_body);
   expect_refused(request(app, kLfsType), Reason::ambiguous_body);
   expect_refused(request(app, "Content-Length: 300000\r\n"), Reason::ambiguous_body);
-  expect_refused(request(app, kChunked) + chunk(std::string(300000, ' ')), Reason::ambiguous_body);
+  expect_refused(request(app, kChunkedField) + chunk(std::string(300000, ' ')), Reason::ambiguous_body);
 
   Wire patient = dial_tls("a.test", port);
   patient.send(request(
@@ -198,7 +198,7 @@ TEST_F(GuardsTest, TheSandboxsOwnKeyNeverArrives) {
     const HttpMessage seen =
         relay(request("POST " + path + "?a=1&key=own1&access_token=own2",
                       "Authorization: Bearer own3\r\nCookie: s=own4\r\nX-Api-Key: own5\r\nApi-Key: own6\r\n" +
-                          std::string(kChunked)) +
+                          std::string(kChunkedField)) +
               "0\r\nX-Auth-Token: own7\r\nX-Sum: 1\r\n\r\n");
     return seen.head + seen.trailers;
   };
@@ -234,7 +234,7 @@ TEST_F(GuardsTest, AnEchoIsMaskedInHeadsAcrossChunksAndInTrailers) {
   EXPECT_THAT(start(request("GET /", "Accept-Encoding: gzip, br\r\n")).head,
               AllOf(HasSubstr("Accept-Encoding: identity\r\n"), HasSubstr(basic)));
   server->send("HTTP/1.1 103 Early Hints\r\nLink: " + kKey + "\r\n\r\nHTTP/1.1 200 OK\r\nX-Echo: Basic " +
-               basic + "==\r\n" + std::string(kChunked) + "\r\n" + chunk("first " + kKey.substr(0, 8)));
+               basic + "==\r\n" + std::string(kChunkedField) + "\r\n" + chunk("first " + kKey.substr(0, 8)));
   EXPECT_THAT(client->read_head(), HasSubstr("Link: " + kStars + "\r\n"));
   EXPECT_THAT(client->read_head(), HasSubstr("Basic " + std::string(basic.size(), '*') + "==\r\n"));
   EXPECT_EQ(client->read_through("first \r\n"), chunk("first "));
@@ -322,7 +322,7 @@ TEST_F(GuardsTest, ABudgetCountsHeadsAndBodiesAndOutlivesWorkerAndPolicy) {
 
   for (const std::string& rest : {chunk(kilobyte), "0\r\nX-Data: " + kilobyte + "\r\n\r\n"}) {
     Wire sender = dial_tls("a.test", port);
-    sender.send(request("PUT /", kChunked) + chunk("fits"));
+    sender.send(request("PUT /", kChunkedField) + chunk("fits"));
     Wire receiver = origin.accept();
     receiver.read_through("fits\r\n");
     sender.send(rest);

@@ -9,7 +9,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr int kQueriesPerTurn = 32;
+constexpr int kDatagramsPerTurn = 32;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ DnsSocket::DnsSocket(EventLoop& loop, Descriptor socket, Responder& responder)
 
 void DnsSocket::answer_some() {
   std::array<char, kLongestQuery + 1> query;
-  for (int turn = 0; turn < kQueriesPerTurn; ++turn) {
+  for (int turn = 0; turn < kDatagramsPerTurn; ++turn) {
     sockaddr_storage storage{};
     auto* sender = reinterpret_cast<sockaddr*>(&storage);
     socklen_t length = sizeof storage;

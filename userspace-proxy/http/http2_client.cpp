@@ -12,7 +12,7 @@ constexpr double kSpareBrokenStreams = 1000;
 constexpr double kBrokenStreamsPerSecond = 200;
 // For requests that were sent before the client heard of the drain.
 constexpr std::chrono::seconds kLastCall{2};
-constexpr std::chrono::seconds kLingerTime{5};
+constexpr std::chrono::seconds kGoawayLinger{5};
 
 }  // namespace
 
@@ -83,7 +83,7 @@ bool Http2Client::Request::attend() {
 // that it reads together with the reset, so the client first gets a while to end the stream itself.
 void Http2Client::Request::decline_rest() {
   if (is_grpc(head_)) return reset(Http2Code::no_error);
-  linger_.emplace(client_.services().agenda.loop()).start(kLingerTime, [this] {
+  linger_.emplace(client_.services().agenda.loop()).start(kGoawayLinger, [this] {
     reset(Http2Code::no_error);
   });
 }
@@ -206,7 +206,7 @@ bool Http2Client::wind_down() {
   for (std::string_view input; !(input = link_->input()).empty();) link_->consume(input.size());
   if (phase_ == Phase::closing && (flushed || session_.fault().reason != Reason::none)) {
     phase_ = Phase::lingering;
-    phase_deadline_.start(kLingerTime, [this] { end(); });
+    phase_deadline_.start(kGoawayLinger, [this] { end(); });
   }
   return link_->ending() == Link::Ending::open && !link_->output_failed();
 }
