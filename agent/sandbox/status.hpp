@@ -23,6 +23,7 @@ struct SandboxStatus {
   std::vector<Finding> risks;
   std::string policy_name;
   std::string policy_digest;
+  bool learning = false;
   std::vector<std::string> credentials;
   std::map<std::string, std::string> leases;  // by credential
   fs::path trust_directory;
@@ -43,6 +44,7 @@ void json_fields(SandboxStatus& status, auto& visit) {
   visit("environment", status.environment), visit("workerPid", status.worker_pid);
   visit("drainingPid", status.draining_pid), visit("workerRestarts", status.worker_restarts);
   visit("limits", status.limits), visit("counters", status.counters), visit("leases", status.leases);
+  visit("learning", status.learning);
 }
 
 struct NodeStatus {

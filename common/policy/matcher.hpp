@@ -34,6 +34,10 @@ struct ConnectionDecision : Decision {
   bool inspect = false;  // always set for Protocol::http
 };
 
+// Learn mode allows by rules of its own, which stand behind the policy's. This is what would have been
+// refused without the one so named; Reason::none for any other rule.
+Reason learnt_reason(std::string_view rule_name);
+
 // Hosts must come from normalize_host(). No call allocates, and none slows down as rules for other hosts
 // or addresses are added.
 class Matcher {
@@ -48,6 +52,8 @@ class Matcher {
 
   const Policy& policy() const;
   const std::vector<Cidr>& node_allowed() const;
+  // Where a rule stands in the policy's egress; nothing for one of learn mode's.
+  std::optional<std::size_t> place_of(const EgressRule& rule) const;
 
   // May the sandbox resolve this name?
   NameDecision judge_name(std::string_view host) const;

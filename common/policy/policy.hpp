@@ -12,6 +12,9 @@ namespace postern {
 
 enum class Protocol : std::uint8_t { tls, http, tcp, udp };
 
+// In learn mode, what no rule names is let through if it is public, and recorded as would-deny.
+enum class Mode : std::uint8_t { enforce, learn };
+
 struct Credential {
   std::string name;
   std::string secret;       // the name under which whoever starts the sandbox supplies the value
@@ -63,6 +66,14 @@ struct GitAccess {
   bool empty() const { return fetch.empty() && push.empty(); }
 };
 
+// A rule's `llm` block: what the worker enforces on requests to a model.
+struct ModelGuard {
+  std::string preamble;             // empty: none
+  std::vector<std::string> models;  // patterns; empty: every model
+  std::vector<std::string> allow;   // features with which the provider fetches for the sandbox
+  std::uint64_t max_body = std::uint64_t{32} << 20U;
+};
+
 struct EgressRule {
   std::string name;  // as written, or its place: "egress[0]"
   std::vector<std::string> hosts;
@@ -77,9 +88,10 @@ struct EgressRule {
   std::vector<std::string> upgrade;         // the protocols that a request may switch to, in lower case
   GitAccess git;                            // allows requests beside those of `http`
   std::optional<std::uint64_t> max_upload;  // bytes, over the sandbox's life
+  std::optional<ModelGuard> llm;
 
   bool sees_requests() const {
-    return inspect || !http.empty() || !inject.empty() || upstream || !upgrade.empty() || !git.empty();
+    return inspect || !http.empty() || !inject.empty() || upstream || !upgrade.empty() || !git.empty() || llm;
   }
 };
 
@@ -104,6 +116,7 @@ struct Policy {
   std::vector<DenyRule> deny;
   std::vector<EgressRule> egress;
   std::vector<IngressRule> ingress;
+  Mode mode = Mode::enforce;
 };
 
 }  // namespace postern

@@ -16,8 +16,13 @@ namespace {
 
 namespace json = boost::json;
 
+constexpr std::array<std::string_view, 2> kModes{"enforce", "learn"};
 constexpr std::array<std::string_view, 4> kProtocols{"tls", "http", "tcp", "udp"};
 constexpr std::array<std::string_view, 4> kKinds{"header", "basic", "query", "sigv4"};
+
+std::span<const std::string_view> names_of(Mode) {
+  return kModes;
+}
 
 std::span<const std::string_view> names_of(Protocol) {
   return kProtocols;
@@ -52,13 +57,16 @@ void for_each_field(T& object, const Visit& visit) {
     auto& [credential, kind, name, prefix, region, service] = object;
     visit("credential", credential), visit("kind", kind), visit("name", name), visit("prefix", prefix);
     visit("region", region), visit("service", service);
+  } else if constexpr (std::is_same_v<Type, ModelGuard>) {
+    auto& [preamble, models, allow, max_body] = object;
+    visit("preamble", preamble), visit("models", models), visit("allow", allow), visit("maxBody", max_body);
   } else if constexpr (std::is_same_v<Type, EgressRule>) {
     auto& [name, hosts, cidrs, ports, protocol, inspect, allow_addresses, http, inject, upstream, upgrade,
-           git, max_upload] = object;
+           git, max_upload, llm] = object;
     visit("name", name), visit("hosts", hosts), visit("cidrs", cidrs), visit("ports", ports);
     visit("protocol", protocol), visit("inspect", inspect), visit("allowAddresses", allow_addresses);
     visit("http", http), visit("inject", inject), visit("upstream", upstream), visit("upgrade", upgrade);
-    visit("git", git), visit("maxUpload", max_upload);
+    visit("git", git), visit("maxUpload", max_upload), visit("llm", llm);
   } else if constexpr (std::is_same_v<Type, DenyRule>) {
     auto& [name, hosts, cidrs, ports, http] = object;
     visit("name", name), visit("hosts", hosts), visit("cidrs", cidrs), visit("ports", ports);
@@ -67,9 +75,9 @@ void for_each_field(T& object, const Visit& visit) {
     auto& [name, ports, cidrs] = object;
     visit("name", name), visit("ports", ports), visit("cidrs", cidrs);
   } else {
-    auto& [name, credentials, deny, egress, ingress] = object;
+    auto& [name, credentials, deny, egress, ingress, mode] = object;
     visit("name", name), visit("credentials", credentials), visit("deny", deny), visit("egress", egress);
-    visit("ingress", ingress);
+    visit("ingress", ingress), visit("mode", mode);
   }
 }
 

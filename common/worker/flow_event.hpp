@@ -13,7 +13,7 @@ namespace postern {
 
 // These numbers are stored in state files. A worker can report only dns to http.
 enum class Layer : std::uint8_t { kernel, dns, tls, tcp, http };
-enum class Verdict : std::uint8_t { allow, deny };
+enum class Verdict : std::uint8_t { allow, deny, would_deny };
 enum class Action : std::uint8_t {
   resolve,
   pass,
@@ -24,7 +24,16 @@ enum class Action : std::uint8_t {
   accept,
   socket,
   bind,
-  option
+  option,
+  traffic
+};
+
+// As a model's provider counted them. `input` leaves out the two kinds of cached token.
+struct TokenUsage {
+  std::uint64_t input = 0;
+  std::uint64_t output = 0;
+  std::uint64_t cache_read = 0;
+  std::uint64_t cache_write = 0;
 };
 
 // It names no sandbox: the agent knows whose state file it read. Empty and zero fields do not apply.
@@ -48,6 +57,10 @@ struct FlowEvent {
   std::uint32_t pid = 0;
   std::string_view comm;
   std::string_view detail;  // such as why a certificate did not verify
+  std::string_view model;
+  TokenUsage tokens;
+  std::string_view protocol;  // "tcp" or "udp", from the kernel
+  bool inbound = false;
 };
 
 }  // namespace postern

@@ -1,0 +1,20 @@
+// The flags that choose records, from logs or from this node's live state.
+#pragma once
+
+#include "agent/cli/commands.hpp"
+#include "agent/evidence/audit_record.hpp"
+
+namespace postern {
+
+struct RecordFlags {
+  AgentLocation agent;
+  Texts logs, sandboxes, namespaces, hosts, credentials, verdicts;
+  Text since, until;
+
+  void add_flags(const Command& command);
+  // Streams every record that passes the filters, each once. It shows progress on a terminal, and warns of
+  // lines that it cannot read. Throws Error if there is nothing to read.
+  void read(const RecordSink& sink) const;
+};
+
+}  // namespace postern
