@@ -1,0 +1,141 @@
+#include "agent/evidence/map/diagram.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+#include "agent/evidence/map/grouping.hpp"
+#include "agent/evidence/map/names.hpp"
+
+namespace postern::map {
+namespace {
+
+Stroke stroke_of(const Edge& edge) {
+  if (edge.outcome == Outcome::deny) return Stroke::deny;
+  if (edge.outcome == Outcome::would_deny) return Stroke::would_deny;
+  return edge.traffic.credentials.counts.empty() ? Stroke::allow : Stroke::credential;
+}
+
+template <typename Node>
+std::vector<Row> rows_of(const std::vector<Group>& groups, const std::vector<Node>& nodes, std::string_view many) {
+  std::vector<Row> rows;
+  rows.reserve(groups.size());
+  for (const auto& [label, members] : groups) {
+    rows.push_back(members.size() == 1 ? Row{nodes[members[0]].label} : Row{label, counted(members.size(), "", many)});
+  }
+  return rows;
+}
+
+Section section_of(const Sums& sums, bool inbound) {
+  if (inbound) return Section::inbound;
+  if (sums.of(Outcome::allow).records != 0) return Section::reached;
+  return sums.of(Outcome::would_deny).records != 0 ? Section::would_deny : Section::denied;
+}
+
+// Within its section, a peer goes level with its sandboxes, so that few lines cross.
+void order_peers(Diagram& diagram) {
+  const std::size_t count = diagram.peer_rows.size();
+  std::vector<double> sum(count), lines(count);
+  for (const Line& line : diagram.lines) {
+    sum[line.peer_row] += static_cast<double>(line.sandbox_row);
+    ++lines[line.peer_row];
+  }
+  std::vector<std::size_t> order(count), places(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(
+      order, {}, [&](std::size_t at) { return std::pair(diagram.peer_rows[at].section, sum[at] / lines[at]); });
+  std::vector<Row> rows;
+  for (const std::size_t at : order) {
+    places[at] = rows.size();
+    rows.push_back(std::move(diagram.peer_rows[at]));
+  }
+  diagram.peer_rows = std::move(rows);
+  for (Line& line : diagram.lines) line.peer_row = places[line.peer_row];
+}
+
+// A denial moves no bytes, so its line is as wide as its count.
+void set_widths(std::vector<Line>& lines) {
+  const auto amount = [](const Line& line) {
+    return static_cast<double>(line.stroke == Stroke::deny ? line.sums.all().count : line.sums.all().bytes());
+  };
+  double most_denied = 10, most_bytes = 1;
+  for (const Line& line : lines) {
+    double& most = line.stroke == Stroke::deny ? most_denied : most_bytes;
+    most = std::max(most, amount(line));
+  }
+  for (Line& line : lines) {
+    line.width = line.stroke == Stroke::deny ? 1.4 + 2.2 * std::cbrt(amount(line) / most_denied)
+                                             : 1.2 + 5.3 * std::cbrt(amount(line) / most_bytes);
+  }
+}
+
+}  // namespace
+
+void Sums::add(const Edge& edge) {
+  by_outcome[static_cast<std::size_t>(edge.outcome)].add(edge.traffic.volume);
+  for (const auto& [name, count] : edge.traffic.credentials.counts) credentials.insert(name);
+}
+
+Volume Sums::all() const {
+  return Totals{.by_outcome = by_outcome}.all();
+}
+
+std::string Sums::allowed() const {
+  const Volume& volume = of(Outcome::allow);
+  return joined({volume.records == 0 ? "" : with_commas(volume.count) + " allowed",
+                 all().bytes_out == 0 ? "" : in_units(all().bytes_out) + " sent"},
+                ", ");
+}
+
+std::string Sums::refused() const {
+  const auto part = [&](Outcome outcome, const char* words) {
+    return of(outcome).records == 0 ? "" : with_commas(of(outcome).count) + words;
+  };
+  return joined({part(Outcome::deny, " denied"), part(Outcome::would_deny, " would be denied")}, ", ");
+}
+
+std::string Sums::keys() const {
+  if (credentials.size() > 3) return counted(credentials.size(), "", "credentials");
+  std::string names;
+  for (const std::string& name : credentials) names = joined({names, name}, ", ");
+  return names;
+}
+
+Diagram lay_out(const FlowMap& map) {
+  Diagram diagram{rows_of(map.sandbox_groups, map.sandboxes, "sandboxes"),
+                  rows_of(map.peer_groups, map.peers, "names")};
+  const auto sandbox_rows = group_of_each(map.sandbox_groups, map.sandboxes.size());
+  const auto peer_rows = group_of_each(map.peer_groups, map.peers.size());
+  std::map<std::tuple<Stroke, std::size_t, std::size_t>, Sums> lines;
+  for (const Edge& edge : map.edges) {
+    diagram.sandbox_rows[sandbox_rows[edge.sandbox]].sums.add(edge);
+    Row& peer = diagram.peer_rows[peer_rows[edge.peer]];
+    peer.sums.add(edge);
+    peer.section = section_of(peer.sums, map.peers[edge.peer].inbound);
+    lines[{stroke_of(edge), sandbox_rows[edge.sandbox], peer_rows[edge.peer]}].add(edge);
+  }
+  for (auto& [key, sums] : lines) {
+    const auto [stroke, sandbox_row, peer_row] = key;
+    diagram.lines.push_back({sandbox_row, peer_row, stroke, 1, std::move(sums)});
+  }
+  order_peers(diagram);
+  set_widths(diagram.lines);
+  return diagram;
+}
+
+std::string_view colour_of(Stroke stroke) {
+  constexpr std::array<std::string_view, 4> kColours{"#7d8b9e", "#2f62d9", "#a86200", "#cf2536"};
+  return kColours[static_cast<std::size_t>(stroke)];
+}
+
+std::string joined(std::initializer_list<std::string> parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (!part.empty()) text.append(text.empty() ? "" : separator).append(part);
+  }
+  return text;
+}
+
+}  // namespace postern::map
