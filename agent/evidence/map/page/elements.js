@@ -1,0 +1,78 @@
+// Elements and words. Text only ever becomes a text node or an attribute's value, never markup.
+/* exported byId, element, shape, button, mark, badge, face, number, counted, inUnits, when, dashes, STROKES */
+"use strict";
+
+// In the order of drawing, so that denials lie on top. A mark is drawn around its origin, pointing right.
+const STROKES = new Map([
+  ["allow", {name: "Allowed", mark: "M-3-4 3 0-3 4"}],
+  ["credential", {name: "With a credential", mark: "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5"}],
+  ["would-deny", {name: "Would be denied", mark: "M-4.5 0 0-4.5 4.5 0 0 4.5Z"}],
+  ["deny", {name: "Denied", mark: "M-3.5-3.5 3.5 3.5M-3.5 3.5 3.5-3.5"}],
+]);
+
+const byId = (id) => document.getElementById(id);
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+const element = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const shape = (tag, attributes, ...children) =>
+  fill(document.createElementNS(byId("lines").namespaceURI, tag), attributes, children);
+
+function button(attributes, action, ...children) {
+  const node = element("button", {type: "button", ...attributes}, ...children);
+  node.addEventListener("click", action);
+  return node;
+}
+
+const numbers = new Intl.NumberFormat("en-US");
+const number = (value) => numbers.format(value);
+const counted = (value, one, many = one + "s") => `${number(value)} ${value === 1 ? one : many}`;
+const when = (time) => (time || "").slice(0, 19).replace("T", " ");
+
+function inUnits(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  let amount = bytes / 1024;
+  let prefix = 0;
+  for (; amount >= 1024; amount /= 1024) prefix++;
+  return `${amount.toFixed(amount < 10 ? 1 : 0)} ${"KMGTPEZY"[prefix]}iB`;
+}
+
+function dashes(stroke, width) {
+  if (stroke === "deny") return "7 4";
+  return stroke === "would-deny" ? `0.1 ${width + 3}` : "none";
+}
+
+// With `lead`, a piece of the stroke's line comes before it.
+function mark(stroke, lead = 0) {
+  const box = {width: 13 + lead, height: 10, viewBox: `${-7 - lead} -5 ${13 + lead} 10`};
+  return shape("svg", {class: `mark ${stroke}`, "aria-hidden": true, ...box},
+    lead && shape("path", {class: `line ${stroke}`, d: `M${-7 - lead} 0h${lead - 2}`, "stroke-dasharray": dashes(stroke, 2)}),
+    shape("path", {d: STROKES.get(stroke).mark}));
+}
+
+function badge(stroke, text, meaning = text) {
+  return element("span", {class: `badge ${stroke}`, role: "img", title: meaning, "aria-label": meaning},
+    mark(stroke), element("span", {class: "clip"}, text));
+}
+
+// The two lines that stand for a sandbox, a peer, an edge or a group of them.
+function face({label, note, sums}, action, attributes = {}) {
+  const keys = [...sums.credentials.keys()].sort();
+  const refusals = ["would-deny", "deny"].filter((verdict) => sums[verdict].records > 0).map((verdict) =>
+    badge(verdict, number(sums[verdict].count), `${number(sums[verdict].count)} ${STROKES.get(verdict).name.toLowerCase()}`));
+  let amount = sums.all.bytesOut > 0 ? `${inUnits(sums.all.bytesOut)} sent` : "";
+  if (!note || !amount) amount = [sums.all.records > 0 ? counted(sums.all.count, "flow") : "no flows", amount];
+  const words = [note, amount].flat().filter(Boolean).join(" · ");
+  // A host's end says whose it is, so the middle of a long name gives way.
+  const tail = label.length > 24 ? label.slice(-14) : "";
+  return button({class: "face", title: label, ...attributes}, action,
+    element("span", {},
+      element("span", {class: "name"}, element("span", {class: "clip"}, label.slice(0, label.length - tail.length)), tail),
+      refusals),
+    element("span", {}, element("span", {class: "note clip"}, words),
+      keys.length > 0 && badge("credential", keys.length > 2 ? `${keys.length} keys` : keys.join(", "), `credentials: ${keys.join(", ")}`)));
+}

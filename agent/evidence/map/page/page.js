@@ -1,0 +1,99 @@
+// Search, filters, the theme and the keyboard.
+/* global byId, button, mark, number, counted, STROKES, data, state, visibleEdges, isFiltered, drawDiagram, drawLines,
+   showChoice, drawPanel, drawSummary */
+/* exported choose, showOnly */
+"use strict";
+
+const faceOf = (key) => [...byId("diagram").querySelectorAll(".face")].find((node) => node.dataset.key === key);
+
+function matchWords(count) {
+  if (!isFiltered()) return count === 0 ? "These records hold no flows." : "";
+  const words = `Showing ${number(count)} of ${counted(data.edges.length, "edge")}.`;
+  return count === 0 && state.query ? `${words} Paths and folded names are found only in the sampled records.` : words;
+}
+
+function render(focusKey) {
+  const edges = visibleEdges();
+  for (const node of byId("strokes").children) node.setAttribute("aria-pressed", state.strokes.has(node.dataset.stroke));
+  byId("matches").textContent = matchWords(edges.length);
+  drawDiagram(edges);
+  drawPanel(edges);
+  if (focusKey) faceOf(focusKey).focus({preventScroll: true});
+}
+
+// Focus follows a choice into the panel, unless a pointer made it in the diagram with the panel beside it.
+function choose(trail, event) {
+  state.trail = trail;
+  showChoice();
+  drawPanel(visibleEdges());
+  const inDiagram = event && byId("diagram").contains(event.target);
+  const beside = byId("panel").offsetTop < byId("map").offsetTop + byId("map").offsetHeight;
+  if (inDiagram && beside && event.detail > 0) return;
+  byId("panel").querySelector("h2").focus({preventScroll: true});
+  if (!inDiagram || !beside) byId("panel").scrollIntoView({block: "nearest"});
+}
+
+function showOnly(strokes) {
+  Object.assign(state, {strokes: new Set(strokes), query: "", trail: []});
+  byId("search").value = "";
+  render();
+}
+
+function search() {
+  Object.assign(state, {query: byId("search").value, trail: []});
+  render();
+}
+
+function stepBack() {
+  const from = faceOf(state.trail[0].key || "");
+  choose(state.trail.slice(0, -1));
+  if (state.trail.length === 0 && from) from.focus();
+}
+
+// Up and down move along a column; right and left open and close a group.
+function moveInColumn(event) {
+  const row = event.target.closest(".row");
+  if (!row || !event.key.startsWith("Arrow")) return;
+  event.preventDefault();
+  const step = {ArrowUp: -1, ArrowDown: 1}[event.key];
+  const rows = [...row.parentNode.querySelectorAll(".row")];
+  const next = step && rows[rows.indexOf(row) + step];
+  if (next) next.querySelector(".face").focus();
+  const toggle = !step && row.querySelector(`[aria-expanded="${event.key === "ArrowLeft"}"]`);
+  if (toggle) toggle.click();
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target === byId("search")) return;
+  if (event.key === "/") {
+    event.preventDefault();
+    byId("search").focus();
+  } else if (event.key === "Escape" && state.trail.length > 0) {
+    stepBack();
+  } else {
+    moveInColumn(event);
+  }
+}
+
+function setTheme(dark) {
+  document.documentElement.classList.toggle("dark", dark);
+  byId("theme").textContent = dark ? "Light theme" : "Dark theme";
+}
+
+function strokeButton([stroke, {name}]) {
+  return button({class: "plain", "data-stroke": stroke}, () => {
+    if (!state.strokes.delete(stroke)) state.strokes.add(stroke);
+    render();
+  }, mark(stroke, 20), name);
+}
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+setTheme(prefersDark.matches);
+prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
+byId("theme").addEventListener("click", () => setTheme(!document.documentElement.classList.contains("dark")));
+byId("strokes").append(...[...STROKES].filter(([stroke]) => data.edges.some((edge) => edge.stroke === stroke)).map(strokeButton));
+byId("search").addEventListener("input", search);
+document.addEventListener("keydown", onKey);
+addEventListener("resize", drawLines);
+drawSummary();
+render();
