@@ -1,0 +1,129 @@
+"""The map's page, in headless Chromium."""
+
+import subprocess
+import unittest
+
+import example_logs
+from browser import Browser
+from scene import AWKWARD, POSTERN, MapTest, as_shown, awkward_records
+
+
+class Page(MapTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.browser = Browser()
+        cls.addClassCleanup(cls.browser.close)
+
+    def tearDown(self):
+        self.assertEqual(self.browser.complaints(), [])
+
+    def show(self, records, **view):
+        self.browser.open(self.draw(records, "map.html"), **view)
+        return self.browser
+
+    def totals(self):
+        return dict(zip(self.browser.texts("#totals dt"), self.browser.texts("#totals dd")))
+
+    def rows(self, column):
+        return self.browser.texts(f"#{column} .name")
+
+    def test_leads_with_totals_and_denials_and_loads_nothing(self):
+        page = self.show(example_logs.small())
+        self.assertEqual((self.totals()["Sandboxes"], self.totals()["Denied"]), ("3", "16"))
+        self.assertEqual(page.texts("#denials tbody tr:first-child td"), [
+            "12 denied", "drop.paste.example", "agents/fix-login", "host-not-allowed", "add this name to the hosts of an egress rule"])
+        self.assertEqual(page.texts("#peers h3"), ["Denied", "Would be denied", "Reached", "Inbound callers"])
+        self.assertEqual(page.texts("#peers .badge.credential"), ["model", "repo"])
+        self.assertEqual(page.texts(".notice"), [])
+        self.assertEqual([sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")], [page.value("location.href")])
+
+    def test_verdicts_differ_by_more_than_colour(self):
+        page = self.show(example_logs.small())
+        dashes = "['allow', 'would-deny', 'deny'].map(v => getComputedStyle(document.querySelector('#lines .line.' + v)).strokeDasharray)"
+        self.assertEqual(len(set(page.value(dashes))), 3)
+        self.assertEqual(page.value("new Set([...document.querySelectorAll('.end')].map(end => end.getAttribute('d'))).size"), 4)
+
+    def test_drills_down_from_a_group_to_records_and_a_command_that_works(self):
+        page = self.show(example_logs.fleet(4), width=1280)
+        self.assertEqual((self.totals()["Sandboxes"], len(self.rows("sandboxes"))), ("500", 8))
+        page.click("#sandboxes .face", "agents/remediate*")
+        page.click("#panel .face", "agents/remediate-")
+        page.click("#panel .face", "drop.paste.example")
+        self.assertEqual((page.texts("#panel h3"), len(page.texts(".samples li"))), (["8 of 12 records"], 8))
+        self.assertIn("4 records are not shown", page.texts("#panel")[0])
+        self.assertEqual(len(page.texts("#lines .line:not(.apart)")), 1)
+        (command,) = page.texts(".command")
+        listed = subprocess.run(["bash", "-c", command + " --json"], cwd=self.folder, env={"PATH": f"{POSTERN.parent}:/usr/bin"},
+                                capture_output=True, text=True, check=True).stdout
+        self.assertEqual(listed.count('"host":"drop.paste.example"'), 12)
+        self.assertEqual(listed.count('"host"'), 12)
+
+    def test_groups_open_in_place_until_all_are_shown(self):
+        page = self.show(example_logs.fleet(2))
+        page.click("[aria-label='Members of data/notebook*']")
+        self.assertEqual(len(page.texts(".member:not(.more)")), 8)
+        self.assertIn("30 sandboxes", page.texts(".more")[0])
+        page.click(".more .face")
+        page.click(".more .face")
+        self.assertEqual((len(set(page.texts(".member .name"))), page.texts(".more")), (38, []))
+
+    def test_search_and_filters_narrow_the_map(self):
+        page = self.show(example_logs.fleet(2))
+        page.press("/", *"ID_RSA")
+        self.assertEqual((len(self.rows("sandboxes")), self.rows("peers")), (1, ["git.forge.example:443"]))
+        page.press("x")
+        self.assertEqual(self.rows("peers"), [])
+        self.assertIn("Showing 0 of", page.texts("#matches")[0])
+        page.click("#denials td button", "drop.paste.example")
+        self.assertEqual(page.texts("#panel h2"), ["drop.paste.example"])
+        page.click("#strokes button", "Denied")
+        self.assertEqual(page.texts("#lines .deny"), [])
+        self.assertIn("api.model.example:443", self.rows("peers"))
+
+    def test_the_keyboard_reaches_the_records_and_comes_back(self):
+        page = self.show(example_logs.fleet(2))
+        page.press("/", *["Tab"] * 6, "ArrowDown", "ArrowRight", "ArrowDown")
+        start = page.value("document.activeElement.title")
+        self.assertRegex(start, "^agents/review-")
+        page.press("Enter", "Tab", "Enter")
+        self.assertTrue(page.texts(".samples li"))
+        page.press("Escape", "Escape")
+        self.assertEqual((page.texts("#panel h2"), page.value("document.activeElement.title")), (["Overview"], start))
+
+    def test_follows_the_colour_scheme_until_told_otherwise(self):
+        red = "parseInt(getComputedStyle(document.body).backgroundColor.slice(4))"
+        page = self.show(example_logs.small(), scheme="dark")
+        self.assertLess(page.value(red), 50)
+        page.click("#theme")
+        self.assertGreater(page.value(red), 200)
+
+    def test_says_that_the_log_is_incomplete_even_with_no_flows(self):
+        log = example_logs.Log()
+        page = self.show([log.record(log.sandbox("idle"), layer="lifecycle", action="events-dropped", count=41)])
+        self.assertIn("41 events dropped", page.texts(".notice.warning")[0])
+        page.click("#sandboxes .face", "idle")
+        self.assertIn("No flows", page.texts("#panel")[0])
+
+    def test_awkward_text_stays_text(self):
+        page = self.show(awkward_records())
+        for text in map(as_shown, AWKWARD):
+            self.assertIn(text, self.rows("sandboxes"))
+            page.click("#peers .face", text)
+            self.assertEqual(page.texts("#panel h2") + page.texts(".reason code"), [text, text])
+            self.assertEqual(page.texts(".samples code"), ["GET " + text])
+            self.assertRegex(page.texts(".command")[0], r"^[\w .-]+$")
+        page.click("#peers .face", "longlong")
+        self.assertEqual(page.value("[document.title, document.scripts.length, document.images.length]"), ["postern flow map", 2, 0])
+        self.assertEqual(page.value("document.documentElement.scrollWidth"), page.value("innerWidth"))
+
+    def test_its_policy_stops_a_script_that_was_added(self):
+        file = self.draw(example_logs.small(), "map.html")
+        added = file.read_text().replace("</body>", "<script>document.title = 'ran'</script></body>")
+        for text, title in [(added, "postern flow map"), (added.replace("Content-Security-Policy", "none"), "ran")]:
+            file.write_text(text)
+            self.browser.open(file)
+            self.assertEqual(self.browser.value("document.title"), title)
+
+
+if __name__ == "__main__":
+    unittest.main()

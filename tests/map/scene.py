@@ -1,0 +1,50 @@
+"""What the tests of `postern map` share."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from example_logs import Log
+
+POSTERN = Path(os.environ.get("POSTERN_BUILD", Path(__file__).parents[2] / "build")).resolve() / "bin/postern"
+
+# Each is bytes, as a sandbox sends them.
+AWKWARD = [
+    b"</script><script>document.title='ran'</script>", b"<!--<script>", b"<img src=x onerror=document.title=1>",
+    b'"]; injected [label="x', b"ends in \\", b"\\N \\G \\n \\l", b"<<b>bold</b>>", b"&amp; &#60; ]]> '", b"{a|<f0> b} {0}",
+    "safe\u202egpj.exe".encode(), b"\x00\x1b[2J\x7f\r\n", b"\xff\xc3(\xed\xa0\x80", b"__proto__", b"$(echo a) `echo b`",
+]
+
+
+def as_shown(text):
+    return "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text)
+
+
+def awkward_records():
+    """One sandbox for each text, which stands in every field."""
+    log = Log()
+    for text in [text.decode("latin-1") for text in AWKWARD] + ["long" * 5000]:
+        yield log.request(log.sandbox(text, "", text, text), text, text, verdict="deny", reason=text, detail=text, rule=text,
+                          comm=text, credentials=[text], port=0)
+
+
+class MapTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def write_log(self, records, name="audit.log"):
+        (self.folder / name).write_text("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
+        return name
+
+    def postern(self, *arguments, **options):
+        return subprocess.run([POSTERN, *arguments], cwd=self.folder, capture_output=True, text=True, **options)
+
+    def draw(self, records, name, *flags):
+        done = self.postern("map", self.write_log(records), "-o", name, *flags)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        return self.folder / name
