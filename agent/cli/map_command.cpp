@@ -20,7 +20,8 @@ class MapCommand {
     records_.add_flags(command);
     command.words("logs", "FILE", logs_, "Audit logs, as with --from", Need::optional);
     command.once("-o,--output", "FILE", output_, "Write here (default: standard output)");
-    command.once("--format", "html|svg|dot|json", format_, "The form (default: by the file's extension, or html)");
+    command.once("--format", "html|svg|dot|json", format_,
+                 "The form (default: by the file's extension, or html)");
     command.toggle("--json", json_, "The same as --format json");
     command.once("--group-by", "auto|name|namespace|policy|node|none", group_by_,
                  "How sandboxes share a row (default: auto)");
@@ -39,7 +40,8 @@ class MapCommand {
     map::group(flows, by);
     const std::string text = write(flows);
 
-    const Descriptor file = to_file() ? open_file(*output_, O_WRONLY | O_CREAT | O_TRUNC, 0666) : Descriptor();
+    const Descriptor file =
+        to_file() ? open_file(*output_, O_WRONLY | O_CREAT | O_TRUNC, 0666) : Descriptor();
     check(write_all(to_file() ? file.get() : STDOUT_FILENO, text) ? 0 : -1, "write the map to {}",
           to_file() ? *output_ : "standard output");
     return 0;

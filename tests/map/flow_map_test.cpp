@@ -22,7 +22,8 @@ class Records {
  public:
   explicit Records(const MapLimits& limits = {}) : builder_(limits) {}
 
-  void add(std::uint64_t sandbox, std::string_view verdict, const std::string& host, AuditRecord record = {}) {
+  void add(std::uint64_t sandbox, std::string_view verdict, const std::string& host,
+           AuditRecord record = {}) {
     const std::string name = fmt::format("box-{}", sandbox);
     record.sandbox_id = sandbox;
     if (record.sandbox.empty()) record.sandbox = name;
@@ -87,7 +88,8 @@ TEST(MapSums, CountFlowsNotRecords) {
   const FlowMap map = records.finish();
   ASSERT_EQ(map.edges.size(), 1);
   const Traffic& traffic = map.edges[0].traffic;
-  EXPECT_EQ(std::tuple(traffic.volume.records, traffic.volume.count, traffic.volume.bytes_out), std::tuple(3, 8, 111));
+  EXPECT_EQ(std::tuple(traffic.volume.records, traffic.volume.count, traffic.volume.bytes_out),
+            std::tuple(3, 8, 111));
   EXPECT_THAT(traffic.credentials.counts, ElementsAre(std::pair("key", 1)));
   EXPECT_EQ(map.totals.lookups, 1);
   EXPECT_THAT(notices_of(map), ElementsAre(Field(&Notice::text, HasSubstr("1 record with a verdict"))));
@@ -95,19 +97,22 @@ TEST(MapSums, CountFlowsNotRecords) {
 
 TEST(MapSums, DoNotWrapRound) {
   Records records;
-  for (int twice = 0; twice < 2; ++twice) records.add(1, "allow", "a.test", {.bytes_out = std::uint64_t{1} << 63U});
+  for (int twice = 0; twice < 2; ++twice)
+    records.add(1, "allow", "a.test", {.bytes_out = std::uint64_t{1} << 63U});
   EXPECT_EQ(records.finish().totals.all().bytes_out, UINT64_MAX);
 }
 
 TEST(MapSamples, KeepWhatDiffersAndTheLargestUpload) {
   Records records;
   for (int round = 0; round < 100; ++round) {
-    records.add(1, "allow", "a.test", {.path = round == 50 ? "/odd" : "/usual", .bytes_out = round == 70 ? 9000U : 10U});
+    records.add(1, "allow", "a.test",
+                {.path = round == 50 ? "/odd" : "/usual", .bytes_out = round == 70 ? 9000U : 10U});
   }
   const FlowMap map = records.finish();
   EXPECT_EQ(map.edges[0].traffic.samples.size(), 5);
   EXPECT_THAT(map.edges[0].traffic.samples, Contains(Field(&Sample::request, "/odd")));
-  EXPECT_THAT(map.edges[0].traffic.samples, Contains(Field(&Sample::volume, Field(&Volume::bytes_out, 9000))));
+  EXPECT_THAT(map.edges[0].traffic.samples,
+              Contains(Field(&Sample::volume, Field(&Volume::bytes_out, 9000))));
 }
 
 TEST(MapSamples, DenialsAreTheLastToGo) {
@@ -115,12 +120,14 @@ TEST(MapSamples, DenialsAreTheLastToGo) {
   for (int host = 0; host < 50; ++host) records.add(1, "allow", fmt::format("{}.test", host));
   records.add(1, "deny", "denied.test");
   const FlowMap map = records.finish();
-  for (const Edge& edge : map.edges) EXPECT_EQ(edge.traffic.samples.size(), edge.outcome == Outcome::deny ? 1 : 0);
+  for (const Edge& edge : map.edges)
+    EXPECT_EQ(edge.traffic.samples.size(), edge.outcome == Outcome::deny ? 1 : 0);
 }
 
 TEST(MapFolding, AFloodCrowdsOutNoNeighbourAndNoOtherVerdict) {
   Records records({.edges = 150, .sample_bytes = 40'000});
-  for (int name = 0; name < 3000; ++name) records.add(1, "deny", fmt::format("{}.test", name), {.count = 100});
+  for (int name = 0; name < 3000; ++name)
+    records.add(1, "deny", fmt::format("{}.test", name), {.count = 100});
   records.add(1, "allow", "own.example");
   for (int box = 2; box < 20; ++box) records.add(box, "allow", "usual.example");
   records.add(2, "deny", "quiet.example");
@@ -132,7 +139,8 @@ TEST(MapFolding, AFloodCrowdsOutNoNeighbourAndNoOtherVerdict) {
   const auto rows = labels_of(lay_out(map).peer_rows);
   EXPECT_THAT(rows, testing::IsSupersetOf({"quiet.example:443", "usual.example:443", "own.example:443"}));
   EXPECT_LT(rows.size(), 15);
-  EXPECT_THAT(notices_of(map), ElementsAre(Field(&Notice::text, HasSubstr("Too many names to list from box-1:"))));
+  EXPECT_THAT(notices_of(map),
+              ElementsAre(Field(&Notice::text, HasSubstr("Too many names to list from box-1:"))));
 }
 
 TEST(MapFolding, DecoysHideNoUploadAndNoCredential) {
@@ -182,9 +190,11 @@ TEST(MapGroups, NamesWithNothingInCommonAreGroupedByNamespace) {
   Records records;
   for (char box = 0; box < 52; ++box) {
     const std::string name{static_cast<char>('a' + box / 2), static_cast<char>('a' + box % 2)};
-    records.add(box + 1, "allow", "a.test", {.sandbox = name, .namespace_name = box % 2 == 0 ? "even" : "odd"});
+    records.add(box + 1, "allow", "a.test",
+                {.sandbox = name, .namespace_name = box % 2 == 0 ? "even" : "odd"});
   }
-  EXPECT_THAT(labels_of(lay_out(records.finish()).sandbox_rows), ElementsAre("namespace even", "namespace odd"));
+  EXPECT_THAT(labels_of(lay_out(records.finish()).sandbox_rows),
+              ElementsAre("namespace even", "namespace odd"));
 }
 
 TEST(MapGroups, TooManyGroupsKeepThoseWithDenials) {

@@ -1,5 +1,8 @@
 #include "agent/evidence/map/diagram.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -18,12 +21,30 @@ Stroke stroke_of(const Edge& edge) {
   return edge.traffic.credentials.counts.empty() ? Stroke::allow : Stroke::credential;
 }
 
+std::string listed(const std::set<std::string>& names, std::string_view many) {
+  if (names.size() > 2) return counted(names.size(), "", many);
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+bool is_named(const SandboxNode& sandbox) {
+  return !sandbox.folded;
+}
+
+bool is_named(const Peer& peer) {
+  return peer.fold == Fold::none;
+}
+
 template <typename Node>
-std::vector<Row> rows_of(const std::vector<Group>& groups, const std::vector<Node>& nodes, std::string_view many) {
+std::vector<Row> rows_of(const std::vector<Group>& groups, const std::vector<Node>& nodes,
+                         std::string_view one, std::string_view many) {
   std::vector<Row> rows;
   rows.reserve(groups.size());
-  for (const auto& [label, members] : groups) {
-    rows.push_back(members.size() == 1 ? Row{nodes[members[0]].label} : Row{label, counted(members.size(), "", many)});
+  for (const auto& [label, members, rest] : groups) {
+    std::size_t named = 0;
+    for (const std::size_t member : members) named += is_named(nodes[member]) ? 1U : 0U;
+    const std::string note =
+        named == 0 ? "" : (named < members.size() ? "over " : "") + counted(named, one, many);
+    rows.push_back(members.size() == 1 ? Row{nodes[members[0]].label} : Row{label, note});
   }
   return rows;
 }
@@ -35,7 +56,7 @@ Section section_of(const Sums& sums, bool inbound) {
 }
 
 // Within its section, a peer goes level with its sandboxes, so that few lines cross.
-void order_peers(Diagram& diagram) {
+void order_peers(Diagram& diagram, const std::vector<Group>& groups) {
   const std::size_t count = diagram.peer_rows.size();
   std::vector<double> sum(count), lines(count);
   for (const Line& line : diagram.lines) {
@@ -44,8 +65,9 @@ void order_peers(Diagram& diagram) {
   }
   std::vector<std::size_t> order(count), places(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(
-      order, {}, [&](std::size_t at) { return std::pair(diagram.peer_rows[at].section, sum[at] / lines[at]); });
+  std::ranges::sort(order, {}, [&](std::size_t at) {
+    return std::tuple(diagram.peer_rows[at].section, groups[at].rest, sum[at] / lines[at], at);
+  });
   std::vector<Row> rows;
   for (const std::size_t at : order) {
     places[at] = rows.size();
@@ -76,6 +98,8 @@ void set_widths(std::vector<Line>& lines) {
 void Sums::add(const Edge& edge) {
   by_outcome[static_cast<std::size_t>(edge.outcome)].add(edge.traffic.volume);
   for (const auto& [name, count] : edge.traffic.credentials.counts) credentials.insert(name);
+  if (edge.outcome == Outcome::allow) return;
+  for (const auto& [name, count] : edge.traffic.reasons.counts) reasons.insert(name);
 }
 
 Volume Sums::all() const {
@@ -97,15 +121,16 @@ std::string Sums::refused() const {
 }
 
 std::string Sums::keys() const {
-  if (credentials.size() > 3) return counted(credentials.size(), "", "credentials");
-  std::string names;
-  for (const std::string& name : credentials) names = joined({names, name}, ", ");
-  return names;
+  return listed(credentials, "credentials");
+}
+
+std::string Sums::why() const {
+  return listed(reasons, "reasons");
 }
 
 Diagram lay_out(const FlowMap& map) {
-  Diagram diagram{rows_of(map.sandbox_groups, map.sandboxes, "sandboxes"),
-                  rows_of(map.peer_groups, map.peers, "names")};
+  Diagram diagram{rows_of(map.sandbox_groups, map.sandboxes, "sandbox", "sandboxes"),
+                  rows_of(map.peer_groups, map.peers, "name", "names")};
   const auto sandbox_rows = group_of_each(map.sandbox_groups, map.sandboxes.size());
   const auto peer_rows = group_of_each(map.peer_groups, map.peers.size());
   std::map<std::tuple<Stroke, std::size_t, std::size_t>, Sums> lines;
@@ -120,7 +145,7 @@ Diagram lay_out(const FlowMap& map) {
     const auto [stroke, sandbox_row, peer_row] = key;
     diagram.lines.push_back({sandbox_row, peer_row, stroke, 1, std::move(sums)});
   }
-  order_peers(diagram);
+  order_peers(diagram, map.peer_groups);
   set_widths(diagram.lines);
   return diagram;
 }

@@ -13,7 +13,7 @@ enum class Section : std::uint8_t { sandboxes, denied, would_deny, reached, inbo
 
 struct Sums {
   std::array<Volume, 3> by_outcome;
-  std::set<std::string> credentials;
+  std::set<std::string> credentials, reasons;
 
   void add(const Edge& edge);
   const Volume& of(Outcome outcome) const { return by_outcome[static_cast<std::size_t>(outcome)]; }
@@ -21,6 +21,7 @@ struct Sums {
   std::string allowed() const;  // "12 allowed, 3.1 KiB sent", or nothing
   std::string refused() const;  // "2 denied, 1 would be denied", or nothing
   std::string keys() const;     // "model, repo", or nothing
+  std::string why() const;      // the reasons for refusals
 };
 
 struct Row {

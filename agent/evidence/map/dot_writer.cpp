@@ -34,8 +34,9 @@ std::string dot_nodes(char prefix, const std::vector<Row>& rows) {
     const std::string label = joined({shown(row.label, 64), row.section == Section::inbound ? "inbound" : "",
                                       joined({row.members, row.sums.allowed()}, ", "), row.sums.refused()},
                                      "\n");
-    out += fmt::format("    {}{} [label={}{}]\n", prefix, at, dot_label(label),
-                       denied ? fmt::format(R"(, color="{}", fillcolor="#fdf0f1")", colour_of(Stroke::deny)) : "");
+    out += fmt::format(
+        "    {}{} [label={}{}]\n", prefix, at, dot_label(label),
+        denied ? fmt::format(R"(, color="{}", fillcolor="#fdf0f1")", colour_of(Stroke::deny)) : "");
   }
   return out + "  }\n";
 }
@@ -45,11 +46,13 @@ std::string dot_edge(const Line& line, bool inbound) {
   constexpr std::array<std::string_view, 4> kArrows{"normal", "dot", "odiamond", "tee"};
   const auto stroke = static_cast<std::size_t>(line.stroke);
   const std::string keys = line.sums.keys();
-  const std::string label = joined({line.sums.refused(), line.sums.allowed(), keys.empty() ? "" : "key: " + keys}, "\n");
+  const std::string label = joined(
+      {line.sums.refused(), line.sums.why(), line.sums.allowed(), keys.empty() ? "" : "key: " + keys}, "\n");
   return fmt::format(
       R"(  s{0}:e -> p{1}:w [label={2}, color="{3}", fontcolor="{3}", style={4}, penwidth={5:.1f}, {6}={7}])"
       "\n",
-      line.sandbox_row, line.peer_row, dot_label(label), colour_of(line.stroke), kStyles[stroke], line.width,
+      line.sandbox_row, line.peer_row, dot_label(label), colour_of(line.stroke), kStyles[stroke],
+      line.stroke < Stroke::would_deny ? line.width / 2 : line.width,
       inbound ? "dir=back, arrowtail" : "arrowhead", kArrows[stroke]);
 }
 

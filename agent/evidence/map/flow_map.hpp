@@ -36,6 +36,7 @@ struct Edge {
 struct Group {
   std::string label;
   std::vector<std::size_t> members;
+  bool rest = false;  // holds those that got no row of their own
 };
 
 struct Denial {

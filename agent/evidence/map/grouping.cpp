@@ -29,7 +29,7 @@ class Election {
     std::map<std::size_t, std::pair<double, std::uint64_t>> scores;
     for (const auto& [sandbox, ballot] : ballots_) {
       std::vector<std::pair<std::size_t, std::uint64_t>> ranked(ballot.begin(), ballot.end());
-      std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
+      std::ranges::sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
       double rank = 0;
       for (const auto& [candidate, count] : ranked) {
         scores[candidate].first += 1 / ++rank;
@@ -40,7 +40,7 @@ class Election {
     for (const auto& [candidate, score] : scores) {
       if (score.first >= fewest_votes) order.push_back(candidate);
     }
-    std::ranges::stable_sort(order, std::greater{}, [&](std::size_t candidate) { return scores[candidate]; });
+    std::ranges::sort(order, std::greater{}, [&](std::size_t candidate) { return scores[candidate]; });
     order.resize(std::min(order.size(), most));
     return order;
   }
@@ -48,7 +48,6 @@ class Election {
  private:
   std::map<std::size_t, std::map<std::size_t, std::uint64_t>> ballots_;
 };
-
 
 // A group that is not `kept` joins the one that `rest_of` names. These go last.
 std::vector<Group> gather_rest(std::vector<Group> groups, const std::vector<bool>& kept,
@@ -62,7 +61,7 @@ std::vector<Group> gather_rest(std::vector<Group> groups, const std::vector<bool
       std::ranges::copy(groups[at].members, std::back_inserter(rests[rest_of(at)]));
     }
   }
-  for (auto& [label, members] : rests) rows.push_back({label, std::move(members)});
+  for (auto& [label, members] : rests) rows.push_back({label, std::move(members), true});
   return rows;
 }
 
@@ -74,8 +73,8 @@ std::string group_label(const SandboxNode& sandbox, GroupBy by) {
   if (sandbox.folded) return "(folded) later sandboxes";
   if (by == GroupBy::policy) return titled("policy", sandbox.policy);
   if (by == GroupBy::node) return titled("node", sandbox.node);
-  return (sandbox.namespace_name.empty() ? "" : sandbox.namespace_name + "/") + std::string(stem_of(sandbox.name)) +
-         "*";
+  return (sandbox.namespace_name.empty() ? "" : sandbox.namespace_name + "/") +
+         std::string(stem_of(sandbox.name)) + "*";
 }
 
 std::vector<Group> sandboxes_by(const FlowMap& map, GroupBy by) {
@@ -116,14 +115,14 @@ std::vector<Group> group_sandboxes(const FlowMap& map, GroupBy by) {
   }
   std::vector<std::size_t> order(groups.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](std::size_t at) { return weights[at]; });
+  std::ranges::sort(order, std::greater{}, [&](std::size_t at) { return weights[at]; });
   std::vector<bool> kept(groups.size());
   for (std::size_t rank = 0; rank + 1 < kMostRows; ++rank) kept[order[rank]] = true;
   return gather_rest(std::move(groups), kept, [](std::size_t) { return "Other sandboxes"; });
 }
 
 std::vector<Group> peers_by_family(const FlowMap& map) {
-  const bool few = map.peers.size() <= kFewEnough;
+  const bool few = std::max(map.peers.size(), map.sandboxes.size()) <= kFewEnough;
   std::map<std::tuple<bool, std::string, std::size_t>, std::vector<std::size_t>> members;
   for (std::size_t at = 0; at < map.peers.size(); ++at) {
     members[{map.peers[at].inbound, map.peers[at].family, few ? at : 0}].push_back(at);
@@ -183,9 +182,10 @@ void rank_denials(FlowMap& map) {
     }
   }
   map.top_denials.clear();
-  for (const std::size_t at : election.winners(kMostTopDenials)) map.top_denials.push_back(std::move(denials[at]));
-  std::ranges::stable_sort(map.top_denials, std::greater{},
-                           [](const Denial& denial) { return std::pair(denial.outcome, denial.count); });
+  for (const std::size_t at : election.winners(kMostTopDenials))
+    map.top_denials.push_back(std::move(denials[at]));
+  std::ranges::sort(map.top_denials, std::greater{},
+                    [](const Denial& denial) { return std::pair(denial.outcome, denial.count); });
   map.other_denials = denials.size() - map.top_denials.size();
 }
 

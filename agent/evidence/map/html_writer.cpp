@@ -21,7 +21,8 @@ std::string hash_source(std::string_view text) {
 
 std::string to_html(const FlowMap& map) {
   std::string page = to_json(map);
-  page.insert(0, fmt::format(R"(<!doctype html>
+  page.insert(0,
+              fmt::format(R"(<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -32,7 +33,7 @@ std::string to_html(const FlowMap& map) {
 </head>
 <body>
 {}<script type="application/json" id="data">)",
-                             hash_source(page_script()), hash_source(page_style()), page_style(), page_body()));
+                          hash_source(page_script()), hash_source(page_style()), page_style(), page_body()));
   page += fmt::format("</script>\n<script>{}</script>\n</body>\n</html>\n", page_script());
   return page;
 }

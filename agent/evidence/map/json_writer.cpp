@@ -12,10 +12,14 @@ namespace json = boost::json;
 // An object that leaves out what is empty, as an audit record does.
 class Fields {
  public:
-  Fields& text(std::string_view name, std::string_view value) { return value.empty() ? *this : set(name, value); }
+  Fields& text(std::string_view name, std::string_view value) {
+    return value.empty() ? *this : set(name, value);
+  }
   Fields& number(std::string_view name, std::uint64_t value) { return value == 0 ? *this : set(name, value); }
   Fields& flag(std::string_view name, bool value) { return value ? set(name, true) : *this; }
-  Fields& verdict(Outcome outcome) { return set("verdict", kVerdictNames[static_cast<std::size_t>(outcome)]); }
+  Fields& verdict(Outcome outcome) {
+    return set("verdict", kVerdictNames[static_cast<std::size_t>(outcome)]);
+  }
   Fields& span(const Span& span) { return text("first", span.first).text("last", span.last); }
   Fields& volume(const Volume& volume) {
     set("records", volume.records).set("count", volume.count);
@@ -56,11 +60,14 @@ json::value json_of(const Peer& peer) {
 
 json::value json_of(const Sample& sample, const SandboxNode& sandbox, const Peer& peer) {
   Fields fields;
-  fields.text("time", sample.time).number("seq", sample.seq).text("sandbox", sandbox.folded ? sample.sandbox : "");
+  fields.text("time", sample.time)
+      .number("seq", sample.seq)
+      .text("sandbox", sandbox.folded ? sample.sandbox : "");
   fields.text("destination", peer.fold == Fold::none ? "" : sample.destination).text("action", sample.action);
   fields.text("request", sample.request).number("status", sample.status).text("reason", sample.reason);
   fields.text("detail", sample.detail).text("rule", sample.rule).text("process", sample.process);
-  fields.text("credentials", sample.credentials).number("count", sample.volume.count > 1 ? sample.volume.count : 0);
+  fields.text("credentials", sample.credentials)
+      .number("count", sample.volume.count > 1 ? sample.volume.count : 0);
   return fields.number("bytesOut", sample.volume.bytes_out).number("bytesIn", sample.volume.bytes_in).take();
 }
 
@@ -77,12 +84,17 @@ json::value json_of(const Edge& edge, const FlowMap& map) {
 }
 
 json::value json_of(const Group& group) {
-  return Fields().set("label", std::string_view(group.label)).set("members", json::value_from(group.members)).take();
+  Fields fields;
+  fields.set("label", std::string_view(group.label)).flag("rest", group.rest);
+  return fields.set("members", json::value_from(group.members)).take();
 }
 
 json::value json_of(const Denial& denial) {
   Fields fields;
-  fields.set("peer", denial.peer).verdict(denial.outcome).text("reason", denial.reason).set("count", denial.count);
+  fields.set("peer", denial.peer)
+      .verdict(denial.outcome)
+      .text("reason", denial.reason)
+      .set("count", denial.count);
   return fields.set("sandboxes", json::value_from(denial.sandboxes)).take();
 }
 
@@ -97,7 +109,9 @@ json::value json_of(const Totals& totals) {
     fields.set(kVerdictNames[at], Fields().volume(totals.by_outcome[at]).take());
   }
   fields.set("eventsDropped", totals.events_dropped).set("eventsDamaged", totals.events_damaged);
-  return fields.set("recordsLost", totals.records_lost).set("unknownVerdicts", totals.unknown_verdicts).take();
+  return fields.set("recordsLost", totals.records_lost)
+      .set("unknownVerdicts", totals.unknown_verdicts)
+      .take();
 }
 
 json::value hints_of(const FlowMap& map) {

@@ -74,7 +74,8 @@ MapBuilder::Entry& MapBuilder::entry_for(const AuditRecord& record) {
 
 MapBuilder::Entry& MapBuilder::folded_entry_for(const AuditRecord& record) {
   std::string space = shown(record.namespace_name, kLongestName);
-  if (folded_by_namespace_.size() >= kMostFoldedNamespaces && !folded_by_namespace_.contains(space)) space.clear();
+  if (folded_by_namespace_.size() >= kMostFoldedNamespaces && !folded_by_namespace_.contains(space))
+    space.clear();
   Entry*& entry = folded_by_namespace_[space];
   if (entry == nullptr) {
     entry = &entries_.emplace_back();
@@ -105,7 +106,7 @@ FlowMap MapBuilder::finish() && {
   map.edges.reserve(edges_);
   std::vector<Entry*> order;
   for (Entry& entry : entries_) order.push_back(&entry);
-  std::ranges::stable_sort(order, {}, [](const Entry* entry) {
+  std::ranges::sort(order, {}, [](const Entry* entry) {
     return std::tie(entry->node.folded, entry->node.label, entry->node.node, entry->node.id);
   });
   std::map<std::tuple<bool, Fold, std::string>, std::size_t> peers;

@@ -20,8 +20,9 @@ std::string subnet_of(Address address) {
 // As "co.uk" is. A wrong guess only makes a group wider or narrower.
 bool is_country_registry(std::string_view domain) {
   constexpr std::array<std::string_view, 7> kKinds{"ac.", "co.", "com.", "edu.", "gov.", "net.", "org."};
-  return std::ranges::any_of(
-      kKinds, [&](std::string_view kind) { return domain.starts_with(kind) && domain.size() == kind.size() + 2; });
+  return std::ranges::any_of(kKinds, [&](std::string_view kind) {
+    return domain.starts_with(kind) && domain.size() == kind.size() + 2;
+  });
 }
 
 // Kubernetes ends a pod's name with five characters, of which none is a vowel.
@@ -42,7 +43,8 @@ std::string shown(std::string_view text, std::size_t most) {
 }
 
 std::string shell_word(std::string_view text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+@";
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+@";
   if (!text.empty() && text.find_first_not_of(kPlain) == std::string_view::npos) return std::string(text);
   const auto is_awkward = [](char c) { return c < ' ' || c > '~' || c == '\'' || c == '\\'; };
   if (std::ranges::none_of(text, is_awkward)) return fmt::format("'{}'", text);

@@ -37,11 +37,12 @@ auto take_lightest(std::map<std::string, Value>& edges, std::size_t keep, Traffi
   if (edges.size() <= keep) return taken;
   std::vector<decltype(edges.begin())> order;
   for (auto edge = edges.begin(); edge != edges.end(); ++edge) order.push_back(edge);
-  std::ranges::stable_sort(order, std::greater{}, [&](const auto& edge) {
+  std::ranges::sort(order, std::greater{}, [&](const auto& edge) {
     const Traffic& traffic = std::invoke(traffic_of, edge->second);
     return std::tuple(!traffic.credentials.counts.empty(), traffic.volume.bytes_out, traffic.volume.count);
   });
-  for (std::size_t at = keep; at < order.size(); ++at) taken.push_back(std::move(edges.extract(order[at]).mapped()));
+  for (std::size_t at = keep; at < order.size(); ++at)
+    taken.push_back(std::move(edges.extract(order[at]).mapped()));
   return taken;
 }
 
@@ -55,7 +56,8 @@ Traffic& SandboxEdges::Lane::place_for(const AuditRecord& record, const Share& s
   const bool notable = !record.credentials.empty() || record.bytes_out >= kLargeUpload;
   if (named.size() >= share.names + (notable ? share.names / 4 : 0)) return fold_for(family, share);
   const bool partial = rest || families.contains(family);
-  return named.emplace(std::move(label), Named{std::move(host), std::move(family), partial}).first->second.traffic;
+  return named.emplace(std::move(label), Named{std::move(host), std::move(family), partial})
+      .first->second.traffic;
 }
 
 Traffic& SandboxEdges::Lane::fold_for(const std::string& family, const Share& share) {
@@ -116,7 +118,7 @@ void SandboxEdges::thin_samples(const Share& share) {
       if (last_step && sample_bytes_ <= share.sample_bytes) return;
       std::vector<Sample>& samples = traffic.samples;
       if (samples.size() <= most_samples(outcome)) return;
-      std::ranges::stable_sort(samples, std::greater{}, [](const Sample& kept) { return kept.volume.bytes_out; });
+      std::ranges::sort(samples, std::greater{}, [](const Sample& kept) { return kept.volume.bytes_out; });
       sample_bytes_ -= traffic.samples_weight();
       samples.resize(most_samples(outcome));
       samples.shrink_to_fit();
@@ -131,9 +133,10 @@ void SandboxEdges::drain(const std::function<void(Peer, Edge)>& receive) {
     const bool inbound = at % 2 == 1;
     const auto give = [&](Peer peer, Traffic& traffic, bool partial) {
       peer.inbound = inbound;
-      std::ranges::stable_sort(traffic.samples, {}, &Sample::time);
+      std::ranges::sort(traffic.samples, {}, &Sample::time);
       traffic.span = {shown(traffic.span.first, 32), shown(traffic.span.last, 32)};
-      receive(std::move(peer), {.outcome = outcome_of_lane(at), .partial = partial, .traffic = std::move(traffic)});
+      receive(std::move(peer),
+              {.outcome = outcome_of_lane(at), .partial = partial, .traffic = std::move(traffic)});
     };
     for (auto& [label, edge] : lane.named) give({label, edge.host, edge.family}, edge.traffic, edge.partial);
     for (auto& [family, traffic] : lane.families) {

@@ -1,6 +1,7 @@
 #include "agent/evidence/map/summary.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -26,8 +27,9 @@ void add_losses(const Totals& totals, std::vector<Notice>& notices) {
   note(totals.records_lost, "record lost", "records lost");
   note(totals.events_damaged, "case of damaged events", "cases of damaged events");
   if (!losses.empty()) {
-    notices.push_back({true, fmt::format("The log is incomplete: it reports {}. There were more flows than are shown.",
-                                         fmt::join(losses, ", "))});
+    notices.push_back(
+        {true, fmt::format("The log is incomplete: it reports {}. There were more flows than are shown.",
+                           fmt::join(losses, ", "))});
   }
   if (totals.unknown_verdicts != 0) {
     notices.push_back({true, fmt::format("Not drawn: {} with a verdict that this version does not know.",
@@ -44,17 +46,22 @@ void add_folds(const FlowMap& map, std::vector<Notice>& notices) {
     by_sandbox[edge.sandbox] += edge.traffic.volume.records;
   }
   if (!by_sandbox.empty()) {
-    const auto most = std::ranges::max_element(by_sandbox, {}, [](const auto& entry) { return entry.second; });
+    const auto most =
+        std::ranges::max_element(by_sandbox, {}, [](const auto& entry) { return entry.second; });
     std::string who = shown(map.sandboxes[most->first].label, 60);
-    if (by_sandbox.size() > 1) who += " and " + counted(by_sandbox.size() - 1, "other sandbox", "other sandboxes");
-    notices.push_back({false, fmt::format("Too many names to list from {}: {} folded, and still in every total.", who,
-                                          counted(folded.count, "flow is", "flows are"))});
+    if (by_sandbox.size() > 1)
+      who += " and " + counted(by_sandbox.size() - 1, "other sandbox", "other sandboxes");
+    notices.push_back(
+        {false, fmt::format("Too many names to list from {}: {} folded, and still in every total.", who,
+                            counted(folded.count, "flow is", "flows are"))});
   }
-  const auto named = static_cast<std::uint64_t>(std::ranges::count(map.sandboxes, false, &SandboxNode::folded));
+  const auto named =
+      static_cast<std::uint64_t>(std::ranges::count(map.sandboxes, false, &SandboxNode::folded));
   if (named != map.sandboxes.size()) {
-    notices.push_back({false, fmt::format("Sandboxes after the first {} are folded by namespace. Their flows are "
-                                          "still in every total.",
-                                          with_commas(named))});
+    notices.push_back(
+        {false, fmt::format("Sandboxes after the first {} are folded by namespace. Their flows are "
+                            "still in every total.",
+                            with_commas(named))});
   }
 }
 
@@ -82,16 +89,21 @@ std::vector<std::string> headlines_of(const FlowMap& map) {
   source += " from " + (logs == 0 ? "live state" : counted(logs, "log", "logs"));
   if (!filters.empty()) source += ", chosen by" + shown(filters, 300);
 
-  const auto named = static_cast<std::uint64_t>(std::ranges::count(map.sandboxes, false, &SandboxNode::folded));
-  std::string sums = fmt::format("{}{}, {} allowed, {} denied", named == map.sandboxes.size() ? "" : "Over ",
-                                 counted(named, "sandbox", "sandboxes"), with_commas(totals.of(Outcome::allow).count),
-                                 with_commas(totals.of(Outcome::deny).count));
-  if (const auto count = totals.of(Outcome::would_deny).count) sums += ", " + with_commas(count) + " would be denied";
-  sums += fmt::format(", {} sent, {} received", in_units(totals.all().bytes_out), in_units(totals.all().bytes_in));
+  const auto named =
+      static_cast<std::uint64_t>(std::ranges::count(map.sandboxes, false, &SandboxNode::folded));
+  std::string sums =
+      fmt::format("{}{}, {} allowed, {} denied", named == map.sandboxes.size() ? "" : "Over ",
+                  counted(named, "sandbox", "sandboxes"), with_commas(totals.of(Outcome::allow).count),
+                  with_commas(totals.of(Outcome::deny).count));
+  if (const auto count = totals.of(Outcome::would_deny).count)
+    sums += ", " + with_commas(count) + " would be denied";
+  sums += fmt::format(", {} sent, {} received", in_units(totals.all().bytes_out),
+                      in_units(totals.all().bytes_in));
 
-  const std::string span = totals.span.first.empty() ? "No time is recorded"
-                                                     : fmt::format("{} to {} UTC", to_the_second(totals.span.first),
-                                                                   to_the_second(totals.span.last));
+  const std::string span =
+      totals.span.first.empty()
+          ? "No time is recorded"
+          : fmt::format("{} to {} UTC", to_the_second(totals.span.first), to_the_second(totals.span.last));
   return {span, source, sums};
 }
 

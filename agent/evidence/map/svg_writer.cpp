@@ -15,11 +15,13 @@ namespace {
 constexpr double kWidth = 1240, kMargin = 32, kRowWidth = 400, kRowHeight = 46, kRowGap = 6, kHeading = 30;
 constexpr double kLeftEdge = kMargin + kRowWidth, kRightEdge = kWidth - kMargin - kRowWidth;
 constexpr std::string_view kInk = "#18202c", kMuted = "#5b6779";
-constexpr std::array<std::string_view, 4> kStrokeNames{"allowed", "with a credential", "would be denied", "denied"};
+constexpr std::array<std::string_view, 4> kStrokeNames{"allowed", "with a credential", "would be denied",
+                                                       "denied"};
 constexpr std::array<std::string_view, 5> kSectionNames{"SANDBOXES", "DENIED", "WOULD BE DENIED", "REACHED",
                                                         "INBOUND CALLERS"};
 // Each is drawn around its own origin, pointing right: an arrow, a key, a diamond and a cross.
-constexpr std::array<std::string_view, 4> kMarks{"M-3-4 3 0-3 4", "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5",
+constexpr std::array<std::string_view, 4> kMarks{"M-3-4 3 0-3 4",
+                                                 "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5",
                                                  "M-4.5 0 0-4.5 4.5 0 0 4.5Z", "M-4-4 4 4M-4 4 4-4"};
 
 std::string xml(std::string_view text) {
@@ -64,25 +66,28 @@ class Picture {
 
   void write(double x, double y, std::string_view text, std::string_view colour, std::string_view more = "") {
     if (text.empty()) return;
-    body_ += fmt::format(R"(<text x="{}" y="{}" fill="{}" {}>{}</text>)", x, y, colour, more, xml(text)) + "\n";
+    body_ +=
+        fmt::format(R"(<text x="{}" y="{}" fill="{}" {}>{}</text>)", x, y, colour, more, xml(text)) + "\n";
   }
 
   void draw_mark(Stroke stroke, double x, double y, bool flipped = false) {
-    body_ += fmt::format(R"svg(<path d="{}" transform="translate({} {}) scale({} 1)" fill="none" stroke="{}" )svg"
-                         R"(stroke-width="1.8" stroke-linecap="round" stroke-linejoin="round"/>)"
-                         "\n",
-                         kMarks[static_cast<std::size_t>(stroke)], x, y, flipped ? -1 : 1, colour_of(stroke));
+    body_ +=
+        fmt::format(R"svg(<path d="{}" transform="translate({} {}) scale({} 1)" fill="none" stroke="{}" )svg"
+                    R"(stroke-width="1.8" stroke-linecap="round" stroke-linejoin="round"/>)"
+                    "\n",
+                    kMarks[static_cast<std::size_t>(stroke)], x, y, flipped ? -1 : 1, colour_of(stroke));
   }
 
   void draw_path(const std::string& path, Stroke stroke, double width, const std::string& title) {
     std::string dashes = "none";
     if (stroke == Stroke::deny) dashes = "7 4";
     if (stroke == Stroke::would_deny) dashes = fmt::format("0.1 {:.1f}", width + 3);
-    body_ += fmt::format(R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:.1f}" stroke-dasharray="{}" )"
-                         R"(stroke-linecap="{}" opacity="{}"><title>{}</title></path>)"
-                         "\n",
-                         path, colour_of(stroke), width, dashes, stroke == Stroke::would_deny ? "round" : "butt",
-                         stroke < Stroke::would_deny ? 0.5 : 0.9, xml(title));
+    body_ +=
+        fmt::format(R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:.1f}" stroke-dasharray="{}" )"
+                    R"(stroke-linecap="{}" opacity="{}"><title>{}</title></path>)"
+                    "\n",
+                    path, colour_of(stroke), width, dashes, stroke == Stroke::would_deny ? "round" : "butt",
+                    stroke < Stroke::would_deny ? 0.5 : 0.9, xml(title));
   }
 
   double draw_header(const FlowMap& map) {
@@ -109,17 +114,22 @@ class Picture {
     const bool denied = row.sums.of(Outcome::deny).records != 0;
     const std::string refused = row.sums.refused();
     const std::string keys = row.sums.keys();
-    const std::string note = joined({row.members, row.sums.allowed()}, ", ");
-    body_ += fmt::format(R"(<g><title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="7" fill="{}" stroke="{}"/>)",
-                         xml(joined({row.label, note, refused, keys}, "\n")), x, y, kRowWidth, kRowHeight,
-                         row.section == Section::denied ? "#fdf0f1" : "#f8f9fb", denied ? "#eeb4ba" : "#dde2e9");
+    const bool only_refused = row.section == Section::denied || row.section == Section::would_deny;
+    const std::string note =
+        joined({row.members, row.sums.allowed(), only_refused ? row.sums.why() : ""}, ", ");
+    body_ += fmt::format(
+        R"(<g><title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="7" fill="{}" stroke="{}"/>)",
+        xml(joined({row.label, note, refused, keys}, "\n")), x, y, kRowWidth, kRowHeight,
+        row.section == Section::denied ? "#fdf0f1" : "#f8f9fb", denied ? "#eeb4ba" : "#dde2e9");
     // The viewer's font is not known, so a row clips whatever is too wide for it.
-    body_ += fmt::format(R"(<svg x="{}" y="{}" width="{}" height="{}">)", x + 12, y, kRowWidth - 24, kRowHeight);
+    body_ +=
+        fmt::format(R"(<svg x="{}" y="{}" width="{}" height="{}">)", x + 12, y, kRowWidth - 24, kRowHeight);
     write(0, 19, shown(row.label, 50 - std::min<std::size_t>(refused.size(), 34)), kInk,
           R"(font-size="13" font-weight="600")");
     write(kRowWidth - 24, 19, refused, colour_of(denied ? Stroke::deny : Stroke::would_deny),
           R"(text-anchor="end" font-size="11" font-weight="600")");
-    write(0, 36, row.sums.all().records == 0 ? joined({note, "no flows"}, ", ") : note, kMuted, R"(font-size="11")");
+    write(0, 36, row.sums.all().records == 0 ? joined({note, "no flows"}, ", ") : note, kMuted,
+          R"(font-size="11")");
     write(kRowWidth - 24, 36, keys.empty() ? "" : "key: " + shown(keys, 18), colour_of(Stroke::credential),
           R"(text-anchor="end" font-size="11")");
     body_ += "</svg></g>\n";
@@ -147,13 +157,15 @@ class Picture {
     for (const Line& line : diagram_.lines) {
       const Row& peer = diagram_.peer_rows[line.peer_row];
       const bool inbound = peer.section == Section::inbound;
-      const double from = left_[line.sandbox_row].port(line.stroke), to = right_[line.peer_row].port(line.stroke);
+      const double from = left_[line.sandbox_row].port(line.stroke),
+                   to = right_[line.peer_row].port(line.stroke);
       const std::string& sandbox = diagram_.sandbox_rows[line.sandbox_row].label;
-      draw_path(fmt::format("M{0} {1}C{2} {1} {2} {3} {4} {3}", kLeftEdge, from, kWidth / 2, to, kRightEdge - 20),
-                line.stroke, line.width,
-                joined({sandbox + (inbound ? " <- " : " -> ") + peer.label, line.sums.refused(), line.sums.allowed(),
-                        line.sums.keys()},
-                       "\n"));
+      draw_path(
+          fmt::format("M{0} {1}C{2} {1} {2} {3} {4} {3}", kLeftEdge, from, kWidth / 2, to, kRightEdge - 20),
+          line.stroke, line.width,
+          joined({sandbox + (inbound ? " <- " : " -> ") + peer.label, line.sums.refused(), line.sums.why(),
+                  line.sums.allowed(), line.sums.keys()},
+                 "\n"));
     }
     for (std::size_t row = 0; row < right_.size(); ++row) {
       for (const Stroke stroke : {Stroke::allow, Stroke::credential, Stroke::would_deny, Stroke::deny}) {

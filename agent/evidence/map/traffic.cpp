@@ -1,6 +1,7 @@
 #include "agent/evidence/map/traffic.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <limits>
@@ -17,7 +18,8 @@ constexpr std::size_t kLongestTime = 32;
 
 std::size_t likeness_of(const AuditRecord& record) {
   std::size_t likeness = record.status;
-  for (const auto part : {record.host, record.address, record.action, record.method, record.path, record.reason}) {
+  for (const auto part :
+       {record.host, record.address, record.action, record.method, record.path, record.reason}) {
     likeness = likeness * 31 + std::hash<std::string_view>{}(part);
   }
   return likeness;
@@ -49,7 +51,9 @@ Sample* displaced_by(const AuditRecord& record, std::vector<Sample>& samples) {
   const auto upload = [](const Sample& sample) { return sample.volume.bytes_out; };
   const auto [smallest, largest] = std::ranges::minmax_element(samples, {}, upload);
   const std::size_t likeness = likeness_of(record);
-  const auto alike = [&](std::size_t wanted) { return std::ranges::count(samples, wanted, &Sample::likeness); };
+  const auto alike = [&](std::size_t wanted) {
+    return std::ranges::count(samples, wanted, &Sample::likeness);
+  };
   const bool far_larger = record.bytes_out / 2 > upload(*largest);
   if (!far_larger && alike(likeness) > 0) return nullptr;
   for (auto sample = samples.rbegin(); sample != samples.rend(); ++sample) {
@@ -104,7 +108,8 @@ void Tallies::add(std::string_view name, std::uint64_t count) {
 
 std::size_t Sample::weight() const {
   std::size_t sum = 160;
-  for (const auto* text : {&sandbox, &destination, &action, &request, &reason, &detail, &rule, &process, &credentials}) {
+  for (const auto* text :
+       {&sandbox, &destination, &action, &request, &reason, &detail, &rule, &process, &credentials}) {
     sum += text->size();
   }
   return sum;

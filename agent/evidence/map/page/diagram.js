@@ -14,11 +14,10 @@ const drawn = {edges: [], sandbox: [], peer: [], lines: [], rows: []};
 
 function rowOf(side, key, label, members, edgesOf) {
   const edges = members.flatMap((member) => edgesOf.get(member) || []);
-  const single = members.length === 1;
-  return {
-    side, members, edges, key: single ? `${side}-${members[0]}` : key, sums: sumsOf(edges),
-    label: single ? SIDES[side].nodes[members[0]].label : label, note: single ? "" : membersNote(side, members.length),
-  };
+  const sums = sumsOf(edges);
+  if (members.length > 1) return {side, members, edges, sums, key, label, note: membersNote(side, members)};
+  const note = side === "peer" && sums.allow.records === 0 ? [...sums.reasons.keys()].join(", ") : "";
+  return {side, members, edges, sums, key: `${side}-${members[0]}`, label: SIDES[side].nodes[members[0]].label, note};
 }
 
 // One row for each group with something to show. A search that leaves few names shows each.
@@ -31,7 +30,7 @@ function topRows(side, edges) {
   const members = groups.flatMap((group) => group.members);
   if (isFiltered() && members.length <= FEW_MATCHES) groups = members.map((member) => ({members: [member]}));
   return groups.filter((group) => group.members.length > 0)
-    .map((group) => ({...rowOf(side, `${side}-group-${group.at}`, group.label, group.members, edgesOf), edgesOf}));
+    .map((group) => ({...rowOf(side, `${side}-group-${group.at}`, group.label, group.members, edgesOf), edgesOf, rest: group.rest}));
 }
 
 function sectionOf(row) {
@@ -50,7 +49,7 @@ function orderPeers(peers, sandboxes) {
   const places = rowOfMember(sandboxes);
   for (const row of peers) {
     const levels = [...new Set(row.edges.map((edge) => places.get(edge.sandbox)))];
-    row.level = levels.reduce((sum, level) => sum + level, 0) / levels.length;
+    row.level = row.rest ? sandboxes.length : levels.reduce((sum, level) => sum + level, 0) / levels.length;
   }
   return peers.sort((a, b) => a.level - b.level);
 }
@@ -94,6 +93,9 @@ function groupElements(row) {
   return [...elements, rowElement(more, "member more", () => setOpened(row.key, count + MEMBERS_MORE, rest[0].key))];
 }
 
+// The shorter column spreads out, so that its lines are less steep.
+const spaced = (row) => [...groupElements(row), element("div", {class: "gap"})];
+
 function linesOf(edges) {
   const from = rowOfMember(drawn.sandbox);
   const to = rowOfMember(drawn.peer);
@@ -121,9 +123,9 @@ function drawDiagram(edges) {
   const sandboxes = topRows("sandbox", edges);
   const sections = gather(orderPeers(topRows("peer", edges), sandboxes), sectionOf);
   byId("sandboxes").replaceChildren(
-    ...(sandboxes.length > 0 ? [element("h3", {}, "Sandboxes")] : []), ...sandboxes.flatMap(groupElements));
+    ...(sandboxes.length > 0 ? [element("h3", {}, "Sandboxes")] : []), ...sandboxes.flatMap(spaced));
   byId("peers").replaceChildren(...[...SECTIONS].filter(([section]) => sections.has(section)).flatMap(([section, title]) =>
-    [element("h3", {class: section}, title), ...sections.get(section).flatMap(groupElements)]));
+    [element("h3", {class: section}, title), ...sections.get(section).flatMap(spaced)]));
   drawn.lines = linesOf(edges);
   drawLines();
 }

@@ -74,5 +74,6 @@ function face({label, note, sums}, action, attributes = {}) {
       element("span", {class: "name"}, element("span", {class: "clip"}, label.slice(0, label.length - tail.length)), tail),
       refusals),
     element("span", {}, element("span", {class: "note clip"}, words),
-      keys.length > 0 && badge("credential", keys.length > 2 ? `${keys.length} keys` : keys.join(", "), `credentials: ${keys.join(", ")}`)));
+      keys.length > 0 && badge("credential", keys.length > 2 ? number(keys.length) : keys.join(", "),
+        `credentials: ${keys.join(", ")}`)));
 }

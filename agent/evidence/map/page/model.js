@@ -23,7 +23,13 @@ const state = {
   trail: [], // each step has a label, and a test that narrows the edges of the step before
 };
 
-const membersNote = (side, count) => counted(count, SIDES[side].one, SIDES[side].many);
+// A folded node stands for a number that is not known.
+function membersNote(side, members) {
+  const {nodes, one, many} = SIDES[side];
+  const named = members.filter((member) => !nodes[member].folded).length;
+  if (named === members.length) return counted(named, one, many);
+  return named > 0 ? `over ${counted(named, one, many)}` : `many ${many}`;
+}
 
 function addTallies(sums, tallies) {
   for (const [name, count] of Object.entries(tallies || {})) sums.set(name, (sums.get(name) || 0) + count);

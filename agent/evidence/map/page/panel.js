@@ -25,7 +25,7 @@ function itemList(title, items, atFirst = ITEMS_AT_FIRST) {
       list.append(element("li", {}, button({class: "link"}, () => {
         list.lastChild.remove();
         show(from + count, ITEMS_MORE)[0].firstChild.focus();
-      }, `Show more of the other ${number(left)}`)));
+      }, `Show more (${number(left)} left)`)));
     }
     return added;
   };
@@ -100,10 +100,11 @@ function recordsOf(edge) {
     ...reasonsOf(edge),
     data.peers[edge.peer].folded && muted("The sandbox used too many names to list. This edge sums some of them."),
     edge.partial && muted("Earlier flows to this name may be counted in one of this sandbox's folded edges."),
-    element("h3", {}, hidden > 0 ? `${number(edge.samples.length)} of ${counted(edge.records, "record")}` : counted(edge.records, "record")),
+    element("h3", {}, hidden > 0 && `${number(edge.samples.length)} of `, counted(edge.records, "record")),
     element("ol", {class: "samples"}, edge.samples.map((sample) => sampleItem(sample, edge))),
-    muted(hidden > 0 ? `${counted(hidden, "record is", "records are")} not shown. To list them:` : "To list them in full:"),
-    element("code", {class: "command"}, flowsCommand(edge)),
+    muted(`${hidden > 0 ? counted(hidden, "record is", "records are") + " not shown. " : ""}This command's list includes them all:`),
+    element("code", {class: "command"},
+      flowsCommand(edge).split(/ (?=--)/).flatMap((part, at) => [at > 0 && " ", element("span", {}, part)])),
   ];
 }
 
@@ -114,7 +115,8 @@ function overview(edges) {
   const lookups = data.totals.lookups;
   return [
     element("h2", {tabindex: -1}, "Overview"),
-    element("p", {class: "muted"}, "Choose a row or a line to see its records. A line's width shows bytes, or the count of denials.",
+    element("p", {class: "muted"}, "Choose a row or a line to see its records. ",
+      "A line's width shows bytes, or the count of denials.",
       lookups > 0 && ` ${counted(lookups, "answered lookup is", "answered lookups are")} not drawn.`),
     itemList("Credentials used", credentialItems(edges, sums)),
     itemList("Sent the most", senders, 4),

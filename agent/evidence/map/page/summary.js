@@ -22,7 +22,7 @@ function totalTiles() {
 
 function denialRow({peer, verdict, reason, count, sandboxes}) {
   const label = (data.peers[peer].inbound ? "from " : "") + data.peers[peer].label;
-  const who = sandboxes.length === 1 ? data.sandboxes[sandboxes[0]].label : membersNote("sandbox", sandboxes.length);
+  const who = sandboxes.length === 1 ? data.sandboxes[sandboxes[0]].label : membersNote("sandbox", sandboxes);
   const test = (edge) => edge.peer === peer && edge.verdict === verdict && Object.keys(edge.reasons).includes(reason);
   const open = (event) => {
     showOnly([...STROKES.keys()]);
