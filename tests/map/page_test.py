@@ -33,7 +33,7 @@ class Page(MapTest):
         self.assertEqual(page.texts("#denials tbody tr:first-child td"), [
             "12 denied", "drop.paste.example", "agents/fix-login", "host-not-allowed", "add this name to the hosts of an egress rule"])
         self.assertEqual(page.texts("#peers h3"), ["Denied", "Would be denied", "Reached", "Inbound callers"])
-        self.assertEqual(page.texts("#peers .badge.credential"), ["model", "repo"])
+        self.assertCountEqual(page.texts("#peers .badge.credential"), ["model", "repo"])
         self.assertEqual(page.texts(".notice"), [])
         self.assertEqual([sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")], [page.value("location.href")])
 

@@ -31,17 +31,23 @@ function membersNote(side, members) {
   return named > 0 ? `over ${counted(named, one, many)}` : `many ${many}`;
 }
 
+function addVolume(sum, edge) {
+  sum.records += edge.records;
+  sum.count += edge.count;
+  sum.bytesOut += edge.bytesOut;
+  sum.bytesIn += edge.bytesIn;
+}
+
 function addTallies(sums, tallies) {
-  for (const [name, count] of Object.entries(tallies || {})) sums.set(name, (sums.get(name) || 0) + count);
+  for (const name in tallies) sums.set(name, (sums.get(name) || 0) + tallies[name]);
 }
 
 function sumsOf(edges) {
   const sums = {credentials: new Map(), reasons: new Map(), first: "", last: ""};
   for (const name of ["all", "allow", "would-deny", "deny"]) sums[name] = {records: 0, count: 0, bytesOut: 0, bytesIn: 0};
   for (const edge of edges) {
-    for (const volume of [sums.all, sums[edge.verdict]]) {
-      for (const field of Object.keys(volume)) volume[field] += edge[field];
-    }
+    addVolume(sums.all, edge);
+    addVolume(sums[edge.verdict], edge);
     addTallies(sums.credentials, edge.credentials);
     addTallies(sums.reasons, edge.reasons);
     if (edge.first && (!sums.first || edge.first < sums.first)) sums.first = edge.first;
