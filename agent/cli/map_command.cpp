@@ -33,10 +33,7 @@ class MapCommand {
     const map::GroupBy by = grouping();
     check_output();
 
-    map::MapBuilder builder;
-    records_.read([&](const AuditRecord& record) { builder.add(record); });
-    map::FlowMap flows = std::move(builder).finish();
-    flows.choices = choices();
+    map::FlowMap flows = read();
     map::group(flows, by);
     const std::string text = write(flows);
 
@@ -98,7 +95,30 @@ class MapCommand {
     check(::access(changed.c_str(), W_OK), "write the map to {}", *output_);
   }
 
-  std::vector<map::Choice> choices() const {
+  // A report of lost events has no host, credential or verdict, yet it bears on a map of any of them.
+  map::FlowMap read() const {
+    const RecordFilter wanted = records_.filter();
+    RecordFilter of_node;
+    of_node.since = wanted.since;
+    of_node.until = wanted.until;
+    RecordFilter of_sandboxes = of_node;
+    of_sandboxes.sandboxes = wanted.sandboxes;
+    of_sandboxes.namespaces = wanted.namespaces;
+
+    map::MapBuilder builder;
+    RecordFlags{.agent = records_.agent, .logs = records_.logs}.read([&](const AuditRecord& record) {
+      if (wanted.passes(record)) {
+        builder.add(record);
+      } else if (!record.is_flow() && (record.sandbox_id == 0 ? of_node : of_sandboxes).passes(record)) {
+        builder.note_loss(record);
+      }
+    });
+    map::FlowMap flows = std::move(builder).finish();
+    flows.choices = choices(wanted);
+    return flows;
+  }
+
+  std::vector<map::Choice> choices(const RecordFilter& filter) const {
     std::vector<map::Choice> all;
     const auto add = [&](const char* flag, const Texts& values) {
       for (const std::string& value : values) all.emplace_back(flag, map::shell_word(value));
@@ -109,8 +129,8 @@ class MapCommand {
     add("--host", records_.hosts);
     add("--credential", records_.credentials);
     add("--verdict", records_.verdicts);
-    if (records_.since) add("--since", {*records_.since});
-    if (records_.until) add("--until", {*records_.until});
+    if (records_.since) add("--since", {filter.since});
+    if (records_.until) add("--until", {filter.until});
     return all;
   }
 

@@ -87,6 +87,16 @@ class Flags(MapTest):
         self.assertEqual([sandbox["label"] for sandbox in data["sandboxes"]], ["data/notebook"])
         self.assertIn("chosen by --namespace data", data["headlines"][1])
 
+    def test_a_filter_hides_no_report_of_loss_that_bears_on_it(self):
+        log = example_logs.Log()
+        ours, theirs = log.sandbox("a", "ours"), log.sandbox("b", "theirs")
+        name = self.write_log([
+            log.lookup_denied(ours, "a.test"), log.record(ours, layer="lifecycle", action="events-dropped", count=5),
+            log.record(theirs, layer="lifecycle", action="events-dropped", count=70),
+            log.record({"node": "n"}, layer="lifecycle", action="records-lost", count=3)])
+        totals = self.data(name, "--namespace", "ours", "--verdict", "deny")["totals"]
+        self.assertEqual((totals["records"], totals["eventsDropped"], totals["recordsLost"]), (1, 5, 3))
+
     def test_groups_as_told(self):
         log = self.write_log(example_logs.fleet(2))
         for by, rows in [("auto", 8), ("name", 8), ("namespace", 4), ("policy", 8), ("node", 12), ("none", 500)]:

@@ -3,6 +3,7 @@
 
 #include "agent/evidence/map/summary.hpp"
 #include "agent/evidence/map/writers.hpp"
+#include "agent/evidence/reason_names.hpp"
 
 namespace postern::map {
 namespace {
@@ -117,7 +118,8 @@ json::value json_of(const Totals& totals) {
 json::value hints_of(const FlowMap& map) {
   Fields hints;
   for (const Edge& edge : map.edges) {
-    for (const auto& [reason, count] : edge.traffic.reasons.counts) hints.text(reason, hint_for(reason));
+    for (const auto& [reason, count] : edge.traffic.reasons.counts)
+      hints.text(reason, hint_for_reason(reason));
   }
   return hints.take();
 }

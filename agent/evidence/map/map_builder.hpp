@@ -21,6 +21,8 @@ class MapBuilder {
   explicit MapBuilder(const MapLimits& limits = {}) : limits_(limits) {}
 
   void add(const AuditRecord& record);
+  // For a record that is not added, and may yet say that some are missing.
+  void note_loss(const AuditRecord& record);
   // The map has no groups yet.
   FlowMap finish() &&;
 
@@ -33,7 +35,6 @@ class MapBuilder {
 
   Entry& entry_for(const AuditRecord& record);
   Entry& folded_entry_for(const AuditRecord& record);
-  void note_loss(const AuditRecord& record);
   void make_room();
 
   MapLimits limits_;

@@ -26,8 +26,11 @@ std::string_view host_of(const AuditRecord& record) {
 }
 
 std::string label_of(const AuditRecord& record) {
-  if (!record.inbound) return shown(record.destination(), kLongestPeer);
-  return shown(record.address, 64) + " to port " + std::to_string(record.port);
+  std::string label = record.inbound && !record.address.empty()
+                          ? shown(record.address, 64) + " to port " + std::to_string(record.port)
+                          : shown(record.destination(), kLongestPeer);
+  if (record.protocol == "udp") label += "/udp";
+  return label;
 }
 
 // Takes out all but the `keep` that matter most.

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "agent/evidence/map/names.hpp"
-#include "common/reason.hpp"
 
 namespace postern::map {
 namespace {
@@ -105,18 +104,6 @@ std::vector<std::string> headlines_of(const FlowMap& map) {
           ? "No time is recorded"
           : fmt::format("{} to {} UTC", to_the_second(totals.span.first), to_the_second(totals.span.last));
   return {span, source, sums};
-}
-
-std::string_view hint_for(std::string_view reason) {
-  static const auto hints = [] {
-    std::map<std::string, std::string_view, std::less<>> all;
-    for (unsigned number = 0; number < 256; ++number) {
-      all.emplace(reason_name(static_cast<Reason>(number)), reason_hint(static_cast<Reason>(number)));
-    }
-    return all;
-  }();
-  const auto hint = hints.find(reason);
-  return hint == hints.end() ? "" : hint->second;
 }
 
 }  // namespace postern::map

@@ -13,7 +13,5 @@ struct Notice {
 std::vector<Notice> notices_of(const FlowMap& map);
 // The time span, the source and the totals, a line each.
 std::vector<std::string> headlines_of(const FlowMap& map);
-// What to change; empty for a reason that this version does not know.
-std::string_view hint_for(std::string_view reason);
 
 }  // namespace postern::map

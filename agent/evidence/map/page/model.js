@@ -100,10 +100,15 @@ const chosenEdges = (edges) => edges.filter((edge) => state.trail.every((step) =
 // A name is put in the command only if it is plain, and so whole and harmless. Else the command lists more.
 function flowsCommand(edge) {
   const sandbox = data.sandboxes[edge.sandbox];
+  const {host = ""} = data.peers[edge.peer];
+  const isPlain = (value) => value && /^\w[\w.:/-]*$/.test(value) && !value.includes("...");
+  // Another node may have the same ID, and another run the same name.
+  const namesakes = data.sandboxes.filter((other) => other.label === sandbox.label).length;
   const narrowed = new Map([
-    ["--namespace", sandbox.folded && sandbox.namespace], ["--sandbox", sandbox.id],
-    ["--host", data.peers[edge.peer].host], ["--verdict", edge.verdict],
-  ].filter(([, value]) => value && /^\w[\w.:-]*$/.test(value) && !value.includes("...")));
+    ["--namespace", sandbox.folded && sandbox.namespace],
+    ["--sandbox", namesakes === 1 && isPlain(sandbox.label) ? sandbox.label : sandbox.id],
+    ["--host", /^([a-z\d_.-]*[a-z\d]|[\da-f]*:[\da-f]*:[\da-f:]+)$/.test(host) && host], ["--verdict", edge.verdict],
+  ].filter(([, value]) => isPlain(value)));
   const logs = data.choices.filter(([flag]) => flag === "--from").map(([, log]) => log);
   const kept = data.choices.filter(([flag]) => flag !== "--from" && !narrowed.has(flag));
   return ["postern flows", logs.length > 0 ? ["--from", logs] : [], kept, [...narrowed]].flat(2).join(" ");
