@@ -231,6 +231,7 @@ int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
       "postern " + std::string(kVersion));
   const Command root = grammar.root();
   NodeCommands node_commands(root, std::move(command), argv, cluster);
+  add_map_command(root);
   add_policy_commands(root);
   try {
     return grammar.run(count, argv);

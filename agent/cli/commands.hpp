@@ -23,6 +23,7 @@ void add_network_flags(const Command& command, SandboxFlags& flags);
 void add_proxy_flags(const Command& command, ProxyFlags& flags);
 void require_root(std::string_view command);
 
+void add_map_command(const Command& root);
 void add_policy_commands(const Command& root);
 
 }  // namespace postern

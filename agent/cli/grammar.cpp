@@ -67,8 +67,8 @@ void Command::word(const char* name, const char* kind, std::string& value, const
   app_->add_option(name, value, help)->type_name(kind)->required(need == Need::required);
 }
 
-void Command::words(const char* name, const char* kind, Texts& values, const char* help) const {
-  app_->add_option(name, values, help)->type_name(kind)->required();
+void Command::words(const char* name, const char* kind, Texts& values, const char* help, Need need) const {
+  app_->add_option(name, values, help)->type_name(kind)->required(need == Need::required);
 }
 
 Grammar::Grammar(const char* name, const char* help, const std::string& version)

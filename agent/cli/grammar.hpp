@@ -46,7 +46,8 @@ class Command {
   void toggle(const char* flag, bool& value, const char* help) const;
   void word(const char* name, const char* kind, std::string& value, const char* help,
             Need need = Need::required) const;
-  void words(const char* name, const char* kind, Texts& values, const char* help) const;
+  void words(const char* name, const char* kind, Texts& values, const char* help,
+             Need need = Need::required) const;
 
  private:
   CLI::App* app_;

@@ -1,5 +1,6 @@
 """The map's page, in headless Chromium."""
 
+import json
 import subprocess
 import unittest
 
@@ -55,8 +56,7 @@ class Page(MapTest):
         (command,) = page.texts(".command")
         listed = subprocess.run(["bash", "-c", command + " --json"], cwd=self.folder, env={"PATH": f"{POSTERN.parent}:/usr/bin"},
                                 capture_output=True, text=True, check=True).stdout
-        self.assertEqual(listed.count('"host":"drop.paste.example"'), 12)
-        self.assertEqual(listed.count('"host"'), 12)
+        self.assertEqual([(row["host"], row["count"]) for row in json.loads(listed)], [("drop.paste.example", 12)])
 
     def test_groups_open_in_place_until_all_are_shown(self):
         page = self.show(example_logs.fleet(2))

@@ -11,7 +11,6 @@ from example_logs import Log
 
 POSTERN = Path(os.environ.get("POSTERN_BUILD", Path(__file__).parents[2] / "build")).resolve() / "bin/postern"
 
-# Each is bytes, as a sandbox sends them.
 AWKWARD = [
     b"</script><script>document.title='ran'</script>", b"<!--<script>", b"<img src=x onerror=document.title=1>",
     b'"]; injected [label="x', b"ends in \\", b"\\N \\G \\n \\l", b"<<b>bold</b>>", b"&amp; &#60; ]]> '", b"{a|<f0> b} {0}",

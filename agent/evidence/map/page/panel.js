@@ -102,7 +102,7 @@ function recordsOf(edge) {
     edge.partial && muted("Earlier flows to this name may be counted in one of this sandbox's folded edges."),
     element("h3", {}, hidden > 0 && `${number(edge.samples.length)} of `, counted(edge.records, "record")),
     element("ol", {class: "samples"}, edge.samples.map((sample) => sampleItem(sample, edge))),
-    muted(`${hidden > 0 ? counted(hidden, "record is", "records are") + " not shown. " : ""}This command's list includes them all:`),
+    muted(`${hidden > 0 ? counted(hidden, "record is", "records are") + " not shown. " : ""}This command reads them all:`),
     element("code", {class: "command"},
       flowsCommand(edge).split(/ (?=--)/).flatMap((part, at) => [at > 0 && " ", element("span", {}, part)])),
   ];
