@@ -20,6 +20,7 @@ add_subdirectory(common)
 add_subdirectory(userspace-proxy)
 add_subdirectory(minter)
 add_subdirectory(agent)
+include(cmake/manual.cmake)
 include(cmake/package.cmake)
 
 if(POSTERN_TESTS)

@@ -1,8 +1,9 @@
 add_subdirectory(policy)
 
 configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/agent/version.hpp)
-postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run
-                USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog)
+postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run evidence advice
+                USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog
+                     PkgConfig::prometheus PkgConfig::zlib)
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kubernetes)

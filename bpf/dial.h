@@ -95,6 +95,10 @@ static __always_inline int dial(struct bpf_sock_addr* ctx, bool v6, __u8 action)
     return REFUSE;
   }
   if (verdict.route == POSTERN_ROUTE_DIRECT && !repeated) report(sandbox, action, &verdict, &named, socket);
+  if (verdict.route == POSTERN_ROUTE_STEERED && named.port != DNS_PORT) {
+    const struct postern_flow_key key = flow_key(sandbox, &named, verdict.route, reason_allowed);
+    count_flow(&key, NULL, socket);
+  }
   write_target(ctx, v6, &ends.remote.address, ends.remote.port);
   return PERMIT;
 }

@@ -83,6 +83,23 @@ static __always_inline bool awaits_worker(struct __sk_buff* skb, const struct po
          peer_owner(skb, sandbox, &packet->ends) == OWNER_NOBODY;
 }
 
+// Counts a packet's payload under the destination that its socket named, if that is known to be the packet's.
+static __noinline void count_packet(const struct postern_sandbox* sandbox,
+                                    const struct postern_socket* socket, const struct packet* packet,
+                                    __u8 route, bool inbound) {
+  struct target peer = packet->ends.remote;
+  if (socket && socket->route == route &&
+      (peer.protocol == IPPROTO_TCP || socket->naming == POSTERN_NAMED_ONE)) {
+    // The sandbox may be its own caller, under no rule.
+    if (route == POSTERN_ROUTE_INBOUND && socket->generation != sandbox->generation) return;
+    if (route == POSTERN_ROUTE_STEERED && socket->port == DNS_PORT) return;
+    peer.address = socket->address;
+    peer.port = socket->port;
+  }
+  const struct postern_flow_key key = flow_key(sandbox, &peer, route, reason_allowed);
+  count_bytes(&key, inbound, packet->payload);
+}
+
 static __always_inline int filter_packet(struct __sk_buff* skb, bool inbound) {
   const struct postern_sandbox* sandbox = this_sandbox();
   struct bpf_sock* sk = socket_of(skb);
@@ -103,7 +120,11 @@ static __always_inline int filter_packet(struct __sk_buff* skb, bool inbound) {
       verdict = judge_segment(skb, sandbox, socket, &packet);
     }
   }
-  if (verdict.route != POSTERN_ROUTE_NONE) return PERMIT;
+  if (verdict.route != POSTERN_ROUTE_NONE) {
+    if (packet.payload && verdict.route != POSTERN_ROUTE_LOOPBACK)
+      count_packet(sandbox, socket, &packet, verdict.route, inbound);
+    return PERMIT;
+  }
 
   // TCP sends a dropped segment again and again: one record is enough.
   if (socket && sk->protocol == IPPROTO_TCP) {

@@ -5,7 +5,7 @@
 #include <linux/types.h>
 
 // Raise it with any change that an older binary would misread. An agent refuses maps of another version.
-enum { POSTERN_LAYOUT_VERSION = 1 };
+enum { POSTERN_LAYOUT_VERSION = 2 };
 
 // setsockopt(socket, POSTERN_SOL, POSTERN_SO_CLAIM) gives a socket from before enrolment its record.
 enum { POSTERN_SO_CLAIM = 2 };
@@ -85,11 +85,53 @@ struct postern_rule {
   char name[POSTERN_RULE_NAME_BYTES];
 };
 
-// Map `counters`, by sandbox ID. The arrays are indexed by postern_event.denied.
+// Map `flows`: what a sandbox did with one destination, or one caller.
+struct postern_flow_key {
+  __u64 sandbox;
+  struct postern_address address;  // as it was named; for INBOUND, the caller
+  __u16 port;                      // likewise; for INBOUND, the local port
+  __u8 protocol;
+  __u8 route;  // DIRECT, STEERED or INBOUND; a refusal of the first two is NONE
+  __u8 reason;
+  __u8 reserved[3];
+};
+
+struct postern_traffic {
+  __u64 count;      // connections; for UDP, changes of destination; or refusals
+  __u64 bytes_out;  // payload, with what TCP sent again
+  __u64 bytes_in;
+  __u64 last_ns;  // CLOCK_BOOTTIME
+};
+
+struct postern_flow {
+  struct postern_traffic traffic;
+  __u64 first_ns;
+  __u32 pid;  // these three are of the latest connection
+  __u32 reserved;
+  char comm[16];
+  char rule[POSTERN_RULE_NAME_BYTES];
+};
+
+// A sandbox has room for so many flows of each kind. The rest are summed in its counters.
+enum postern_flow_kind {
+  POSTERN_FLOW_REFUSED,
+  POSTERN_FLOW_DIRECT,
+  POSTERN_FLOW_STEERED,
+  POSTERN_FLOW_KINDS
+};
+enum { POSTERN_MOST_FLOWS = 256 };
+
+struct postern_flow_room {
+  __u64 used;
+  struct postern_traffic folded;
+};
+
+// Map `counters`, by sandbox ID. The first two arrays are indexed by postern_event.denied.
 struct postern_counters {
   __u64 verdicts[2];
   __u64 budget_spent_until[2];
   __u64 events_dropped;
+  struct postern_flow_room flows[POSTERN_FLOW_KINDS];
 };
 
 enum postern_action {

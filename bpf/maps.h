@@ -61,6 +61,15 @@ struct {
   __type(value, struct postern_counters);
 } counters SEC(".maps");
 
+// Each sandbox may add only so many, and none is evicted. The loader sets the size.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 1);
+  __type(key, struct postern_flow_key);
+  __type(value, struct postern_flow);
+} flows SEC(".maps");
+
 // The loader sets the size.
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);

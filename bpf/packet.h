@@ -8,10 +8,11 @@
 
 #include "peer.h"
 
-enum { LOOPBACK_IFINDEX = 1, TCP_FLAGS_OFFSET = 13, TCP_SYN = 0x02 };
+enum { LOOPBACK_IFINDEX = 1, TCP_LENGTH_OFFSET = 12, TCP_SYN = 0x02, UDP_HEADER_BYTES = 8 };
 
 struct packet {
   struct ends ends;
+  __u32 payload;
   bool syn;
   // Both addresses are loopback's, and so is the device. A bound device could carry 127.0.0.1 onto the
   // wire, and a foreign source would send the answer there.
@@ -52,17 +53,20 @@ static __always_inline bool read_packet(struct __sk_buff* skb, bool inbound, str
   }
 
   __be16 ports[2];
-  __u8 flags = 0;
+  __u8 length_and_flags[2] = {};
   if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) return false;
   if (bpf_skb_load_bytes(skb, offset, ports, sizeof ports)) return false;
-  if (protocol == IPPROTO_TCP && bpf_skb_load_bytes(skb, offset + TCP_FLAGS_OFFSET, &flags, 1)) return false;
+  if (protocol == IPPROTO_TCP && bpf_skb_load_bytes(skb, offset + TCP_LENGTH_OFFSET, length_and_flags, 2))
+    return false;
+  offset += protocol == IPPROTO_TCP ? (length_and_flags[0] >> 4) * 4 : UDP_HEADER_BYTES;
 
   packet->ends.remote.protocol = protocol;
   packet->ends.remote.address = inbound ? source : destination;
   packet->ends.remote.port = bpf_ntohs(inbound ? ports[0] : ports[1]);
   packet->ends.local_address = inbound ? destination : source;
   packet->ends.local_port = bpf_ntohs(inbound ? ports[1] : ports[0]);
-  packet->syn = flags & TCP_SYN;
+  packet->payload = skb->len > offset ? skb->len - offset : 0;
+  packet->syn = length_and_flags[1] & TCP_SYN;
   packet->on_loopback = device == LOOPBACK_IFINDEX && is_loopback(&source) && is_loopback(&destination);
   return packet->on_loopback || !is_loopback(&packet->ends.remote.address);
 }

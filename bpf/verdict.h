@@ -4,6 +4,7 @@
 
 #include <linux/in.h>
 
+#include "flows.h"
 #include "report.h"
 
 enum { DNS_PORT = 53 };
@@ -86,9 +87,23 @@ static __always_inline __u8 table_of(__u8 protocol) {
   return protocol == IPPROTO_TCP ? POSTERN_TABLE_TCP : POSTERN_TABLE_UDP;
 }
 
+static __always_inline struct postern_flow_key flow_key(const struct postern_sandbox* sandbox,
+                                                        const struct target* target, __u8 route,
+                                                        __u8 reason) {
+  return (struct postern_flow_key){.sandbox = sandbox->id,
+                                   .address = target->address,
+                                   .port = target->port,
+                                   .protocol = target->protocol,
+                                   .route = route,
+                                   .reason = reason};
+}
+
 static __noinline void report(const struct postern_sandbox* sandbox, __u8 action,
                               const struct verdict* verdict, const struct target* target,
                               const struct postern_socket* socket) {
+  const __u8 route = action == POSTERN_ACTION_ACCEPT ? POSTERN_ROUTE_INBOUND : verdict->route;
+  const struct postern_flow_key key = flow_key(sandbox, target, route, verdict->reason);
+  count_flow(&key, verdict->rule, socket);
   struct postern_event* event = begin_event(sandbox, action, verdict->reason, socket);
   if (!event) return;
   event->address = target->address;

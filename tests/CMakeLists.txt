@@ -19,6 +19,7 @@ add_subdirectory(support)
 add_subdirectory(unit/policy)
 add_subdirectory(unit/proxy)
 add_subdirectory(unit/agent)
+add_subdirectory(unit/evidence)
 add_subdirectory(unit/kubernetes)
 add_subdirectory(proxy)
 

@@ -71,7 +71,8 @@ Settings::Settings(const Configuration& configuration)
       synthetic(configuration.synthetic),
       answer_v6(configuration.answer_v6),
       relay_addresses(configuration.relay_addresses),
-      proxy(configuration.proxy) {
+      proxy(configuration.proxy),
+      search_domains(configuration.resolver.search) {
   if (!synthetic.v4.base.is_v4() || synthetic.v6.base.is_v4()) {
     throw Error("the synthetic ranges must be one of IPv4 and one of IPv6");
   }
@@ -101,11 +102,14 @@ Settings::Settings(const Configuration& configuration)
 }
 
 const RuleInjections& Settings::injections(const EgressRule& rule) const {
-  return injections_[static_cast<std::size_t>(&rule - matcher.policy().egress.data())];
+  static const RuleInjections kNone;
+  const auto place = matcher.place_of(rule);
+  return place ? injections_[*place] : kNone;
 }
 
 std::uint64_t Settings::upload_account_key(const EgressRule& rule) const {
-  return upload_account_keys_[static_cast<std::size_t>(&rule - matcher.policy().egress.data())];
+  const auto place = matcher.place_of(rule);
+  return place ? upload_account_keys_[*place] : 0;
 }
 
 }  // namespace postern::proxy

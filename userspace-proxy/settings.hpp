@@ -48,6 +48,7 @@ class Settings {
   const bool answer_v6;
   const bool relay_addresses;
   const std::optional<ParentProxy> proxy;
+  const std::vector<std::string> search_domains;
 
  private:
   std::vector<RuleInjections> injections_;

@@ -1,8 +1,10 @@
-// Opens the file behind an audit log.
+#include "agent/audit/audit_file.hpp"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/audit/audit_log.hpp"
+#include <tuple>
+
 #include "common/error.hpp"
 
 namespace postern {
@@ -48,6 +50,49 @@ Descriptor open_audit_file(const fs::path& path, gid_t readers) {
     write_all(file.get(), "\n");
   }
   return file;
+}
+
+fs::path runs_beside(const fs::path& log) {
+  return log.native() + ".runs";
+}
+
+void rotate_audit_file(const fs::path& path, unsigned keep) {
+  const auto numbered = [&](unsigned number) {
+    return fs::path(fmt::format("{}.{}", path.native(), number));
+  };
+  std::error_code missing;
+  const fs::file_time_type oldest = fs::last_write_time(numbered(keep), missing);
+  // An attempt that failed half way has left a hole, and must not push out another file.
+  unsigned hole = 1;
+  while (hole < keep && ::access(numbered(hole).c_str(), F_OK) == 0) ++hole;
+  for (unsigned number = hole; number > 0; --number) {
+    const fs::path from = number == 1 ? path : numbered(number - 1);
+    check(::rename(from.c_str(), numbered(number).c_str()), "rotate the audit log {}", from.native());
+  }
+  if (missing || hole < keep) return;
+  for (const std::string& name : list_directory(runs_beside(path))) {
+    const fs::path record = runs_beside(path) / name;
+    if (name.ends_with(".dsse.json") && fs::last_write_time(record, missing) < oldest)
+      ::unlink(record.c_str());
+  }
+}
+
+void replace_evidence_file(const fs::path& path, std::string_view content, gid_t readers) {
+  const Descriptor folder =
+      open_without_foreign_links(fs::absolute(path).parent_path() / ".", O_PATH | O_DIRECTORY);
+  const std::string name = path.filename();
+  const std::string draft = "." + name;
+  ::unlinkat(folder.get(), draft.c_str(), 0);
+  const Descriptor file(::openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640));
+  // Some file systems have no owners.
+  if (file) std::ignore = ::fchown(file.get(), static_cast<uid_t>(-1), readers);
+  if (file && write_all(file.get(), content) &&
+      ::renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) == 0) {
+    return;
+  }
+  const std::string cause = describe_errno(errno);
+  ::unlinkat(folder.get(), draft.c_str(), 0);
+  throw Error("cannot write the run record {}: {}", path.native(), cause);
 }
 
 }  // namespace postern

@@ -79,6 +79,8 @@ class NodeCommands {
           std::erase(request.policy_files, "none");
           request.policy_files.emplace_back(*flags_.policy);
           request.proxy = read_proxy_flags(proxy_);
+          request.signing_key = signing_key_;
+          request.quiet = quiet_;
           std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
           std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
           return run_sandboxed(std::move(request));
@@ -90,6 +92,8 @@ class NodeCommands {
     run.repeated("--rw", "PATH", writable_, "Share this, writable");
     run.repeated("--env", "NAME[=VALUE]", environment_, "Pass this variable on, or set it");
     run.once("--audit", "FILE", audit_, "Append audit records here");
+    run.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and the run record with this key");
+    run.toggle("--quiet", quiet_, "Print no summary of denials at the end");
     run.once("--name", "NAME", flags_.name, "The sandbox's name in audit records");
   }
 
@@ -101,6 +105,9 @@ class NodeCommands {
       const SandboxSettings given = read_flags(flags_).settings;
       NodeSettings& node = settings.node;
       if (audit_) settings.audit = *audit_;
+      if (signing_key_) settings.signing_key = *signing_key_;
+      if (metrics_ && !(settings.metrics = Endpoint::parse(*metrics_, kMetricsPort)))
+        throw Error("--metrics takes ADDR or ADDR:PORT, such as 127.0.0.1:9464");
       if (worker_cgroup_) node.worker_cgroup = *worker_cgroup_;
       node.upstream_authorities = given.upstream_authorities.value_or(node.upstream_authorities);
       node.resolvers = given.resolvers.value_or(node.resolvers);
@@ -115,6 +122,8 @@ class NodeCommands {
     add_network_flags(agent, flags_);
     add_proxy_flags(agent, proxy_);
     agent.once("--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
+    agent.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and run records with this key");
+    agent.once("--metrics", "ADDR[:PORT]", metrics_, "Serve Prometheus metrics here");
     agent.once("--worker-cgroup", "PATH", worker_cgroup_, "Keep workers below this cgroup");
     agent.number("--lock-wait", lock_wait_,
                  "Wait this many seconds for an earlier agent to leave (default: 10)");
@@ -194,21 +203,25 @@ class NodeCommands {
   ManifestFlags manifest_;
   ProxyFlags proxy_;
   Texts command_, read_only_, writable_, environment_;
-  Text workspace_, audit_, worker_cgroup_, pod_;
+  Text workspace_, audit_, worker_cgroup_, pod_, signing_key_, metrics_;
   std::string subject_;
   unsigned lock_wait_ = 10;
   bool json_ = false;
   bool force_ = false;
   bool all_ = false;
+  bool quiet_ = false;
 };
 
-// Each of run's flags takes one value, so its command begins after "--", or at the first other word.
+// Each of run's flags but --quiet takes one value, so its command begins after "--", or at the first other
+// word.
 std::pair<int, Texts> split_off_command(int argc, char** argv) {
   int at = 2;
   for (; at < argc && argv[at][0] == '-' && argv[at] != std::string_view("--"); ++at) {
     const std::string_view flag = argv[at];
     const bool has_value = at + 1 < argc && argv[at + 1] != std::string_view("--");
-    if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h") ++at;
+    if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h" &&
+        flag != "--quiet")
+      ++at;
   }
   // In `--ro A B -- command`, B is a slip, not the command.
   if (at > 3 && at + 1 < argc && argv[at] != std::string_view("--") &&
@@ -232,6 +245,8 @@ int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
   const Command root = grammar.root();
   NodeCommands node_commands(root, std::move(command), argv, cluster);
   add_policy_commands(root);
+  add_evidence_commands(root);
+  add_manual_commands(root, grammar);
   try {
     return grammar.run(count, argv);
   } catch (const UsageError& error) {

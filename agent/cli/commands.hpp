@@ -24,5 +24,7 @@ void add_proxy_flags(const Command& command, ProxyFlags& flags);
 void require_root(std::string_view command);
 
 void add_policy_commands(const Command& root);
+void add_evidence_commands(const Command& root);
+void add_manual_commands(const Command& root, const Grammar& grammar);
 
 }  // namespace postern

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/cli/commands.hpp"
-#include "agent/evidence/audit_record.hpp"
+#include "agent/evidence/record_filter.hpp"
 
 namespace postern {
 
@@ -11,7 +11,10 @@ struct RecordFlags {
   Texts logs, sandboxes, namespaces, hosts, credentials, verdicts;
   Text since, until;
 
+  void add_filter_flags(const Command& command);
+  // Those, --from, and where the agent is.
   void add_flags(const Command& command);
+  RecordFilter filter() const;
   // Streams every record that passes the filters, each once. It shows progress on a terminal, and warns of
   // lines that it cannot read. Throws Error if there is nothing to read.
   void read(const RecordSink& sink) const;

@@ -21,6 +21,7 @@ std::string target_of(const std::string& sandbox, std::string_view action = "", 
 }
 
 std::string state_of(const SandboxStatus& sandbox) {
+  if (sandbox.learning) return "LEARNING";
   return std::string(json_names(sandbox.phase).at(static_cast<std::size_t>(sandbox.phase)));
 }
 
@@ -38,6 +39,9 @@ std::string pairs(const Numbers& numbers) {
 }
 
 void add_concerns(Rows& rows, const SandboxStatus& sandbox, const std::string& prefix) {
+  if (sandbox.learning)
+    rows.push_back(
+        {"LEARN MODE", prefix + "NOT ENFORCED: every public destination is open, and only recorded"});
   for (const std::string& problem : sandbox.problems) rows.push_back({"problem", prefix + problem});
   for (const Finding& finding : sandbox.risks) {
     rows.push_back({finding.accepted ? "accepted risk" : "RISK",

@@ -4,10 +4,13 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "agent/control/api.hpp"
+#include "agent/control/metrics.hpp"
 #include "agent/control/places.hpp"
+#include "agent/control/probe_server.hpp"
 #include "agent/control/server.hpp"
 #include "agent/host/signals.hpp"
 #include "agent/sandbox/node.hpp"
@@ -55,6 +58,14 @@ bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open
     if (auto reply = front ? front->answer(request) : std::nullopt) return std::move(*reply);
     return answer_request(node, request, caller);
   });
+  NodeMetrics metrics(node);
+  std::optional<ProbeServer> metrics_server;
+  if (settings.metrics) {
+    metrics_server.emplace(loop, *settings.metrics, [&](std::string_view path) {
+      return path == "/metrics" ? ControlReply{200, metrics.text()}
+                                : ControlReply{404, "there is only /metrics\n"};
+    });
+  }
   bool ended = false;
   Watch signal_watch(loop, signals.fd());
   signal_watch.when_readable([&] {
@@ -86,11 +97,22 @@ bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open
 void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const OpenFront& open_front) {
   complete(settings);
   prepare_process();
+  std::optional<EvidenceKey> key;
+  if (!settings.signing_key.empty()) key = EvidenceKey::read_private(settings.signing_key);
   const std::vector<Descriptor> locks = claim_places(settings.node, lock_wait);
   std::vector<Descriptor> files;
   files.push_back(open_audit_file("-", 0));
-  if (!settings.audit.empty()) files.push_back(open_audit_file(settings.audit, 0));
-  AuditLog audit(std::move(files), settings.node.name);
+  AuditOptions options{.key = std::move(key), .keep_recent = true};
+  std::optional<AuditSink> file;
+  if (!settings.audit.empty() && settings.audit != "-") file.emplace(settings.audit, settings.rotation);
+  if (file && !file->path().empty()) {
+    const fs::path runs = runs_beside(file->path());
+    if (::mkdir(runs.c_str(), 0750) != 0 && errno != EEXIST)
+      spdlog::warn("cannot make {}: {}", runs.native(), describe_errno(errno));
+    options.run_record_prefix = runs / "";
+  }
+  AuditLog audit(std::move(files), settings.node.name, std::move(options));
+  if (file) audit.add_sink(std::move(*file));
   // This is still under the lock, so the next agent finds either everything or nothing.
   if (serve(settings, audit, open_front)) dismantle_node(settings.node);
 }

@@ -121,9 +121,11 @@ ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
 
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
   const YamlNode root = YamlNode::parse(text, source);
-  root.allow_fields({"nodeName", "stateDirectory", "pinDirectory", "workerCgroup", "socket", "audit",
-                     "resolver", "upstreamCa", "allowAddresses", "acceptRisks", "checkSeconds",
-                     "syntheticRange", "limits", "proxy", "issuers", "requireIssuer", "kubernetes"});
+  root.allow_fields({"nodeName",       "stateDirectory", "pinDirectory",   "workerCgroup", "socket",
+                     "audit",          "auditMaxMiB",    "auditKeep",      "signingKey",   "metrics",
+                     "resolver",       "upstreamCa",     "allowAddresses", "acceptRisks",  "checkSeconds",
+                     "syntheticRange", "limits",         "proxy",          "issuers",      "requireIssuer",
+                     "kubernetes"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -137,6 +139,12 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   read_path("pinDirectory", node.pin_directory);
   read_path("socket", settings.socket);
   read_path("audit", settings.audit);
+  read_path("signingKey", settings.signing_key);
+  if (const auto found = root.find("auditMaxMiB"))
+    settings.rotation.most_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
+  if (const auto found = root.find("auditKeep"))
+    settings.rotation.keep = static_cast<unsigned>(found->integer(1, 1000));
+  if (const auto found = root.find("metrics")) settings.metrics = read_endpoint(*found, kMetricsPort);
   if (const auto found = root.find("workerCgroup")) node.worker_cgroup = trim(found->text());
   if (const auto found = root.find("nodeName")) node.name = trim(found->text());
   if (const auto found = root.find("checkSeconds"))

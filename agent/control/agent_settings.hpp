@@ -5,16 +5,18 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/audit/audit_file.hpp"
 #include "agent/sandbox/settings.hpp"
 
 namespace postern {
 
 constexpr const char* kDefaultSettingsFile = "/etc/postern/agent.yaml";
 constexpr const char* kDefaultStateDirectory = "/run/postern";
+constexpr std::uint16_t kMetricsPort = 9464;
 
 struct KubernetesSettings {
   fs::path kubelet_directory = "/var/lib/kubelet";
-  Endpoint listen = Endpoint::parse("0.0.0.0", 9464).value();
+  Endpoint listen = Endpoint::parse("0.0.0.0", kMetricsPort).value();
   std::vector<std::string> runtime_classes;  // those that share the host's network stack
   std::vector<fs::path> allow_host_paths;
   std::vector<Endpoint> cluster_dns;  // none: the agent's own
@@ -32,6 +34,9 @@ struct AgentSettings {
   NodeSettings node{.state_directory = kDefaultStateDirectory};
   fs::path socket;
   fs::path audit;  // beside standard output
+  Rotation rotation;
+  fs::path signing_key;
+  std::optional<Endpoint> metrics;
   std::optional<KubernetesSettings> kubernetes;
 };
 

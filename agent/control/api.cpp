@@ -1,6 +1,7 @@
 #include "agent/control/api.hpp"
 
 #include "agent/control/server.hpp"
+#include "agent/policy/yaml_reader.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
 
@@ -11,10 +12,20 @@ ControlReply wrong_method(const ControlRequest& request) {
   return error_reply(405, fmt::format("{} does not take {}", request.target, request.method));
 }
 
+ControlReply recent_records(const Node& node, std::string_view query) {
+  if (query.empty()) return {200, node.audit().recent({}, 0)};
+  const std::vector<std::string_view> parts = split(query, "=:");
+  const auto seq = parts.size() == 3 && parts[0] == "after" ? parse_decimal(parts[2]) : std::nullopt;
+  if (!seq) throw Error("the only query is after=CHAIN:SEQ");
+  return {200, node.audit().recent(parts[1], static_cast<std::uint64_t>(*seq))};
+}
+
 ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
   const std::string_view target = request.target;
   const std::size_t mark = target.find('?');
   const std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
+  if (target.substr(0, mark) == "/v1/records")
+    return request.method == "GET" ? recent_records(node, query) : wrong_method(request);
   const bool force = query == "force=true";
   if (!query.empty() && !force && query != "force=false") throw Error("the only query is force=true");
   const std::vector<std::string_view> path = split(target.substr(0, mark), "/");

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "agent/datapath/kernel_flows.hpp"
 #include "agent/datapath/links.hpp"
 #include "bpf/flow_origin.h"
 #include "common/error.hpp"
@@ -180,6 +181,7 @@ void release(const Programs& programs, std::uint64_t sandbox) {
   // The storage outlives the links, and must not let a later enrolment start open.
   close_record(programs, sandbox);
   detach(programs, sandbox);
+  delete_flows(programs.maps().flows, programs.maps().counters, sandbox);
   ::bpf_map_delete_elem(programs.maps().counters, &sandbox);
 }
 

@@ -1,12 +1,11 @@
 #include "agent/datapath/kernel_events.hpp"
 
 #include <bpf/libbpf.h>
-#include <netinet/in.h>
 
 #include <array>
 #include <cstring>
 
-#include "bpf/layout.h"
+#include "agent/datapath/kernel_flows.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -16,13 +15,6 @@ constexpr std::size_t kBatch = 4096;
 // By postern_action.
 constexpr std::array kActions{Action::connect, Action::send, Action::accept,
                               Action::socket,  Action::bind, Action::option};
-
-std::chrono::system_clock::time_point wall_time(std::uint64_t boot_ns) {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
-  const std::int64_t age = now.tv_sec * 1'000'000'000 + now.tv_nsec - static_cast<std::int64_t>(boot_ns);
-  return std::chrono::system_clock::now() - std::chrono::nanoseconds(age);
-}
 
 std::string detail_of(const postern_event& event) {
   const auto& arguments = event.arguments;
@@ -34,8 +26,7 @@ std::string detail_of(const postern_event& event) {
     case POSTERN_ACTION_BIND:
       return fmt::format("port {}", arguments[0]);
     default:
-      if (event.protocol == 0) return "";
-      return event.protocol == IPPROTO_TCP ? "tcp" : "udp";
+      return std::string(transport_name(event.protocol));
   }
 }
 
@@ -65,7 +56,9 @@ int KernelEvents::deliver(void* self, void* data, std::size_t size) noexcept {
                   .port = raw.port,
                   .pid = raw.pid,
                   .comm = {raw.comm, ::strnlen(raw.comm, sizeof raw.comm)},
-                  .detail = detail};
+                  .detail = detail,
+                  .protocol = transport_name(raw.protocol),
+                  .inbound = raw.action == POSTERN_ACTION_ACCEPT};
   if (raw.protocol != 0) std::memcpy(event.address.emplace().bytes.data(), &raw.address, sizeof raw.address);
   auto& events = *static_cast<KernelEvents*>(self);
   events.sink_(raw.sandbox, event);

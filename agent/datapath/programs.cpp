@@ -18,6 +18,8 @@ namespace postern {
 namespace {
 
 constexpr std::uint32_t kOnlyKey = 0;
+// A node has room for flows in proportion to its ring of events.
+constexpr std::uint32_t kRingBytesPerFlow = 32;
 
 // libbpf explains a failure only through its print function.
 std::string& complaints() {
@@ -84,6 +86,14 @@ bool refuses_packet_sockets(const Program& guard, const Cgroup& scratch) {
 
 }  // namespace
 
+Descriptor open_pinned_map(const fs::path& pins, std::string_view name) {
+  require_our_layout(pins / "maps" / "layout");
+  const fs::path pin = pins / "maps" / name;
+  Descriptor map(::bpf_obj_get(pin.c_str()));
+  if (!map && errno != ENOENT) check(-1, "open {}", pin.native());
+  return map;
+}
+
 void Programs::Close::operator()(bpf_object* object) const {
   ::bpf_object__close(object);
 }
@@ -103,7 +113,7 @@ Programs::Programs(fs::path pins, const Cgroup& scratch, std::uint32_t event_byt
   const auto map = [&](const char* name) { return ::bpf_object__find_map_fd_by_name(hooks_.get(), name); };
   const std::uint32_t version = POSTERN_LAYOUT_VERSION;
   check(::bpf_map_update_elem(map("layout"), &kOnlyKey, &version, BPF_ANY), "record the maps' layout");
-  maps_ = {map("sandboxes"), map("sockets"), map("rules"), map("counters"), map("events")};
+  maps_ = {map("sandboxes"), map("sockets"), map("rules"), map("counters"), map("events"), map("flows")};
 
   bpf_program* program = nullptr;
   while ((program = ::bpf_object__next_program(hooks_.get(), program)) != nullptr) {
@@ -121,6 +131,8 @@ Programs::Object Programs::load(const void* bytes, std::size_t size, std::uint32
   while ((map = ::bpf_object__next_map(object.get(), map)) != nullptr) {
     if (::bpf_map__is_internal(map)) continue;
     if (::bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF) ::bpf_map__set_max_entries(map, event_bytes);
+    if (::bpf_map__name(map) == std::string_view("flows"))
+      ::bpf_map__set_max_entries(map, event_bytes / kRingBytesPerFlow);
     check(::bpf_map__set_pin_path(map, (pins_ / "maps" / ::bpf_map__name(map)).c_str()), "name a map's pin");
   }
   if (const int error = ::bpf_object__load(object.get()); error != 0) {

@@ -31,7 +31,11 @@ struct Maps {
   int rules = -1;
   int counters = -1;
   int events = -1;
+  int flows = -1;
 };
+
+// Opens one of a node's maps, to read. Throws Error if they have another layout; empty if there is none.
+Descriptor open_pinned_map(const fs::path& pins, std::string_view name);
 
 class Programs {
  public:

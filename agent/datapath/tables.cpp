@@ -87,6 +87,7 @@ class Compiler {
       if (rule.protocol == protocol && (tcp || !options_.relay_addresses))
         add(allowed, rule.ports, rule.cidrs);
     }
+    if (learning_) allowed[0].insert(everywhere().begin(), everywhere().end());
     for (const auto& [port, ranges] : with_edges(std::move(allowed))) {
       for (const Cidr& range : ranges) {
         Decision decision = matcher_.judge_address(range, port, tcp ? Transport::tcp : Transport::udp);
@@ -111,7 +112,7 @@ class Compiler {
       return synthetic[0].contains(item.second.range) || synthetic[1].contains(item.second.range);
     });
     for (const auto& [table, port] : in_use) {
-      const bool steered = table == POSTERN_TABLE_TCP && named_ports.contains(port);
+      const bool steered = table == POSTERN_TABLE_TCP && (learning_ || named_ports.contains(port));
       for (const Cidr& range : synthetic) {
         put(table, port, range, {steered ? Reason::allowed : Reason::port_not_allowed},
             POSTERN_ROUTE_STEERED);
@@ -134,6 +135,7 @@ class Compiler {
   void add_worker() {
     // One rule stands for all on a port: the guard asks only whether a range is covered.
     std::map<std::uint16_t, EgressRule> united;
+    const EgressRule plain;
     RangesByPort dialled;
     for (const EgressRule& rule : matcher_.policy().egress) {
       if (rule.hosts.empty()) {
@@ -148,6 +150,7 @@ class Compiler {
         ranges.insert(ranges.end(), rule.allow_addresses.begin(), rule.allow_addresses.end());
       }
     }
+    if (learning_) dialled[0].insert(everywhere().begin(), everywhere().end());
     // The worker resolves a proxy's name itself, so its port is open wherever that name may lead.
     const ParentProxy* proxy = options_.proxy;
     const std::optional<Address> proxy_address =
@@ -158,7 +161,11 @@ class Compiler {
       const auto rule = united.find(port);
       for (const Cidr& range : ranges) {
         Decision decision{Reason::address_not_allowed};
-        if (rule != united.end()) decision = matcher_.judge_resolved(rule->second, range, port);
+        if (rule != united.end()) {
+          decision = matcher_.judge_resolved(rule->second, range, port);
+        } else if (learning_) {
+          decision = matcher_.judge_resolved(plain, range, port);
+        }
         if (!decision.allowed() && options_.relay_addresses) {
           const Decision relayed = matcher_.judge_address(range, port, Transport::tcp);
           if (relayed.allowed()) decision = relayed;
@@ -178,6 +185,7 @@ class Compiler {
 
   const Matcher& matcher_;
   const TableOptions& options_;
+  bool learning_ = matcher_.policy().mode == Mode::learn;
   Ranges edges_;
   RangesByPort denied_;
   std::map<std::tuple<postern_table, std::uint16_t, Cidr>, TableEntry> entries_;

@@ -3,13 +3,14 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
+#include "agent/control/metrics.hpp"
+#include "agent/control/probe_server.hpp"
 #include "agent/control/server.hpp"
 #include "agent/host/network_namespace.hpp"
 #include "agent/kubernetes/coverage/coverage.hpp"
 #include "agent/kubernetes/csi/service.hpp"
 #include "agent/kubernetes/driver.hpp"
 #include "agent/kubernetes/pods/cgroups.hpp"
-#include "agent/kubernetes/probe_server.hpp"
 #include "agent/leases/ledger.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
@@ -58,6 +59,7 @@ class ClusterFront final : public Front {
  public:
   ClusterFront(EventLoop& loop, Node& node, AuditLog& audit, const AgentSettings& settings)
       : audit_(audit),
+        node_metrics_(node),
         settings_(settings),
         server_(find_api_server(*settings.kubernetes)),
         pods_root_(find_pods_root(*settings.kubernetes)),
@@ -115,9 +117,9 @@ class ClusterFront final : public Front {
           "else");
   }
 
-  ControlReply probe(std::string_view path) const {
+  ControlReply probe(std::string_view path) {
     if (path == "/healthz") return {200, "ok\n"};
-    if (path == "/metrics") return {200, metrics()};
+    if (path == "/metrics") return {200, node_metrics_.text() + metrics()};
     if (path != "/readyz") return {404, "there are /healthz, /readyz and /metrics\n"};
     // Once it has its lists, an agent can do its work while the API server is away.
     if (!view_.listed()) return {503, "the API server has not answered yet: see the agent's log\n"};
@@ -168,6 +170,7 @@ class ClusterFront final : public Front {
   }
 
   AuditLog& audit_;
+  NodeMetrics node_metrics_;
   const AgentSettings& settings_;
   ApiServer server_;
   fs::path pods_root_;

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <set>
 
 #include "agent/policy/credential_reader.hpp"
+#include "agent/policy/warnings.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -21,7 +23,10 @@ std::set<std::string> secrets_of(const PolicySummary& summary) {
   return secrets;
 }
 
-boost::json::object to_json(const PolicySummary& summary) {
+boost::json::object to_json(const PolicySummary& summary, const std::vector<PolicyWarning>& found) {
+  boost::json::array warnings;
+  for (const auto& [kind, rule, message] : found)
+    warnings.push_back(boost::json::object{{"kind", kind}, {"rule", rule}, {"message", message}});
   boost::json::array secrets;
   for (const std::string& secret : secrets_of(summary)) secrets.emplace_back(secret);
   boost::json::array parameters;
@@ -36,7 +41,8 @@ boost::json::object to_json(const PolicySummary& summary) {
                                         {"deny", summary.deny_rules},
                                         {"ingress", summary.ingress_rules}}},
           {"secrets", secrets},
-          {"parameters", parameters}};
+          {"parameters", parameters},
+          {"warnings", warnings}};
 }
 
 void print_text(const PolicySummary& summary) {
@@ -54,17 +60,31 @@ void print_text(const PolicySummary& summary) {
   if (!parameters.empty()) fmt::print("  parameters  {}\n", fmt::join(parameters, ", "));
 }
 
+void print_warnings(const std::vector<PolicyWarning>& warnings) {
+  constexpr std::size_t kMostPrinted = 50;
+  for (std::size_t at = 0; at < std::min(warnings.size(), kMostPrinted); ++at) {
+    const auto& [kind, rule, message] = warnings[at];
+    fmt::print("  warning     {}{}{} ({})\n", rule, rule.empty() ? "" : ": ", message, kind);
+  }
+  if (warnings.size() > kMostPrinted)
+    fmt::print("  and {} more warnings: --json has all\n", warnings.size() - kMostPrinted);
+}
+
 }  // namespace
 
-int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json) {
+int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json, bool strict) {
   try {
     const PolicySummary summary = summarize_policy(read_policy_text(file), file.native(), parameters);
+    std::vector<PolicyWarning> warnings;
+    if (!summary.digest.empty()) warnings = find_shadowed_rules(summary.policy);
+    std::ranges::move(find_risks(summary.policy), std::back_inserter(warnings));
     if (json) {
-      fmt::print("{}\n", boost::json::serialize(to_json(summary)));
+      fmt::print("{}\n", boost::json::serialize(to_json(summary, warnings)));
     } else {
       print_text(summary);
+      print_warnings(warnings);
     }
-    return 0;
+    return strict && !warnings.empty() ? 1 : 0;
   } catch (const Error& error) {
     if (json) {
       fmt::print("{}\n",

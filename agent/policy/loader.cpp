@@ -33,12 +33,13 @@ std::string read_name(const YamlNode& metadata) {
   return read_identifier(metadata.require("name"));
 }
 
-void check_mode(const YamlNode& spec) {
+Mode read_mode(const YamlNode& spec) {
   const auto node = spec.find("mode");
-  if (!node || node->is_null()) return;
+  if (!node || node->is_null()) return Mode::enforce;
   const std::string mode = to_lower(trim(node->text()));
-  if (mode == "learn") node->fail("learn is not supported by this version of postern");
-  if (mode != "enforce") node->fail("expected enforce, but found {}", quote(node->text()));
+  if (mode == "learn") return Mode::learn;
+  if (mode != "enforce") node->fail("expected enforce or learn, but found {}", quote(node->text()));
+  return Mode::enforce;
 }
 
 struct Loaded {
@@ -58,10 +59,11 @@ Loaded load(std::string_view text, std::string_view source, const Parameters& gi
 
   const YamlNode spec = resource.find("spec").value_or(YamlNode::parse("", source));
   spec.allow_fields({"mode", "parameters", "credentials", "deny", "egress", "ingress"});
-  check_mode(spec);
+  const Mode mode = read_mode(spec);
   ParameterSet parameters(spec, given, all_needed);
   Loaded loaded{read_spec(spec, parameters), parameters.summaries()};
   loaded.policy.name = std::move(name);
+  loaded.policy.mode = mode;
   return loaded;
 }
 
@@ -86,9 +88,12 @@ PolicySummary summarize_policy(std::string_view text, std::string_view source, c
           .ingress_rules = policy.ingress.size(),
           .credentials = policy.credentials,
           .parameters = loaded.parameters,
-          .signs_for_aws = std::ranges::any_of(policy.egress, [](const EgressRule& rule) {
-            return std::ranges::count(rule.inject, Injection::Kind::sigv4, &Injection::kind) > 0;
-          })};
+          .signs_for_aws = std::ranges::any_of(
+              policy.egress,
+              [](const EgressRule& rule) {
+                return std::ranges::count(rule.inject, Injection::Kind::sigv4, &Injection::kind) > 0;
+              }),
+          .policy = policy};
 }
 
 }  // namespace postern

@@ -41,6 +41,7 @@ struct PolicySummary {
   std::vector<Credential> credentials;
   std::vector<ParameterSummary> parameters;
   bool signs_for_aws = false;
+  Policy policy;  // its lists lack the values that wait for a parameter
 };
 
 // Checks all that load_policy() does, but lets parameters go without a value.

@@ -123,6 +123,7 @@ std::string read_rule_name(const YamlNode& node) {
   if (name.empty() || name.size() > kMaxName || !is_printable(name)) {
     node.fail("{} is not a rule's name: use up to {} printable ASCII characters", quote(name), kMaxName);
   }
+  if (name.starts_with("learn:")) node.fail(R"(names that begin with "learn:" are learn mode's own)");
   return std::string(name);
 }
 

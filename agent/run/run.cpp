@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "agent/advice/denial_summary.hpp"
 #include "agent/host/network_namespace.hpp"
 #include "agent/run/command.hpp"
 #include "agent/run/diagnosis.hpp"
@@ -49,6 +50,7 @@ std::vector<gid_t> groups_for(const fs::path& workspace, const User& user) {
 }
 
 void warn_of_oddities(const RunRequest& request, const Policy& policy) {
+  if (policy.mode == Mode::learn) spdlog::warn("LEARN MODE: the command can reach every public destination");
   for (const EgressRule& rule : policy.egress) {
     if (rule.protocol != Protocol::udp) continue;
     spdlog::warn("the rule {} is for UDP, which `run` does not relay: it allows nothing here", rule.name);
@@ -98,17 +100,28 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
           command_environment(user, policy, settings.secrets, request.environment, request.read_only)};
   launch.environment.emplace("PWD", launch.directory);
 
+  if (std::error_code error; request.signing_key && fs::is_regular_file(*request.signing_key, error))
+    request.secret_files.push_back(*request.signing_key);
   ViewRequest wanted{workspace, request.read_only, request.writable, request.secret_files,
                      request.policy_files};
   wanted.secret.emplace_back(kRunsDirectory);
   std::vector<Descriptor> audit_files;
+  AuditOptions audit_options{.readers = user.gid};
+  if (request.signing_key) {
+    if (!request.audit) throw Error("--signing-key needs --audit, or there is nothing to sign");
+    audit_options.key = EvidenceKey::read_private(*request.signing_key);
+  }
   if (request.audit) {
     audit_files.push_back(open_audit_file(*request.audit, user.gid));
     if (std::error_code error; fs::is_regular_file(path_of(audit_files[0].get()), error)) {
       wanted.secret.push_back(fs::read_symlink(path_of(audit_files[0].get())));
+      const bool is_stream = *request.audit == "-" || request.audit->native().starts_with("/dev/std");
+      if (!is_stream) audit_options.run_record_prefix = wanted.secret.back().native() + '.';
     }
   }
-  AuditLog audit(std::move(audit_files), host_name());
+  DenialSummary summary(policy);
+  AuditLog audit(std::move(audit_files), host_name(), std::move(audit_options));
+  if (!request.quiet) audit.observe([&](const Subject&, const FlowEvent& event) { summary.take(event); });
 
   const RunDirectory directory;
   NodeSettings node_settings = directory.node_settings();
@@ -145,6 +158,7 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
                                              launch.directory, launch.environment.at("PATH")));
   }
   if (!node.empty()) node.remove(sandbox, false);
+  summary.print();
   return outcome;
 }
 

@@ -20,6 +20,8 @@ struct RunRequest {
   std::optional<fs::path> audit;
   std::vector<std::string> command;
   ProxySettings proxy;
+  std::optional<fs::path> signing_key;
+  bool quiet = false;  // no summary of denials
 };
 
 // Returns the command's exit status, or ends the process with the signal that ended the command. Throws

@@ -60,6 +60,13 @@ void sweep() {
 
 }  // namespace
 
+std::vector<NodeSettings> present_runs() {
+  std::vector<NodeSettings> runs;
+  for (const std::string& name : list_directory(kRunsDirectory))
+    runs.push_back(settings_for(fs::path(kRunsDirectory) / name, {}));
+  return runs;
+}
+
 RunDirectory::RunDirectory() {
   const std::string name = fmt::format("{}-{:08x}", ::getpid(), std::random_device()());
   path_ = fs::path(kRunsDirectory) / name;

@@ -7,6 +7,9 @@ namespace postern {
 
 constexpr const char* kRunsDirectory = "/run/postern-runs";
 
+// Where each run of this machine keeps its things.
+std::vector<NodeSettings> present_runs();
+
 // A run is alive for as long as it holds the lock on its directory.
 class RunDirectory {
  public:

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <cstring>
+
 #include "common/error.hpp"
 
 namespace postern {
@@ -12,6 +14,18 @@ constexpr std::size_t kBatch = 1024;
 constexpr int kBatchesInFullLanes = 64;
 constexpr const char* kStateFile = "state";
 constexpr const char* kDropsFile = "drops-recorded";
+constexpr const char* kTrafficFile = "traffic-recorded";
+
+// The file holds the flows as they were when they were last recorded.
+std::map<std::string_view, postern_traffic> traffic_in(std::string_view file) {
+  std::map<std::string_view, postern_traffic> traffic;
+  for (; file.size() >= sizeof(KernelFlow); file.remove_prefix(sizeof(KernelFlow))) {
+    KernelFlow flow{};
+    std::memcpy(&flow, file.data(), sizeof flow);
+    traffic[file.substr(0, sizeof flow.key)] = flow.value.traffic;
+  }
+  return traffic;
+}
 
 bool remove_if_spoilt(const fs::path& path) {
   if (!fs::exists(path)) return false;
@@ -96,6 +110,30 @@ void Journal::account_for_drops(std::uint64_t by_kernel) {
   }
   drops_recorded_ = total;
   replace_file(directory_ / kDropsFile, std::to_string(total), 0600);
+}
+
+// The record comes before the file, so a crash may repeat bytes and never loses any.
+void Journal::account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows) {
+  if (!has_direct_flows(maps.counters, subject_.id)) return;
+  if (!flows) flows = std::move(read_flows(maps.flows, subject_.id)[subject_.id]);
+  add_folded_flows(maps.counters, subject_.id, *flows);
+  const std::string before = try_read_file(directory_ / kTrafficFile).value_or("");
+  auto recorded = traffic_in(before);
+  std::string after;
+  for (const KernelFlow& flow : *flows) {
+    FlowEvent event = flow.event();
+    if (flow.key.route == POSTERN_ROUTE_STEERED || event.verdict == Verdict::deny) continue;
+    const std::string_view bytes(reinterpret_cast<const char*>(&flow), sizeof flow);
+    after += bytes;
+    const postern_traffic& earlier = recorded[bytes.substr(0, sizeof flow.key)];
+    // The counts start again if the map was lost.
+    if (event.bytes_out >= earlier.bytes_out) event.bytes_out -= earlier.bytes_out;
+    if (event.bytes_in >= earlier.bytes_in) event.bytes_in -= earlier.bytes_in;
+    if (!event.address) event.detail = "the flows past the kernel's limit for one sandbox, folded";
+    if (event.bytes_out != 0 || event.bytes_in != 0) audit_.write(subject_, event);
+  }
+  audit_.flush();
+  if (after != before) replace_file(directory_ / kTrafficFile, after, 0600);
 }
 
 }  // namespace postern

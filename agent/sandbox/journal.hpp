@@ -5,6 +5,8 @@
 #include <string>
 
 #include "agent/audit/audit_log.hpp"
+#include "agent/datapath/kernel_flows.hpp"
+#include "agent/datapath/programs.hpp"
 #include "common/event_loop.hpp"
 #include "common/worker/state_file.hpp"
 
@@ -30,6 +32,9 @@ class Journal {
   void collect_all();
   // Records how many events the kernel and the workers have dropped since the last such record.
   void account_for_drops(std::uint64_t by_kernel);
+  // Records the bytes of the flows that no worker sees, since the last such record. With no `flows`, it reads
+  // them.
+  void account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows = std::nullopt);
 
  private:
   bool collect_batch();

@@ -185,11 +185,26 @@ void Node::watch_events() {
   });
 }
 
+void Node::account_for_traffic() {
+  std::optional<KernelFlows> flows;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (!has_direct_flows(programs_.maps().counters, id)) continue;
+    try {
+      if (!flows) flows = read_flows(programs_.maps().flows);
+      sandbox->journal().account_for_traffic(programs_.maps(), std::move((*flows)[id]));
+    } catch (const Error& error) {
+      spdlog::warn("sandbox {}: {}", sandbox->name(), error.what());
+    }
+  }
+}
+
 void Node::schedule_check() {
+  constexpr unsigned kChecksPerAccount = 5;
   check_timer_.start(settings_.check_interval, [this] {
     schedule_check();
     check_all();
-    facilities_.audit.flush();
+    if (++checks_ % kChecksPerAccount == 0) account_for_traffic();
+    facilities_.audit.tend();
   });
 }
 

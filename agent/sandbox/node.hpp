@@ -42,6 +42,7 @@ class Node {
   void collect();
   const std::map<std::uint64_t, std::unique_ptr<Sandbox>>& sandboxes() const { return sandboxes_; }
   Ledger& ledger() { return ledger_; }
+  const AuditLog& audit() const { return facilities_.audit; }
   bool empty() const { return sandboxes_.empty() && strays_.empty(); }
 
  private:
@@ -57,6 +58,7 @@ class Node {
   void check_all();
   void erase(Sandbox& sandbox, std::string_view why);
   void record_kernel_event(std::uint64_t id, const FlowEvent& event);
+  void account_for_traffic();
   void watch_events();
   void schedule_check();
 
@@ -74,6 +76,7 @@ class Node {
   KernelEvents events_;
   Watch event_watch_;
   Timer check_timer_;
+  unsigned checks_ = 0;
 };
 
 }  // namespace postern

@@ -65,6 +65,7 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
       event_watch_(loop, events_.fd()),
       check_timer_(loop) {
   audit.continue_sequence(settings_.state_directory / "sequence");
+  audit.keep_runs(runs_directory(settings_));
   adopt_all();
   watch_events();
   schedule_check();
@@ -86,6 +87,7 @@ void Node::adopt_all() {
       Journal journal(facilities_.loop, facilities_.audit, sandbox_directory(settings_, id));
       journal.identify(subject_of(*record));
       journal.collect_all();
+      journal.account_for_traffic(programs_.maps());
       journal.account_for_drops(kernel_counters(programs_, id).events_dropped);
       journal.note({.action = "end", .detail = "it ended while no agent ran"});
       erase_sandbox(facilities_, id, record->settings.name);

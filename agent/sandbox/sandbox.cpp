@@ -2,6 +2,8 @@
 #include "agent/sandbox/sandbox.hpp"
 
 #include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
 
 #include "agent/host/network_namespace.hpp"
 #include "agent/leases/ledger.hpp"
@@ -70,6 +72,10 @@ fs::path sandbox_directory(const NodeSettings& node, std::uint64_t id) {
   return private_directory(node) / "sandboxes" / std::to_string(id);
 }
 
+fs::path runs_directory(const NodeSettings& node) {
+  return private_directory(node) / "runs";
+}
+
 fs::path trust_directory(const NodeSettings& node, const std::string& name) {
   return node.state_directory / "trust" / name;
 }
@@ -96,6 +102,7 @@ Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, RuleKeys 
 }
 
 void Sandbox::commit(Record record) {
+  journal_.account_for_traffic(node_.programs.maps());
   save_record(sandbox_directory(node_.settings, record.id), record);
   // What has happened so far, happened under the earlier policy.
   journal_.collect_all();
@@ -176,6 +183,9 @@ void Sandbox::replace_worker(bool force) {
 
 void Sandbox::change_to(Record record, std::string_view action) {
   const Plan plan(record, node_.settings);
+  const std::string& in_force = journal_.subject().policy_digest;
+  const bool is_news =
+      policy_digest(record.policy) != in_force || record.settings.run_id != record_.settings.run_id;
   // Staged entries decide nothing. After a crash, the next agent deletes them.
   Generation generation = enforcement_.stage(plan.tables);
   try {
@@ -184,7 +194,12 @@ void Sandbox::change_to(Record record, std::string_view action) {
     enforcement_.discard(std::move(generation));
     throw;
   }
-  journal_.note({.action = action, .detail = cgroup_.path()});
+  // The digest is of these very bytes.
+  const std::string policy = is_news ? boost::json::serialize(policy_to_json(record_.policy)) : "";
+  journal_.note({.action = action,
+                 .detail = cgroup_.path(),
+                 .resolved_policy = policy,
+                 .learning = record_.policy.mode == Mode::learn});
   put_in_force(plan, std::move(generation));
 }
 

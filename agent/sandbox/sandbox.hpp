@@ -29,6 +29,7 @@ struct Facilities {
 Subject subject_of(const Record& record);
 fs::path private_directory(const NodeSettings& node);
 fs::path sandbox_directory(const NodeSettings& node, std::uint64_t id);
+fs::path runs_directory(const NodeSettings& node);
 fs::path trust_directory(const NodeSettings& node, const std::string& name);
 // Removes all that a sandbox has on the machine, however little of it was made. The record goes last.
 void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name);

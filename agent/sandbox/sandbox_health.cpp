@@ -86,6 +86,7 @@ SandboxStatus Sandbox::status() const {
                        .risks = risks_,
                        .policy_name = journal_.subject().policy_name,
                        .policy_digest = journal_.subject().policy_digest,
+                       .learning = record_.policy.mode == Mode::learn,
                        .trust_directory = trust_directory(node_.settings, name()),
                        .worker_pid = supervisor_.pid(record_.serving_lane),
                        .draining_pid = supervisor_.pid(1 - record_.serving_lane),

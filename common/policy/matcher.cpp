@@ -6,6 +6,7 @@
 
 #include "common/policy/address_guard.hpp"
 #include "common/policy/git.hpp"
+#include "common/policy/learning.hpp"
 #include "common/policy/path.hpp"
 #include "common/policy/query.hpp"
 #include "common/policy/rule_index.hpp"
@@ -151,6 +152,12 @@ struct Matcher::Index {
 
   Decision denied_by(Place place) const { return {Reason::denied_by_rule, policy.deny[place].name}; }
 
+  Decision unless_learning(const Decision& refusal, Protocol protocol) const {
+    if (policy.mode != Mode::learn) return refusal;
+    const EgressRule& rule = learning_rule(refusal.reason, protocol);
+    return {Reason::allowed, rule.name, &rule};
+  }
+
   // The deny entry that refuses a whole connection. Raw TCP shows no requests, so there any entry does.
   Place connection_denial(std::string_view host, std::uint16_t port, Protocol protocol) const {
     return deny_hosts.first(host, [&](Place place) {
@@ -166,13 +173,14 @@ struct Matcher::Index {
   // All of judge_connection() but whether to inspect.
   Decision admit(std::string_view host, std::uint16_t port) const {
     const Place rule = egress_hosts.first(host, [&](Place p) { return egress_conditions[p].has_port(port); });
-    const Protocol protocol = rule == kNowhere ? Protocol::tls : policy.egress[rule].protocol;
+    const Protocol unnamed = policy.mode == Mode::learn ? usual_protocol(port) : Protocol::tls;
+    const Protocol protocol = rule == kNowhere ? unnamed : policy.egress[rule].protocol;
     if (const Place denial = connection_denial(host, port, protocol); denial != kNowhere) {
       return denied_by(denial);
     }
     if (rule != kNowhere) return allowed_by(rule);
     const bool known = egress_hosts.first(host, [](Place) { return true; }) != kNowhere;
-    return {known ? Reason::port_not_allowed : Reason::host_not_allowed};
+    return unless_learning({known ? Reason::port_not_allowed : Reason::host_not_allowed}, protocol);
   }
 };
 
@@ -188,6 +196,11 @@ const Policy& Matcher::policy() const {
 
 const std::vector<Cidr>& Matcher::node_allowed() const {
   return index_->node_allowed;
+}
+
+std::optional<std::size_t> Matcher::place_of(const EgressRule& rule) const {
+  if (learnt_reason(rule.name) != Reason::none) return std::nullopt;
+  return static_cast<std::size_t>(&rule - index_->policy.egress.data());
 }
 
 NameDecision Matcher::judge_name(std::string_view host) const {
@@ -206,7 +219,8 @@ NameDecision Matcher::judge_name(std::string_view host) const {
   if (const Place rule = index.egress_hosts.first(host, has_open_port); rule != kNowhere) {
     return {index.allowed_by(rule), index.egress_hosts.first_exact(host, has_open_port) == kNowhere};
   }
-  return {denial == kNowhere ? Decision{Reason::host_not_allowed} : index.denied_by(denial)};
+  if (denial != kNowhere) return {index.denied_by(denial)};
+  return {index.unless_learning({Reason::host_not_allowed}, Protocol::tls), true};
 }
 
 ConnectionDecision Matcher::judge_connection(std::string_view host, std::uint16_t port) const {
@@ -229,7 +243,8 @@ ConnectionDecision Matcher::judge_connection(std::string_view host, std::uint16_
 Decision Matcher::judge_request(std::string_view host, std::uint16_t port, std::string_view method,
                                 std::string_view path, std::string_view query, LfsOperation operation) const {
   const Index& index = *index_;
-  if (const Decision connection = index.admit(host, port); !connection.allowed()) return connection;
+  const Decision connection = index.admit(host, port);
+  if (!connection.allowed()) return connection;
 
   // Each search ends at the first entry that might match. The last answer noted is that entry's, since an
   // index only ever asks about places before the best so far.
@@ -253,12 +268,14 @@ Decision Matcher::judge_request(std::string_view host, std::uint16_t port, std::
     if (answer.match == Match::yes) return index.allowed_by(place);
     return {answer.doubt, index.policy.egress[place].name};
   }
+  if (!place_of(*connection.rule)) return connection;
+  const Protocol protocol = connection.rule->protocol;
   const auto is_git_rule = [&](Place place) {
     return index.egress_conditions[place].has_port(port) && !index.policy.egress[place].git.empty();
   };
   const Place git_rule = question.git ? index.egress_hosts.first(host, is_git_rule) : kNowhere;
-  if (git_rule == kNowhere) return {Reason::request_not_allowed};
-  return {Reason::git_not_allowed, index.policy.egress[git_rule].name};
+  if (git_rule == kNowhere) return index.unless_learning({Reason::request_not_allowed}, protocol);
+  return index.unless_learning({Reason::git_not_allowed, index.policy.egress[git_rule].name}, protocol);
 }
 
 bool Matcher::method_matters(std::string_view host, std::uint16_t port, std::string_view method,
@@ -289,7 +306,10 @@ Decision Matcher::judge_address(const Cidr& range, std::uint16_t port, Transport
     return rule == kNowhere ? Decision{Reason::foreign_loopback} : index.allowed_by(rule);
   }
   const Place rule = ranges.first(range, port);
-  if (rule == kNowhere) return {Reason::address_not_allowed};
+  if (rule == kNowhere) {
+    const Decision refusal{Reason::address_not_allowed};
+    return reach == Reach::global ? index.unless_learning(refusal, Protocol::tcp) : refusal;
+  }
   if (reach == Reach::metadata && !covers(index.node_allowed, range)) {
     return {Reason::metadata_address, index.policy.egress[rule].name};
   }

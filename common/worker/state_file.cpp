@@ -76,6 +76,17 @@ StateReader::Drained StateReader::drain(std::uint32_t lane, std::size_t most,
   return drained;
 }
 
+void StateReader::peek(std::uint32_t lane, const std::function<void(const FlowEvent&)>& sink) const {
+  const LaneControl& control = mapping_->layout().lanes.at(lane);
+  std::uint64_t position = control.consumed.load(std::memory_order_acquire);
+  const std::uint64_t end = control.written.load(std::memory_order_acquire);
+  EventRecord record{};
+  for (std::string texts; read_event(*mapping_, lane, position, end - position, record, texts);
+       position += sizeof record + texts.size()) {
+    sink(event_of(record, texts));
+  }
+}
+
 WorkerCounters StateReader::counters() const {
   const auto total = [this](Counter counter) {
     std::uint64_t sum = 0;

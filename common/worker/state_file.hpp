@@ -52,6 +52,8 @@ class StateReader {
   // events, and never loses one. An event's views last until `sink` returns.
   Drained drain(std::uint32_t lane, std::size_t most, const std::function<void(const FlowEvent&)>& sink,
                 const std::function<void()>& commit);
+  // Shows the events that wait, and leaves them.
+  void peek(std::uint32_t lane, const std::function<void(const FlowEvent&)>& sink) const;
   WorkerCounters counters() const;
   // Flows of the lane's worker that have begun and have no event yet. A new worker starts it at zero.
   std::uint64_t open_flows(std::uint32_t lane) const;

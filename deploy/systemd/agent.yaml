@@ -1,6 +1,10 @@
 # The settings of `postern agent`. Each line shows a default or an example; docs/agent.md explains them.
 
 # audit: /var/log/postern.jsonl
+# auditMaxMiB: 100
+# auditKeep: 10
+# signingKey: signing.pem
+# metrics: 127.0.0.1:9464
 # resolver: [10.0.0.2]
 # upstreamCa: [corporate-ca.pem]
 # allowAddresses: [10.2.0.0/16]

@@ -14,6 +14,7 @@ from rig.workshop import BUILD, CHART, run
 SETTINGS = {
     "nodeName": "one", "workerCgroup": "/workers", "socket": "absent.sock", "checkSeconds": 7,
     "audit": "/var/log/postern/audit.jsonl", "resolver": ["192.0.2.1"], "allowAddresses": ["10.1.0.0/16"],
+    "auditMaxMiB": 5, "auditKeep": 2, "signingKey": "/etc/postern-keys/signing.pem", "metrics": "127.0.0.1:9465",
     "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 20000},
     "proxy": {"url": "http://proxy.test:3128", "except": [".svc"]}, "requireIssuer": True,
     "issuers": [{"name": "a", "litellm": {"url": "https://a.test", "adminSecretFile": "/etc/postern-keys/a"}}],
@@ -45,6 +46,17 @@ def known_fields(settings):
 
 
 class Chart(unittest.TestCase):
+    def test_alerts_and_the_dashboard_arrive_as_they_are_in_their_files(self):
+        self.assertNotIn("PrometheusRule", objects_of({}))
+        wanted = {"podMonitor": True, "alerts": True, "dashboard": True, "labels": {"release": "metrics"}}
+        made = {(each["kind"], each["metadata"]["name"]): each
+                for each in yaml.safe_load_all(template({"monitoring": wanted}).stdout) if each}
+        self.assertEqual(made["PrometheusRule", "postern"]["spec"],
+                         yaml.safe_load((CHART / "monitoring/alerts.yaml").read_text()))
+        self.assertEqual(made["ConfigMap", "postern-dashboard"]["data"]["postern.json"],
+                         (CHART / "monitoring/dashboard.json").read_text())
+        self.assertEqual(made["PodMonitor", "postern"]["metadata"]["labels"]["release"], "metrics")
+
     def test_every_node_setting_reaches_the_agent(self):
         authority = (cluster.current.shop.folder / "origin-ca.pem").read_text()
         files = objects_of({"settings": SETTINGS, "upstreamCa": authority})["ConfigMap"]["data"]

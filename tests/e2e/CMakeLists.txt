@@ -1,2 +1,3 @@
 add_subdirectory(run)
 add_subdirectory(agent)
+add_subdirectory(evidence)

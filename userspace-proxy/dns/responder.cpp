@@ -84,6 +84,23 @@ Packet parse_query(const std::uint8_t* bytes, std::size_t size) {
   return Packet(plain && ldns_wire2pkt(&packet, bytes, size) == LDNS_STATUS_OK ? packet : nullptr);
 }
 
+// Learn mode answers every name, but an answer to x.test.SEARCH-DOMAIN would keep a resolver from ever trying
+// x.test.
+NameDecision judge_lookup(const Settings& settings, std::string_view host) {
+  const auto is_learnt = [](const Decision& decision) {
+    return learnt_reason(decision.rule_name) != Reason::none;
+  };
+  const NameDecision decision = settings.matcher.judge_name(host);
+  if (!is_learnt(decision)) return decision;
+  std::string_view stem = host;
+  for (const std::string& domain : settings.search_domains) {
+    if (host.ends_with('.' + domain)) stem = stem.substr(0, host.size() - domain.size() - 1);
+  }
+  const bool searched = stem != host && (stem.find('.') != std::string_view::npos ||
+                                         !is_learnt(settings.matcher.judge_name(stem)));
+  return searched ? NameDecision{{Reason::host_not_allowed}} : decision;
+}
+
 // NXDOMAIN rather than REFUSED, which would end musl's walk along its search list.
 ldns_pkt_rcode code_for(Reason reason) {
   if (reason == Reason::allowed) return LDNS_RCODE_NOERROR;
@@ -100,7 +117,7 @@ Responder::Resolution Responder::resolve(std::string_view wire_name, std::uint16
   event.reason = Reason::invalid_name;
   std::optional<Address> answer;
   if (host) {
-    const NameDecision decision = settings.matcher.judge_name(*host);
+    const NameDecision decision = judge_lookup(settings, *host);
     event.reason = decision.reason;
     event.rule = decision.rule_name;
     if (decision.allowed()) {

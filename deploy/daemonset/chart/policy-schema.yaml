@@ -4,7 +4,7 @@
 # every level keep both, and turns the same fields into the admission policy that refuses them.
 type: object
 properties:
-  mode: {type: string, description: "Only enforce."}
+  mode: {type: string, description: "enforce, or learn to let public destinations through and record them."}
   parameters:
     type: array
     description: Values that each pod gives as set.NAME, and that rules use as ${NAME}.

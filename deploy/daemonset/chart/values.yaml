@@ -30,7 +30,10 @@ settings:
   allowAddresses: []  # private ranges to which any allowed name may resolve
   acceptRisks: []
   limits: {}
-  # audit: /var/log/postern/audit.jsonl   # on the node; records always go to the agent's log too
+  audit: /var/log/postern/audit.jsonl  # on the node, with run records beside it; null for the agent's log alone
+  # auditMaxMiB: 100
+  # auditKeep: 10
+  # signingKey: /etc/postern-keys/signing.pem
   # checkSeconds: 2
   # proxy: {url: "http://proxy.corp.example:3128", login: "file:/etc/postern-keys/proxy", except: [.svc]}
   # requireIssuer: true
@@ -47,6 +50,12 @@ settings:
 # Probes and /metrics, in the agent's pod. Where pods have IPv6 addresses first, listen on "[::]".
 listenAddress: 0.0.0.0
 port: 9464
+
+monitoring:
+  podMonitor: false  # these two need the Prometheus operator
+  alerts: false
+  dashboard: false   # a ConfigMap, with the label that Grafana's sidecar looks for
+  labels: {}         # for all three, such as {release: prometheus}
 
 # Workers have cgroups of their own, and do not count here.
 resources:

@@ -65,8 +65,10 @@ TEST(Loader, NamesAnUnknownFieldItsPlaceAndTheNearestName) {
   EXPECT_TRUE(text_refused(document("{}") + "deny: []", R"(p.yaml:5:1: unknown field "deny")"));
 }
 
-TEST(Loader, RefusesWhatThisVersionCannotEnforce) {
-  EXPECT_TRUE(spec_refused("mode: learn", "not supported by this version"));
+TEST(Loader, ReadsTheMode) {
+  EXPECT_EQ(load_spec("mode: Learn").mode, Mode::learn);
+  EXPECT_EQ(load_spec("").mode, Mode::enforce);
+  EXPECT_TRUE(spec_refused("mode: audit", "expected enforce or learn"));
 }
 
 TEST(Loader, AnEmptyConditionNeverWidensARule) {

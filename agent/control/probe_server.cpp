@@ -1,4 +1,4 @@
-#include "agent/kubernetes/probe_server.hpp"
+#include "agent/control/probe_server.hpp"
 
 #include <sys/socket.h>
 
@@ -6,7 +6,7 @@
 
 #include "common/error.hpp"
 
-namespace postern::kubernetes {
+namespace postern {
 namespace {
 
 constexpr std::size_t kMostConnections = 64;
@@ -21,7 +21,7 @@ Descriptor listen_on(const Endpoint& endpoint) {
                          ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
                          ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0 &&
                          ::listen(socket.get(), SOMAXCONN) == 0;
-  check(listening ? 0 : -1, "listen at {} (kubernetes.listen)", endpoint.text());
+  check(listening ? 0 : -1, "listen for probes and metrics at {}", endpoint.text());
   return socket;
 }
 
@@ -101,4 +101,4 @@ void ProbeServer::close(const Connection& connection) {
   connections_.remove_if([&](const Connection& other) { return &other == &connection; });
 }
 
-}  // namespace postern::kubernetes
+}  // namespace postern

@@ -9,7 +9,7 @@
 #include "common/descriptor.hpp"
 #include "common/event_loop.hpp"
 
-namespace postern::kubernetes {
+namespace postern {
 
 // Anyone in the cluster can reach it, so it takes few connections, and small requests, and drops the oldest.
 // It runs on the node's loop, so that an answer shows that to be alive.
@@ -37,4 +37,4 @@ class ProbeServer {
   std::list<Connection> connections_;
 };
 
-}  // namespace postern::kubernetes
+}  // namespace postern

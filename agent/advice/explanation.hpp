@@ -1,0 +1,25 @@
+// What a policy does with one request, from the matcher that enforces it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/policy/matcher.hpp"
+
+namespace postern {
+
+struct Explanation {
+  std::string verdict, reason, hint, rule;
+  std::string handling;  // inspect, pass, relay or direct; empty for a denial
+  std::vector<std::string> credentials;
+  std::vector<std::string> injections;
+  std::string upstream;
+  std::vector<std::string> notes;  // what still depends on more than the method and URL
+};
+
+// `url` is https://, http://, tcp:// or udp://. `resolved` is an address that its name leads to. Throws
+// Error.
+Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view url,
+                            const std::optional<Address>& resolved = {});
+
+}  // namespace postern

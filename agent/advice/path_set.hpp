@@ -1,0 +1,25 @@
+// A few path patterns that match all of the paths that they were made from.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+// Paths stay exact while they are few. After that, the deepest give way to their folders.
+class PathSet {
+ public:
+  static constexpr std::size_t kMostPatterns = 16;
+
+  void add(std::string_view path);
+  // Empty if only a rule with no paths at all would do.
+  const std::set<std::string>& patterns() const { return patterns_; }
+
+ private:
+  std::set<std::string> patterns_;
+  std::size_t depth_ = 32;  // the most segments that a pattern spells out
+  bool any_ = false;
+};
+
+}  // namespace postern

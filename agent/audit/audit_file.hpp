@@ -1,0 +1,25 @@
+// The files behind an audit log. Only links that root made are followed, since a sandbox may have had the
+// folder as its workspace.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/host/files.hpp"
+
+namespace postern {
+
+struct Rotation {
+  std::uint64_t most_bytes = std::uint64_t{100} << 20U;
+  unsigned keep = 10;  // earlier files
+};
+
+// Opens a log for appending; "-" is standard output.
+Descriptor open_audit_file(const fs::path& path, gid_t readers);
+// Renames PATH to PATH.1, that to PATH.2, and so on. Run records in PATH.runs go with the log that ends.
+void rotate_audit_file(const fs::path& path, unsigned keep);
+// The folder of an agent's run records.
+fs::path runs_beside(const fs::path& log);
+// A reader sees the old content or the new.
+void replace_evidence_file(const fs::path& path, std::string_view content, gid_t readers);
+
+}  // namespace postern

@@ -1,0 +1,44 @@
+// Where the hash chain stands, and how much of it each destination has.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "agent/audit/signatures.hpp"
+
+namespace postern {
+
+// With a signing key, no more records than this follow one another without a checkpoint.
+constexpr std::uint64_t kMostUnsigned = 1000;
+constexpr std::size_t kMostSinks = 2;
+
+struct ChainLink {
+  std::uint64_t seq = 0;
+  Digest hash;  // of that record's line
+};
+
+// It is kept as these bytes, on a tmpfs, from one agent to the next.
+struct Chain {
+  struct Reader {
+    ChainLink has;  // the last record that it took
+    std::uint64_t in_use = 0;
+  };
+
+  std::uint64_t version = 1;
+  std::array<char, 36> boot_id{};
+  std::array<char, 16> name{};
+  std::array<char, 4> reserved{};
+  ChainLink head;
+  std::uint64_t signed_seq = 0;
+  std::array<Reader, kMostSinks> readers;
+
+  static Chain begin();
+  // The one that `file` holds, if it is of this boot and version.
+  static std::optional<Chain> read(int file);
+  bool save(int file) const;
+
+  std::string_view id() const { return {name.data(), name.size()}; }
+  std::string_view boot() const { return {boot_id.data(), boot_id[0] == 0 ? 0 : boot_id.size()}; }
+};
+
+}  // namespace postern

@@ -1,0 +1,163 @@
+#include "agent/audit/json_line.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <ctime>
+#include <iterator>
+
+#include "agent/host/files.hpp"
+
+namespace postern {
+namespace {
+
+template <typename Enum, std::size_t kCount>
+std::string_view name_of(Enum value, const std::array<std::string_view, kCount>& names) {
+  const auto index = static_cast<std::size_t>(value);
+  return index < kCount ? names[index] : "unknown";
+}
+
+bool is_plain(char c) {
+  return c >= ' ' && c <= '~';
+}
+
+void append_escape(std::string& out, std::uint32_t unit) {
+  fmt::format_to(std::back_inserter(out), "\\u{:04x}", unit);
+}
+
+// Takes one character of UTF-8 off `text`; or, where that is broken, one byte.
+std::uint32_t take_character(std::string_view& text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<std::size_t>(std::countl_one(first));
+  bool whole = length >= 2 && length <= 4 && length <= text.size();
+  std::uint32_t point = first & (0x7fU >> length);
+  for (std::size_t at = 1; whole && at < length; ++at) {
+    whole = (text[at] & 0xc0) == 0x80;
+    point = point << 6U | (static_cast<unsigned char>(text[at]) & 0x3fU);
+  }
+  whole = whole && point >= 0x80 && point <= 0x10ffff && (point & ~0x7ffU) != 0xd800;
+  text.remove_prefix(whole ? length : 1);
+  return whole ? point : first;
+}
+
+}  // namespace
+
+void JsonLine::key(std::string_view name) {
+  if (out_.back() != '{' && out_.back() != '[') out_ += ',';
+  if (!name.empty()) out_.append(1, '"').append(name).append("\":");
+}
+
+void JsonLine::quote(std::string_view value) {
+  out_ += '"';
+  for (;;) {
+    const auto* odd =
+        std::ranges::find_if(value, [](char c) { return !is_plain(c) || c == '"' || c == '\\'; });
+    out_.append(value.begin(), odd);
+    if (odd == value.end()) break;
+    if (is_plain(*odd)) {
+      out_.append(1, '\\').append(1, *odd);
+    } else {
+      append_escape(out_, static_cast<unsigned char>(*odd));
+    }
+    value = {odd + 1, value.end()};
+  }
+  out_ += '"';
+}
+
+JsonLine& JsonLine::text(std::string_view name, std::string_view value) {
+  if (value.empty()) return *this;
+  key(name);
+  quote(value);
+  return *this;
+}
+
+JsonLine& JsonLine::number(std::string_view name, std::uint64_t value) {
+  if (value == 0) return *this;
+  key(name);
+  const fmt::format_int digits(value);
+  out_.append(digits.data(), digits.size());
+  return *this;
+}
+
+JsonLine& JsonLine::flag(std::string_view name, bool value) {
+  return json(name, value ? "true" : "");
+}
+
+JsonLine& JsonLine::list(std::string_view name, std::string_view joined) {
+  if (joined.empty()) return *this;
+  open_list(name);
+  for (const std::string_view item : split(joined, ",")) text({}, item);
+  return close_list();
+}
+
+JsonLine& JsonLine::tokens(const TokenUsage& usage) {
+  if ((usage.input | usage.output | usage.cache_read | usage.cache_write) == 0) return *this;
+  open("tokens").number("input", usage.input).number("output", usage.output);
+  return number("cacheRead", usage.cache_read).number("cacheWrite", usage.cache_write).close();
+}
+
+JsonLine& JsonLine::json(std::string_view name, std::string_view value) {
+  if (!value.empty()) key(name);
+  while (!value.empty()) {
+    const std::uint32_t point = take_character(value);
+    if (point >= ' ' && point <= '~') {
+      out_ += static_cast<char>(point);
+    } else if (point < 0x10000) {
+      append_escape(out_, point);
+    } else {
+      append_escape(out_, 0xd800 + ((point - 0x10000) >> 10U));
+      append_escape(out_, 0xdc00 + (point & 0x3ffU));
+    }
+  }
+  return *this;
+}
+
+JsonLine& JsonLine::open(std::string_view name) {
+  key(name);
+  out_ += '{';
+  return *this;
+}
+
+JsonLine& JsonLine::close() {
+  out_ += '}';
+  return *this;
+}
+
+JsonLine& JsonLine::open_list(std::string_view name) {
+  key(name);
+  out_ += '[';
+  return *this;
+}
+
+JsonLine& JsonLine::close_list() {
+  out_ += ']';
+  return *this;
+}
+
+std::string format_time(std::chrono::system_clock::time_point time) {
+  const auto micros = std::chrono::floor<std::chrono::microseconds>(time).time_since_epoch();
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(micros);
+  const std::time_t whole = seconds.count();
+  std::tm utc{};
+  ::gmtime_r(&whole, &utc);
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", utc.tm_year + 1900, utc.tm_mon + 1,
+                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (micros - seconds).count());
+}
+
+std::string_view layer_name(Layer layer) {
+  return name_of(layer, std::to_array<std::string_view>({"kernel", "dns", "tls", "tcp", "http"}));
+}
+
+std::string_view verdict_name(Verdict verdict) {
+  return name_of(verdict, std::to_array<std::string_view>({"allow", "deny", "would-deny"}));
+}
+
+std::string_view action_name(Action action) {
+  return name_of(action,
+                 std::to_array<std::string_view>({"resolve", "pass", "inspect", "relay", "connect", "send",
+                                                  "accept", "socket", "bind", "option", "traffic"}));
+}
+
+}  // namespace postern

@@ -1,0 +1,33 @@
+// Whom a record is about, and what the agent itself has to say.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace postern {
+
+// Whose record it is. The agent fills this in: nothing that a worker writes can name a sandbox.
+struct Subject {
+  std::uint64_t id = 0;  // 0 for the node itself
+  std::string name;
+  std::string run_id;
+  std::string policy_name;
+  std::string policy_digest;
+  std::string namespace_name;
+  std::string uid;
+};
+
+// Something that the agent did or found.
+struct Note {
+  std::string_view layer = "lifecycle";  // or "credential"
+  std::string_view action;
+  std::string detail;
+  std::string_view credential;
+  std::string_view lease;
+  std::uint64_t count = 0;
+  std::string_view resolved_policy;  // JSON
+  bool learning = false;             // the mode of that policy
+};
+
+}  // namespace postern

@@ -1,0 +1,62 @@
+#include "agent/cli/record_flags.hpp"
+
+#include "agent/control/agent_settings.hpp"
+#include "agent/evidence/live_flows.hpp"
+#include "agent/evidence/log_reader.hpp"
+#include "agent/run/run_directory.hpp"
+
+namespace postern {
+
+void RecordFlags::add_filter_flags(const Command& command) {
+  command.repeated("--sandbox", "NAME", sandboxes,
+                   "Only this sandbox: its name, NS/NAME, ID or run ID; * is any text");
+  command.repeated("-n,--namespace", "NAME", namespaces, "Only this namespace");
+  command.repeated("--host", "HOST|CIDR", hosts, "Only this name, *.NAME, **.NAME, address or range");
+  command.repeated("--credential", "NAME", credentials, "Only what carried this credential");
+  command.repeated("--verdict", "VERDICT", verdicts, "Only allow, deny or would-deny");
+  command.once("--since", "TIME", since, "From this time, or this long ago, as in 15m");
+  command.once("--until", "TIME", until, "Before this time");
+}
+
+void RecordFlags::add_flags(const Command& command) {
+  command.several("--from", "FILE", logs,
+                  "Read these audit logs, not this node's live state; - is standard input");
+  add_filter_flags(command);
+  agent.add_flags(command);
+}
+
+RecordFilter RecordFlags::filter() const {
+  RecordFilter filter;
+  filter.sandboxes = sandboxes, filter.namespaces = namespaces, filter.credentials = credentials;
+  for (const std::string& host : hosts) filter.add_host(host);
+  for (const std::string& list : verdicts) {
+    for (const std::string_view verdict : split(list, ",")) filter.add_verdict(verdict);
+  }
+  const auto now = std::chrono::system_clock::now();
+  if (since) filter.since = read_moment(*since, now);
+  if (until) filter.until = read_moment(*until, now);
+  return filter;
+}
+
+void RecordFlags::read(const RecordSink& sink) const {
+  const RecordSink filtered = [&, filter = filter()](const AuditRecord& record) {
+    if (filter.passes(record)) sink(record);
+  };
+  if (!logs.empty()) return read_logs(logs, filtered);
+  if (::geteuid() != 0)
+    throw Error("only root can read this node's live state: use sudo, or pass --from LOG");
+  AgentSettings settings = agent.settings();
+  complete(settings);
+  bool found = read_live_flows(settings.node, filtered);
+  if (!agent.state_directory && !agent.settings_file) {
+    for (const NodeSettings& run : present_runs()) found = read_live_flows(run, filtered) || found;
+  }
+  if (!found) {
+    throw Error(
+        "nothing is pinned at {}: no agent or `postern run` has a sandbox here. To read a log, pass --from "
+        "LOG",
+        settings.node.pin_directory.native());
+  }
+}
+
+}  // namespace postern

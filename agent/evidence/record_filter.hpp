@@ -1,0 +1,35 @@
+// Chooses records by sandbox, namespace, host, credential, verdict and time.
+#pragma once
+
+#include <chrono>
+
+#include "agent/evidence/audit_record.hpp"
+#include "common/address.hpp"
+
+namespace postern {
+
+// A record must match one value of each list that has any.
+class RecordFilter {
+ public:
+  std::vector<std::string> sandboxes;  // by name, NAMESPACE/NAME, ID, UID or run ID; `*` is any text
+  std::vector<std::string> namespaces;
+  std::vector<std::string> credentials;
+  std::string since, until;  // as records have times
+
+  // A name, a pattern as in policies, an address or a range. Both throw Error.
+  void add_host(std::string_view text);
+  void add_verdict(std::string_view text);
+  bool passes(const AuditRecord& record) const;
+
+ private:
+  bool has_host(const AuditRecord& record) const;
+
+  std::vector<std::string> hosts_;
+  std::vector<Cidr> ranges_;
+  std::vector<std::string> verdicts_;
+};
+
+// Reads a time in RFC 3339, a day, or an age such as 90s, 15m, 1h30m or 7d. Throws Error.
+std::string read_moment(std::string_view text, std::chrono::system_clock::time_point now);
+
+}  // namespace postern

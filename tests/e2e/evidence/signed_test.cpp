@@ -1,0 +1,121 @@
+// Signed logs and run records, from real runs.
+#include <sys/mount.h>
+
+#include <csignal>
+
+#include "agent/audit/signatures.hpp"
+#include "tests/e2e/evidence/evidence.hpp"
+
+namespace postern::test {
+namespace {
+
+fs::path only_run_record(const fs::path& folder) {
+  Words names = list_directory(folder);
+  std::erase_if(names, [](const std::string& name) { return !name.ends_with(".dsse.json"); });
+  EXPECT_EQ(names.size(), 1);
+  return folder / names.at(0);
+}
+
+Fields statement_in(const fs::path& run_record) {
+  return flatten(from_base64(flatten(read_file(run_record))["payload"]).value());
+}
+
+TEST(RunRecord, IsVerifiedByCosignAndPinsTheLogsEnd) {
+  const KeyPair keys("EC -pkeyopt ec_paramgen_curve:P-256");
+  const Call call{.flags = {"--signing-key", keys.secret}};
+  const Result result = call.script(
+      fmt::format("curl -s -d 12345 https://api.test/ https://nowhere.test/; cat {}", keys.secret.native()));
+  EXPECT_THAT(result.out, Not(HasSubstr("PRIVATE KEY")));
+  const fs::path record = only_run_record(call.audit.parent_path());
+  Fields statement = statement_in(record);
+  const std::string digest = statement["subject.0.digest.sha256"];
+  EXPECT_EQ("sha256:" + digest, await_record(call.audit, {{"action", "start"}})["policy.digest"]);
+  const std::string log = read_file(call.audit);
+  const std::size_t policy = log.find(R"("resolvedPolicy":)") + 17;
+  EXPECT_EQ(Digest::of(log.substr(policy, log.find(R"(,"chain":)", policy) - policy)).text(), digest);
+  for (const auto& [field, value] : Fields{{"destinations.0.host", "api.test"},
+                                           {"destinations.0.credentials.0", "model"},
+                                           {"totals.bytesOut", "5"},
+                                           {"denials.0.host", "nowhere.test"},
+                                           {"credentials.0.name", "model"}}) {
+    EXPECT_EQ(statement["predicate." + field], value) << field;
+  }
+  expect_schema_holds(call.audit);
+
+  const Words verify{"audit", "verify", "--key", keys.known, "--run-record", record};
+  EXPECT_EQ(postern_says(verify + Words{"--strict", call.audit}).status, 0);
+  const std::string cut = bed().write(log.substr(0, log.rfind('\n', log.find("nowhere.test")) + 1));
+  EXPECT_EQ(postern_says({"audit", "verify", "--key", keys.known, cut}).status, 0);
+  EXPECT_THAT(postern_says(verify + Words{cut}).out, HasSubstr("NOT INTACT"));
+
+  if (outside_tool("cosign").empty()) GTEST_SKIP() << "micromamba is needed to fetch cosign";
+  const auto cosign = [&](const fs::path& key, const fs::path& envelope) {
+    return execute({{outside_tool("cosign"), "verify-blob-attestation", "--key", key, "--signature", envelope,
+                     "--insecure-ignore-tlog", "--type", "https://postern.dev/run/v1", "--digestAlg",
+                     "sha256", "--digest", digest},
+                    {"HOME=" + bed().make_folder().native()}});
+  };
+  const Result verified = cosign(keys.known, record);
+  EXPECT_EQ(verified.status, 0) << verified;
+  EXPECT_NE(cosign(KeyPair("EC -pkeyopt ec_paramgen_curve:P-256").known, record).status, 0);
+  std::string envelope = read_file(record);
+  const std::string payload = flatten(envelope)["payload"];
+  std::string forged = from_base64(payload).value();
+  forged.replace(forged.find("nowhere"), 7, "nothing");
+  EXPECT_NE(cosign(keys.known,
+                   bed().write(envelope.replace(envelope.find(payload), payload.size(), to_base64(forged))))
+                .status,
+            0);
+}
+
+TEST(RunRecord, OfAnAgentCoversAKillAndItsLogStaysOneChain) {
+  const KeyPair keys;
+  Agent agent({"--signing-key", keys.secret});
+  const Enrolled sandbox = agent.add_web("k");
+  EXPECT_EQ(sandbox.key_seen(), "k");
+  await_record(agent.audit, {{"layer", "http"}});
+  agent.status();
+  std::string output = agent.stop(SIGKILL).out;
+  EXPECT_EQ(sandbox.key_seen(), "k");
+  agent.start();
+  agent.update(sandbox.name(), {.policy = web_policy(echo_rule())});
+  agent.remove(sandbox.name());
+  output += agent.stop(SIGTERM).out;
+
+  Fields statement = statement_in(only_run_record(runs_beside(agent.audit)));
+  EXPECT_EQ(statement["predicate.destinations.0.count"], "2");
+  EXPECT_EQ(statement["predicate.policies.1.digest"],
+            await_record(agent.audit, {{"action", "update"}})["policy.digest"]);
+  const Result verified =
+      postern_says({"audit", "verify", "--strict", "--json", "--key", keys.known, agent.audit, "-"}, output);
+  EXPECT_EQ(verified.status, 0) << verified;
+  EXPECT_EQ(flatten(verified.out)["chains"], "1");
+  EXPECT_EQ(postern_says({"audit", "verify", "--key", KeyPair().known, agent.audit}).status, 1);
+}
+
+TEST(FullDisk, StallsNoTrafficIsReportedAndIsCountedInTheLog) {
+  const KeyPair keys;
+  Agent agent({"--signing-key", keys.secret});
+  const fs::path disk = agent.audit.parent_path();
+  agent.stop(SIGTERM);
+  fs::remove(agent.state / "sequence");
+  ASSERT_EQ(::mount("tmpfs", disk.c_str(), "tmpfs", 0, "size=256k"), 0);
+  agent.start();
+  const Enrolled sandbox = agent.add_web("k");
+  EXPECT_TRUE(agent.status().healthy);
+  execute({{"sh", "-c", "cat /dev/zero >" + (disk / "ballast").native()}});
+  for (int request = 0; request < 20; ++request) EXPECT_EQ(sandbox.key_seen(), "k");
+  await("the report", [&] { return agent.cli({"status"}).out.find("No space left") != std::string::npos; });
+  EXPECT_THAT(agent.process().err(), HasSubstr("cannot write the audit log"));
+
+  fs::remove(disk / "ballast");
+  EXPECT_GT(std::stoi(await_record(agent.audit, {{"action", "records-lost"}})["count"]), 0);
+  EXPECT_TRUE(agent.status().healthy);
+  const Result verified = postern_says({"audit", "verify", "--key", keys.known, agent.audit});
+  EXPECT_EQ(verified.status, 0) << verified;
+  EXPECT_THAT(verified.out, HasSubstr("records-lost"));
+  ::umount2(disk.c_str(), MNT_DETACH);
+}
+
+}  // namespace
+}  // namespace postern::test
