@@ -21,6 +21,7 @@ add_subdirectory(unit/proxy)
 add_subdirectory(unit/agent)
 add_subdirectory(unit/kubernetes)
 add_subdirectory(proxy)
+add_subdirectory(llm)
 
 if(POSTERN_SANITIZE)
   add_subdirectory(fuzz)

@@ -6,14 +6,12 @@
 
 #include "agent/policy/conflicts.hpp"
 #include "agent/policy/credential_reader.hpp"
+#include "agent/policy/model_guard_reader.hpp"
 #include "agent/policy/values.hpp"
 #include "common/policy/address_guard.hpp"
 
 namespace postern {
 namespace {
-
-// Fields of the format that this version cannot enforce.
-constexpr auto kUnsupportedInRule = std::to_array<std::string_view>({"llm"});
 
 constexpr std::uint16_t kDnsPort = 53;
 constexpr std::size_t kMaxBudgets = 1024;
@@ -135,7 +133,7 @@ class SpecReader {
 
   // The first field of a rule that only an inspected connection can honour.
   static const char* field_that_needs_requests(const YamlNode& node, const EgressRule& rule) {
-    for (const char* field : {"http", "git", "upstream"}) {
+    for (const char* field : {"http", "git", "upstream", "llm"}) {
       if (node.find(field)) return field;
     }
     if (!rule.inject.empty()) return "inject";
@@ -229,8 +227,7 @@ class SpecReader {
 
   EgressRule egress_rule(const YamlNode& node) {
     node.allow_fields({"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http",
-                       "inject", "upstream", "upgrade", "git", "maxUpload"},
-                      kUnsupportedInRule);
+                       "inject", "upstream", "upgrade", "git", "maxUpload", "llm"});
     EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
     const bool by_host = destinations(node, rule);
     rule.protocol = protocol(node, by_host);
@@ -270,11 +267,13 @@ class SpecReader {
       node.require("cidrs").fail("{} is multicast, broadcast or unspecified, and cannot be allowed",
                                  range.text());
     }
+    if (const auto llm = node.find("llm"))
+      rule.llm = read_model_guard(*llm, rule, policy_.egress, parameters_);
     return rule;
   }
 
   DenyRule deny_rule(const YamlNode& node) {
-    node.allow_fields({"name", "hosts", "cidrs", "ports", "http"}, kUnsupportedInRule);
+    node.allow_fields({"name", "hosts", "cidrs", "ports", "http"});
     DenyRule rule{rule_name(node, "deny", policy_.deny.size())};
     const bool by_host = destinations(node, rule);
     rule.http = requests(node);

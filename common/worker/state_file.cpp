@@ -24,7 +24,8 @@ FlowEvent event_of(const EventRecord& record, std::string_view texts) {
                   .bytes_out = record.bytes_out,
                   .bytes_in = record.bytes_in,
                   .duration_ms = record.duration_ms,
-                  .pid = record.pid};
+                  .pid = record.pid,
+                  .tokens = record.tokens};
   if (record.has_address != 0) event.address = Address{record.address};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
     event.*kEventTexts[i].field = texts.substr(0, record.text_lengths[i]);

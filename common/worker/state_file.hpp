@@ -13,7 +13,7 @@
 
 namespace postern {
 
-constexpr std::uint32_t kStateFileVersion = 2;
+constexpr std::uint32_t kStateFileVersion = 3;
 // Each live worker writes events to a lane of its own: one serves while the one that it replaced drains.
 constexpr std::uint32_t kLanes = 2;
 

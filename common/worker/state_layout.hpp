@@ -61,19 +61,21 @@ struct EventText {
   std::string_view FlowEvent::* field;
   std::size_t longest;
 };
-constexpr std::array<EventText, 7> kEventTexts{{{&FlowEvent::rule, 256},
+constexpr std::array<EventText, 8> kEventTexts{{{&FlowEvent::rule, 256},
                                                 {&FlowEvent::host, 256},
                                                 {&FlowEvent::method, 32},
                                                 {&FlowEvent::path, 1024},
                                                 {&FlowEvent::credentials, 512},
                                                 {&FlowEvent::comm, 16},
-                                                {&FlowEvent::detail, 256}}};
+                                                {&FlowEvent::detail, 256},
+                                                {&FlowEvent::model, 256}}};
 
 struct EventRecord {
   std::int64_t time_ns;
   std::uint64_t bytes_out;
   std::uint64_t bytes_in;
   std::uint64_t duration_ms;
+  TokenUsage tokens;
   std::array<std::uint8_t, 16> address;
   std::uint32_t pid;
   std::uint16_t port;
@@ -84,9 +86,9 @@ struct EventRecord {
   Action action;
   Reason reason;
   std::uint8_t has_address;
-  std::array<std::uint8_t, 5> reserved;
+  std::array<std::uint8_t, 3> reserved;
 };
-static_assert(sizeof(EventRecord) == 80 && sizeof(NameSlot) == 256);
+static_assert(sizeof(EventRecord) == 112 && sizeof(NameSlot) == 256);
 
 // Owns the mapping of a state file.
 class StateMapping {

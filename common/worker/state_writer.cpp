@@ -12,6 +12,7 @@ EventRecord record_of(const FlowEvent& event) {
                      .bytes_out = event.bytes_out,
                      .bytes_in = event.bytes_in,
                      .duration_ms = event.duration_ms,
+                     .tokens = event.tokens,
                      .address = event.address.value_or(Address{}).bytes,
                      .pid = event.pid,
                      .port = event.port,

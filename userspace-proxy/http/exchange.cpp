@@ -18,6 +18,7 @@ constexpr std::uint8_t kMostDials = 4;
 // One whose connection dies may be dying of this request.
 constexpr std::uint8_t kMostTriesUnanswered = 3;
 constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
+constexpr std::size_t kGuardedPieceBytes = 16384;
 
 }  // namespace
 
@@ -45,6 +46,10 @@ void Exchange::on_head(Head& request) {
   if (pipeline_.in_flight >= pipeline_.settings->limits.streams) return fail({Reason::stream_limit});
   ++pipeline_.in_flight;
   in_flight_ = true;
+  if (rule_->llm) {
+    call_ = std::make_unique<llm::Call>(*rule_->llm, pipeline_.settings->limits, pipeline_.guarded_bytes);
+    if (const auto fault = call_->begin(request, *rule_)) return fail(*fault);
+  }
   if (const auto fault = body_.begin(pipeline_.settings->matcher, destination_, request, *rule_))
     return fail(*fault);
   if (const auto fault = payload_.begin(request, pipeline_.settings->injections(*rule_))) return fail(*fault);
@@ -99,7 +104,8 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   drop_rivals(request.fields, *rule_);
-  if (!spend(upload_size(request) + collected().size() + replay_.bytes().size())) return;
+  const std::string_view guarded = call_ ? call_->body() : std::string_view();
+  if (!spend(upload_size(request) + collected().size() + replay_.bytes().size() + guarded.size())) return;
   mask_.prepare(request, !rule_->inject.empty());
   const Secret query = injected_query(request.query, *rule_, injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -123,8 +129,37 @@ void Exchange::send_head() {
     if (tries_ == 1) flow_.count_out(body.size());
     origin_->on_body(body);
   }
+  unsent_ = guarded;
+  if (!unsent_.empty()) return send_guarded_body();
   Fields no_trailers;
   if (request_ended_) origin_->on_end(no_trailers);
+}
+
+void Exchange::end_guarded_body() {
+  if (const auto fault = call_->end_collecting(*request_)) return fail(*fault);
+  if (payload_.is_collecting()) {
+    if (const auto fault = payload_.on_body(call_->body(), pipeline_.settings->limits)) return fail(*fault);
+    payload_.end();
+    call_->release_body();
+  }
+  admit();
+}
+
+void Exchange::send_guarded_body() {
+  while (!unsent_.empty() && origin_ != nullptr && origin_->ready()) {
+    const std::string_view piece = unsent_.substr(0, kGuardedPieceBytes);
+    unsent_.remove_prefix(piece.size());
+    flow_.count_out(piece.size());
+    origin_->on_body(piece);
+    Fields no_trailers;
+    if (unsent_.empty()) origin_->on_end(no_trailers);
+  }
+}
+
+bool Exchange::satisfies_guard(const EgressRule& rule) const {
+  if (!rule.llm || (call_ && call_->is_held_to(*rule.llm))) return true;
+  // Until its reply begins, a request may be sent again.
+  return request_ended_ && unsent_.empty() && status_ != 0;
 }
 
 void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
@@ -135,6 +170,10 @@ void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
 
 void Exchange::on_body(std::string_view bytes) {
   if (finished_) return;
+  if (awaits_guard()) {
+    if (const auto fault = call_->on_body(bytes)) fail(*fault);
+    return;
+  }
   if (const auto fault = body_.on_body(bytes)) return fail(*fault);
   if (const auto fault = payload_.on_body(bytes, pipeline_.settings->limits)) return fail(*fault);
   if (origin_ == nullptr || !spend(bytes.size())) return;
@@ -145,6 +184,7 @@ void Exchange::on_body(std::string_view bytes) {
 
 void Exchange::on_end(Fields& trailers) {
   request_ended_ = true;
+  if (awaits_guard() && !finished_) return end_guarded_body();
   const bool awaited_payload = payload_.is_collecting();
   payload_.end();
   if (body_.is_collecting() && !finished_) {
@@ -152,7 +192,7 @@ void Exchange::on_end(Fields& trailers) {
     const Decision decision = judge();
     if (!decision.allowed()) return fail({.reason = decision.reason, .rule = decision.rule_name});
     rule_ = decision.rule;
-    return admit();
+    return satisfies_guard(*rule_) ? admit() : fail({Reason::model_route_unknown});
   }
   if (awaited_payload && !finished_) return admit();
   if (origin_ == nullptr) return;
@@ -174,7 +214,7 @@ void Exchange::review() {
   if (decision.allowed() && address_) {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_), port_);
   }
-  if (!decision.allowed() ||
+  if (!decision.allowed() || !satisfies_guard(*decision.rule) ||
       (!request_ended_ &&
        !body_.suffices(pipeline_.settings->matcher, destination_, *request_, *decision.rule)) ||
       (!request_->upgrade.empty() && check_route(*request_, *decision.rule))) {
@@ -202,7 +242,8 @@ void Exchange::fail(const Fault& fault) {
 
 void Exchange::finish_if_complete() {
   if (!request_ended_ || !reply_ended_) return;
-  origin_ = nullptr;
+  // An origin that has answered without waiting for the whole body is broken off.
+  if (unsent_.empty()) origin_ = nullptr;
   finish({Reason::allowed});
 }
 
@@ -230,7 +271,10 @@ void Exchange::finish(Fault outcome) {
   }
   event.status = status_;
   event.credentials = credentials_;
+  if (call_) call_->describe(event);
   flow_.close(event);
+  unsent_ = {};
+  if (call_) call_->release_body();
   client_.on_ready();
 }
 
@@ -268,6 +312,10 @@ void Exchange::Reply::on_head(Head& reply) {
           {Reason::origin_failed, "the origin switched to another protocol than was asked"});
     exchange_.request_ended_ = false;
   }
+  if (exchange_.call_ && !reply.is_interim()) {
+    exchange_.call_->on_reply_head(reply);
+    if (exchange_.unsent_.empty()) exchange_.call_->release_body();
+  }
   if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
@@ -275,6 +323,7 @@ void Exchange::Reply::on_head(Head& reply) {
 
 void Exchange::Reply::on_body(std::string_view bytes) {
   exchange_.flow_.count_in(bytes.size());
+  if (exchange_.call_) exchange_.call_->on_reply_body(bytes);
   if (const auto fault = exchange_.mask_.on_body(bytes)) exchange_.fail(*fault);
 }
 
@@ -283,6 +332,11 @@ void Exchange::Reply::on_end(Fields& trailers) {
   exchange_.reply_ended_ = true;
   exchange_.client_.on_end(trailers);
   exchange_.finish_if_complete();
+}
+
+void Exchange::Reply::on_ready() {
+  exchange_.send_guarded_body();
+  exchange_.client_.on_ready();
 }
 
 void Exchange::Reply::on_abort(const Fault& fault) {

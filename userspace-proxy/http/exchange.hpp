@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "userspace-proxy/http/body_guard.hpp"
 #include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/llm/call.hpp"
 #include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
@@ -25,6 +27,7 @@ struct Pipeline {
   std::size_t replay_bytes = 0;
   KnownSecrets secrets;
   std::size_t payload_bytes = 0;
+  std::size_t guarded_bytes = 0;
   // Asks for a credential that is minted on first use, and says whether to wait for it.
   std::function<bool(const std::string& credential)> demand;
 };
@@ -62,14 +65,15 @@ class Exchange final : public Stream {
     void on_end(Fields& trailers) override;
     void on_abort(const Fault& fault) override;
     bool ready() const override { return exchange_.client_.ready(); }
-    void on_ready() override { exchange_.client_.on_ready(); }
+    void on_ready() override;
 
    private:
     Exchange& exchange_;
   };
 
   Decision judge() const;
-  bool is_collecting() const { return body_.is_collecting() || payload_.is_collecting(); }
+  bool is_collecting() const { return body_.is_collecting() || payload_.is_collecting() || awaits_guard(); }
+  bool awaits_guard() const { return call_ && call_->is_collecting(); }
   // What was held back, of the body, until it had all come.
   std::string_view collected() const {
     return body_.collected().empty() ? payload_.bytes() : body_.collected();
@@ -77,6 +81,10 @@ class Exchange final : public Stream {
   bool await_credentials(const RuleInjections& injections);
   void find_origin(Route::Reuse reuse);
   void send_head();
+  void end_guarded_body();
+  void send_guarded_body();
+  // After a change of policy: can no byte leave that `rule`'s model guard has not passed?
+  bool satisfies_guard(const EgressRule& rule) const;
   void try_again(Route::Reuse reuse, const Fault& fault);
   void admit();
   UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
@@ -94,6 +102,8 @@ class Exchange final : public Stream {
   BodyGuard body_;
   sigv4::Payload payload_{pipeline_.payload_bytes};
   ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
+  std::unique_ptr<llm::Call> call_;  // only under a rule with `llm`
+  std::string_view unsent_;          // of its body, which goes at the origin's pace
   Head* request_ = nullptr;
   const EgressRule* rule_ = nullptr;
   Stream* origin_ = nullptr;

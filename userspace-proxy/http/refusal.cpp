@@ -35,6 +35,18 @@ std::string json_string(std::string_view text) {
   return result + '"';
 }
 
+bool is_model_guards(Reason reason) {
+  return reason >= Reason::model_not_allowed && reason <= Reason::model_route_unknown;
+}
+
+// The member that the SDKs of Anthropic and OpenAI make their message from.
+std::string sdk_error(const Fault& fault) {
+  const std::string name = reason_name(fault.reason);
+  return fmt::format(
+      R"(,"type":"error","error":{{"type":"permission_error","code":{},"message":{}}})", json_string(name),
+      json_string(fmt::format("postern: {}: {} ({})", name, fault.detail, reason_hint(fault.reason))));
+}
+
 // A gRPC client shows no body, only these two fields.
 void send_as_grpc(Stream& client, const Fault& fault, Head& head) {
   std::string message;
@@ -62,14 +74,21 @@ std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* reque
     send_as_grpc(client, fault, head);
     return head.status;
   }
+  // On this status Codex turns from its WebSocket to HTTP at once. On any other it tries again first.
+  if (fault.reason == Reason::model_route_unknown && request != nullptr && !request->upgrade.empty() &&
+      request->path.ends_with("/responses")) {
+    head = {.status = 426, .phrase = "Upgrade Required"};
+  }
   const bool with_body = request == nullptr || request->method != "HEAD";
   const std::string body =
-      fmt::format("{{\"reason\":{},\"hint\":{},\"detail\":{}}}\n", json_string(reason_name(fault.reason)),
-                  json_string(reason_hint(fault.reason)), json_string(fault.detail));
+      fmt::format("{{\"reason\":{},\"hint\":{},\"detail\":{}{}}}\n", json_string(reason_name(fault.reason)),
+                  json_string(reason_hint(fault.reason)), json_string(fault.detail),
+                  is_model_guards(fault.reason) ? sdk_error(fault) : "");
   head.fields = {{"Server", "postern"},
                  {"Content-Type", "application/json"},
                  {"X-Content-Type-Options", "nosniff"},
                  {"Cache-Control", "no-store"}};
+  if (is_model_guards(fault.reason)) head.fields.push_back({"X-Should-Retry", "false"});
   head.has_body = with_body;
   head.length = body.size();
   client.on_head(head);

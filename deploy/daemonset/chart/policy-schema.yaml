@@ -144,6 +144,14 @@ properties:
         upgrade: *texts
         upstream: {type: string, description: "A URL to which the rule's requests go instead."}
         maxUpload: *scalar
+        llm:
+          type: object
+          description: What the worker enforces on requests to a model.
+          properties:
+            preamble: {x-kubernetes-preserve-unknown-fields: true, description: "true for the default text, or a text."}
+            models: {type: array, minItems: 1, items: {type: string}}
+            allow: *texts
+            maxBody: *scalar
         inject:
           type: array
           description: Credentials to add to each request.

@@ -13,6 +13,8 @@ WORDS = "streamed-first ", "streamed-last"
 may_go_on = threading.Event()
 # What agents sent back from the command that they were asked to run.
 tool_results = []
+# Of the requests that came by POST.
+bodies = []
 
 
 def command_in(request):
@@ -61,7 +63,8 @@ async def message_events(asked):
 async def messages(request):
     if request.headers.get("x-api-key") != SECRET and request.headers.get("authorization") != BEARER:
         raise web.HTTPUnauthorized()
-    return await stream(request, message_events(await request.json()))
+    bodies.append(await request.json())
+    return await stream(request, message_events(bodies[-1]))
 
 
 async def response_events():
@@ -74,14 +77,16 @@ async def response_events():
                "delta": word}
     item["content"] = [{"type": "output_text", "text": "".join(WORDS), "annotations": []}]
     yield {"type": "response.output_item.done", "output_index": 0, "item": item}
-    yield {"type": "response.completed", "response": {**response, "status": "completed", "output": [item]}}
+    usage = {"input_tokens": 5, "output_tokens": 6, "total_tokens": 11}
+    yield {"type": "response.completed",
+           "response": {**response, "status": "completed", "output": [item], "usage": usage}}
 
 
 async def responses(request):
     if request.headers.get("authorization") != BEARER:
         raise web.HTTPUnauthorized()
     if request.method == "POST":
-        await request.read()
+        bodies.append(await request.json())
         return await stream(request, response_events())
     socket = web.WebSocketResponse()
     await socket.prepare(request)
@@ -91,9 +96,15 @@ async def responses(request):
     return socket
 
 
+async def chat(request):
+    bodies.append(await request.json())
+    return web.json_response({"choices": [{"message": {"role": "assistant", "content": "".join(WORDS)}}],
+                              "usage": {"prompt_tokens": 3, "completion_tokens": 4}})
+
+
 async def hello(_):
     return web.json_response({"message": "hello"})
 
 
 ROUTES = [web.post("/v1/messages", messages), web.post("/v1/responses", responses), web.get("/v1/responses", responses),
-          web.get("/api/hello", hello), web.get("/v1/oauth/hello", hello)]
+          web.post("/v1/chat/completions", chat), web.get("/api/hello", hello), web.get("/v1/oauth/hello", hello)]

@@ -1,0 +1,72 @@
+"""The official SDKs and coding agents through a rule with an llm block."""
+
+import json
+
+from models_test import ANSWER, Agent
+from origins import models
+from sandbox import INJECT_BEARER
+from testbed import TOOLS
+
+PREAMBLE = 'Mind "the" gap.\n'
+
+
+class ModelGuard(Agent):
+    def setUp(self):
+        super().setUp()
+        models.bodies.clear()
+
+    def guarded(self, env=None, **llm):
+        rule = {"hosts": ["api.anthropic.com", "api.openai.com"], "inject": INJECT_BEARER,
+                "llm": {"preamble": PREAMBLE, **llm}}
+        return self.policy(rule, env=env)
+
+    def usage(self):
+        return [(record["tokens"]["input"], record["tokens"]["output"]) for record in self.records(method="POST", status=200)]
+
+    def test_sdks_are_answered_and_metered(self):
+        output = self.succeed(self.guarded(models=["stand-*"]), "node", TOOLS / "guarded_calls.mjs", "stand-in")
+        self.assertEqual(output.splitlines(), [ANSWER] * 3)
+        message, chat, response = models.bodies
+        self.assertEqual([block["text"] for block in message["system"]], ["Be brief.", PREAMBLE])
+        self.assertEqual(chat["messages"][0], {"role": "system", "content": PREAMBLE})
+        self.assertEqual(response["instructions"], PREAMBLE)
+        self.assertEqual(len(self.records(model="stand-in")), 3)
+        self.assertEqual(sorted(self.usage()), [(1, 2), (3, 4), (5, 6)])
+
+    def test_sdks_show_a_refusal_and_do_not_repeat_it(self):
+        output = self.succeed(self.guarded(models=["stand-*"]), "node", TOOLS / "guarded_calls.mjs", "other")
+        shown = "PermissionDeniedError: 403 postern: model-not-allowed: the request names the model 'other'"
+        self.assertEqual([line[:len(shown)] for line in output.splitlines()], [shown] * 3)
+        self.assertEqual(len(self.denied_requests()), 3)
+        self.assertEqual(models.bodies, [])
+
+    def test_claude_code_runs_a_tool_and_keeps_its_first_blocks(self):
+        output = self.succeed(self.guarded("ANTHROPIC_API_KEY", models=["claude-*"]), "claude", "--print",
+                              "please run <echo https://web.test/>", "--allowedTools", "Bash")
+        self.assertEqual(output.strip(), ANSWER)
+        self.assertIn("https://web.test/", "".join(models.tool_results))
+        for body in models.bodies:
+            self.assertRegex(body["system"][0]["text"], "^x-anthropic-billing-header")
+            self.assertEqual(body["system"][-1], {"type": "text", "text": PREAMBLE})
+        self.assertEqual(self.records(path="/v1/messages", verdict="deny"), [])
+        self.assertEqual(set(self.usage()), {(1, 2)})
+
+    def test_claude_code_shows_a_refusal(self):
+        output = self.refuse(self.guarded("ANTHROPIC_API_KEY", models=["other"]), "claude", "--print", "hello")
+        self.assertIn("postern: model-not-allowed", output)
+        self.assertEqual(models.bodies, [])
+
+    def test_codex_turns_from_its_websocket_at_once(self):
+        output = self.succeed(self.guarded("CODEX_API_KEY", allow=["cached_web_search"]),
+                              "codex", "exec", "--skip-git-repo-check", "hello")
+        self.assertEqual(output.strip(), ANSWER)
+        self.assertEqual({record["status"] for record in self.records(layer="http", verdict="deny")}, {426})
+        self.assertLessEqual(len(self.denied_requests()), 2)
+        self.assertEqual([json.dumps(body).count(json.dumps(PREAMBLE)[1:-1]) for body in models.bodies], [1])
+        self.assertEqual(self.usage(), [(5, 6)])
+
+    def test_codex_shows_a_refusal(self):
+        output = self.refuse(self.guarded("CODEX_API_KEY", models=["other"]),
+                             "codex", "exec", "--skip-git-repo-check", "hello")
+        self.assertIn("postern: model-not-allowed", output)
+        self.assertEqual(models.bodies, [])

@@ -1,0 +1,52 @@
+// Model requests and replies: a body that passes is still JSON and has its preamble, and no cut changes
+// usage.
+#include <boost/json/parse.hpp>
+#include <cassert>
+
+#include "userspace-proxy/llm/json_syntax.hpp"
+#include "userspace-proxy/llm/request_body.hpp"
+#include "userspace-proxy/llm/usage_meter.hpp"
+
+namespace postern::proxy::llm {
+namespace {
+
+void read_as_request(const ModelRoute& route, std::string_view body) {
+  const ModelGuard guard{.preamble = "the preamble", .allow = {"fallbacks", "prompt"}};
+  const GuardedBody guarded = guard_body(guard, route, body);
+  if (guarded.fault || (route.api == Api::message_batch && guarded.rewritten.empty())) return;
+  assert(guarded.rewritten.find(guard.preamble) != std::string::npos);
+  assert(!guard_body(guard, route, guarded.rewritten).fault);
+
+  // Boost.JSON also refuses half a surrogate pair, and a number that is out of range.
+  boost::json::parse_options options;
+  options.max_depth = kMostJsonDepth;
+  boost::system::error_code before, after;
+  boost::json::parse(body, before, {}, options);
+  boost::json::parse(guarded.rewritten, after, {}, options);
+  assert(before || !after);
+}
+
+void read_as_reply(Api api, bool events, std::string_view reply) {
+  UsageMeter whole(api, events), by_bytes(api, events);
+  whole.feed(reply);
+  for (const char& c : reply) by_bytes.feed({&c, 1});
+  const TokenUsage one = whole.usage().value_or(TokenUsage{}),
+                   other = by_bytes.usage().value_or(TokenUsage{});
+  assert(one.input == other.input && one.output == other.output && one.cache_read == other.cache_read &&
+         one.cache_write == other.cache_write);
+}
+
+}  // namespace
+}  // namespace postern::proxy::llm
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace postern::proxy::llm;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  for (const Api api : {Api::messages, Api::message_batch, Api::chat, Api::responses}) {
+    for (const bool flag : {false, true}) {
+      read_as_request({.api = api, .by_codex = flag}, input);
+      read_as_reply(api, flag, input);
+    }
+  }
+  return 0;
+}

@@ -1,0 +1,1 @@
+postern_suite(model_guard_tests LABEL proxy USES postern_proxy_rig postern_policy_loader)

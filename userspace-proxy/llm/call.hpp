@@ -1,0 +1,60 @@
+// One request under a rule with an `llm` block: holds its body until the guard has passed it, and meters
+// its reply.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/worker/limits.hpp"
+#include "userspace-proxy/llm/route.hpp"
+#include "userspace-proxy/llm/usage_meter.hpp"
+#include "userspace-proxy/mask/decoder.hpp"
+
+namespace postern::proxy::llm {
+
+// After a fault, nothing of the request may be sent.
+class Call {
+ public:
+  // `held` counts the bytes of all the worker's calls.
+  Call(ModelGuard guard, const Limits& limits, std::size_t& held);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { release_body(); }
+
+  // Drops the fields that would not be true of the body as it is sent.
+  std::optional<Fault> begin(Head& request, const EgressRule& rule);
+  bool is_collecting() const { return collecting_; }
+  std::optional<Fault> on_body(std::string_view bytes);
+  // Sets the request's length to that of body().
+  std::optional<Fault> end_collecting(Head& request);
+  std::string_view body() const { return collecting_ ? std::string_view() : body_; }
+  void release_body() { hold({}); }
+  bool is_held_to(const ModelGuard& guard) const;
+
+  void on_reply_head(const Head& reply);
+  void on_reply_body(std::string_view bytes);
+  // The event's views point into this.
+  void describe(FlowEvent& event) const;
+
+ private:
+  void hold(std::string body);
+  std::optional<Fault> make_room(std::uint64_t size);
+  std::optional<Fault> decode();
+
+  ModelGuard guard_;  // a copy, since the policy may change
+  std::size_t most_held_;
+  std::size_t most_bytes_;
+  std::size_t& held_;
+  std::size_t own_ = 0;  // its part of that
+  ModelRoute route_;
+  bool collecting_ = false;
+  std::string body_;
+  std::string model_;
+  bool expects_usage_ = false;
+  std::optional<UsageMeter> meter_;
+  std::unique_ptr<Decoder> reply_decoder_;
+  std::uint64_t decoding_credit_ = 0;
+};
+
+}  // namespace postern::proxy::llm

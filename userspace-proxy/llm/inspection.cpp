@@ -1,0 +1,94 @@
+#include "userspace-proxy/llm/inspection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "userspace-proxy/http/fields.hpp"
+
+namespace postern::proxy::llm {
+namespace {
+
+constexpr std::size_t kLongestModel = 256;
+
+bool matches_model(std::string_view pattern, std::string_view model) {
+  std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == model;
+  if (!model.starts_with(pattern.substr(0, star))) return false;
+  for (std::size_t at = star;;) {
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+    if (star == std::string_view::npos) return model.substr(at).ends_with(pattern);
+    at = model.find(pattern.substr(0, star), at);
+    if (at == std::string_view::npos) return false;
+    at += star;
+  }
+}
+
+// LiteLLM calls each model of "a,b", and gateways put a name into a URL.
+bool is_one_model(std::string_view model) {
+  constexpr std::string_view kMarks = "-._:/@+~[]";
+  return model.size() <= kLongestModel && model.find("..") == std::string_view::npos &&
+         std::ranges::all_of(without_case(model), [&](char c) {
+           return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ||
+                  kMarks.find(c) != std::string_view::npos;
+         });
+}
+
+bool searches_by_itself(std::string_view model) {
+  if (contains_ignoring_case(model, "deep-research")) return true;
+  while (!model.empty()) {
+    const std::string_view word = model.substr(0, model.find_first_of("-._:/@, "));
+    if (is_one_of(word, {"search", "online", "sonar", "compound"})) return true;
+    model.remove_prefix(std::min(model.size(), word.size() + 1));
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string cite(std::string_view name) {
+  return fmt::format("'{}'", name.substr(0, 80));
+}
+
+void Inspection::refuse(Reason reason, std::string detail) {
+  if (!fault_) fault_ = Fault{reason, std::move(detail)};
+}
+
+void Inspection::need(std::string_view feature, std::string_view what, std::string_view other_name) {
+  if (lists(guard_, feature) || lists(guard_, other_name)) return;
+  refuse(Reason::provider_fetch, fmt::format("{} needs {} under llm.allow", what, cite(feature)));
+}
+
+Json Inspection::member(Json object, std::string_view name) {
+  const std::string wanted = loosely(name);
+  Json found;
+  for (Children each(object); object.is_object() && each.next();) {
+    if (each.key() == name) {
+      found = each.value();
+    } else if (loosely(each.key()) == wanted) {
+      unreadable(fmt::format("the key {} could be read as {}", cite(each.key()), cite(name)));
+    }
+  }
+  return found;
+}
+
+std::string Inspection::type_of(Json object) {
+  const Json type = member(object, "type");
+  if (type.is_given() && !type.is_string()) unreadable("a type is not a string");
+  return type.string();
+}
+
+void Inspection::check_model(std::string_view model) {
+  const auto matches = [&](const std::string& pattern) {
+    return pattern == model || (!model.empty() && is_one_model(model) && matches_model(pattern, model));
+  };
+  if (!guard_.models.empty() && std::ranges::none_of(guard_.models, matches)) {
+    refuse(Reason::model_not_allowed,
+           model.empty() ? "the request names no model" : "the request names the model " + cite(model));
+  }
+  if (model.size() > kLongestModel) unreadable("the model's name is too long");
+  if (searches_by_itself(model)) need("web_search", "the model " + cite(model));
+}
+
+}  // namespace postern::proxy::llm

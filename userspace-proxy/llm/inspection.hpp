@@ -1,0 +1,37 @@
+// One reading of a request's body: the guard that it is held to, and the first fault found.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "userspace-proxy/llm/json_view.hpp"
+#include "userspace-proxy/llm/route.hpp"
+
+namespace postern::proxy::llm {
+
+class Inspection {
+ public:
+  explicit Inspection(const ModelGuard& guard) : guard_(guard) {}
+
+  const ModelGuard& guard() const { return guard_; }
+  const std::optional<Fault>& fault() const { return fault_; }
+
+  void refuse(Reason reason, std::string detail);
+  void unreadable(std::string detail) { refuse(Reason::model_request_unreadable, std::move(detail)); }
+  // Refuses `what`, unless the guard lists the feature or its other name.
+  void need(std::string_view feature, std::string_view what, std::string_view other_name = {});
+  // Refuses a key that only some parsers would take for `name`.
+  Json member(Json object, std::string_view name);
+  // Empty if there is none. Refuses one that is no string.
+  std::string type_of(Json object);
+  void check_model(std::string_view model);
+
+ private:
+  const ModelGuard& guard_;
+  std::optional<Fault> fault_;
+};
+
+// A name from the sandbox, short enough for a message.
+std::string cite(std::string_view name);
+
+}  // namespace postern::proxy::llm

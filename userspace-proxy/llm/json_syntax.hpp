@@ -1,0 +1,21 @@
+// Decides whether text is JSON that every parser reads in the same way.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace postern::proxy::llm {
+
+constexpr std::size_t kMostJsonDepth = 128;
+constexpr std::size_t kMostJsonKeys = 100'000;  // of an object and those around it
+constexpr std::size_t kLongestJsonKey = 4096;
+
+// What is wrong, and at which byte. It builds no tree, so its memory does not grow with the text.
+std::optional<std::string> find_json_flaw(std::string_view text);
+
+// Below such a key lies a schema or a tool's input, whose keys are the user's and may differ only in case.
+bool holds_users_keys(std::string_view key);
+
+}  // namespace postern::proxy::llm

@@ -1,0 +1,19 @@
+// Holds a whole request body to a guard, and puts the preamble into it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "userspace-proxy/llm/route.hpp"
+
+namespace postern::proxy::llm {
+
+struct GuardedBody {
+  std::optional<Fault> fault;
+  std::string model;      // as the request names it, even if it is refused; of a batch, the last one read
+  std::string rewritten;  // empty if the body goes as it came
+};
+
+GuardedBody guard_body(const ModelGuard& guard, const ModelRoute& route, std::string_view body);
+
+}  // namespace postern::proxy::llm

@@ -1,0 +1,127 @@
+#include "userspace-proxy/llm/route.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "common/policy/query.hpp"
+#include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/http/method_override.hpp"
+
+namespace postern::proxy::llm {
+namespace {
+
+struct KnownRoute {
+  std::string_view ending;
+  Api api;
+  bool generates;
+};
+
+constexpr auto kKnownRoutes = std::to_array<KnownRoute>({{"/v1/messages", Api::messages, true},
+                                                         {"/v1/messages/count_tokens", Api::messages, false},
+                                                         {"/v1/messages/batches", Api::message_batch, false},
+                                                         {"/chat/completions", Api::chat, true},
+                                                         {"/responses", Api::responses, true},
+                                                         {"/responses/compact", Api::responses, true},
+                                                         {"/responses/input_tokens", Api::responses, false}});
+
+bool only_reads_or_cancels(const Head& request) {
+  if (request.has_body) return false;
+  if (request.method == "GET" || request.method == "HEAD") return true;
+  std::string_view path = request.path;
+  if (request.method != "POST" || !path.ends_with("/cancel") || !RequestPath(path).has_one_reading())
+    return false;
+  path = path.substr(0, path.rfind('/'));
+  path = path.substr(0, path.rfind('/'));
+  return path.ends_with("/responses") || path.ends_with("/v1/messages/batches");
+}
+
+// Azure and LiteLLM take the model from here, whatever the body says.
+std::string_view deployment_in(std::string_view prefix) {
+  for (const std::string_view mark : {"/deployments/", "/engines/"}) {
+    if (const auto at = prefix.find(mark); at != std::string_view::npos)
+      return prefix.substr(at + mark.size());
+  }
+  return {};
+}
+
+bool is_injected(const EgressRule& rule, std::string_view name) {
+  return std::ranges::any_of(rule.inject,
+                             [&](const Injection& entry) { return equal_ignoring_case(entry.name, name); });
+}
+
+// A gateway may take a model, or another origin, from the query or a header.
+std::optional<Fault> check_side_channels(const Head& request, const EgressRule& rule) {
+  for (std::string_view query = request.query.substr(request.query.empty() ? 0 : 1); !query.empty();) {
+    const std::string_view name = take_query_parameter(query, "&;").name;
+    if (is_one_of(name, {"", "beta", "api-version"}) || is_injected(rule, name) || lists(*rule.llm, name))
+      continue;
+    return Fault{Reason::provider_fetch,
+                 "the query has the unknown parameter " + std::string(name.substr(0, 64))};
+  }
+  for (const Field& field : request.fields) {
+    if ((starts_ignoring_case(field.name, "x-portkey-") || starts_ignoring_case(field.name, "helicone-")) &&
+        !is_injected(rule, field.name) && !lists(*rule.llm, "gateway_headers")) {
+      return Fault{Reason::provider_fetch,
+                   "the header " + std::string(field.name.substr(0, 64)) + " needs gateway_headers"};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_utf8_json(std::string_view value) {
+  const std::string_view type = value.substr(0, value.find(';'));
+  const std::string_view parameter = trim_blanks(value.substr(std::min(value.size(), type.size() + 1)));
+  return equal_ignoring_case(trim_blanks(type), "application/json") &&
+         is_one_of(parameter, {"", "charset=utf-8", "charset=\"utf-8\""});
+}
+
+std::optional<Fault> read_representation(const Head& request, ModelRoute& route) {
+  const auto count = [&](std::string_view name) {
+    return std::ranges::count_if(request.fields,
+                                 [&](const Field& field) { return field_name_reads_as(field.name, name); });
+  };
+  if (count("content-type") != 1 || !is_utf8_json(value_of(request.fields, "content-type")))
+    return Fault{Reason::model_request_unreadable, "the Content-Type must be application/json, in UTF-8"};
+  const std::string_view coding = value_of(request.fields, "content-encoding");
+  if (count("content-encoding") > (coding.empty() ? 0 : 1) ||
+      !is_one_of(coding, {"", "identity", "gzip", "deflate", "br", "zstd"})) {
+    return Fault{Reason::model_request_unreadable,
+                 "the Content-Encoding must be one of gzip, deflate, br and zstd, or none"};
+  }
+  if (!equal_ignoring_case(coding, "identity")) route.coding = coding;
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool lists(const ModelGuard& guard, std::string_view feature) {
+  return std::ranges::find(guard.allow, feature) != guard.allow.end();
+}
+
+std::optional<Fault> read_route(const Head& request, const EgressRule& rule, ModelRoute& route) {
+  // Other offers, such as h2c, are dropped or refused as under any rule that lists no upgrade.
+  if (contains_ignoring_case(request.upgrade, "websocket") ||
+      (!request.upgrade.empty() && !rule.upgrade.empty()))
+    return Fault{Reason::model_route_unknown, "a WebSocket cannot be guarded: use HTTP"};
+  if (!overriding_methods(request).empty())
+    return Fault{Reason::model_route_unknown, "the request names a second method"};
+  if (only_reads_or_cancels(request)) return std::nullopt;
+
+  const std::string_view path = request.path;
+  const auto* known =
+      std::ranges::find_if(kKnownRoutes, [&](const KnownRoute& one) { return path.ends_with(one.ending); });
+  if (request.method != "POST" || known == kKnownRoutes.end() || !RequestPath(path).has_one_reading() ||
+      path.find('%') != std::string_view::npos) {
+    return Fault{Reason::model_route_unknown, "it is no call of Messages, Chat Completions or Responses"};
+  }
+  const std::string_view prefix = path.substr(0, path.size() - known->ending.size());
+  route = {.api = known->api,
+           .generates = known->generates,
+           .by_codex = prefix.ends_with("/backend-api/codex") ||
+                       !value_of(request.fields, "x-openai-internal-codex-responses-lite").empty(),
+           .deployment = std::string(deployment_in(prefix))};
+  if (auto fault = check_side_channels(request, rule)) return fault;
+  return read_representation(request, route);
+}
+
+}  // namespace postern::proxy::llm

@@ -1,0 +1,103 @@
+#include "userspace-proxy/llm/usage_meter.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace postern::proxy::llm {
+namespace {
+
+constexpr std::size_t kLongestUsageKey = 32;
+// Sums of counts must not wrap, whatever an origin says.
+constexpr std::uint64_t kMostTokens = 1'000'000'000'000;
+
+}  // namespace
+
+void UsageMeter::feed(std::string_view bytes) {
+  for (const char c : bytes) events_ ? take_event_byte(c) : take_json_byte(c);
+}
+
+void UsageMeter::take_event_byte(char c) {
+  constexpr std::string_view kData = "data:";
+  if (std::exchange(after_return_, c == '\r') && c == '\n') return;
+  if (c == '\r' || c == '\n') {
+    end_number();
+    if (column_ == 0) depth_ = 0;
+    column_ = 0;
+    is_data_line_ = true;
+    in_string_ = escaped_ = false;
+  } else if (column_ < kData.size()) {
+    is_data_line_ = c == kData[column_++] && is_data_line_;
+  } else if (is_data_line_) {
+    take_json_byte(c);
+  }
+}
+
+void UsageMeter::take_string_byte(char c) {
+  if (!escaped_ && c == '"') {
+    in_string_ = false;
+    return;
+  }
+  escaped_ = !escaped_ && c == '\\';
+  if (string_.size() < kLongestUsageKey) string_ += c;
+}
+
+void UsageMeter::take_json_byte(char c) {
+  if (in_string_) return take_string_byte(c);
+  if (c >= '0' && c <= '9' && after_colon_) {
+    number_ = std::min(number_.value_or(0) * 10 + static_cast<std::uint64_t>(c - '0'), kMostTokens);
+    return;
+  }
+  end_number();
+  if (c == ' ' || c == '\t' || c == '\r' || c == '\n') return;
+  after_colon_ = c == ':';
+  if (c == '"') {
+    in_string_ = true;
+    string_.clear();
+  } else if (c == ':') {
+    if (depth_ > 0 && depth_ <= keys_.size()) keys_[depth_ - 1] = string_;
+  } else if (c == '{' || c == '[') {
+    if (++depth_ <= keys_.size()) keys_[depth_ - 1].clear();
+  } else if ((c == '}' || c == ']') && depth_ > 0) {
+    --depth_;
+  }
+}
+
+void UsageMeter::end_number() {
+  if (!number_) return;
+  if (std::uint64_t* count = counter()) {
+    // Counts only grow, and a gateway's last event may repeat some as zero.
+    *count = std::max(*count, *number_);
+    found_ = true;
+  }
+  number_.reset();
+}
+
+// Only the provider's own `usage` counts: the model and the sandbox can put that key deeper down.
+std::uint64_t* UsageMeter::counter() {
+  if (depth_ < 2 || depth_ > keys_.size()) return nullptr;
+  std::span<const std::string> path(keys_.data(), depth_);
+  if (events_ && path[0] == (api_ == Api::messages ? "message" : "response")) path = path.subspan(1);
+  if (path.size() < 2 || path[0] != "usage") return nullptr;
+  const std::string& name = path[1];
+  if (path.size() == 2) {
+    if (name == "input_tokens" || name == "prompt_tokens") return &stated_.input;
+    if (name == "output_tokens" || name == "completion_tokens") return &stated_.output;
+    if (name == "cache_read_input_tokens") return &stated_.cache_read;
+    if (name == "cache_creation_input_tokens") return &stated_.cache_write;
+  } else if (path.size() == 3 && (name == "input_tokens_details" || name == "prompt_tokens_details")) {
+    if (path[2] == "cached_tokens") return &stated_.cache_read;
+    if (path[2] == "cache_write_tokens") return &stated_.cache_write;
+  }
+  return nullptr;
+}
+
+std::optional<TokenUsage> UsageMeter::usage() const {
+  if (!found_) return std::nullopt;
+  TokenUsage usage = stated_;
+  // OpenAI counts cached tokens as input too.
+  if (api_ != Api::messages) usage.input -= std::min(usage.input, usage.cache_read + usage.cache_write);
+  return usage;
+}
+
+}  // namespace postern::proxy::llm
