@@ -57,16 +57,22 @@ class ModelGuard(Agent):
         self.assertEqual(models.bodies, [])
 
     def test_codex_turns_from_its_websocket_at_once(self):
-        output = self.succeed(self.guarded("CODEX_API_KEY", allow=["cached_web_search"]),
-                              "codex", "exec", "--skip-git-repo-check", "hello")
+        output = self.succeed(self.guarded("CODEX_API_KEY"), "codex", "exec", "--skip-git-repo-check", "hello")
         self.assertEqual(output.strip(), ANSWER)
         self.assertEqual({record["status"] for record in self.records(layer="http", verdict="deny")}, {426})
         self.assertLessEqual(len(self.denied_requests()), 2)
         self.assertEqual([json.dumps(body).count(json.dumps(PREAMBLE)[1:-1]) for body in models.bodies], [1])
         self.assertEqual(self.usage(), [(5, 6)])
 
+    def test_codex_needs_its_cached_search_listed_with_an_older_model(self):
+        ask = "codex", "exec", "--skip-git-repo-check", "--model", "gpt-5", "hello"
+        self.assertIn("needs 'cached_web_search'", self.refuse(self.guarded("CODEX_API_KEY"), *ask))
+        self.assertEqual(self.succeed(self.guarded("CODEX_API_KEY", allow=["cached_web_search"]), *ask).strip(), ANSWER)
+        self.assertEqual([body["instructions"][:len(PREAMBLE)] for body in models.bodies], [PREAMBLE])
+
     def test_codex_shows_a_refusal(self):
         output = self.refuse(self.guarded("CODEX_API_KEY", models=["other"]),
                              "codex", "exec", "--skip-git-repo-check", "hello")
         self.assertIn("postern: model-not-allowed", output)
+        self.assertLessEqual(len(self.records(reason="model-not-allowed")), 6)
         self.assertEqual(models.bodies, [])

@@ -5,6 +5,7 @@
 
 #include "userspace-proxy/llm/json_syntax.hpp"
 #include "userspace-proxy/llm/request_body.hpp"
+#include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
 
 namespace postern::proxy::llm {
@@ -36,6 +37,14 @@ void read_as_reply(Api api, bool events, std::string_view reply) {
          one.cache_write == other.cache_write);
 }
 
+void filter_stream(std::string_view stream) {
+  UsageChunkFilter whole, by_bytes;
+  std::string passed;
+  for (const char& c : stream) passed += by_bytes.feed({&c, 1});
+  assert(whole.feed(stream) == passed);
+  assert(passed + whole.finish() == stream || stream.find("_tokens") != std::string_view::npos);
+}
+
 }  // namespace
 }  // namespace postern::proxy::llm
 
@@ -48,5 +57,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       read_as_reply(api, flag, input);
     }
   }
+  filter_stream(input);
   return 0;
 }

@@ -1,6 +1,8 @@
 // Token counts from the replies of each API, however they are cut.
 #include <gmock/gmock.h>
 
+#include "userspace-proxy/llm/request_body.hpp"
+#include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
 
 namespace postern::proxy::llm {
@@ -51,6 +53,40 @@ TEST(Usage, CannotBeForgedByTheModelOrTheRequest) {
     EXPECT_EQ(metered(Api::messages, false, reply), Counts{}) << reply;
     EXPECT_EQ(metered(Api::responses, true, "data: " + reply + "\n\n"), Counts{}) << reply;
   }
+}
+
+TEST(Usage, IsAskedForInAChatStreamThatWouldNotStateIt) {
+  const std::string messages = R"("messages":[{"role":"system","content":"P"}])";
+  const std::string asked = R"("stream_options":{"include_usage":true})";
+  for (const auto& [body, sent, asks] : std::vector<std::tuple<std::string, std::string, bool>>{
+           {R"("stream":true,"messages":[])", R"("stream":true,)" + messages + ',' + asked, true},
+           {R"("stream_options":{"include_usage":false},"messages":[],"stream":true)",
+            asked + ',' + messages + R"(,"stream":true)", true},
+           {R"("stream":true,"messages":[],"stream_options":{})",
+            R"("stream":true,)" + messages + ',' + asked, true},
+           {R"("stream":true,"messages":[],)" + asked, R"("stream":true,)" + messages + ',' + asked, false},
+           {R"("messages":[])", messages, false}}) {
+    const GuardedBody guarded = guard_body({.preamble = "P"}, {Api::chat}, '{' + body + '}');
+    EXPECT_EQ(guarded.rewritten, '{' + sent + '}');
+    EXPECT_EQ(guarded.asks_for_usage, asks) << body;
+  }
+}
+
+TEST(Usage, OnlyItsOwnChunkIsTakenOutAndNoEventWaits) {
+  for (const std::string end : {"\n\n", "\r\n\r\n", "\r\r"}) {
+    const std::string first = R"(data: {"choices":[{}],"usage":{"total_tokens":1}})" + end + ": ping" + end;
+    const std::string stream =
+        first + R"(data: {"choices":[],"usage":{"total_tokens":1}})" + end + "data: [DONE]";
+    for (std::size_t cut = 0; cut <= stream.size(); ++cut) {
+      UsageChunkFilter filter;
+      std::string passed = filter.feed(stream.substr(0, cut));
+      ASSERT_TRUE(cut < first.size() || passed.starts_with(first)) << cut;
+      passed += filter.feed(stream.substr(cut));
+      ASSERT_EQ(passed + filter.finish(), first + "data: [DONE]") << cut;
+    }
+  }
+  const std::string long_event = "data: " + std::string(UsageChunkFilter::kMostHeldBytes, 'a');
+  EXPECT_EQ(UsageChunkFilter().feed(long_event), long_event);
 }
 
 }  // namespace

@@ -102,6 +102,19 @@ TEST_F(ModelGuardTest, AReplyStreamsAndItsUsageOutlivesACut) {
   EXPECT_EQ(record.await_event(Layer::http, Reason::origin_failed).tokens.input, 7);
 }
 
+TEST_F(ModelGuardTest, AChatStreamIsMeteredWithoutItsClientsAsking) {
+  Wire client = send(post(R"({"model":"good","messages":[],"stream":true})", "/v1/chat/completions"));
+  Wire server = origin.accept();
+  EXPECT_THAT(server.read_message().body, HasSubstr(R"("include_usage":true)"));
+  const std::string first = "data: {\"choices\":[{}]}\n\n", last = "data: [DONE]";
+  const std::string events = first + "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":7}}\n\n" + last;
+  server.send(
+      fmt::format("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: {}\r\n\r\n{}",
+                  events.size(), events));
+  EXPECT_EQ(client.read_message().body, first + last);
+  EXPECT_EQ(record.await_event(Layer::http, Reason::allowed).tokens.input, 7);
+}
+
 TEST_F(ModelGuardTest, RefusesInTheSdksShapeAndRecordsTheModel) {
   const HttpMessage reply = expect_refused(post(R"({"model":"b\"ad"})"), Reason::model_not_allowed);
   EXPECT_THAT(reply.body,

@@ -323,11 +323,15 @@ void Exchange::Reply::on_head(Head& reply) {
 
 void Exchange::Reply::on_body(std::string_view bytes) {
   exchange_.flow_.count_in(bytes.size());
-  if (exchange_.call_) exchange_.call_->on_reply_body(bytes);
+  if (exchange_.call_) bytes = exchange_.call_->on_reply_body(bytes);
+  if (bytes.empty()) return;
   if (const auto fault = exchange_.mask_.on_body(bytes)) exchange_.fail(*fault);
 }
 
 void Exchange::Reply::on_end(Fields& trailers) {
+  if (const std::string_view rest = exchange_.call_ ? exchange_.call_->on_reply_end() : ""; !rest.empty()) {
+    if (const auto fault = exchange_.mask_.on_body(rest)) return exchange_.fail(*fault);
+  }
   if (const auto fault = exchange_.mask_.on_end(trailers)) return exchange_.fail(*fault);
   exchange_.reply_ended_ = true;
   exchange_.client_.on_end(trailers);

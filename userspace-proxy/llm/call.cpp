@@ -15,6 +15,10 @@ namespace {
 constexpr std::size_t kHeldBytesPerMiB = 262144;
 constexpr std::uint64_t kMostReplyExpansion = 2048;
 
+Fault too_many_bodies() {
+  return {Reason::memory_limit, "too many bodies wait for the model guard"};
+}
+
 // Hands `sink` the output until it returns false. The last step tells how the input ended.
 Decoder::Step run_decoder(Decoder& decoder, std::string_view input, const auto& sink) {
   std::array<char, 32768> output;
@@ -54,8 +58,7 @@ std::optional<Fault> Call::make_room(std::uint64_t size) {
   }
   if (size <= body_.capacity()) return std::nullopt;
   const std::size_t capacity = std::clamp<std::size_t>(2 * body_.capacity(), size, most_bytes_);
-  if (held_ - own_ + capacity > most_held_)
-    return Fault{Reason::memory_limit, "too many bodies wait for the model guard"};
+  if (held_ - own_ + capacity > most_held_) return too_many_bodies();
   std::string larger;
   larger.reserve(capacity);
   larger += body_;
@@ -99,20 +102,17 @@ std::optional<Fault> Call::end_collecting(Head& request) {
   model_ = std::move(guarded.model);
   if (guarded.fault) return guarded.fault;
   if (!guarded.rewritten.empty()) {
-    // A batch grows by far more than was set aside for it.
-    if (route_.api == Api::message_batch) {
-      guarded.rewritten.shrink_to_fit();
-      if (held_ - own_ + guarded.rewritten.size() > most_held_)
-        return Fault{Reason::memory_limit, "too many bodies wait for the model guard"};
-    }
+    guarded.rewritten.shrink_to_fit();
+    if (held_ - own_ + guarded.rewritten.capacity() > most_held_) return too_many_bodies();
     hold(std::move(guarded.rewritten));
   }
   collecting_ = false;
+  asked_for_usage_ = guarded.asks_for_usage;
   request.length = body_.size();
   return std::nullopt;
 }
 
-void Call::on_reply_head(const Head& reply) {
+void Call::on_reply_head(Head& reply) {
   expects_usage_ = route_.generates && reply.status / 100 == 2;
   if (!expects_usage_) return;
   const std::string_view coding = value_of(reply.fields, "content-encoding");
@@ -120,10 +120,23 @@ void Call::on_reply_head(const Head& reply) {
   if (!reply_decoder_ && !is_one_of(coding, {"", "identity"})) return;
   // ChatGPT's backend may send events with no type.
   const std::string_view type = value_of(reply.fields, "content-type");
-  meter_.emplace(route_.api, type.empty() || starts_ignoring_case(type, "text/event-stream"));
+  const bool has_events = type.empty() || starts_ignoring_case(type, "text/event-stream");
+  meter_.emplace(route_.api, has_events);
+  if (!asked_for_usage_ || !has_events || reply_decoder_ || !reply.has_body) return;
+  filter_.emplace();
+  reply.length.reset();
 }
 
-void Call::on_reply_body(std::string_view bytes) {
+std::string_view Call::on_reply_body(std::string_view bytes) {
+  measure(bytes);
+  return filter_ ? filtered_ = filter_->feed(bytes) : bytes;
+}
+
+std::string_view Call::on_reply_end() {
+  return filter_ ? filtered_ = filter_->finish() : std::string_view();
+}
+
+void Call::measure(std::string_view bytes) {
   if (!meter_) return;
   if (!reply_decoder_) return meter_->feed(bytes);
   decoding_credit_ += bytes.size() * kMostReplyExpansion;

@@ -8,6 +8,7 @@
 
 #include "common/worker/limits.hpp"
 #include "userspace-proxy/llm/route.hpp"
+#include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
 #include "userspace-proxy/mask/decoder.hpp"
 
@@ -32,8 +33,10 @@ class Call {
   void release_body() { hold({}); }
   bool is_held_to(const ModelGuard& guard) const;
 
-  void on_reply_head(const Head& reply);
-  void on_reply_body(std::string_view bytes);
+  void on_reply_head(Head& reply);
+  // Both return what the client is to get, which lasts until the next call.
+  std::string_view on_reply_body(std::string_view bytes);
+  std::string_view on_reply_end();
   // The event's views point into this.
   void describe(FlowEvent& event) const;
 
@@ -41,6 +44,7 @@ class Call {
   void hold(std::string body);
   std::optional<Fault> make_room(std::uint64_t size);
   std::optional<Fault> decode();
+  void measure(std::string_view bytes);
 
   ModelGuard guard_;  // a copy, since the policy may change
   std::size_t most_held_;
@@ -51,10 +55,13 @@ class Call {
   bool collecting_ = false;
   std::string body_;
   std::string model_;
+  bool asked_for_usage_ = false;
   bool expects_usage_ = false;
   std::optional<UsageMeter> meter_;
   std::unique_ptr<Decoder> reply_decoder_;
   std::uint64_t decoding_credit_ = 0;
+  std::optional<UsageChunkFilter> filter_;
+  std::string filtered_;
 };
 
 }  // namespace postern::proxy::llm

@@ -35,8 +35,9 @@ bool is_inert_field(Api api, std::string_view key) {
     return is_exactly(key, {"audio", "function_call", "functions", "logit_bias", "logprobs", "modalities",
                             "reasoning_effort", "response_format", "stop", "thinking", "verbosity"});
   }
-  return is_exactly(key, {"background", "client_metadata", "conversation", "include", "instructions",
-                          "personality", "previous_response_id", "text", "truncation"});
+  return is_exactly(
+      key, {"access_programs", "background", "client_metadata", "conversation", "include", "instructions",
+            "personality", "previous_response_id", "request_country", "text", "truncation"});
 }
 
 // The client runs these, or the provider does so with nothing but the request.

@@ -9,6 +9,7 @@ namespace {
 
 // What the preambles of a batch may add to its body, between them.
 constexpr std::size_t kMostGrowth = std::size_t{8} << 20U;
+constexpr std::size_t kRoomForLaterChanges = 64;
 
 // Copies a body, with changes that come in the order of their places.
 class Splicer {
@@ -18,8 +19,8 @@ class Splicer {
   void replace(std::string_view old, Names parts) {
     std::size_t size = 0;
     for (const std::string_view part : parts) size += part.size();
-    if (result_.empty()) result_.reserve(body_.size() + size + 64);
-    growth_ += size;
+    growth_ += size - std::min(size, old.size());
+    if (result_.empty()) result_.reserve(body_.size() + growth_ + kRoomForLaterChanges);
     result_.append(copied_, old.begin());
     for (const std::string_view part : parts) result_ += part;
     copied_ = old.end();
@@ -55,7 +56,7 @@ class BodyReader {
   GuardedBody read(Json root) {
     route_.api == Api::message_batch ? batch(root) : call(route_.api, root);
     if (inspection_.fault()) return {inspection_.fault(), model_};
-    return {std::nullopt, model_, splicer_.finish()};
+    return {std::nullopt, model_, splicer_.finish(), asks_for_usage_};
   }
 
  private:
@@ -85,9 +86,10 @@ class BodyReader {
     if (model.is_given() || route_.deployment.empty()) inspection_.check_model(model_);
     if (!route_.deployment.empty()) inspection_.check_model(model_ = route_.deployment);
     check_features(inspection_, api, request);
-    if (preamble_.empty() || inspection_.fault()) return;
+    if (inspection_.fault()) return;
+    if (api == Api::chat) return change_chat(request);
+    if (preamble_.empty()) return;
     if (api == Api::messages) return add_system_block(request);
-    if (api == Api::chat) return add_system_message(request);
     if (!route_.by_codex || !add_developer_message(request)) add_instructions(request);
   }
 
@@ -107,8 +109,25 @@ class BodyReader {
     splicer_.replace(system.text(), {R"([{"type":"text","text":)", system.text(), "},", block, "]"});
   }
 
-  void add_system_message(Json request) {
+  void change_chat(Json request) {
     const Json messages = inspection_.member(request, "messages");
+    const Json options = inspection_.member(request, "stream_options");
+    const bool options_first =
+        !options.is_absent() && std::less()(options.text().data(), messages.text().data());
+    if (options_first) ask_for_usage(request, options);
+    if (!preamble_.empty()) add_system_message(messages);
+    if (!options_first) ask_for_usage(request, options);
+  }
+
+  void ask_for_usage(Json request, Json options) {
+    const Json wanted = inspection_.member(options, "include_usage");
+    if (inspection_.member(request, "stream").text() != "true" || wanted.text() == "true") return;
+    asks_for_usage_ = true;
+    if (options.is_object()) return splicer_.set(options, "include_usage", wanted, "true");
+    splicer_.set(request, "stream_options", options, R"({"include_usage":true})");
+  }
+
+  void add_system_message(Json messages) {
     if (!messages.is_array()) return inspection_.unreadable("messages is not a list");
     splicer_.insert(messages, 1,
                     {R"({"role":"system","content":")", preamble_, messages.is_hollow() ? "\"}" : "\"},"});
@@ -152,6 +171,7 @@ class BodyReader {
   Splicer splicer_;
   std::string preamble_;
   std::string model_;
+  bool asks_for_usage_ = false;
 };
 
 }  // namespace

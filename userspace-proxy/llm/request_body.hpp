@@ -12,6 +12,7 @@ struct GuardedBody {
   std::optional<Fault> fault;
   std::string model;      // as the request names it, even if it is refused; of a batch, the last one read
   std::string rewritten;  // empty if the body goes as it came
+  bool asks_for_usage = false;  // where the client did not
 };
 
 GuardedBody guard_body(const ModelGuard& guard, const ModelRoute& route, std::string_view body);

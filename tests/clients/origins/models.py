@@ -98,8 +98,11 @@ async def responses(request):
 
 async def chat(request):
     bodies.append(await request.json())
-    return web.json_response({"choices": [{"message": {"role": "assistant", "content": "".join(WORDS)}}],
-                              "usage": {"prompt_tokens": 3, "completion_tokens": 4}})
+    chunks = [{"choices": [{"index": 0, "delta": {"content": word}}]} for word in WORDS]
+    if bodies[-1].get("stream_options", {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 4}})
+    events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+    return web.Response(text=events + "data: [DONE]\n\n", content_type="text/event-stream")
 
 
 async def hello(_):

@@ -12,7 +12,13 @@ for (const call of [
     const stream = new Anthropic({ apiKey }).messages.stream({ model, max_tokens: 16, system: "Be brief.", messages });
     return (await stream.finalMessage()).content[0].text;
   },
-  async () => (await openai.chat.completions.create({ model, messages })).choices[0].message.content,
+  async () => {
+    let text = "";
+    for await (const chunk of await openai.chat.completions.create({ model, messages, stream: true })) {
+      text += chunk.choices[0].delta.content;
+    }
+    return text;
+  },
   async () => {
     let text = "";
     for await (const event of await openai.responses.create({ model, input: "hello", stream: true })) {
