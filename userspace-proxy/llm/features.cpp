@@ -24,7 +24,7 @@ bool is_inert_field(Api api, std::string_view key) {
     return is_exactly(
         key, {"anthropic_beta", "anthropic_version", "betas", "billing_policy", "cache_control", "compaction",
               "diagnostics", "fallback_credit_token", "inference_geo", "output_config", "output_format",
-              "resumption", "speed", "stop_sequences", "thinking", "thread"});
+              "resumption", "safeguards", "speed", "stop_sequences", "thinking", "thread"});
   }
   if (is_exactly(key,
                  {"moderation", "parallel_tool_calls", "prompt_cache_key", "prompt_cache_options",
