@@ -22,6 +22,7 @@ add_subdirectory(unit/agent)
 add_subdirectory(unit/evidence)
 add_subdirectory(unit/kubernetes)
 add_subdirectory(proxy)
+add_subdirectory(llm)
 
 if(POSTERN_SANITIZE)
   add_subdirectory(fuzz)

@@ -1,0 +1,93 @@
+// Token counts from the replies of each API, however they are cut.
+#include <gmock/gmock.h>
+
+#include "userspace-proxy/llm/request_body.hpp"
+#include "userspace-proxy/llm/usage_chunk.hpp"
+#include "userspace-proxy/llm/usage_meter.hpp"
+
+namespace postern::proxy::llm {
+namespace {
+
+using Counts = std::vector<std::uint64_t>;
+
+Counts metered(Api api, bool events, std::string_view reply, std::size_t cut = 0) {
+  UsageMeter meter(api, events);
+  meter.feed(reply.substr(0, cut));
+  meter.feed(reply.substr(cut));
+  const auto usage = meter.usage();
+  return usage ? Counts{usage->input, usage->output, usage->cache_read, usage->cache_write} : Counts{};
+}
+
+const std::string kAnthropicUsage =
+    R"("usage":{"input_tokens":10,"cache_creation_input_tokens":40,"cache_read_input_tokens":30,"output_tokens":)";
+const std::string kMessageStart =
+    "event: message_start\r\ndata: {\"message\":{" + kAnthropicUsage + "1}}}\r\n\r\n: {\"ping\r\n\r\n";
+
+TEST(Usage, IsReadFromEachApiAtEverySplit) {
+  const std::string chat =
+      R"({"choices":[],"usage": {"prompt_tokens": 80, "completion_tokens": 20, "prompt_tokens_details":{"cached_tokens":30,"cache_write_tokens":40}}})";
+  const std::string response =
+      R"({"output":[{"text":"\"}\\"}],"usage":{"input_tokens":80,"input_tokens_details":{"cached_tokens":30,"cache_write_tokens":40},"output_tokens":20}})";
+  for (const auto& [api, events, reply] : std::vector<std::tuple<Api, bool, std::string>>{
+           {Api::messages, false, "{\n" + kAnthropicUsage + "\n20\n}}"},
+           {Api::messages, true,
+            kMessageStart + "data:{\"usage\":\ndata: {\"input_tokens\":null,\"output_tokens\":20}}\n\n"},
+           {Api::chat, false, chat},
+           {Api::chat, true, "data: {\"usage\":null}\n\ndata: " + chat + "\n\ndata: [DONE]\n\n"},
+           {Api::responses, false, response},
+           {Api::responses, true, "data: {\"broken\":[[\r\rdata: {\"response\":" + response + "}\r\r"}}) {
+    for (std::size_t cut = 0; cut <= reply.size(); ++cut)
+      ASSERT_EQ(metered(api, events, reply, cut), (Counts{10, 20, 30, 40})) << reply << cut;
+  }
+}
+
+TEST(Usage, OfAStreamThatIsCutIsWhatHadBeenStated) {
+  EXPECT_EQ(metered(Api::messages, true, kMessageStart + "data: {\"usa"), (Counts{10, 1, 30, 40}));
+}
+
+TEST(Usage, CannotBeForgedByTheModelOrTheRequest) {
+  for (const std::string reply :
+       {R"({"content":[{"input":{"usage":{"input_tokens":5}}}]})",
+        R"({"metadata":{"usage":{"input_tokens":5}}})", R"({"text":"\",\"usage\":{\"input_tokens\":5}"})",
+        R"({"usage":[{"input_tokens":5}]})"}) {
+    EXPECT_EQ(metered(Api::messages, false, reply), Counts{}) << reply;
+    EXPECT_EQ(metered(Api::responses, true, "data: " + reply + "\n\n"), Counts{}) << reply;
+  }
+}
+
+TEST(Usage, IsAskedForInAChatStreamThatWouldNotStateIt) {
+  const std::string messages = R"("messages":[{"role":"system","content":"P"}])";
+  const std::string asked = R"("stream_options":{"include_usage":true})";
+  for (const auto& [body, sent, asks] : std::vector<std::tuple<std::string, std::string, bool>>{
+           {R"("stream":true,"messages":[])", R"("stream":true,)" + messages + ',' + asked, true},
+           {R"("stream_options":{"include_usage":false},"messages":[],"stream":true)",
+            asked + ',' + messages + R"(,"stream":true)", true},
+           {R"("stream":true,"messages":[],"stream_options":{})",
+            R"("stream":true,)" + messages + ',' + asked, true},
+           {R"("stream":true,"messages":[],)" + asked, R"("stream":true,)" + messages + ',' + asked, false},
+           {R"("messages":[])", messages, false}}) {
+    const GuardedBody guarded = guard_body({.preamble = "P"}, {Api::chat}, '{' + body + '}');
+    EXPECT_EQ(guarded.rewritten, '{' + sent + '}');
+    EXPECT_EQ(guarded.asks_for_usage, asks) << body;
+  }
+}
+
+TEST(Usage, OnlyItsOwnChunkIsTakenOutAndNoEventWaits) {
+  for (const std::string end : {"\n\n", "\r\n\r\n", "\r\r"}) {
+    const std::string first = R"(data: {"choices":[{}],"usage":{"total_tokens":1}})" + end + ": ping" + end;
+    const std::string stream =
+        first + R"(data: {"choices":[],"usage":{"total_tokens":1}})" + end + "data: [DONE]";
+    for (std::size_t cut = 0; cut <= stream.size(); ++cut) {
+      UsageChunkFilter filter;
+      std::string passed = filter.feed(stream.substr(0, cut));
+      ASSERT_TRUE(cut < first.size() || passed.starts_with(first)) << cut;
+      passed += filter.feed(stream.substr(cut));
+      ASSERT_EQ(passed + filter.finish(), first + "data: [DONE]") << cut;
+    }
+  }
+  const std::string long_event = "data: " + std::string(UsageChunkFilter::kMostHeldBytes, 'a');
+  EXPECT_EQ(UsageChunkFilter().feed(long_event), long_event);
+}
+
+}  // namespace
+}  // namespace postern::proxy::llm
