@@ -1,4 +1,5 @@
 add_subdirectory(policy)
+add_subdirectory(harness/neutralize)
 
 configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/agent/version.hpp)
 postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run
@@ -7,7 +8,7 @@ target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kubernetes)
 
-postern_library(postern_cli FOLDERS cli USES postern_agent postern_manifest CLI11::CLI11 OpenSSL::SSL)
+postern_library(postern_cli FOLDERS cli USES postern_agent postern_manifest postern_neutralize CLI11::CLI11 OpenSSL::SSL)
 add_executable(postern cli/main.cpp)
 target_link_libraries(postern PRIVATE postern_cli)
 # gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
