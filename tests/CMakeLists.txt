@@ -20,6 +20,7 @@ add_subdirectory(unit/policy)
 add_subdirectory(unit/proxy)
 add_subdirectory(unit/agent)
 add_subdirectory(unit/kubernetes)
+add_subdirectory(unit/neutralize)
 add_subdirectory(proxy)
 
 if(POSTERN_SANITIZE)

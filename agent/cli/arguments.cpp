@@ -232,6 +232,7 @@ int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
   const Command root = grammar.root();
   NodeCommands node_commands(root, std::move(command), argv, cluster);
   add_policy_commands(root);
+  add_neutralize_command(root);
   try {
     return grammar.run(count, argv);
   } catch (const UsageError& error) {

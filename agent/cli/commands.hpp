@@ -24,5 +24,6 @@ void add_proxy_flags(const Command& command, ProxyFlags& flags);
 void require_root(std::string_view command);
 
 void add_policy_commands(const Command& root);
+void add_neutralize_command(const Command& root);
 
 }  // namespace postern

@@ -86,12 +86,14 @@ std::optional<GitRemedy> judge_config(const Cursor& folder, const Entry& entry) 
   std::vector<GitSetting> kept;
   std::set<std::string> dropped;
   std::vector<GitSetting> settings = parse_git_config(text);
+  const auto count = [&](std::string_view name) {
+    return std::ranges::count(settings, name, &GitSetting::name);
+  };
   // With this extension, linked worktrees read core.worktree too, each from a folder of its own.
-  const bool is_shared = std::ranges::any_of(
-      settings, [](const GitSetting& each) { return each.name() == "extensions.worktreeconfig"; });
+  const bool has_one_work_tree = count("core.worktree") == 1 && count("extensions.worktreeconfig") == 0;
   for (GitSetting& setting : settings) {
     if (setting.name() == "core.worktree"
-            ? !is_shared && leads_to_work_tree(folder, setting.value.value_or(""))
+            ? has_one_work_tree && leads_to_work_tree(folder, setting.value.value_or(""))
             : is_harmless(setting)) {
       kept.push_back(std::move(setting));
     } else {
