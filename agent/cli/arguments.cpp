@@ -247,6 +247,7 @@ int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
   add_policy_commands(root);
   add_evidence_commands(root);
   add_manual_commands(root, grammar);
+  add_neutralize_command(root);
   try {
     return grammar.run(count, argv);
   } catch (const UsageError& error) {
