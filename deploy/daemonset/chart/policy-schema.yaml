@@ -4,7 +4,7 @@
 # every level keep both, and turns the same fields into the admission policy that refuses them.
 type: object
 properties:
-  mode: {type: string, description: "Only enforce."}
+  mode: {type: string, description: "enforce, or learn to let public destinations through and record them."}
   parameters:
     type: array
     description: Values that each pod gives as set.NAME, and that rules use as ${NAME}.
@@ -144,6 +144,14 @@ properties:
         upgrade: *texts
         upstream: {type: string, description: "A URL to which the rule's requests go instead."}
         maxUpload: *scalar
+        llm:
+          type: object
+          description: What the worker enforces on requests to a model.
+          properties:
+            preamble: {x-kubernetes-preserve-unknown-fields: true, description: "true for the default text, or a text."}
+            models: {type: array, minItems: 1, items: {type: string}}
+            allow: *texts
+            maxBody: *scalar
         inject:
           type: array
           description: Credentials to add to each request.
