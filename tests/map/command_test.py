@@ -28,7 +28,7 @@ def parts_of(picture, kind):
 class Formats(MapTest):
     def test_json_sums_match_the_log_when_names_are_folded(self):
         log = example_logs.Log()
-        flooder = log.sandbox("flooder")
+        flooder = log.sandbox("flooder", node="node-2")
         records = [*example_logs.small(), *(log.lookup_denied(flooder, f"{n}.x{n % 99}.test") for n in range(5000))]
         data = json.loads(self.draw(records, "map.json").read_text())
         for verdict in ("allow", "deny", "would-deny"):

@@ -12,20 +12,20 @@ from example_logs import Log
 POSTERN = Path(os.environ.get("POSTERN_BUILD", Path(__file__).parents[2] / "build")).resolve() / "bin/postern"
 
 AWKWARD = [
-    b"</script><script>document.title='ran'</script>", b"<!--<script>", b"<img src=x onerror=document.title=1>",
-    b'"]; injected [label="x', b"ends in \\", b"\\N \\G \\n \\l", b"<<b>bold</b>>", b"&amp; &#60; ]]> '", b"{a|<f0> b} {0}",
-    "safe\u202egpj.exe".encode(), b"\x00\x1b[2J\x7f\r\n", b"\xff\xc3(\xed\xa0\x80", b"__proto__", b"$(echo a) `echo b`",
+    "</script><script>document.title='ran'</script>", "<!--<script>", "<img src=x onerror=document.title=1>",
+    '"]; injected [label="x', "ends in \\", "\\N \\G \\n \\l", "<<b>bold</b>>", "&amp; &#60; ]]> '", "{a|<f0> b} {0}",
+    "safe\u202egpj.exe", "\x00\x1b[2J\x7f\r\n", "\xff\xc3(\xed\xa0\x80", "__proto__", "$(echo a) `echo b`",
 ]
 
 
 def as_shown(text):
-    return "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text)
+    return "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text.encode())
 
 
 def awkward_records():
     """One sandbox for each text, which stands in every field."""
     log = Log()
-    for text in [text.decode("latin-1") for text in AWKWARD] + ["long" * 5000]:
+    for text in AWKWARD + ["long" * 5000]:
         yield log.request(log.sandbox(text, "", text, text), text, text, verdict="deny", reason=text, detail=text, rule=text,
                           comm=text, credentials=[text], port=0)
 
