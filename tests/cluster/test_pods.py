@@ -7,7 +7,7 @@ import unittest
 from rig import cluster
 from rig.pods import (API_RULE, BY_ADDRESS, CREDENTIALS, CURL, MAIN_KEY, MAIN_POLICY, MINTED_RULE, REQUIRED, Pod,
                       answer_to, assert_first_steps, container, pod, policy, sandboxed, secret, start_neighbours)
-from rig.workshop import until
+from rig.workshop import BUILD, run, until
 
 
 def setUpModule():
@@ -74,6 +74,13 @@ class Running(unittest.TestCase):
                       if record.get("path") == "/first" and record["sandbox"]["uid"] == self.main.uid)
         self.assertEqual((record["sandbox"]["namespace"], record["sandbox"]["name"], record["credentials"]),
                          ("agents", "main", ["api"]))
+
+    def test_flows_are_read_from_the_daemonsets_logs_and_the_nodes_file(self):
+        logs = plane.kubectl("-n", "postern", "logs", "-l", "app.kubernetes.io/name=postern", "--prefix", "--tail=-1")
+        for log in logs.stdout, node.shell("cat /var/log/postern/audit.jsonl"):
+            table = run(BUILD / "bin/postern", "flows", "--from", "-", "-n", "agents", "--credential", "api", text=log)
+            self.assertRegex(table.stdout, r"agents/main +curl +\S+ +allow")
+            self.assertIn("intact", run(BUILD / "bin/postern", "audit", "verify", "-", text=log).stdout)
 
     def test_labels_change_nothing(self):
         self.addCleanup(plane.make_namespace, "agents", REQUIRED)

@@ -1,5 +1,7 @@
 """The example that uses everything: a model behind a gateway, and one repository."""
 
+import base64
+import json
 from pathlib import Path
 
 from fronts import Case
@@ -32,3 +34,9 @@ class WholeRun(Case):
         self.assertEqual((at_gateway.deleted, at_github.revoked), (True, True))
         for secret in key, token, litellm.EDGE, litellm.ADMIN_KEY:
             self.assertNotIn(secret, run.result.stdout + run.result.stderr + run.audit.read_text())
+
+        statement = json.loads(base64.b64decode(run.records("run-record")[-1]["envelope"]["payload"]))
+        minted = [each for each in statement["predicate"]["credentials"] if "lease" in each]
+        self.assertEqual({(each["lease"], each["mintedAt"]) for each in minted},
+                         {(record["lease"], record["time"]) for record in run.records("mint")})
+        self.assertCountEqual([each["revokedAt"] for each in minted], [record["time"] for record in run.records("revoke")])

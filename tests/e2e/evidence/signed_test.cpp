@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "agent/audit/audit_file.hpp"
 #include "agent/audit/signatures.hpp"
 #include "tests/e2e/evidence/evidence.hpp"
 
