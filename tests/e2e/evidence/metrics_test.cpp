@@ -13,7 +13,7 @@ Fields ask_prometheus(const std::string& query) {
 }
 
 TEST(Metrics, PassPromtoolAreScrapedAndRaiseAnAlert) {
-  if (outside_tool("promtool").empty()) GTEST_SKIP() << "micromamba is needed to fetch Prometheus";
+  if (outside_tool("prometheus").empty()) GTEST_SKIP() << "micromamba is needed to fetch Prometheus";
   const Agent agent({"--metrics", "127.0.0.1:19464"});
   const std::string alerts = std::string(kMonitoring) + "alerts.yaml";
   const fs::path settings = bed().write(fmt::format(
@@ -37,10 +37,10 @@ TEST(Metrics, PassPromtoolAreScrapedAndRaiseAnAlert) {
   const std::string text = shell("curl -fsS http://127.0.0.1:19464/metrics");
   EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("example"), HasSubstr("api.test"),
                                        HasSubstr('"' + sandbox.name() + '"'))));
-  const Result linted = execute({.words = {outside_tool("promtool"), "check", "metrics"}, .input = text});
+  const Result linted = execute({.words = {"promtool", "check", "metrics"}, .input = text});
   EXPECT_EQ(linted.status, 0) << linted;
-  const Result tested = execute({{outside_tool("promtool"), "test", "rules",
-                                  POSTERN_SOURCE_DIR "/tests/e2e/evidence/alert_cases.yaml"}});
+  const Result tested =
+      execute({{"promtool", "test", "rules", POSTERN_SOURCE_DIR "/tests/e2e/evidence/alert_cases.yaml"}});
   EXPECT_EQ(tested.status, 0) << tested;
 
   // Only an agent on Kubernetes has the metrics of coverage, and this one has had no failure to count.
