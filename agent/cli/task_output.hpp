@@ -1,0 +1,44 @@
+// What `postern task run` leaves in its folder, and prints.
+#pragma once
+
+#include "agent/host/files.hpp"
+#include "postern/task.hpp"
+
+namespace postern {
+
+class TaskFolder {
+ public:
+  // Makes it, and removes an earlier run's files, so that none can pass for this run's.
+  TaskFolder(fs::path path, const Task& task);
+
+  void save(const TaskReport& report);
+  void print(const TaskReport& report, bool json) const;
+
+ private:
+  void write(const char* what, const std::string& name, std::string_view content);
+  std::string describe(const TaskReport& report) const;
+
+  fs::path path_;
+  std::string task_name_;
+  std::string result_name_;
+  Descriptor folder_;
+  std::vector<std::pair<std::string, fs::path>> written_;
+};
+
+// Shows a command's output on standard error, line by line, with nothing that a terminal would act on.
+class CommandEcho {
+ public:
+  CommandEcho() = default;
+  CommandEcho(const CommandEcho&) = delete;
+  CommandEcho& operator=(const CommandEcho&) = delete;
+  ~CommandEcho();
+
+  void take(std::string_view bytes);
+
+ private:
+  void show();
+
+  std::string line_;
+};
+
+}  // namespace postern

@@ -1,0 +1,82 @@
+// A task: one command on a copy of a repository, from the clone to the patch, on any Driver.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "postern/driver.hpp"
+
+namespace postern {
+
+// It has a URL or a path.
+struct Repository {
+  std::string url;
+  std::string path;  // a git checkout, of which a commit is taken; or a plain folder
+  std::string ref = "HEAD";
+  unsigned depth = 1;  // 0 for the whole history
+};
+
+struct Task {
+  std::string name;
+  SandboxSpec sandbox;  // run_task() sets its lifetime
+  std::optional<Repository> repository;
+  std::optional<std::string> input;          // JSON
+  std::map<std::string, std::string> files;  // by name, for the folder that holds the input
+  std::string preamble;                      // added to that of each `llm` block
+  std::vector<std::string> neutralize;       // more names to remove
+  std::vector<std::string> command;
+  std::map<std::string, std::string> environment;
+  std::string result;  // the name of a file that the command must leave; if empty, result.json is optional
+  std::vector<std::string> may_change;  // patterns; with none, any change fails the task
+  std::vector<std::string> ignore;      // changes here are dropped
+  std::chrono::seconds time_limit{1800};
+  std::chrono::seconds setup_limit{600};  // for each step before and after the command
+
+  // `parameters` outrank the file's. Throws Refused, with the line.
+  static Task from_file(const std::string& path, const std::map<std::string, std::string>& parameters = {});
+};
+
+// Throws Refused if run_task() would. It needs no root, and reads no secret.
+void check_task(const Task& task);
+
+struct FileChange {
+  enum class Kind { added, modified, deleted };
+
+  std::string path;  // from the sandbox: it can hold any byte
+  Kind kind = Kind::modified;
+  std::string objection;  // empty if it is permitted
+};
+
+struct TaskReport {
+  enum class Verdict { succeeded, failed, timed_out, forbidden_change, broken };
+
+  Verdict verdict = Verdict::broken;
+  std::string reason;  // unless it succeeded
+  std::string run_id;
+  std::string commit;
+  std::optional<int> exit_status;
+  std::vector<std::string> neutralized;
+  std::vector<FileChange> changes;
+  std::size_t ignored_changes = 0;
+  std::optional<std::string> result;
+  std::optional<std::string> patch;  // only if it succeeded, and has a repository
+  Evidence evidence;
+};
+
+struct TaskOptions {
+  std::string program;  // as in LocalOptions: it runs git on this machine
+  std::function<void(std::string_view)> on_output;
+  std::function<void(std::string_view)> on_errors;
+};
+
+// Starts `driver`, and closes it whatever happens. Throws Refused before the command has run; any other
+// failure is a verdict. Closing the driver from another thread ends the task.
+TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options = {});
+
+}  // namespace postern

@@ -1,0 +1,178 @@
+#include "agent/harness/task/tree.hpp"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <sys/stat.h>
+
+#include <array>
+
+#include "agent/policy/yaml_reader.hpp"
+
+namespace postern::harness {
+
+class ContentHash {
+ public:
+  ContentHash() { require(context_ ? ::EVP_DigestInit_ex(context_.get(), ::EVP_sha256(), nullptr) : 0); }
+
+  void add(std::string_view bytes) {
+    require(::EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()));
+  }
+  std::string finish() {
+    std::string digest(32, '\0');
+    require(::EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr));
+    return digest;
+  }
+
+ private:
+  static void require(int result) {
+    if (result != 1) throw Error("cannot compute a file's SHA-256 digest");
+  }
+
+  std::unique_ptr<EVP_MD_CTX, decltype(&::EVP_MD_CTX_free)> context_{::EVP_MD_CTX_new(), ::EVP_MD_CTX_free};
+};
+
+namespace {
+
+TreeFile link_to(std::string target) {
+  const std::size_t size = target.size();
+  return {.mode = TreeFile::Mode::link, .digest = std::move(target), .size = size};
+}
+
+TreeFile describe_file(const fs::path& path, bool executable) {
+  TreeFile file{.mode = executable ? TreeFile::Mode::executable : TreeFile::Mode::plain,
+                .store = std::make_shared<const fs::path>(path)};
+  const Descriptor input = open_file(path, O_RDONLY | O_NOFOLLOW);
+  ContentHash hash;
+  std::array<char, 65536> buffer;
+  while (const ssize_t size = check(TEMP_FAILURE_RETRY(::read(input.get(), buffer.data(), buffer.size())),
+                                    "read {}", printable(path.native()))) {
+    hash.add({buffer.data(), static_cast<std::size_t>(size)});
+    file.size += static_cast<std::uint64_t>(size);
+  }
+  file.digest = hash.finish();
+  return file;
+}
+
+}  // namespace
+
+std::string TreeFile::content() const {
+  if (mode == Mode::link) return digest;
+  const Descriptor input = open_file(*store, O_RDONLY | O_NOFOLLOW);
+  std::string bytes(size, '\0');
+  for (std::size_t at = 0; at < size;) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::pread(input.get(), &bytes[at], size - at, static_cast<off_t>(offset + at)));
+    if (count <= 0) throw Error("cannot read {} again", printable(store->native()));
+    at += static_cast<std::size_t>(count);
+  }
+  return bytes;
+}
+
+bool lies_in(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+Tree read_tree(const fs::path& folder) {
+  Tree tree;
+  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    const std::string path = entry->path().lexically_relative(folder);
+    const fs::file_status status = entry->symlink_status();
+    if (path == ".git") {
+      entry.disable_recursion_pending();
+    } else if (fs::is_symlink(status)) {
+      tree[path] = link_to(fs::read_symlink(entry->path()));
+    } else if (fs::is_regular_file(status)) {
+      tree[path] =
+          describe_file(entry->path(), (status.permissions() & fs::perms::owner_exec) != fs::perms::none);
+    }
+  }
+  return tree;
+}
+
+Descriptor TreeWriter::open_parent(const std::string& path) const {
+  Descriptor folder = open_file(folder_, O_PATH | O_DIRECTORY);
+  for (const fs::path& name : fs::path(path).parent_path()) {
+    ::mkdirat(folder.get(), name.c_str(), 0755);
+    folder.reset(check(::openat(folder.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+                       "make the folder of {}", quote(path)));
+  }
+  return folder;
+}
+
+void TreeWriter::begin(const TarEntry& entry) {
+  using enum TarEntry::Kind;
+  const Descriptor parent = open_parent(entry.path);
+  const fs::path name = fs::path(entry.path).filename();
+  int result = 0;
+  if (entry.kind == folder) {
+    open_parent(entry.path + "/.");
+  } else if (entry.kind == link) {
+    result = ::symlinkat(entry.target.c_str(), parent.get(), name.c_str());
+  } else if (entry.kind == hard_link) {
+    result = ::linkat(open_parent(entry.target).get(), fs::path(entry.target).filename().c_str(),
+                      parent.get(), name.c_str(), 0);
+  } else if (entry.kind == file) {
+    file_.reset(::openat(parent.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    result = file_ ? ::fchmod(file_.get(), entry.executable ? 0755 : 0644) : -1;
+  }
+  check(result, "make a copy of {}", quote(entry.path));
+}
+
+void TreeWriter::content(std::string_view bytes) {
+  check(write_all(file_.get(), bytes) ? 0 : -1, "write in {}", folder_.native());
+}
+
+void TreeWriter::put(const std::string& path, const TreeFile& file) {
+  const bool is_link = file.mode == TreeFile::Mode::link;
+  const std::string bytes = file.content();
+  remove(path);
+  begin({path, is_link ? TarEntry::Kind::link : TarEntry::Kind::file, file.mode == TreeFile::Mode::executable,
+         is_link ? bytes : ""});
+  if (!is_link) content(bytes);
+  end();
+}
+
+void TreeWriter::remove(const std::string& path) {
+  open_parent(path);
+  remove_tree(folder_ / path);
+}
+
+TreeCollector::TreeCollector(const Tree& known, const fs::path& spool)
+    : known_(known),
+      spool_path_(std::make_shared<const fs::path>(spool)),
+      spool_(open_file(spool, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600)) {}
+
+TreeCollector::~TreeCollector() = default;
+
+void TreeCollector::begin(const TarEntry& entry) {
+  entry_ = entry;
+  size_ = 0;
+  hash_ = std::make_unique<ContentHash>();
+}
+
+void TreeCollector::content(std::string_view bytes) {
+  hash_->add(bytes);
+  size_ += bytes.size();
+  check(write_all(spool_.get(), bytes) ? 0 : -1, "write {}", spool_path_->native());
+}
+
+void TreeCollector::end() {
+  using enum TarEntry::Kind;
+  TreeFile found{.mode = TreeFile::Mode::special};
+  if (entry_.kind == link) found = link_to(entry_.target);
+  if (const auto earlier = tree_.find(entry_.target); entry_.kind == hard_link && earlier != tree_.end())
+    found = earlier->second;
+  if (entry_.kind == file) {
+    found = {entry_.executable ? TreeFile::Mode::executable : TreeFile::Mode::plain, hash_->finish(), size_,
+             spool_path_, spooled_};
+    if (const auto before = known_.find(entry_.path); before != known_.end() && before->second == found) {
+      found = before->second;
+      check(::ftruncate(spool_.get(), static_cast<off_t>(spooled_)), "write {}", spool_path_->native());
+    } else {
+      spooled_ += size_;
+    }
+  }
+  if (entry_.kind != folder && !lies_in(entry_.path, ".git")) tree_[entry_.path] = std::move(found);
+}
+
+}  // namespace postern::harness

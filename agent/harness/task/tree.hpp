@@ -1,0 +1,76 @@
+// A tree of files as plain data: what git would record of each, and where its content is kept.
+#pragma once
+
+#include <memory>
+
+#include "agent/harness/task/tar_reader.hpp"
+#include "agent/host/files.hpp"
+
+namespace postern::harness {
+
+class ContentHash;
+
+struct TreeFile {
+  enum class Mode : std::uint32_t { special = 0, plain = 0100644, executable = 0100755, link = 0120000 };
+
+  Mode mode = Mode::plain;
+  std::string digest;  // a file's SHA-256, or a link's target
+  std::uint64_t size = 0;
+  std::shared_ptr<const fs::path> store;  // the content is in this file, from `offset`
+  std::uint64_t offset = 0;
+
+  bool operator==(const TreeFile& other) const { return mode == other.mode && digest == other.digest; }
+  std::string content() const;
+};
+
+// By path. It has no folders, and nothing of the .git at its top.
+using Tree = std::map<std::string, TreeFile, std::less<>>;
+
+// Is `path` the same as `folder`, or below it?
+bool lies_in(std::string_view path, std::string_view folder);
+
+Tree read_tree(const fs::path& folder);
+
+// Writes in a private folder, and never through a link.
+class TreeWriter : public TarReader::Visitor {
+ public:
+  explicit TreeWriter(fs::path folder) : folder_(std::move(folder)) {}
+
+  void begin(const TarEntry& entry) override;
+  void content(std::string_view bytes) override;
+  void end() override { file_.reset(); }
+
+  void put(const std::string& path, const TreeFile& file);
+  void remove(const std::string& path);
+
+ private:
+  Descriptor open_parent(const std::string& path) const;
+
+  fs::path folder_;
+  Descriptor file_;
+};
+
+// Makes a Tree of a tar stream, and no file of any of its names. Content that `known` lacks goes to `spool`.
+class TreeCollector : public TarReader::Visitor {
+ public:
+  TreeCollector(const Tree& known, const fs::path& spool);
+  ~TreeCollector() override;
+
+  void begin(const TarEntry& entry) override;
+  void content(std::string_view bytes) override;
+  void end() override;
+
+  Tree take() { return std::move(tree_); }
+
+ private:
+  const Tree& known_;
+  std::shared_ptr<const fs::path> spool_path_;
+  Descriptor spool_;
+  std::uint64_t spooled_ = 0;
+  std::unique_ptr<ContentHash> hash_;
+  TarEntry entry_;
+  std::uint64_t size_ = 0;
+  Tree tree_;
+};
+
+}  // namespace postern::harness
