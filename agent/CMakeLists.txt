@@ -7,13 +7,15 @@ postern_library(postern_agent FOLDERS host datapath audit credentials leases san
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kubernetes)
+add_subdirectory(harness)
 
 postern_library(postern_cli FOLDERS cli USES postern_agent postern_manifest postern_neutralize CLI11::CLI11 OpenSSL::SSL)
 add_executable(postern cli/main.cpp)
-target_link_libraries(postern PRIVATE postern_cli)
+target_link_libraries(postern_cli PUBLIC postern_driver)
+target_link_libraries(postern PRIVATE postern_cli postern_holder)
 # gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
 add_executable(postern-kubernetes cli/kubernetes/main.cpp)
-target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes)
+target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes postern_pod_holder)
 # postern starts the programs that it finds beside itself.
 add_dependencies(postern postern-minter postern-proxy)
 add_dependencies(postern-kubernetes postern-minter postern-proxy)

@@ -3,11 +3,15 @@
 
 #include "agent/cli/arguments.hpp"
 #include "agent/cli/output.hpp"
+#include "agent/harness/holder/command_server.hpp"
+#include "agent/harness/holder/local.hpp"
 #include "agent/host/process.hpp"
 #include "agent/run/launch.hpp"
 
 int main(int argc, char** argv) {
-  if (argc == 1 && argv[0] == postern::kInitName) return postern::run_init();
+  if (argc == 1 && argv[0] == postern::kInitName) return postern::run_init(postern::harness::serve_commands);
+  if (argc == 1 && argv[0] == postern::harness::kHolderName)
+    return postern::harness::run_holder(postern::harness::hold_locally);
   // A closed standard descriptor would be taken by the next file opened, and handed to a sandbox.
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd) return postern::kOwnFailure;

@@ -9,6 +9,7 @@
 
 #include "agent/host/process.hpp"
 #include "agent/host/unix_socket.hpp"
+#include "agent/run/held.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -152,6 +153,24 @@ Outcome run_command(EventLoop& loop, Signals& signals, Launch launch, const Cgro
   // This returns only when every process of the namespace has gone.
   TEMP_FAILURE_RETRY(::waitpid(init, nullptr, 0));
   return stand_in.outcome();
+}
+
+ServingInit::ServingInit(const Held& held) {
+  auto [ours, theirs] = socket_pair(SOCK_STREAM);
+  pid_ = start_init(held.launch, held.sandbox.cgroup(), held.network_namespace, theirs.get());
+  theirs.reset();
+  socket_ = std::move(ours);
+  std::optional<Notice> notice;
+  while ((notice = receive_notice(socket_.get())) && notice->kind == Notice::Kind::warning)
+    spdlog::warn("{}", notice->text);
+  if (notice && notice->kind == Notice::Kind::ready) return;
+  end();
+  throw Error("{}", notice ? notice->text : "the sandbox's first process was killed");
+}
+
+void ServingInit::end() const {
+  ::kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
 }  // namespace postern

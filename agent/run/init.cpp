@@ -107,7 +107,7 @@ class Init {
 
 }  // namespace
 
-int run_init() {
+int run_init(void (*serve)(Descriptor socket)) {
   try {
     if (::getpid() != 1) throw Error("{} is started by `postern run` alone", kInitName);
     ::prctl(PR_SET_NAME, std::string(kInitName).c_str());
@@ -120,6 +120,11 @@ int run_init() {
     check(::chdir(launch.directory.c_str()), "enter {}", launch.directory.native());
     become_user(launch);
     install_syscall_filter();
+    if (launch.command.empty()) {
+      send_notice(kInitSocket, {Notice::Kind::ready});
+      serve(Descriptor(kInitSocket));
+      return 0;
+    }
     Signals signals(every_signal());
     Init(launch, signals).run();
     return 0;

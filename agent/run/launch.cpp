@@ -45,7 +45,7 @@ std::optional<Notice> receive_notice(int socket) {
   Datagram datagram;
   ssize_t size = 0;
   // A peer that ends with a notice unread causes one ECONNRESET, ahead of what it had sent.
-  while ((size = ::recv(socket, &datagram, sizeof datagram, 0)) < 0) {
+  while ((size = ::recv(socket, &datagram, sizeof datagram, MSG_WAITALL)) < 0) {
     if (errno != EINTR && errno != ECONNRESET) break;
   }
   if (size != sizeof datagram) return std::nullopt;

@@ -39,6 +39,7 @@ struct Notice {
     signal,          // to init: pass this signal on
     foreground,      // to init: give the command the terminal again
     warning,         // from init, with text
+    ready,           // from an init with no command: the socket is its server's from here on
     failed,          // with text: the command was never started
     cannot_execute,  // with errno
     stopped,         // with the signal
@@ -54,8 +55,8 @@ void send_notice(int socket, const Notice& notice);
 // Waits for one. Nothing once the other end has gone.
 std::optional<Notice> receive_notice(int socket);
 
-// The body of the first process.
-int run_init();
+// The body of the first process. If the launch has no command, it gives its socket to `serve`.
+int run_init(void (*serve)(Descriptor socket));
 // Refuses the calls that would get round the cgroup programs or reach the user's session.
 void install_syscall_filter();
 

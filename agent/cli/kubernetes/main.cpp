@@ -4,6 +4,7 @@
 #include "agent/cli/arguments.hpp"
 #include "agent/cli/cluster_commands.hpp"
 #include "agent/cli/output.hpp"
+#include "agent/harness/kubernetes/sandbox_pod.hpp"
 #include "agent/host/process.hpp"
 #include "agent/kubernetes/coverage/coverage.hpp"
 #include "agent/kubernetes/front.hpp"
@@ -31,6 +32,8 @@ int print_coverage(AgentSettings settings, bool json) {
 }  // namespace postern
 
 int main(int argc, char** argv) {
+  if (argc == 1 && argv[0] == postern::harness::kHolderName)
+    return postern::harness::run_holder(postern::harness::hold_pod);
   postern::own_executable();
   postern::send_messages_to_stderr();
   const std::string_view command = argc > 1 ? argv[1] : "";
