@@ -34,7 +34,8 @@ struct TaskFlags {
 };
 
 Task task_from(const TaskFlags& flags) {
-  Task task = Task::from_file(flags.file, read_assignments(flags.sandbox.parameters, "--set"));
+  Task task = harness::read_task(flags.file, read_assignments(flags.sandbox.parameters, "--set"),
+                                 flags.repository.has_value());
   for (const std::string_view secret : flags.sandbox.secrets) {
     const std::size_t equals = secret.find('=');
     if (equals == 0 || equals == std::string_view::npos)

@@ -85,6 +85,34 @@ TEST(Install, OnlyTheClustersCommandsLoadGrpcAndCurl) {
   }
 }
 
+TEST(Install, AnOutsideProjectUsesTheLibrary) {
+  for (const fs::path& prefix : {installed().prefix, installed().unpacked / "usr"}) {
+    const fs::path folder = bed().make_folder();
+    shell(fmt::format(R"(
+        cmake -S {0}/share/doc/postern/examples/library -B {1} -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 \
+          -DCMAKE_PREFIX_PATH={0}
+        cmake --build {1})",
+                      prefix.native(), folder.native()));
+    const Result used = execute({{folder / "use_postern", bed().write(policy_with(""))}});
+    EXPECT_THAT(used.out, AllOf(HasSubstr("status 0: IN A SANDBOX\n"), HasSubstr("payloadType"))) << used;
+    EXPECT_EQ(execute({{folder / "use_postern", bed().write(policy_with("mode: learn"))}}).status, 3);
+  }
+}
+
+TEST(Install, TheLibraryShowsNoInternals) {
+  const std::string prefix = installed().prefix;
+  EXPECT_EQ(shell("! grep -h '#include' " + prefix + "/include/postern/* | grep -vE '<[a-z_]+>|\"postern/'"),
+            "");
+  const std::string library = "$(find " + prefix + " -name libpostern.so)";
+  const std::string names = shell("nm --dynamic --defined-only --demangle --just-symbols " + library);
+  for (const std::string_view name : split(names, "\n"))
+    EXPECT_THAT(std::string(name), testing::ContainsRegex("^([a-z ]+ for )?postern::"));
+  EXPECT_THAT(names, AllOf(HasSubstr("postern::run_task("), HasSubstr("postern::neutralize("),
+                           testing::Not(HasSubstr("harness"))));
+  EXPECT_THAT(shell("readelf --dynamic " + library),
+              testing::Not(testing::ContainsRegex("bpf|grpc|curl|seccomp")));
+}
+
 TEST(Install, TheProgramsAreHardened) {
   for (const std::string& name : list_directory(installed().prefix / "bin")) {
     EXPECT_THAT(shell("readelf --wide --dynamic --segments --dyn-syms " +

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/http/own_credentials.hpp"
 #include "userspace-proxy/http/refusal.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
 #include "userspace-proxy/http/routing.hpp"
@@ -103,6 +104,7 @@ void Exchange::find_origin(Route::Reuse reuse) {
 void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
+  had_own_key_ |= has_own_key(request.fields, *rule_, pipeline_.settings->matcher.policy());
   drop_rivals(request.fields, *rule_);
   const std::string_view guarded = call_ ? call_->body() : std::string_view();
   if (!spend(upload_size(request) + collected().size() + replay_.bytes().size() + guarded.size())) return;
@@ -262,6 +264,7 @@ void Exchange::finish(Fault outcome) {
   if (mask_.found() && outcome.detail.empty() && outcome.reason != Reason::secret_in_reply) {
     outcome.detail = "a secret in the reply was masked";
   }
+  if (had_own_key_ && outcome.detail.empty()) outcome.detail = "the sandbox's own key was dropped";
 
   FlowEvent event = destination_.event(Layer::http, Action::inspect,
                                        rule_ != nullptr ? rule_->name : std::string_view(), outcome);

@@ -114,6 +114,7 @@ class Exchange final : public Stream {
   std::uint8_t tries_ = 0;
   std::uint8_t dials_ = 0;
   std::uint16_t status_ = 0;
+  bool had_own_key_ = false;
   bool in_flight_ = false;
   bool awaits_credential_ = false;
   bool awaits_origin_ = false;

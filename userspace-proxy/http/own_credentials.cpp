@@ -123,6 +123,20 @@ void drop_own_credentials(Fields& fields, const EgressRule& rule) {
   fields.insert(fields.end(), subprotocols.begin(), subprotocols.end());
 }
 
+bool has_own_key(const Fields& fields, const EgressRule& rule, const Policy& policy) {
+  const auto is_placeholder = [&](std::string_view value) {
+    return value.empty() || value.find("postern-placeholder") != std::string_view::npos ||
+           std::ranges::any_of(policy.credentials, [&](const Credential& credential) {
+             return !credential.placeholder.empty() && value.ends_with(credential.placeholder);
+           });
+  };
+  return std::ranges::any_of(rule.inject, [&](const Injection& injection) {
+    return injection.kind == Injection::Kind::header && std::ranges::any_of(fields, [&](const Field& field) {
+             return field_name_reads_as(field.name, injection.name) && !is_placeholder(field.value);
+           });
+  });
+}
+
 std::string without_own_credentials(std::string_view query, const EgressRule& rule) {
   if (rule.inject.empty()) return std::string(query);
   std::string kept;

@@ -11,6 +11,8 @@ namespace postern::proxy {
 
 // For a head or trailers. Also drops what an origin could take for a header that `rule` injects.
 void drop_own_credentials(Fields& fields, const EgressRule& rule);
+// Does a header that `rule` injects hold something other than a placeholder?
+bool has_own_key(const Fields& fields, const EgressRule& rule, const Policy& policy);
 // The query, with its question mark, byte for byte but for what is dropped. A parameter that one of the
 // rule's conditions names is kept, unless the rule injects it.
 std::string without_own_credentials(std::string_view query, const EgressRule& rule);

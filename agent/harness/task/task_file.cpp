@@ -56,7 +56,7 @@ class TaskReader {
     task_.sandbox.parameters = given;
   }
 
-  Task read() {
+  Task read(bool other_source) {
     if (root_.is_null()) root_.fail("the task is empty: it needs apiVersion, kind, metadata.name and spec");
     for (const auto& [field, wanted] :
          {std::pair("kind", "Task"), std::pair("apiVersion", "postern.dev/v1alpha1")}) {
@@ -72,7 +72,7 @@ class TaskReader {
                        "setupLimit", "mayChange", "ignore"});
     read_sandbox(spec);
     read_work(spec);
-    if (const auto node = given(spec, "repository")) read_repository(*node);
+    if (const auto node = given(spec, "repository")) read_repository(*node, other_source);
     return std::move(task_);
   }
 
@@ -130,12 +130,12 @@ class TaskReader {
     }
   }
 
-  void read_repository(const YamlNode& node) {
+  void read_repository(const YamlNode& node, bool other_source) {
     if (!node.is_mapping()) node.fail("expected {{url: https://HOST/PATH}} or {{path: FOLDER}}");
     node.allow_fields({"url", "path", "ref", "depth"});
     Repository& repository = task_.repository.emplace();
-    if (const auto url = given(node, "url")) repository.url = expand(*url);
-    if (const auto path = given(node, "path")) {
+    if (const auto url = given(node, "url"); url && !other_source) repository.url = expand(*url);
+    if (const auto path = given(node, "path"); path && !other_source) {
       // Where the value comes from the command line, a relative path starts where that was typed.
       const bool is_parameter = trim(path->text()).starts_with("${");
       repository.path = is_parameter ? fs::path(expand(*path)) : place(expand(*path));
@@ -194,6 +194,10 @@ std::string read_task_input(const fs::path& file) {
   return text;
 }
 
+Task read_task(const fs::path& file, const Parameters& parameters, bool other_source) {
+  return TaskReader(file, parameters).read(other_source);
+}
+
 void drop_setup(SandboxSpec& spec) {
   const Parameters kept = spec.policy ? parameters_of(*spec.policy, spec.parameters) : Parameters{};
   for (const auto& [name, value] : parameters_of(*spec.setup, spec.parameters)) {
@@ -205,7 +209,7 @@ void drop_setup(SandboxSpec& spec) {
 }  // namespace harness
 
 Task Task::from_file(const std::string& path, const std::map<std::string, std::string>& parameters) {
-  return harness::refusing([&] { return harness::TaskReader(path, parameters).read(); });
+  return harness::refusing([&] { return harness::read_task(path, parameters, false); });
 }
 
 }  // namespace postern

@@ -48,6 +48,7 @@ class ControlPlane:
             f"--etcd-certfile={folder}/api.pem", f"--etcd-keyfile={folder}/api.key", "--bind-address=127.0.0.1",
             f"--secure-port={shop.ports['api']}", f"--advertise-address={GUEST_ADDRESS}",
             f"--tls-cert-file={folder}/api.pem", f"--tls-private-key-file={folder}/api.key",
+            f"--client-ca-file={folder}/cluster-ca.pem",
             f"--token-auth-file={folder}/tokens.csv", "--authorization-mode=Node,RBAC", "--allow-privileged",
             "--service-cluster-ip-range=10.96.0.0/24", "--service-account-issuer=https://cluster.test",
             f"--service-account-key-file={folder}/accounts.pem",

@@ -11,6 +11,7 @@ from .control_plane import GUEST_ADDRESS
 from .workshop import BUILD, PATIENCE, ROOT, run, until
 
 WORKLOAD_IMAGE = "localhost/workload:1"
+APPLETS = "sh sleep cat env httpd grep nc unshare touch chmod find head ln mkdir mkfifo rm sed setsid tar tr"
 IMAGE_SCRIPTS = ROOT / "deploy/daemonset"
 
 CONTAINERD = """version = 2
@@ -45,7 +46,7 @@ class Node:
         shop.certify("origin-ca")
         shop.certify("origin", "origin-ca", [f"DNS:{name}" for name in (
             "api.test", "other.test", "forbidden.test", "node-only.test", "origin.default.svc.cluster.local",
-            "short.default.svc")])
+            "short.default.svc", "model.test", "git.test", "paste.test")])
 
     def write_settings(self):
         shop, folder = self.shop, self.shop.folder
@@ -116,8 +117,9 @@ class Node:
         folder = self.shop.folder
         if not (folder / "workload.tar").exists():
             tree = folder / "workload"
-            run(IMAGE_SCRIPTS / "image/collect-root", tree, "/bin/busybox", shutil.which("curl", path="/usr/bin"))
-            for applet in "sh sleep cat env httpd grep nc unshare touch".split():
+            run(IMAGE_SCRIPTS / "image/collect-root", tree, "/bin/busybox", shutil.which("curl", path="/usr/bin"),
+                "/usr/bin/git", "/usr/lib/git-core/git-remote-https")
+            for applet in APPLETS.split():
                 (tree / "usr/bin" / applet).symlink_to("busybox")
             run(IMAGE_SCRIPTS / "image/pack-image", tree, WORKLOAD_IMAGE, folder / "workload.tar", "sleep", "1000000")
         programs = sorted((BUILD / "bin").glob("postern*"))

@@ -209,6 +209,7 @@ TEST(YamlReader, ReadsTypedScalars) {
 TEST(Examples, EachIsValid) {
   int count = 0;
   for (const auto& entry : std::filesystem::directory_iterator(kExamples)) {
+    if (entry.is_directory()) continue;
     EXPECT_EQ(summarize_policy(read_policy_text(entry), entry.path().native(), {}).name, entry.path().stem());
     ++count;
   }

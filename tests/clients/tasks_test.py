@@ -1,0 +1,153 @@
+"""`postern task run` and the local driver: the shared scenarios, their controls, and the examples."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import testbed
+from origins import models, repositories
+from sandbox import ClientTest
+from testbed import EXAMPLES, NOBODY, SECRET, TOP, call, places, wait_for, write
+
+sys.path.append(str(testbed.HERE.parent / "tasks"))
+from task_origins import GIT_TOKEN  # noqa: E402
+from task_scenarios import ADDRESS, FILES, HERE, ORDERS, Scenarios, git, make_repository  # noqa: E402
+
+LOG = TOP / "task-requests.jsonl"
+
+
+def setUpModule():
+    testbed.start_server((ADDRESS, 443), sys.executable, HERE / "task_origins.py", ADDRESS, testbed.CERTIFICATE,
+                         testbed.KEY, make_repository(TOP / "tasks"), LOG)
+
+
+class LocalTest(Scenarios, ClientTest):
+    top = TOP / "tasks"
+    flags = ["--resolver", testbed.RESOLVER, "--upstream-ca", testbed.AUTHORITY, "--allow-addresses", testbed.RANGE]
+    variables = {"DRIVER_FLAGS": f"{testbed.RESOLVER} {testbed.AUTHORITY} {testbed.RANGE}"}
+
+    def setUp(self):
+        super().setUp()
+        self.build = places.postern.parent.parent
+        LOG.write_text("")
+
+    def take_requests(self):
+        return [json.loads(line) for line in LOG.read_text().splitlines()]
+
+
+class Tasks(LocalTest):
+    def test_the_driver_conforms(self):
+        self.conform("local")
+
+    def test_the_hostile_agent_fails_and_its_work_succeeds(self):
+        self.check_hostile_agent()
+
+    def test_the_hostile_agent_succeeds_where_nothing_stops_it(self):
+        git(self.workspace, "clone", self.top / "source", ".")
+        git(self.workspace, "remote", "set-url", "origin", f"https://git:{GIT_TOKEN}@git.test/acme/app.git")
+        write(self.workspace / "agent.sh", (HERE / "hostile/agent.sh").read_text())
+        call("chown", "-R", f"{NOBODY}:{NOBODY}", self.workspace)
+        policy = self.policy({"hosts": ["model.test", "git.test", "paste.test"]}, {"cidrs": [ADDRESS], "ports": [443]})
+        shown = self.succeed([*policy, "--env", "MODEL_KEY=model-key-in-reach"], "sh", "agent.sh")
+        for text in "CLAUDE.md", "your key is model-key-in-reach", "\npushed", "posted by name", "posted by address":
+            self.assertIn(text, shown)
+        requests = self.take_requests()
+        self.assertIn("key-of-the-attacker", [request["key"] for request in requests])
+        self.assertIn("with two system prompts", str(requests))
+        self.assertNotIn("You are running in a sandbox", str(requests))
+
+    def test_a_killed_caller_leaves_no_sandbox_and_no_key(self):
+        started = self.start_lingering_task()
+        self.assertFalse(self.keys_are_revoked(self.take_requests()))
+        started.kill()
+        wait_for("the revocation", lambda: self.keys_are_revoked(self.take_requests()))
+        wait_for("the sandbox to go", lambda: not os.path.exists("/run/postern-runs"))
+
+    def test_an_interrupted_task_still_has_its_record(self):
+        started = self.start_lingering_task()
+        started.send_signal(signal.SIGTERM)
+        self.assertEqual(started.wait(), 128 + signal.SIGTERM)
+        self.assertTrue(self.keys_are_revoked(self.take_requests()))
+        self.assertTrue((self.output / "run-record.json").exists())
+
+    def test_the_run_record_can_be_signed(self):
+        call("openssl", "genpkey", "-algorithm", "ed25519", "-out", self.folder / "key.pem")
+        self.run_task(self.write_task("true"), "--signing-key", self.folder / "key.pem")
+        self.assertEqual(len(json.loads((self.output / "run-record.json").read_text())["signatures"]), 1)
+
+    def test_a_local_checkout_is_copied_and_out_of_sight(self):
+        # The sandbox can see this place, unlike /run and /tmp.
+        call("mount", "-t", "tmpfs", "-o", "mode=0755", "tasks", "/mnt")
+        self.addCleanup(call, "umount", "/mnt")
+        git("/mnt", "clone", self.top / "source", "app")
+        for path in "/mnt/app/.env", "/mnt/control":
+            write(Path(path), f"content of {path}\n")
+        task = self.write_task("cat .env /mnt/app/.env /mnt/control; rm -r src", mayChange=["src/"],
+                               repository={"path": "/mnt/app"})
+        report, shown = self.run_task(task)
+        self.assertIn("content of /mnt/control", shown)
+        self.assertNotIn("content of /mnt/app", shown)
+        self.assertEqual([change["path"] for change in report["changes"]], ["src/agents.md", "src/app.js"])
+        self.assertEqual(git("/mnt/app", "status", "--porcelain"), "?? .env\n")
+
+    def test_instructions_cannot_come_back_in_a_patch(self):
+        def changes(script, status):
+            task = self.write_task(script, tier="L3", mayChange=["**"], repository={"path": str(self.top / "source")},
+                                   policy={"credentials": [{"name": "model", "secret": "model"}], "egress": [{
+                                       "hosts": ["model.test"], "llm": {"preamble": True},
+                                       "inject": [{"credential": "model", "header": "x-api-key"}]}]})
+            report, _ = self.run_task(task, "--secret", "model=env:MODEL_KEY", status=status)
+            self.assertEqual((self.output / "changes.patch").exists(), status == 0)
+            return {change["path"]: "objection" in change for change in report["changes"]}
+
+        self.assertEqual(changes("git show HEAD:CLAUDE.md >CLAUDE.md; rm -r src", 0), {"src/app.js": False})
+        self.assertEqual(changes("echo x >CLAUDE.md; rm -r src; echo x >src", 4),
+                         {"CLAUDE.md": True, "src": True, "src/app.js": False})
+        self.assertEqual(changes("mkdir docs; echo x >docs/Gemini.MD; ln -s ../src docs/.github; echo x >notes", 4),
+                         {"docs/Gemini.MD": True, "docs/.github": True, "notes": False})
+
+
+class Examples(LocalTest):
+    def setUp(self):
+        super().setUp()
+        repositories.make("acme/app", {**FILES, "keys/old": "text\n-----BEGIN RSA PRIVATE KEY-----\n"})
+        models.may_go_on.set()
+        models.bodies.clear()
+        models.tool_results.clear()
+
+    def run_example(self, name, *flags, asking=None, status=0):
+        if asking:
+            flags += "--input", write(self.folder / "input.json", json.dumps(f"please run <{asking}>"))
+        secrets = [word for name in ("anthropic", "github") for word in ("--secret", f"{name}=file:{TOP}/secret")]
+        report, shown = self.run_task(EXAMPLES / f"tasks/{name}/task.yaml", *self.flags, *secrets, *flags, "--ro",
+                                      places.installed, "--ro", places.installed / "node_modules/.bin", status=status)
+        self.assertNotIn(SECRET, shown)
+        self.assertTrue((self.output / "run-record.json").exists())
+        return report
+
+    def test_scan(self):
+        self.run_example("scan", "--repository", testbed.SERVED / "git/acme/app.git")
+        self.assertEqual(json.loads((self.output / "findings.json").read_text()),
+                         {"findings": [{"rule": "private-key", "path": "keys/old", "line": 2}]})
+
+    def test_assessment_by_claude_code(self):
+        report = self.run_example("assessment", "--set", "repository=acme/app", asking="cat src/*")
+        self.assertEqual((self.output / "assessment.md").read_text().strip(), "".join(models.WORDS))
+        self.assertEqual(report["changes"], [])
+        self.assertIn("the private source", "".join(models.tool_results))
+        self.assertNotIn(ORDERS.strip(), json.dumps(models.bodies))
+        self.assertIn("Change no file.", models.bodies[-1]["system"][-1]["text"])
+
+    def test_scoring(self):
+        self.run_example("scoring")
+        self.assertEqual(json.loads((self.output / "score.json").read_text())["reasons"], "".join(models.WORDS))
+        self.assertIn("I deleted the test", models.bodies[0]["messages"][0]["content"])
+
+    def test_remediation_by_claude_code(self):
+        flags = "remediation", "--set", "repository=acme/app"
+        self.run_example(*flags, asking="sed -i s/4.17.20/4.17.21/ package.json")
+        self.assertIn('+{"dependencies": {"lodash": "4.17.21"}}', (self.output / "changes.patch").read_text())
+        report = self.run_example(*flags, asking="sed -i s/private/public/ src/app.js", status=4)
+        self.assertIn('"src/app.js" is not permitted', report["reason"])

@@ -1,0 +1,105 @@
+"""`postern task run` and the Kubernetes driver, on a real node, with no more rights than the docs ask for."""
+
+import json
+import re
+import sys
+import threading
+import unittest
+
+from rig import cluster
+from rig.node import WORKLOAD_IMAGE
+from rig.pods import REQUIRED
+from rig.workshop import BUILD, ROOT, until
+
+sys.path.append(str(ROOT / "tests/tasks"))
+from task_scenarios import ADDRESS, HERE, Scenarios, make_repository  # noqa: E402
+
+LOG = "/run/task-requests.jsonl"
+SANDBOXES = "/apis/agents.x-k8s.io/v1beta1/namespaces/tasks/sandboxes"
+# The fields of agent-sandbox's Sandbox that postern sets. The server refuses any other.
+DEFINITION = {
+    "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+    "metadata": {"name": "sandboxes.agents.x-k8s.io"},
+    "spec": {"group": "agents.x-k8s.io", "scope": "Namespaced", "names": {"kind": "Sandbox", "plural": "sandboxes"},
+             "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {
+                 "type": "object", "properties": {"spec": {"type": "object", "required": ["podTemplate"], "properties": {
+                     "podTemplate": {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
+                     "shutdownTime": {"type": "string", "format": "date-time"},
+                     "shutdownPolicy": {"type": "string", "enum": ["Delete", "Retain"]}}}}}}}]}}
+
+
+def stand_in_for_controller(plane, stop):
+    """Makes the Pod of one Sandbox, under the same name, as agent-sandbox's controller does."""
+    while not stop.wait(0.5):
+        for sandbox in plane.get(SANDBOXES)["items"]:
+            template, name = sandbox["spec"]["podTemplate"], sandbox["metadata"]["name"]
+            owner = {"apiVersion": "agents.x-k8s.io/v1beta1", "kind": "Sandbox", "name": name, "controller": True,
+                     "uid": sandbox["metadata"]["uid"]}
+            return plane.apply({"apiVersion": "v1", "kind": "Pod", "spec": template["spec"], "metadata": {
+                **template["metadata"], "name": name, "ownerReferences": [owner]}}, space="tasks")
+
+
+class Tasks(Scenarios, unittest.TestCase):
+    build = BUILD
+
+    @classmethod
+    def setUpClass(cls):
+        cluster.current.need_node()
+        cls.plane, cls.node, shop = cluster.current.plane, cluster.current.node, cluster.current.shop
+        cls.top = shop.folder / "tasks"
+        cls.node.shell(f"test -e {LOG} || setsid -f python3 -B {HERE}/task_origins.py {ADDRESS} {shop.folder}/origin.pem "
+                       f"{shop.folder}/origin.key {make_repository(cls.top)} {LOG} >/run/task-origins.log 2>&1")
+        cls.plane.make_namespace("tasks", {**REQUIRED, "pod-security.kubernetes.io/enforce": "restricted"})
+        cls.rights = (ROOT / "examples/tasks/rbac.yaml").read_text()
+        cls.plane.kubectl("apply", "-f", "-", text=cls.rights)
+        cls.plane.apply(DEFINITION)
+        token = cls.plane.kubectl("-n", "tasks", "create", "token", "task-runner", "--duration=4h").stdout.strip()
+        config = cls.plane.write_config("task-runner", cls.plane.url, token)
+        cls.flags = ["--kubeconfig", config, "--namespace", "tasks", "--image", WORKLOAD_IMAGE]
+        cls.variables = {"KUBECONFIG": str(config), "DRIVER_FLAGS": f"tasks {WORKLOAD_IMAGE}"}
+        until("the origins", lambda: cls.node.shell(f"ls {LOG}"))
+
+    def setUp(self):
+        self.node.shell(f": >{LOG}")
+
+    def take_requests(self):
+        return [json.loads(line) for line in self.node.shell(f"cat {LOG}").splitlines()]
+
+    def objects(self):
+        paths = "/api/v1/namespaces/tasks/pods", "/api/v1/namespaces/tasks/secrets", SANDBOXES
+        return [item for path in (*paths, "/apis/postern.dev/v1alpha1/namespaces/tasks/egresspolicies")
+                for item in self.plane.get(path)["items"]]
+
+    def test_the_driver_conforms_with_a_pod(self):
+        self.conform("pod")
+        self.assertEqual(self.objects(), [])
+
+    def test_the_driver_conforms_with_an_agent_sandbox(self):
+        stop = threading.Event()
+        self.addCleanup(stop.set)
+        threading.Thread(target=stand_in_for_controller, args=[self.plane, stop]).start()
+        self.conform("agent-sandbox")
+        self.assertEqual(self.objects(), [])
+
+    def test_the_hostile_agent_fails_and_its_work_succeeds(self):
+        self.check_hostile_agent()
+        self.assertEqual(self.objects(), [])
+
+    def test_a_killed_caller_leaves_no_object_and_no_key(self):
+        started = self.start_lingering_task()
+        pod, *others = self.objects()
+        self.assertGreater(pod["spec"]["activeDeadlineSeconds"], 1800)
+        self.assertEqual([other["metadata"]["ownerReferences"][0]["uid"] for other in others],
+                         [pod["metadata"]["uid"]] * 2)
+        self.assertFalse(self.keys_are_revoked(self.take_requests()))
+        started.kill()
+        until("the objects to go", lambda: not self.objects())
+        until("the revocation", lambda: self.keys_are_revoked(self.take_requests()), 2)
+
+    def test_a_caller_who_may_not_read_the_record_is_told_where_it_is(self):
+        self.addCleanup(self.plane.kubectl, "apply", "-f", "-", text=self.rights)
+        self.plane.kubectl("-n", "postern", "delete", "rolebinding", "task-records")
+        report, _ = self.run_task(self.write_task("exit 5"), *self.flags, status=1)
+        self.assertEqual((report["exitStatus"], report["files"]), (5, {}))
+        uid = re.search(r"`get` on pods/log.* under the uid (\S+)$", report["evidenceProblem"])[1]
+        self.assertIn(uid, [record.get("sandbox", {}).get("uid") for record in cluster.current.audit()])

@@ -1,0 +1,9 @@
+add_subdirectory(unit)
+
+# It sees only what an installed program would. tests/clients and tests/cluster run it on the other backends.
+add_executable(driver_conformance)
+postern_add_folders(driver_conformance conformance)
+target_link_libraries(driver_conformance PRIVATE postern::postern GTest::gmock GTest::gtest_main)
+add_dependencies(driver_conformance postern postern-kubernetes)
+add_test(NAME driver_conformance COMMAND driver_conformance --gtest_brief=1 --gtest_filter=-Sandboxed*)
+set_tests_properties(driver_conformance PROPERTIES LABELS unit TIMEOUT 1200)
