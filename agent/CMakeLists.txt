@@ -11,8 +11,8 @@ add_subdirectory(kubernetes)
 add_subdirectory(harness)
 
 postern_library(postern_cli FOLDERS cli USES postern_agent postern_manifest postern_neutralize CLI11::CLI11 OpenSSL::SSL)
-add_executable(postern cli/main.cpp)
 target_link_libraries(postern_cli PUBLIC postern_driver)
+add_executable(postern cli/main.cpp)
 target_link_libraries(postern PRIVATE postern_cli postern_holder)
 # gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
 add_executable(postern-kubernetes cli/kubernetes/main.cpp)

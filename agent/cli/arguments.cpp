@@ -246,6 +246,7 @@ int dispatch(int argc, char** argv, const ClusterCommands* cluster) {
   NodeCommands node_commands(root, std::move(command), argv, cluster);
   add_policy_commands(root);
   add_neutralize_command(root);
+  add_task_commands(root);
   add_evidence_commands(root);
   add_manual_commands(root, grammar);
   try {

@@ -25,6 +25,7 @@ void require_root(std::string_view command);
 
 void add_policy_commands(const Command& root);
 void add_neutralize_command(const Command& root);
+void add_task_commands(const Command& root);
 void add_evidence_commands(const Command& root);
 void add_manual_commands(const Command& root, const Grammar& grammar);
 

@@ -1,5 +1,6 @@
 #include "agent/run/run.hpp"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,6 +14,7 @@
 #include "agent/run/command.hpp"
 #include "agent/run/diagnosis.hpp"
 #include "agent/run/environment.hpp"
+#include "agent/run/held.hpp"
 #include "agent/run/leases.hpp"
 #include "agent/run/run_directory.hpp"
 #include "agent/sandbox/node.hpp"
@@ -88,7 +90,7 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   SandboxSettings settings;
   const Policy policy = apply_change(settings, std::move(request.settings));
   const User user = User::for_sandbox();
-  const fs::path workspace = choose_workspace(request, user);
+  const fs::path workspace = request.hold ? fs::path() : choose_workspace(request, user);
   Launch launch{
       .accept_host_sockets =
           std::ranges::count(settings.accepted_risks.value_or(std::vector<Risk>{}), Risk::host_sockets) > 0,
@@ -108,7 +110,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   std::vector<Descriptor> audit_files;
   AuditOptions audit_options{.readers = user.gid};
   if (request.signing_key) {
-    if (!request.audit) throw Error("--signing-key needs --audit, or there is nothing to sign");
+    if (!request.audit && request.audit_copy < 0)
+      throw Error("--signing-key needs --audit, or there is nothing to sign");
     audit_options.key = EvidenceKey::read_private(*request.signing_key);
   }
   if (request.audit) {
@@ -119,6 +122,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
       if (!is_stream) audit_options.run_record_prefix = wanted.secret.back().native() + '.';
     }
   }
+  if (request.audit_copy >= 0)
+    audit_files.emplace_back(check(::fcntl(request.audit_copy, F_DUPFD_CLOEXEC, 3), "copy the audit log"));
   DenialSummary summary(policy);
   AuditLog audit(std::move(audit_files), host_name(), std::move(audit_options));
   if (!request.quiet) audit.observe([&](const Subject&, const FlowEvent& event) { summary.take(event); });
@@ -152,7 +157,13 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   warn_of_oddities(request, policy);
 
   Outcome outcome{.wait_status = ending_signal(signals)};
-  if (outcome.wait_status == 0) outcome = run_command(loop, signals, launch, cgroup, network_namespace);
+  if (request.hold) {
+    Held held{loop, sandbox, launch, network_namespace,
+              [&](SandboxSettings& change) { pin_exposed_files(change, view, user); }};
+    request.hold(held);
+  } else if (outcome.wait_status == 0) {
+    outcome = run_command(loop, signals, launch, cgroup, network_namespace);
+  }
   if (outcome.exec_error != 0) {
     spdlog::error("{}", explain_exec_failure(request.command[0], outcome.exec_error, view, user,
                                              launch.directory, launch.environment.at("PATH")));

@@ -1,6 +1,7 @@
 // `postern run`: one command in a sandbox of its own, with no daemon.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "agent/sandbox/settings.hpp"
 
 namespace postern {
+
+struct Held;
 
 struct RunRequest {
   SandboxSettings settings;
@@ -21,7 +24,10 @@ struct RunRequest {
   std::vector<std::string> command;
   ProxySettings proxy;
   std::optional<fs::path> signing_key;
-  bool quiet = false;  // no summary of denials
+  bool quiet = false;   // no summary of denials
+  int audit_copy = -1;  // a file that gets the records too
+  // Takes the place of the command and the workspace. The sandbox ends when it returns; it must not throw.
+  std::function<void(Held&)> hold;
 };
 
 // Returns the command's exit status, or ends the process with the signal that ended the command. Throws

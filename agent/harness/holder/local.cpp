@@ -114,22 +114,23 @@ void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
   RunRequest request = request_for(order);
   const Descriptor log = nameless_file();
   request.audit_copy = log.get();
+  std::exception_ptr failure;
   request.hold = [&](Held& held) {
-    // In memory, so that nothing that the sandbox writes is ever on the host's file systems.
-    held.launch.view.push_back({ViewStep::Kind::home, kSandboxFolder});
-    held.launch.view.push_back({ViewStep::Kind::home, fs::path(kSandboxFolder) / "workspace"});
-    ServingInit init(held);
-    LocalSession session(held, caller, order, init.take_socket());
-    serve(caller, session, order.setup.has_value());
+    try {
+      // In memory, so that nothing that the sandbox writes is ever on the host's file systems.
+      held.launch.view.push_back({ViewStep::Kind::home, kSandboxFolder});
+      held.launch.view.push_back({ViewStep::Kind::home, fs::path(kSandboxFolder) / "workspace"});
+      ServingInit init(held);
+      LocalSession session(held, caller, order, init.take_socket());
+      serve(caller, session, order.setup.has_value());
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
   };
-  try {
-    run_sandboxed(std::move(request));
-  } catch (const std::exception&) {
-    evidence = evidence_in(log);
-    throw;
-  }
+  run_sandboxed(std::move(request));
   evidence = evidence_in(log);
   if (evidence.run_record.empty()) evidence.problem = "the run record could not be written";
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace postern::harness
