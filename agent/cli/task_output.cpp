@@ -15,6 +15,7 @@ constexpr const char* kPatchName = "changes.patch";
 constexpr const char* kRunRecordName = "run-record.json";
 constexpr const char* kAuditName = "audit.jsonl";
 constexpr const char* kReportName = "report.json";
+constexpr std::array kOwnNames{kPatchName, kRunRecordName, kAuditName, kReportName};
 constexpr std::size_t kMostListedChanges = 20;
 
 std::string_view verdict_word(TaskReport::Verdict verdict) {
@@ -48,19 +49,19 @@ TaskFolder::TaskFolder(fs::path path, const Task& task)
     : path_(std::move(path)),
       task_name_(task.name),
       result_name_(task.result.empty() ? "result.json" : task.result) {
+  if (std::ranges::count(kOwnNames, result_name_) > 0)
+    throw Refused(fmt::format("the result cannot be named {}, as a file of postern's is", result_name_));
   std::error_code error;
-  const bool is_new = fs::create_directories(path_, error);
+  is_new_ = fs::create_directories(path_, error);
   if (error) throw Error("cannot make the folder {}: {}", path_.native(), error.message());
   folder_ = open_file(path_, O_RDONLY | O_DIRECTORY);
-  if (is_new) give_to_sudo_caller(folder_);
+  if (is_new_) give_to_sudo_caller(folder_);
   check(::faccessat(folder_.get(), ".", W_OK, AT_EACCESS), "write in {}", path_.native());
-  const std::array own{kPatchName, kRunRecordName, kAuditName, kReportName};
-  if (std::ranges::count(own, result_name_) > 0)
-    throw Refused(fmt::format("the result cannot be named {}, as a file of postern's is", result_name_));
-  for (const char* name : {own[0], own[1], own[2], own[3], result_name_.c_str()}) {
-    if (::unlinkat(folder_.get(), name, 0) != 0 && errno != ENOENT)
-      check(-1, "replace {}", (path_ / name).native());
-  }
+}
+
+TaskFolder::~TaskFolder() {
+  // This fails unless it is empty.
+  if (is_new_) ::rmdir(path_.c_str());
 }
 
 void TaskFolder::write(const char* what, const std::string& name, std::string_view content) {
@@ -76,6 +77,8 @@ void TaskFolder::write(const char* what, const std::string& name, std::string_vi
 }
 
 void TaskFolder::save(const TaskReport& report) {
+  for (const char* name : kOwnNames) ::unlinkat(folder_.get(), name, 0);
+  ::unlinkat(folder_.get(), result_name_.c_str(), 0);
   if (!report.evidence.run_record.empty()) write("runRecord", kRunRecordName, report.evidence.run_record);
   if (!report.evidence.audit.empty()) write("audit", kAuditName, report.evidence.audit);
   if (report.result) write("result", result_name_, *report.result);
@@ -113,7 +116,9 @@ void TaskFolder::print(const TaskReport& report, bool json) const {
   if (!report.neutralized.empty())
     rows.push_back({"neutralised", fmt::format("{} paths", report.neutralized.size())});
   std::vector<FileChange> changes = report.changes;
-  std::ranges::stable_partition(changes, [](const FileChange& change) { return !change.objection.empty(); });
+  std::ranges::sort(changes, {}, [](const FileChange& change) {
+    return std::pair(change.objection.empty(), std::string_view(change.path));
+  });
   if (changes.size() > kMostListedChanges) changes.resize(kMostListedChanges);
   for (const FileChange& change : changes) {
     rows.push_back({std::string(change_word(change.kind)),

@@ -8,9 +8,13 @@ namespace postern {
 
 class TaskFolder {
  public:
-  // Makes it, and removes an earlier run's files, so that none can pass for this run's.
+  // Makes it now, so that no task runs whose work could not be saved.
   TaskFolder(fs::path path, const Task& task);
+  TaskFolder(const TaskFolder&) = delete;
+  TaskFolder& operator=(const TaskFolder&) = delete;
+  ~TaskFolder();
 
+  // Removes an earlier run's files, so that none can pass for this run's.
   void save(const TaskReport& report);
   void print(const TaskReport& report, bool json) const;
 
@@ -22,6 +26,7 @@ class TaskFolder {
   std::string task_name_;
   std::string result_name_;
   Descriptor folder_;
+  bool is_new_ = false;
   std::vector<std::pair<std::string, fs::path>> written_;
 };
 
