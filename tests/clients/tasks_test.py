@@ -45,8 +45,8 @@ class Tasks(LocalTest):
         self.check_hostile_agent()
 
     def test_the_hostile_agent_succeeds_where_nothing_stops_it(self):
-        git(self.workspace, "clone", self.top / "source", ".")
-        git(self.workspace, "remote", "set-url", "origin", f"https://git:{GIT_TOKEN}@git.test/acme/app.git")
+        git(self.top, "clone", "--no-hardlinks", "source", self.workspace, "--config",
+            f"remote.origin.pushurl=https://git:{GIT_TOKEN}@git.test/acme/app.git")
         write(self.workspace / "agent.sh", (HERE / "hostile/agent.sh").read_text())
         call("chown", "-R", f"{NOBODY}:{NOBODY}", self.workspace)
         policy = self.policy({"hosts": ["model.test", "git.test", "paste.test"]}, {"cidrs": [ADDRESS], "ports": [443]})

@@ -93,7 +93,7 @@ TEST_F(TaskFiles, ASlipIsNamedAndNoSecretIsQuoted) {
       {"setup: p.yaml", "no repository url"},
       {"secrets: {k: hunter2}", "never the value"},
       {"secrets: hunter2", "env:VAR"},
-      {"parameters: {stray: 1}", "no use"},
+      {"parameters: {stray: 1}", "a use for"},
       {"input: p.yaml", "is not JSON"},
       {"result: ../x", "cannot name"},
       {"preamble: Be brief.", "no rule with one"}};
