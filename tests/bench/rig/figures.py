@@ -1,0 +1,84 @@
+"""Samples, the rounds that take them, and the targets that they are held to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, TypeVar
+
+from .machine import Failure
+from .peers import PEERS
+
+T = TypeVar("T")
+
+
+@dataclass
+class Plan:
+    quick: bool
+    rounds: int
+    peers: list[str]
+
+    @property
+    def seconds(self) -> float:
+        return self.size(0.8, 0.3)
+
+    def size(self, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+
+@dataclass
+class Figure:
+    """`limit` bounds postern's median, or its ratio to `against`: "best peer", another subject, or "first"
+    for the last of a series against the first."""
+
+    table: str
+    title: str
+    unit: str
+    limit: float | None = None
+    against: str | None = None
+    at_least: bool = False
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def add(self, subject: str, sample: float) -> None:
+        self.samples.setdefault(subject, []).append(sample)
+
+    def judged_value(self, medians: dict[str, float]) -> float | None:
+        ours = medians.get("postern", list(medians.values())[-1])
+        if self.against is None:
+            return ours
+        theirs = {"best peer": min((medians[name] for name in PEERS if name in medians), default=None),
+                  "first": next(iter(medians.values()))}.get(self.against, medians.get(self.against))
+        return ours / theirs if theirs and theirs > 0 else None
+
+    def summary(self, scenario: str) -> dict[str, Any]:
+        kept = {name: samples for name, samples in self.samples.items() if name not in self.left_out}
+        medians = {name: median(samples) for name, samples in kept.items()}
+        value = self.judged_value(medians)
+        met = None
+        if value is not None and self.limit is not None:
+            met = value >= self.limit if self.at_least else value <= self.limit
+        return {"scenario": scenario, "table": self.table, "title": self.title, "unit": self.unit,
+                "subjects": {name: {"median": medians[name], "samples": samples,
+                                    "spread": median(abs(sample - medians[name]) for sample in samples)}
+                             for name, samples in kept.items()},
+                "leftOut": self.left_out, "against": self.against, "ratio": value if self.against else None,
+                "limit": self.limit, "atLeast": self.at_least, "met": met}
+
+
+def each(names: list[str], left_out: dict[str, str], step: Callable[[str], object]) -> None:
+    """A peer that cannot do the job is left out, with the reason. Any other failure ends the scenario."""
+    for name in names:
+        try:
+            if name not in left_out:
+                step(name)
+        except Failure as failure:
+            if name not in PEERS:
+                raise
+            left_out[name] = str(failure)
+
+
+def turns(names: list[str], rounds: int) -> Iterator[list[str]]:
+    """Each round starts with another subject."""
+    for number in range(rounds):
+        first = number % len(names)
+        yield names[first:] + names[:first]

@@ -1,0 +1,59 @@
+"""The proxies that postern is measured against, each set up from its template in peers/."""
+
+import os
+import re
+import shutil
+import socket
+from pathlib import Path
+
+from .load import Client
+from .machine import AUTHORITY, CERTIFICATE, HOSTS, NOBODY, SECRET, Machine, call, require, wait_for
+from .subject import Subject
+
+TEMPLATES = Path(__file__).resolve().parent.parent / "peers"
+
+# For each: its template, its command, and the command that prints its version.
+PEERS = {
+    "haproxy": ("haproxy.cfg", "haproxy -db -f @FILE@", "haproxy -v"),
+    "nginx": ("nginx.conf", "nginx -e stderr -c @FILE@", "dpkg-query --show nginx"),
+    "squid": ("squid.conf", "squid -N -n bench@PORT@ -f @FILE@", "squid -v"),
+    "mitmproxy": ("config.yaml", "mitmdump --set confdir=@FOLDER@", "dpkg-query --show mitmproxy"),
+}
+
+
+def version_of(name: str) -> str:
+    if not shutil.which(PEERS[name][1].split()[0]):
+        return "missing"
+    return re.search(r"\d+\.\d+(\.\d+)?", call(*PEERS[name][2].split()))[0]
+
+
+class Peer(Subject):
+    def __init__(self, bed: Machine, name: str, passes: bool = False) -> None:
+        super().__init__(bed, name)
+        self.logs_requests = not passes
+        self.port = 10000 + next(bed.serial)
+        template, command, _ = PEERS[name]
+        template = "haproxy-pass.cfg" if passes else template
+        values = {"FILE": self.folder / template, "FOLDER": self.folder, "LOG": self.log, "PORT": self.port,
+                  "ORIGIN": HOSTS["api.test"], "CERTIFICATE": CERTIFICATE, "AUTHORITY": AUTHORITY, "SECRET": SECRET}
+
+        def fill(text: str) -> str:
+            return re.sub("@([A-Z]+)@", lambda match: str(values[match[1]]), text)
+
+        for file in template, "openssl.cnf":
+            (self.folder / file).write_text(fill((TEMPLATES / file).read_text()))
+        for path in self.folder, self.log:
+            os.chown(path, NOBODY, NOBODY)
+        environment = os.environ | {"OPENSSL_CONF": str(self.folder / "openssl.cnf"), "HOME": str(self.folder)}
+        with self.log.open("a") as log, self.errors.open("a") as errors:
+            self.process = bed.spawn(self.cgroup, bed.proxy_core, *fill(command).split(), nobody=True,
+                                     stdout=log, stderr=errors, env=environment)
+        wait_for(name, self.listens)
+
+    def listens(self) -> bool:
+        require(self.process.poll() is None, f"{self.name} ended: {self.errors.read_text().strip()}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def client(self, **options: object) -> Client:
+        return Client(self.bed, **options | {"address": "127.0.0.1", "port": self.port})
