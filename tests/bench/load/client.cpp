@@ -158,6 +158,8 @@ Client::Client(const Options& given) : options(given) {
   const std::string_view protocol = streams > 0 ? "\x02h2" : "\x08http/1.1";
   SSL_CTX_set_alpn_protos(context.get(), reinterpret_cast<const unsigned char*>(protocol.data()),
                           protocol.size());
+  // As most clients have it, so that figures do not depend on the order in a machine's openssl.cnf.
+  SSL_CTX_set1_groups_list(context.get(), "X25519:P-256:P-384");
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
   X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(context.get()), host.data(), host.size());
   // OpenSSL sets up its decoders at their first use, which is no part of what a first request measures.
