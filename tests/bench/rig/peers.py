@@ -11,6 +11,8 @@ from .machine import AUTHORITY, CERTIFICATE, HOSTS, NOBODY, SECRET, Machine, cal
 from .subject import Subject
 
 TEMPLATES = Path(__file__).resolve().parent.parent / "peers"
+# The cheapest first, as postern has them.
+CIPHERS = "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 
 # For each: its template, its command, and the command that prints its version.
 PEERS = {
@@ -35,16 +37,16 @@ class Peer(Subject):
         template, command, _ = PEERS[name]
         template = "haproxy-pass.cfg" if passes else template
         values = {"FILE": self.folder / template, "FOLDER": self.folder, "LOG": self.log, "PORT": self.port,
-                  "ORIGIN": HOSTS["api.test"], "CERTIFICATE": CERTIFICATE, "AUTHORITY": AUTHORITY, "SECRET": SECRET}
+                  "ORIGIN": HOSTS["api.test"], "CERTIFICATE": CERTIFICATE, "AUTHORITY": AUTHORITY, "SECRET": SECRET,
+                  "CIPHERS": CIPHERS}
 
         def fill(text: str) -> str:
             return re.sub("@([A-Z]+)@", lambda match: str(values[match[1]]), text)
 
-        for file in template, "openssl.cnf":
-            (self.folder / file).write_text(fill((TEMPLATES / file).read_text()))
+        (self.folder / template).write_text(fill((TEMPLATES / template).read_text()))
         for path in self.folder, self.log:
             os.chown(path, NOBODY, NOBODY)
-        environment = os.environ | {"OPENSSL_CONF": str(self.folder / "openssl.cnf"), "HOME": str(self.folder)}
+        environment = os.environ | {"HOME": str(self.folder)}
         with self.log.open("a") as log, self.errors.open("a") as errors:
             self.process = bed.spawn(self.cgroup, bed.proxy_core, *fill(command).split(), nobody=True,
                                      stdout=log, stderr=errors, env=environment)

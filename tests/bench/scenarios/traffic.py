@@ -21,7 +21,7 @@ def compare(bed: Machine, plan: Plan, figure: Figure, value: Callable[[Round], f
         subject = {"postern": lambda: Node(bed, passes=passes), "no proxy": lambda: Subject(bed)}.get(
             name, lambda: Peer(bed, name, passes))()
         players[name] = subject, subject.client(**load)
-        play(*players[name], origin, 0.1, warm=False)
+        play(*players[name], origin, 0.3, warm=False)
 
     each(names, figure.left_out, warm_up)
     for order in turns(names, plan.rounds):
