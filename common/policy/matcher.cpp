@@ -7,6 +7,7 @@
 #include "common/policy/address_guard.hpp"
 #include "common/policy/git.hpp"
 #include "common/policy/path.hpp"
+#include "common/policy/path_index.hpp"
 #include "common/policy/query.hpp"
 #include "common/policy/rule_index.hpp"
 
@@ -115,6 +116,7 @@ struct Matcher::Index {
   std::vector<Conditions> egress_conditions;
   std::vector<Conditions> deny_conditions;
   HostIndex egress_hosts;
+  PathIndex egress_paths;
   HostIndex deny_hosts;
   RangeIndex tcp_ranges;
   RangeIndex udp_ranges;
@@ -131,6 +133,7 @@ struct Matcher::Index {
     for (Place place = 0; const EgressRule& rule : policy.egress) {
       egress_conditions.emplace_back(rule.ports, rule.http, rule.git, Purpose::allow);
       for (const std::string& host : rule.hosts) egress_hosts.add(host, place);
+      egress_paths.add(rule, place);
       add(rule.protocol == Protocol::udp ? udp_ranges : tcp_ranges, rule.cidrs, rule.ports, place++);
     }
     const std::vector<std::uint16_t> every_port{kEveryPort};
@@ -248,7 +251,10 @@ Decision Matcher::judge_request(std::string_view host, std::uint16_t port, std::
     if (answer.match == Match::yes) return index.denied_by(place);
     return {answer.doubt, index.policy.deny[place].name};
   }
-  if (const Place place = index.egress_hosts.first(host, might_match(index.egress_conditions));
+  const auto might_allow = might_match(index.egress_conditions);
+  const bool literal = question.path.has_one_reading() && path.find('%') == std::string_view::npos;
+  if (const Place place = literal ? index.egress_paths.first(host, path, might_allow)
+                                  : index.egress_hosts.first(host, might_allow);
       place != kNowhere) {
     if (answer.match == Match::yes) return index.allowed_by(place);
     return {answer.doubt, index.policy.egress[place].name};

@@ -22,10 +22,10 @@ class HostIndex {
   void add(std::string_view pattern, Place place);
 
   // The first place with a pattern for `host` that `accept` takes. `host` may be a pattern too, and then
-  // finds the patterns that hold all of it.
+  // finds the patterns that hold all of it. Only places before `best` are asked about.
   template <typename Accept>
-  Place first(std::string_view host, const Accept& accept) const {
-    Place best = first_exact(host, accept);
+  Place first(std::string_view host, const Accept& accept, Place best = kNowhere) const {
+    best = first_in(exact_, host, accept, best);
     auto dot = host.find('.');
     if (dot != std::string_view::npos && !host.starts_with("**")) {
       best = first_in(one_label_, host.substr(dot), accept, best);
