@@ -1,6 +1,5 @@
 #include "userspace-proxy/io/buffer.hpp"
 
-#include <algorithm>
 #include <cassert>
 #include <cstring>
 
@@ -19,7 +18,7 @@ std::size_t capacity_for(std::size_t size) {
 
 void Buffer::append(std::string_view bytes) {
   if (bytes.empty()) return;
-  std::ranges::copy(bytes, prepare(bytes.size()).data());
+  bytes.copy(prepare(bytes.size()).data(), bytes.size());
   commit(bytes.size());
 }
 
@@ -31,7 +30,7 @@ std::span<char> Buffer::prepare(std::size_t size) {
     } else {
       const std::size_t capacity = capacity_for(held.size() + size);
       auto larger = std::make_unique_for_overwrite<char[]>(capacity);
-      std::ranges::copy(held, larger.get());
+      held.copy(larger.get(), held.size());
       bytes_ = std::move(larger);
       capacity_ = capacity;
     }

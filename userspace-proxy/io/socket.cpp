@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "common/error.hpp"
-#include "userspace-proxy/io/buffer.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -111,7 +110,7 @@ Transfer TcpSocket::splice_to(int pipe, std::size_t most) {
   if (result < 0 && errno != EAGAIN && errno != EINTR) return {Outcome::failed};
   if (result <= 0) return {};
   const auto bytes = static_cast<std::size_t>(result);
-  reads_left_ = bytes < kBurstBytes ? 0 : reads_left_ - 1;
+  reads_left_ = bytes < most ? 0 : reads_left_ - 1;
   return {Outcome::moved, bytes};
 }
 

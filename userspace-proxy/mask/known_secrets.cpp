@@ -103,44 +103,51 @@ std::size_t anchor_size_of(std::string_view plain) {
   return std::clamp<std::size_t>(plain.size() / 4, 1, kLongestAnchor);
 }
 
-using Lanes = signed char __attribute__((vector_size(16)));
+using Lanes = signed char __attribute__((vector_size(32)));
+constexpr std::size_t kBlock = 4 * sizeof(Lanes);
 
-Lanes load(const char* bytes) {
-  Lanes lanes;
-  std::memcpy(&lanes, bytes, sizeof lanes);
-  return lanes;
+// The first block of places, from `start` on, at which `anchor` may begin; or where less than a block is
+// left.
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+std::size_t
+skip_blocks(const char* text, std::size_t start, std::size_t places, std::string_view anchor) {
+  // A short anchor has its last byte compared again.
+  std::array<std::size_t, kLongestAnchor> offsets{};
+  std::array<Lanes, kLongestAnchor> wanted{};
+  for (std::size_t i = 0; i < kLongestAnchor; ++i) {
+    offsets[i] = std::min(i, anchor.size() - 1);
+    wanted[i] = Lanes{} + static_cast<signed char>(anchor[offsets[i]]);
+  }
+  for (; start + kBlock <= places; start += kBlock) {
+    Lanes hits{};
+    for (std::size_t part = 0; part < kBlock; part += sizeof(Lanes)) {
+      Lanes all = ~Lanes{};
+      for (std::size_t i = 0; i < kLongestAnchor; ++i) {
+        Lanes bytes;
+        std::memcpy(&bytes, text + start + part + offsets[i], sizeof bytes);
+        all &= bytes == wanted[i];
+      }
+      hits |= all;
+    }
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), &hits, sizeof hits);
+    if ((words[0] | words[1] | words[2] | words[3]) != 0) break;
+  }
+  return start;
 }
 
 // Calls `visit` with each place of `anchor` in `text`. For so short a needle, memmem() goes byte by byte.
 template <typename Visit>
 void for_each_place(std::string_view text, std::string_view anchor, const Visit& visit) {
-  constexpr std::size_t kBlock = 4 * sizeof(Lanes);
   if (text.size() < anchor.size()) return;
   const std::size_t places = text.size() - anchor.size() + 1;
-  const auto one_by_one = [&](std::size_t from, std::size_t to) {
-    for (; from < to; ++from) {
-      if (text[from] == anchor.front() && text.substr(from, anchor.size()) == anchor) visit(from);
-    }
-  };
-  // A short anchor has its last byte compared again.
-  const std::size_t last = anchor.size() - 1;
-  const std::size_t second = std::min<std::size_t>(1, last);
-  const std::size_t third = std::min<std::size_t>(2, last);
-  const auto spread = [&](std::size_t index) { return Lanes{} + static_cast<signed char>(anchor[index]); };
-  const std::array<Lanes, kLongestAnchor> wanted{spread(0), spread(second), spread(third), spread(last)};
-  const auto hits_at = [&](const char* at) {
-    return (load(at) == wanted[0]) & (load(at + second) == wanted[1]) & (load(at + third) == wanted[2]) &
-           (load(at + last) == wanted[3]);
-  };
-  std::size_t start = 0;
-  for (; start + kBlock <= places; start += kBlock) {
-    const char* at = text.data() + start;
-    const auto hits = hits_at(at) | hits_at(at + 16) | hits_at(at + 32) | hits_at(at + 48);
-    std::array<std::uint64_t, 2> halves{};
-    std::memcpy(halves.data(), &hits, sizeof hits);
-    if ((halves[0] | halves[1]) != 0) one_by_one(start, start + kBlock);
+  for (std::size_t start = 0; start < places; start += kBlock) {
+    if (start + kBlock <= places) start = skip_blocks(text.data(), start, places, anchor);
+    const std::string_view block = text.substr(start, kBlock + anchor.size() - 1);
+    for (std::size_t at = 0; (at = block.find(anchor, at)) != std::string_view::npos; ++at) visit(start + at);
   }
-  one_by_one(start, places);
 }
 
 }  // namespace
@@ -255,7 +262,8 @@ KnownSecrets::Findings KnownSecrets::search(std::string_view text) const {
       }
     });
     for (std::size_t size = 1; size < anchor.size(); ++size) {
-      if (text.ends_with(std::string_view(anchor).substr(0, size))) {
+      if (size <= text.size() && text[text.size() - size] == anchor[0] &&
+          text.ends_with(std::string_view(anchor).substr(0, size))) {
         findings.open = std::min(findings.open, text.size() - size);
       }
     }
