@@ -45,7 +45,7 @@ Inheritance prepare() {
   Inheritance inheritance{PublicRoots::of_system(), SyscallFilter()};
   warm_up_tls();
   enter_empty_root();
-  return_free_memory();
+  fill_heap_holes();
   return inheritance;
 }
 

@@ -2,9 +2,11 @@
 
 #include <malloc.h>
 #include <openssl/crypto.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
@@ -69,6 +71,20 @@ bool memory_is_short() {
     reserve.blocks[reserve.spent - 1] = block;
   }
   return false;
+}
+
+void fill_heap_holes() {
+  ::malloc_trim(0);
+  // Free memory at the top of the heap is in one piece, and is the last that malloc() takes.
+  const auto top = reinterpret_cast<std::uintptr_t>(::sbrk(0)) - ::mallinfo2().keepcost;
+  for (std::size_t size = 65536; size >= 16; size /= 2) {
+    // The blocks are meant to stay taken.
+    while (void* volatile block = std::malloc(size)) {
+      if (reinterpret_cast<std::uintptr_t>(block) < top) continue;
+      std::free(block);
+      break;
+    }
+  }
 }
 
 void return_free_memory() {

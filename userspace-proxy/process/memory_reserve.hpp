@@ -10,5 +10,7 @@ void keep_memory_reserve();
 bool memory_is_short();
 // Gives the allocator's free pages back to the kernel.
 void return_free_memory();
+// For the template. Each hole that a worker used would cost it a copy of a page that it could have shared.
+void fill_heap_holes();
 
 }  // namespace postern::proxy
