@@ -18,13 +18,13 @@ struct Link {
   std::uint32_t hook = 0;
 };
 
-Link open_link(const fs::path& pin) {
+Link open_link(const std::string& pin) {
   Descriptor file(::bpf_obj_get(pin.c_str()));
   if (!file && errno == ENOENT) return {};
   bpf_link_info info;
   std::memset(&info, 0, sizeof info);
   std::uint32_t size = sizeof info;
-  check(file ? ::bpf_obj_get_info_by_fd(file.get(), &info, &size) : -1, "open the link {}", pin.native());
+  check(file ? ::bpf_obj_get_info_by_fd(file.get(), &info, &size) : -1, "open the link {}", pin);
   if (info.type != BPF_LINK_TYPE_CGROUP) return {};
   return {std::move(file), info.cgroup.cgroup_id, info.prog_id, info.cgroup.attach_type};
 }
@@ -39,6 +39,7 @@ void create_link(const Program& program, const Cgroup& cgroup, const fs::path& p
         program.name, cgroup.path().native());
   }
   check(link.get(), "attach {} to the cgroup {}", program.name, cgroup.path().native());
+  if (::bpf_obj_pin(link.get(), pin.c_str()) == 0) return;
   make_directory(pin.parent_path(), 0700);
   const fs::path draft = pin.parent_path() / "new";
   ::unlink(draft.c_str());
@@ -75,7 +76,7 @@ std::vector<std::string> attach(const Programs& programs, std::uint64_t sandbox,
   std::vector<std::string> absent;
   for (const Program& program : programs.all()) {
     if (program.side != side) continue;
-    const fs::path pin = directory / program.name;
+    const std::string pin = directory.native() + '/' + program.name;
     const Link link = open_link(pin);
     if (link.cgroup != cgroup.id() || link.hook != program.hook) {
       absent.push_back(program.name);
@@ -83,7 +84,7 @@ std::vector<std::string> attach(const Programs& programs, std::uint64_t sandbox,
     } else if (link.program == program.id) {
       continue;
     } else if (programs.shares_storage(link.program)) {
-      check(::bpf_link_update(link.file.get(), program.fd, nullptr), "update the link {}", pin.native());
+      check(::bpf_link_update(link.file.get(), program.fd, nullptr), "update the link {}", pin);
     } else {
       // An update would leave our program reading the other map's storage.
       create_link(program, cgroup, pin);

@@ -111,7 +111,8 @@ fs::path path_of(int fd) {
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (std::size_t start = text.find_first_not_of(separators); start != std::string_view::npos;) {
-    const std::size_t end = text.find_first_of(separators, start);
+    const std::size_t end =
+        separators.size() == 1 ? text.find(separators[0], start) : text.find_first_of(separators, start);
     parts.push_back(text.substr(start, end - start));
     start = text.find_first_not_of(separators, end);
   }

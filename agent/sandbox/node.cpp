@@ -112,11 +112,16 @@ bool Node::check(Sandbox& sandbox) {
 }
 
 void Node::check_all() {
+  check_some(0, SIZE_MAX);
+}
+
+std::uint64_t Node::check_some(std::uint64_t first, std::size_t most) {
   if (programs_.restore_pins()) {
     facilities_.audit.write({}, Note{.action = "repair", .detail = "pins of the maps had been removed"});
     facilities_.audit.flush();
   }
-  for (auto next = sandboxes_.begin(); next != sandboxes_.end();) {
+  for (auto next = sandboxes_.lower_bound(first); next != sandboxes_.end();) {
+    if (most-- == 0) return next->first;
     Sandbox& sandbox = *(next++)->second;
     try {
       check(sandbox);
@@ -129,6 +134,7 @@ void Node::check_all() {
     erase_sandbox(facilities_, id, std::nullopt);
     return true;
   });
+  return 0;
 }
 
 SandboxStatus Node::status(std::string_view key) {
@@ -185,10 +191,14 @@ void Node::watch_events() {
   });
 }
 
-void Node::schedule_check() {
-  check_timer_.start(settings_.check_interval, [this] {
+// A round is spread over the interval, so that on a full node no command or event waits for all of it.
+void Node::schedule_check(std::uint64_t first) {
+  constexpr std::size_t kAtOnce = 32;
+  const auto turns = static_cast<int>(sandboxes_.size() / kAtOnce + 1);
+  check_timer_.start(std::chrono::milliseconds(settings_.check_interval) / turns, [this, first] {
+    // It goes on even if this turn throws.
     schedule_check();
-    check_all();
+    schedule_check(check_some(first, kAtOnce));
     facilities_.audit.flush();
   });
 }

@@ -55,10 +55,12 @@ class Node {
   void require_enrollable(const Cgroup& cgroup, const std::string& name);
   bool check(Sandbox& sandbox);
   void check_all();
+  // Checks up to `most` sandboxes, from the ID `first` on. Returns the next ID, or 0 after the last.
+  std::uint64_t check_some(std::uint64_t first, std::size_t most);
   void erase(Sandbox& sandbox, std::string_view why);
   void record_kernel_event(std::uint64_t id, const FlowEvent& event);
   void watch_events();
-  void schedule_check();
+  void schedule_check(std::uint64_t first = 0);
 
   NodeSettings settings_;
   std::vector<Inheritance> inheritance_;

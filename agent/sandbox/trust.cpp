@@ -36,7 +36,7 @@ void write_trust_files(const fs::path& directory, const Policy& policy, std::str
   replace_file(directory / "ca.pem", authority, 0644);
   const std::string bundle = fmt::format("{}{}", authority, others);
   replace_file(directory / "ca-bundle.pem", bundle, 0644);
-  replace_file(directory / "truststore.p12", java_trust_store(bundle), 0644);
+  replace_file(directory / "truststore.p12", java_trust_store(authority, others), 0644);
   std::string lines;
   for (const auto& [name, value] : sandbox_environment(policy, directory))
     lines += fmt::format("{}={}\n", name, value);

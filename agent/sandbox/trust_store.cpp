@@ -17,9 +17,11 @@ namespace {
 template <typename T>
 using Allocated = std::unique_ptr<T, decltype([](T* memory) { OPENSSL_free(memory); })>;
 
-std::string element(int tag, std::string_view content, int tag_class = V_ASN1_UNIVERSAL) {
+// The content goes on for `rest` more bytes, which the caller appends.
+std::string element(int tag, std::string_view content, std::size_t rest = 0,
+                    int tag_class = V_ASN1_UNIVERSAL) {
   const int constructed = tag_class != V_ASN1_UNIVERSAL || tag == V_ASN1_SEQUENCE || tag == V_ASN1_SET;
-  const int length = static_cast<int>(content.size());
+  const int length = static_cast<int>(content.size() + rest);
   std::string der(static_cast<std::size_t>(::ASN1_object_size(constructed, length, tag) - length), '\0');
   auto* header = reinterpret_cast<unsigned char*>(der.data());
   ::ASN1_put_object(&header, constructed, length, tag, tag_class);
@@ -35,14 +37,16 @@ std::string identifier(const char* dotted) {
 }
 
 // Content infos and bags alike are a type, then a value tagged [0].
-std::string typed(const char* type, std::string_view value, std::string_view attributes = "") {
+std::string typed(const char* type, std::string_view value, std::size_t rest = 0,
+                  std::string_view attributes = "") {
   return element(V_ASN1_SEQUENCE,
-                 (identifier(type) + element(0, value, V_ASN1_CONTEXT_SPECIFIC)).append(attributes));
+                 (identifier(type) + element(0, value, rest, V_ASN1_CONTEXT_SPECIFIC)).append(attributes),
+                 rest);
 }
 
-std::string plain_content(std::string_view items) {
+std::string plain_content(std::string_view items, std::size_t rest) {
   constexpr const char* kData = "1.2.840.113549.1.7.1";
-  return typed(kData, element(V_ASN1_OCTET_STRING, element(V_ASN1_SEQUENCE, items)));
+  return typed(kData, element(V_ASN1_OCTET_STRING, element(V_ASN1_SEQUENCE, items, rest), rest), rest);
 }
 
 std::string trusted_bag(std::string_view certificate) {
@@ -51,15 +55,14 @@ std::string trusted_bag(std::string_view certificate) {
   // Java ignores a certificate without this attribute of Oracle's.
   constexpr const char* kTrustedKeyUsage = "2.16.840.1.113894.746875.1.1";
   constexpr const char* kAnyUsage = "2.5.29.37.0";
-  const std::string trust =
+  static const std::string kTrust =
       element(V_ASN1_SEQUENCE, identifier(kTrustedKeyUsage) + element(V_ASN1_SET, identifier(kAnyUsage)));
-  return typed(kCertificateBag, typed(kX509, element(V_ASN1_OCTET_STRING, certificate)),
-               element(V_ASN1_SET, trust));
+  return typed(kCertificateBag, typed(kX509, element(V_ASN1_OCTET_STRING, certificate)), 0,
+               element(V_ASN1_SET, kTrust));
 }
 
-}  // namespace
-
-std::string java_trust_store(std::string_view pem) {
+std::string trusted_bags(std::string_view pem) {
+  if (pem.empty()) return "";
   const std::unique_ptr<BIO, decltype(&::BIO_free)> input(
       ::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
   if (!input) throw Error("cannot make Java's trust store: there are no certificates to read");
@@ -80,8 +83,24 @@ std::string java_trust_store(std::string_view pem) {
     }
   }
   ::ERR_clear_error();
+  return bags;
+}
+
+}  // namespace
+
+std::string java_trust_store(std::string_view pem, std::string_view shared) {
+  thread_local std::string last_shared;
+  thread_local std::string shared_bags;
+  if (shared != last_shared) {
+    std::string text(shared);
+    shared_bags = trusted_bags(shared);
+    last_shared.swap(text);
+  }
+  const std::size_t rest = shared_bags.size();
   const std::string version = element(V_ASN1_INTEGER, "\x03");
-  return element(V_ASN1_SEQUENCE, version + plain_content(plain_content(bags)));
+  return element(V_ASN1_SEQUENCE, version + plain_content(plain_content(trusted_bags(pem), rest), rest),
+                 rest) +
+         shared_bags;
 }
 
 }  // namespace postern

@@ -45,8 +45,12 @@ std::optional<Powers> read_powers(pid_t pid) {
                   status->find("\nThreads:\t1\n") != std::string::npos)) {
     return std::nullopt;
   }
+  constexpr std::array<std::string_view, 7> kWanted{
+      "Uid:", "Gid:", "Groups:", "CapPrm:", "CapBnd:", "Seccomp:", "NoNewPrivs:"};
   std::map<std::string_view, std::vector<std::uint64_t>> fields;
   for (const std::string_view line : split(*status, "\n")) {
+    if (std::ranges::none_of(kWanted, [&](std::string_view name) { return line.starts_with(name); }))
+      continue;
     const std::vector<std::string_view> words = split(line, " \t");
     for (std::size_t index = 1; index < words.size(); ++index) {
       std::from_chars(words[index].begin(), words[index].end(), fields[words[0]].emplace_back(),

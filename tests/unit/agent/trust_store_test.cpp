@@ -50,5 +50,15 @@ TEST(TrustStore, LeavesOutCommentsKeysAndDamagedBlocks) {
   EXPECT_EQ(subjects_in(java_trust_store(bundle)), (Names{"/CN=a", "/CN=b"}));
 }
 
+TEST(TrustStore, FollowsAChangeInWhatIsShared) {
+  const std::string own = make_authority("own").certificate;
+  for (const std::string name : {"a", "b"}) {
+    const std::string shared = make_authority(name).certificate;
+    for (int again = 0; again < 2; ++again)
+      EXPECT_EQ(subjects_in(java_trust_store(own, shared)), (Names{"/CN=own", "/CN=" + name}));
+  }
+  EXPECT_EQ(subjects_in(java_trust_store(own)), Names{"/CN=own"});
+}
+
 }  // namespace
 }  // namespace postern
