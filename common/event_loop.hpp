@@ -1,4 +1,4 @@
-// Readiness and timers for one thread; Asio stays behind this header.
+// Readiness and timers for one thread.
 #pragma once
 
 #include <chrono>
