@@ -191,15 +191,31 @@ void Node::watch_events() {
   });
 }
 
+void Node::account_for_traffic() {
+  std::optional<KernelFlows> flows;
+  for (const auto& [id, sandbox] : sandboxes_) {
+    if (!has_direct_flows(programs_.maps().counters, id)) continue;
+    try {
+      if (!flows) flows = read_flows(programs_.maps().flows);
+      sandbox->journal().account_for_traffic(programs_.maps(), std::move((*flows)[id]));
+    } catch (const Error& error) {
+      spdlog::warn("sandbox {}: {}", sandbox->name(), error.what());
+    }
+  }
+}
+
 // A round is spread over the interval, so that on a full node no command or event waits for all of it.
 void Node::schedule_check(std::uint64_t first) {
   constexpr std::size_t kAtOnce = 32;
+  constexpr unsigned kChecksPerAccount = 5;
   const auto turns = static_cast<int>(sandboxes_.size() / kAtOnce + 1);
-  check_timer_.start(std::chrono::milliseconds(settings_.check_interval) / turns, [this, first] {
+  check_timer_.start(settings_.check_interval / turns, [this, first] {
     // It goes on even if this turn throws.
     schedule_check();
-    schedule_check(check_some(first, kAtOnce));
-    facilities_.audit.flush();
+    const std::uint64_t next = check_some(first, kAtOnce);
+    if (next != 0) return schedule_check(next);
+    if (++checks_ % kChecksPerAccount == 0) account_for_traffic();
+    facilities_.audit.tend();
   });
 }
 

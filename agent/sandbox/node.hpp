@@ -42,6 +42,7 @@ class Node {
   void collect();
   const std::map<std::uint64_t, std::unique_ptr<Sandbox>>& sandboxes() const { return sandboxes_; }
   Ledger& ledger() { return ledger_; }
+  const AuditLog& audit() const { return facilities_.audit; }
   bool empty() const { return sandboxes_.empty() && strays_.empty(); }
 
  private:
@@ -59,6 +60,7 @@ class Node {
   std::uint64_t check_some(std::uint64_t first, std::size_t most);
   void erase(Sandbox& sandbox, std::string_view why);
   void record_kernel_event(std::uint64_t id, const FlowEvent& event);
+  void account_for_traffic();
   void watch_events();
   void schedule_check(std::uint64_t first = 0);
 
@@ -76,6 +78,7 @@ class Node {
   KernelEvents events_;
   Watch event_watch_;
   Timer check_timer_;
+  unsigned checks_ = 0;
 };
 
 }  // namespace postern

@@ -24,7 +24,8 @@ FlowEvent event_of(const EventRecord& record, std::string_view texts) {
                   .bytes_out = record.bytes_out,
                   .bytes_in = record.bytes_in,
                   .duration_ms = record.duration_ms,
-                  .pid = record.pid};
+                  .pid = record.pid,
+                  .tokens = record.tokens};
   if (record.has_address != 0) event.address = Address{record.address};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
     event.*kEventTexts[i].field = texts.substr(0, record.text_lengths[i]);
@@ -74,6 +75,17 @@ StateReader::Drained StateReader::drain(std::uint32_t lane, std::size_t most,
   commit();
   control.consumed.store(position, std::memory_order_release);
   return drained;
+}
+
+void StateReader::peek(std::uint32_t lane, const std::function<void(const FlowEvent&)>& sink) const {
+  const LaneControl& control = mapping_->layout().lanes.at(lane);
+  std::uint64_t position = control.consumed.load(std::memory_order_acquire);
+  const std::uint64_t end = control.written.load(std::memory_order_acquire);
+  EventRecord record{};
+  for (std::string texts; read_event(*mapping_, lane, position, end - position, record, texts);
+       position += sizeof record + texts.size()) {
+    sink(event_of(record, texts));
+  }
 }
 
 WorkerCounters StateReader::counters() const {
