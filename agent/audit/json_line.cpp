@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <ctime>
 #include <iterator>
 
@@ -25,6 +26,37 @@ bool is_plain(char c) {
 
 void append_escape(std::string& out, std::uint32_t unit) {
   fmt::format_to(std::back_inserter(out), "\\u{:04x}", unit);
+}
+
+bool needs_escapes(std::string_view text) {
+  using Lanes = signed char __attribute__((vector_size(16)));
+  if (text.size() < sizeof(Lanes))
+    return std::ranges::any_of(text, [](char c) { return !is_plain(c) || c == '"' || c == '\\'; });
+  Lanes odd{};
+  for (std::size_t at = 0; at < text.size(); at += sizeof(Lanes)) {
+    Lanes bytes;
+    std::memcpy(&bytes, &text[std::min(at, text.size() - sizeof bytes)], sizeof bytes);
+    odd |= (bytes < ' ') | (bytes > '~') | (bytes == '"') | (bytes == '\\');
+  }
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(odd);
+  return (halves[0] | halves[1]) != 0;
+}
+
+// A whole field in one append, since a request's record has some thirty. False if it is not short enough.
+bool append_field(std::string& out, std::string_view name, std::string_view value, bool quoted) {
+  std::array<char, 256> field;
+  if (name.empty() || name.size() + value.size() + 6 > field.size()) return false;
+  char* end = field.data();
+  if (out.back() != '{' && out.back() != '[') *end++ = ',';
+  *end++ = '"';
+  end += name.copy(end, name.size());
+  *end++ = '"';
+  *end++ = ':';
+  if (quoted) *end++ = '"';
+  end += value.copy(end, value.size());
+  if (quoted) *end++ = '"';
+  out.append(field.data(), static_cast<std::size_t>(end - field.data()));
+  return true;
 }
 
 // Takes one character of UTF-8 off `text`; or, where that is broken, one byte.
@@ -67,7 +99,7 @@ void JsonLine::quote(std::string_view value) {
 }
 
 JsonLine& JsonLine::text(std::string_view name, std::string_view value) {
-  if (value.empty()) return *this;
+  if (value.empty() || (!needs_escapes(value) && append_field(out_, name, value, true))) return *this;
   key(name);
   quote(value);
   return *this;
@@ -75,8 +107,9 @@ JsonLine& JsonLine::text(std::string_view name, std::string_view value) {
 
 JsonLine& JsonLine::number(std::string_view name, std::uint64_t value) {
   if (value == 0) return *this;
-  key(name);
   const fmt::format_int digits(value);
+  if (append_field(out_, name, {digits.data(), digits.size()}, false)) return *this;
+  key(name);
   out_.append(digits.data(), digits.size());
   return *this;
 }
@@ -139,11 +172,20 @@ JsonLine& JsonLine::close_list() {
 std::string format_time(std::chrono::system_clock::time_point time) {
   const auto micros = std::chrono::floor<std::chrono::microseconds>(time).time_since_epoch();
   const auto seconds = std::chrono::floor<std::chrono::seconds>(micros);
-  const std::time_t whole = seconds.count();
-  std::tm utc{};
-  ::gmtime_r(&whole, &utc);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z", utc.tm_year + 1900, utc.tm_mon + 1,
-                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (micros - seconds).count());
+  // Most records are of the same second as the last.
+  thread_local std::time_t last_second = 0;
+  thread_local std::string last_text;
+  if (const std::time_t whole = seconds.count(); last_text.empty() || whole != last_second) {
+    std::tm utc{};
+    ::gmtime_r(&whole, &utc);
+    last_text = fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.000000Z", utc.tm_year + 1900, utc.tm_mon + 1,
+                            utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec);
+    last_second = whole;
+  }
+  std::string text = last_text;
+  const fmt::format_int digits((micros - seconds).count());
+  std::memcpy(&text[text.size() - 1 - digits.size()], digits.data(), digits.size());
+  return text;
 }
 
 std::string_view layer_name(Layer layer) {

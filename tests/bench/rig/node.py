@@ -76,7 +76,7 @@ class Node(Subject):
             "allowAddresses": [RANGE], "acceptRisks": ["socket-families"]}))
         with self.log.open("a") as log, self.errors.open("a") as errors:
             self.agent = bed.spawn(self.cgroup.child("agent"), bed.proxy_core, bed.postern, "agent",
-                                   "--settings", settings, stdout=log, stderr=errors)  # SIGN
+                                   "--settings", settings, "--signing-key", signing_key, stdout=log, stderr=errors)
         wait_for("the agent", self.serves)
 
     def serves(self) -> bool:
