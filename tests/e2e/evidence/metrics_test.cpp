@@ -13,14 +13,13 @@ Fields ask_prometheus(const std::string& query) {
 }
 
 TEST(Metrics, PassPromtoolAreScrapedAndRaiseAnAlert) {
-  if (outside_tool("prometheus").empty()) GTEST_SKIP() << "micromamba is needed to fetch Prometheus";
   const Agent agent({"--metrics", "127.0.0.1:19464"});
   const std::string alerts = std::string(kMonitoring) + "alerts.yaml";
   const fs::path settings = bed().write(fmt::format(
       "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\nrule_files: [{}]\n"
       "scrape_configs: [{{job_name: postern, static_configs: [{{targets: ['127.0.0.1:19464']}}]}}]",
       alerts));
-  const Process prometheus({{outside_tool("prometheus"), "--config.file", settings, "--storage.tsdb.path",
+  const Process prometheus({{"prometheus", "--config.file", settings, "--storage.tsdb.path",
                              bed().make_folder(), "--web.listen-address", "127.0.0.1:19090"}});
   const Enrolled sandbox = agent.add_web("k");
   const Enrolled learner = agent.add({.policy = policy_with("mode: learn")});
