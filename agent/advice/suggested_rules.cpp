@@ -69,7 +69,7 @@ SuggestedRule Suggester::host_rule(const Key& key, const Need& need, bool may_bu
                           need.push.empty() ? "" : "push: " + yaml_list(need.push));
     }
   }
-  if (need.websocket) yaml += ", upgrade: [websocket]";
+  if (need.websocket && key.protocol != Protocol::tcp) yaml += ", upgrade: [websocket]";
   if (need.whole && !need.refused && may_budget) {
     const std::uint64_t mebibytes =
         std::bit_ceil((std::min<std::uint64_t>(need.bytes_out, 1ULL << 40U) >> 18U) + 1);

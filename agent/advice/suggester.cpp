@@ -17,9 +17,10 @@ namespace {
 
 constexpr std::size_t kMostLeft = 50;
 constexpr std::size_t kMostInList = 16;
+constexpr std::size_t kMostPathSets = 10'000;
 
-Policy enforced(Policy policy) {
-  policy.mode = Mode::enforce;
+Policy in_mode(Policy policy, Mode mode) {
+  policy.mode = mode;
   return policy;
 }
 
@@ -43,7 +44,8 @@ void add_to(std::set<std::string>& list, std::string_view item) {
 
 }  // namespace
 
-Suggester::Suggester(Policy base) : matcher_(enforced(std::move(base)), {}) {
+Suggester::Suggester(const Policy& base)
+    : matcher_(in_mode(base, Mode::enforce), {}), learner_(in_mode(base, Mode::learn), {}) {
   for (const EgressRule& rule : matcher_.policy().egress) {
     if (!rule.git.empty() ||
         std::ranges::any_of(rule.http, [](const auto& one) { return !one.query.empty(); }))
@@ -128,7 +130,26 @@ void Suggester::take_request(const AuditRecord& record, Need& need) {
     need.any_request = true;
     return;
   }
+  if (!need.requests.contains(method) && !need.requests.empty() && ++path_sets_ > kMostPathSets) {
+    ++left_["requests past the limit of 10,000 further methods: filter the log"];
+    return;
+  }
   need.requests[method].add(record.path);
+}
+
+// A host's port takes one protocol. Where it was seen with two, only a relay carries both.
+Suggester::Need* Suggester::need_for(const Key& key) {
+  if (const auto found = needs_.find(key); found != needs_.end()) return &found->second;
+  for (const Protocol other : {Protocol::tls, Protocol::http, Protocol::tcp}) {
+    const auto found =
+        key.kind == Kind::host ? needs_.find({key.kind, key.name, key.port, other}) : needs_.end();
+    if (found == needs_.end()) continue;
+    auto entry = needs_.extract(found);
+    entry.key().protocol = Protocol::tcp;
+    entry.mapped().whole = true;
+    return &needs_.insert(std::move(entry)).position->second;
+  }
+  return needs_.size() < kMostDestinations ? &needs_[key] : nullptr;
 }
 
 void Suggester::take(const AuditRecord& record) {
@@ -144,11 +165,16 @@ void Suggester::take(const AuditRecord& record) {
     return;
   }
   if (is_allowed(record, *key)) return;
-  if (needs_.size() == kMostDestinations && !needs_.contains(*key)) {
+  if (key->kind == Kind::host && key->protocol == Protocol::tcp &&
+      !learner_.judge_connection(key->name, key->port).allowed()) {
+    return leave(record, "deny lists requests to this host, and a tcp rule could not see them");
+  }
+  Need* const found = need_for(*key);
+  if (found == nullptr) {
     ++left_["flows past the limit of 5,000 destinations: filter the log, or write a wildcard"];
     return;
   }
-  Need& need = needs_[*key];
+  Need& need = *found;
   add_up(need.count, record.occurrences());
   add_up(need.bytes_out, record.bytes_out);
   need.refused = need.refused || refused;

@@ -30,7 +30,7 @@ class Suggester {
  public:
   static constexpr std::size_t kMostDestinations = 5000;
 
-  explicit Suggester(Policy base);
+  explicit Suggester(const Policy& base);
 
   void take(const AuditRecord& record);
   Suggestion suggestion() const;
@@ -58,14 +58,17 @@ class Suggester {
   bool is_allowed(const AuditRecord& record, const Key& key) const;
   std::optional<Key> key_of(const AuditRecord& record) const;
   void take_lookup(const AuditRecord& record);
-  static void take_request(const AuditRecord& record, Need& need);
+  Need* need_for(const Key& key);
+  void take_request(const AuditRecord& record, Need& need);
   void leave(const AuditRecord& record, std::string_view advice);
   bool is_search_form(std::string_view name, const std::set<std::string_view>& dialled) const;
   SuggestedRule host_rule(const Key& key, const Need& need, bool may_budget) const;
 
   Matcher matcher_;
+  Matcher learner_;                                       // the same policy in learn mode
   std::set<std::string, std::less<>> unseen_conditions_;  // rules that go by what no record holds
   std::map<Key, Need> needs_;
+  std::size_t path_sets_ = 0;
   std::set<std::string, std::less<>> lookups_;
   std::map<std::string, std::uint64_t> left_;
 };

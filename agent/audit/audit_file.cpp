@@ -1,6 +1,7 @@
 #include "agent/audit/audit_file.hpp"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 
 #include <tuple>
@@ -54,6 +55,16 @@ Descriptor open_audit_file(const fs::path& path, gid_t readers) {
 
 fs::path runs_beside(const fs::path& log) {
   return log.native() + ".runs";
+}
+
+void make_runs_folder(const fs::path& log, uid_t owner) {
+  const Descriptor folder = open_without_foreign_links(log.parent_path() / ".", O_PATH | O_DIRECTORY);
+  const std::string name = runs_beside(log).filename();
+  const auto make = [&] { return ::mkdirat(folder.get(), name.c_str(), 0755) == 0 || errno == EEXIST; };
+  const auto own = static_cast<uid_t>(::setfsuid(owner));
+  const bool made = make();
+  ::setfsuid(own);
+  if (!made && !make()) check(-1, "make {}", runs_beside(log).native());
 }
 
 void rotate_audit_file(const fs::path& path, unsigned keep) {

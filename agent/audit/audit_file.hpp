@@ -17,8 +17,10 @@ struct Rotation {
 Descriptor open_audit_file(const fs::path& path, gid_t readers);
 // Renames PATH to PATH.1, that to PATH.2, and so on. Run records in PATH.runs go with the log that ends.
 void rotate_audit_file(const fs::path& path, unsigned keep);
-// The folder of an agent's run records.
+// The folder of a log's run records.
 fs::path runs_beside(const fs::path& log);
+// Makes that folder, as `owner` if the log is where they may write, so that they can delete both.
+void make_runs_folder(const fs::path& log, uid_t owner);
 // A reader sees the old content or the new.
 void replace_evidence_file(const fs::path& path, std::string_view content, gid_t readers);
 

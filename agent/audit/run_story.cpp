@@ -91,7 +91,8 @@ bool RunStory::take(const Subject& subject, const Note& note, const std::string&
   if (first_seq == 0) first_seq = seq;
   id = subject.id;
   if (note.layer == "credential") return take_credential(*this, note, time);
-  if (is_among(note.action, {"events-dropped", "events-damaged", "repair", "risk", "risk-accepted"})) {
+  if (is_among(note.action,
+               {"events-dropped", "events-damaged", "worker-restart", "repair", "risk", "risk-accepted"})) {
     add_up(incidents[std::string(note.action)], std::max<std::uint64_t>(note.count, 1));
     return true;
   }

@@ -35,7 +35,12 @@ class LiveSandbox {
 
   void show(const std::vector<KernelFlow>& flows) const {
     std::vector<TallyRow> rows = tally_.rows();
-    std::erase_if(rows, [](const TallyRow& row) { return row.key.layer == Layer::kernel; });
+    // The kernel's map has all of its own flows, but not the calls that it refused, which have no protocol.
+    std::erase_if(rows, [](const TallyRow& row) {
+      const TallyRow::Key& key = row.key;
+      return key.layer == Layer::kernel &&
+             (key.folded || key.verdict != Verdict::deny || !key.protocol.text().empty());
+    });
     for (const KernelFlow& flow : flows) {
       FlowEvent event = flow.event();
       const std::string name =

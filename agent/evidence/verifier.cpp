@@ -1,6 +1,7 @@
 #include "agent/evidence/verifier.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "agent/audit/chain.hpp"
 #include "agent/evidence/log_reader.hpp"
@@ -24,6 +25,17 @@ struct DeclaredLoss {
   std::string hash;
 };
 
+// The first half of a line's hash, by which two copies of a chain are compared.
+using Fingerprint = std::array<std::uint64_t, 2>;
+
+Fingerprint fingerprint_of(const Digest& digest) {
+  Fingerprint print{};
+  const char* digits = digest.digits.data();
+  std::from_chars(digits, digits + 16, print[0], 16);
+  std::from_chars(digits + 16, digits + 32, print[1], 16);
+  return print;
+}
+
 // Records of one chain that follow one another in one file, each with the hash of the one before.
 struct Stretch {
   std::uint64_t first = 0;
@@ -34,6 +46,7 @@ struct Stretch {
   std::vector<DeclaredLoss> losses;  // a declaration counts once it is signed
   std::size_t signed_losses = 0;
   bool follows_edit = false;
+  std::vector<Fingerprint> prints;  // of each record
 };
 
 class Verifier {
@@ -114,6 +127,7 @@ class Verifier {
       return fault("edit", text_of(place), "the record is in no chain");
     Stretch& stretch = stretch_for(record, place);
     stretch.last = {record.seq, Digest::of(record.line)};
+    stretch.prints.push_back(fingerprint_of(stretch.last.hash));
     stretch.ends = place;
     if (record.action == "records-lost") {
       stretch.losses.push_back({proof.after_seq, record.count, std::string(proof.after_hash.substr(0, 65))});
@@ -170,6 +184,16 @@ class Verifier {
     return loss->hash == earlier.last.hash.text();
   }
 
+  // Each line holds the hash of the one before, so the last that two stretches share speaks for them all.
+  void compare_overlap(const Stretch& earlier, const Stretch& later) {
+    const std::uint64_t shared = std::min(earlier.last.seq, later.last.seq);
+    if (shared < later.first || earlier.prints[shared - earlier.first] == later.prints[shared - later.first])
+      return;
+    fault("edit", text_of(later.begins),
+          fmt::format("records {} to {} differ from the copy that begins at {}: one of the two was changed",
+                      later.first, shared, text_of(earlier.begins)));
+  }
+
   // Stretches can overlap, since a node's records go both to a file and to standard output.
   void join(std::vector<Stretch>& stretches) {
     std::ranges::sort(stretches, {}, &Stretch::first);
@@ -196,6 +220,7 @@ class Verifier {
           bridge(stretches[by_end.rbegin()->second], stretch, losses)) {
         covers[at].push_back(by_end.rbegin()->second);
       }
+      if (at > 0) compare_overlap(stretches[by_end.rbegin()->second], stretch);
       by_end.emplace(stretch.last.seq, at);
     }
     if (!keys_.empty()) count_signed(stretches, covers);

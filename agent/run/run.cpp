@@ -119,7 +119,11 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     if (std::error_code error; fs::is_regular_file(path_of(audit_files[0].get()), error)) {
       wanted.secret.push_back(fs::read_symlink(path_of(audit_files[0].get())));
       const bool is_stream = *request.audit == "-" || request.audit->native().starts_with("/dev/std");
-      if (!is_stream) audit_options.run_record_prefix = wanted.secret.back().native() + '.';
+      if (!is_stream) {
+        make_runs_folder(wanted.secret.back(), user.uid);
+        wanted.secret.push_back(runs_beside(wanted.secret.back()));
+        audit_options.run_record_prefix = wanted.secret.back() / "";
+      }
     }
   }
   if (request.audit_copy >= 0)

@@ -199,6 +199,17 @@ TEST_P(ParentProxyTest, RelaysANameThatOnlyItCanResolveAndLosesNoFirstOrLastByte
   EXPECT_FALSE(record.await_event(Layer::tcp, Reason::allowed).address);
 }
 
+TEST_P(ParentProxyTest, IsNotAskedToLearnANameThatTheGuardCannotJudge) {
+  configuration.policy.mode = Mode::learn;
+  allow({});
+  EXPECT_EQ(dial("far.test", port).await_end(), Ending::reset);
+  record.await_event(Layer::tcp, Reason::resolve_failed);
+  EXPECT_FALSE(parent->was_dialled());
+  allow({rule_for("far.test", port, Protocol::tcp)});
+  const Wire client = dial("far.test", port);
+  await_connect("far.test");
+}
+
 TEST_P(ParentProxyTest, ReportsARefusalAndNothingThatTheProxySaid) {
   allow({injecting("a.test", port)});
   Wire client = dial_tls("a.test", port);

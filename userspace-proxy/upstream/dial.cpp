@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/policy/matcher.hpp"
 #include "userspace-proxy/services.hpp"
 #include "userspace-proxy/upstream/proxy_tunnel.hpp"
 
@@ -57,6 +58,8 @@ bool Dial::choose_way(const Resolution& resolution) {
     if (std::ranges::all_of(allowed, needs_proxy)) {
       // The proxy resolves the name again, and may pick any of its addresses.
       if (fault_.address) return false;
+      // Nobody has vouched for a learnt name, which the proxy might find to be private.
+      if (allowed.empty() && learnt_reason(rule_.name) != Reason::none) return false;
       if (!allowed.empty()) address_ = allowed.front();
       tunnel_ = std::make_unique<ProxyTunnel>(services_, owner_, target_);
       return true;

@@ -27,7 +27,7 @@ TEST(RunRecord, IsVerifiedByCosignAndPinsTheLogsEnd) {
   const Result result = call.script(
       fmt::format("curl -s -d 12345 https://api.test/ https://nowhere.test/; cat {}", keys.secret.native()));
   EXPECT_THAT(result.out, Not(HasSubstr("PRIVATE KEY")));
-  const fs::path record = only_run_record(call.audit.parent_path());
+  const fs::path record = only_run_record(runs_beside(call.audit));
   Fields statement = statement_in(record);
   const std::string digest = statement["subject.0.digest.sha256"];
   EXPECT_EQ("sha256:" + digest, await_record(call.audit, {{"action", "start"}})["policy.digest"]);

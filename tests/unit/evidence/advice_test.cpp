@@ -162,6 +162,18 @@ TEST(Suggestions, NeverOpenWhatIsDeniedOrGuardedNorWidenACredential) {
   EXPECT_THAT(suggestion.egress[0].comment, HasSubstr("with no credential, unlike the rule api"));
 }
 
+TEST(Suggestions, GiveAPortOneProtocolAndNoRelayThatDenyWouldRefuse) {
+  Suggester suggester(load_spec(kAdviceSpec));
+  for (const auto& [layer, host] :
+       Cases{{"tls", "new.test"}, {"kernel", "new.test"}, {"kernel", "part.test"}})
+    suggester.take(
+        {.layer = layer, .verdict = "deny", .reason = "port-not-allowed", .host = host, .port = 8443});
+  const Suggestion suggestion = suggester.suggestion();
+  ASSERT_EQ(suggestion.egress.size(), 1);
+  EXPECT_EQ(suggestion.egress[0].yaml, "{hosts: [new.test], protocol: tcp, ports: [8443]}");
+  EXPECT_THAT(suggestion.left, testing::ElementsAre(HasSubstr("part.test")));
+}
+
 TEST(Suggestions, KeepAFilesCommentsAndTakeAnyLayout) {
   const Suggestion suggestion{.egress = {{"{hosts: [new.test]}", "once"}},
                               .ingress = {{"{ports: [80]}", "twice"}}};

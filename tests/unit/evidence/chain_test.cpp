@@ -89,6 +89,17 @@ TEST_F(Chains, ThatWereWrittenAnewOrStrippedOfSignaturesFail) {
   EXPECT_TRUE(verify_logs({log}, {}).intact);
 }
 
+TEST_F(Chains, ThatComeTwiceMustAgree) {
+  record(*open(), 10);
+  Lines start = lines();
+  start.resize(5);
+  EXPECT_TRUE(verify({log, save(start)}).intact);
+  start[4].replace(start[4].find("a.test"), 1, "b");
+  ASSERT_TRUE(verify({save(start)}).intact);
+  EXPECT_THAT(kinds(verify({log, save(start)}).faults), ElementsAre("edit"));
+  EXPECT_THAT(kinds(verify({save(start), log}).faults), ElementsAre("edit"));
+}
+
 TEST_F(Chains, ReportAnUnsignedTail) {
   const auto audit = open();
   record(*audit, 5);
