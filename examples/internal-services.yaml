@@ -15,6 +15,7 @@ spec:
   egress:
     - name: downloads  # passed through: the client sees the origin's own certificate
       hosts: ["*.cdn.example"]
+      maxUpload: 1Mi
     - name: mirror  # install, but never publish
       hosts: ["${mirror}"]
       allowAddresses: [10.2.0.0/16]
@@ -25,6 +26,7 @@ spec:
       ports: [5432]
       protocol: tcp
       allowAddresses: [10.3.0.0/24]
+      maxUpload: 64Mi
     - name: metrics  # decided in the kernel alone; needs a sandbox with a route of its own
       cidrs: [10.4.0.7/32]
       ports: [8125]

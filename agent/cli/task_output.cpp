@@ -51,10 +51,13 @@ TaskFolder::TaskFolder(fs::path path, const Task& task)
       result_name_(task.result.empty() ? "result.json" : task.result) {
   if (std::ranges::count(kOwnNames, result_name_) > 0)
     throw Refused(fmt::format("the result cannot be named {}, as a file of postern's is", result_name_));
+  // A repository could commit a link of this name, and so choose where the sandbox's text is written.
+  if (!path_.has_filename()) path_ = path_.parent_path();
   std::error_code error;
+  if (fs::is_symlink(path_, error)) throw Error("{} is a link: give --output a real folder", path_.native());
   is_new_ = fs::create_directories(path_, error);
   if (error) throw Error("cannot make the folder {}: {}", path_.native(), error.message());
-  folder_ = open_file(path_, O_RDONLY | O_DIRECTORY);
+  folder_ = open_file(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   if (is_new_) give_to_sudo_caller(folder_);
   check(::faccessat(folder_.get(), ".", W_OK, AT_EACCESS), "write in {}", path_.native());
 }
@@ -144,7 +147,7 @@ void CommandEcho::take(std::string_view bytes) {
   }
 }
 
-// The bar keeps a line from passing for one of postern's, or for a command to a CI system.
+// The bar keeps a line from passing for one of postern's, or for a `::command` to a CI system.
 void CommandEcho::show() {
   if (line_.ends_with('\r')) line_.pop_back();
   write_all(STDERR_FILENO, fmt::format("| {}\n", for_terminal(std::exchange(line_, ""))));

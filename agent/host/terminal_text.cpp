@@ -8,9 +8,21 @@
 
 namespace postern {
 
+std::string without_ci_commands(std::string text, std::string_view escaped_hash) {
+  std::string safe;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = text.find("##", at)) != std::string::npos; ++at) {
+    const std::string_view rest = std::string_view(text).substr(at + 2, 9);
+    if (!rest.starts_with('[') && !rest.starts_with("vso[") && rest != "teamcity[") continue;
+    safe.append(text, copied, at + 1 - copied).append(escaped_hash);
+    copied = at + 2;
+  }
+  return copied == 0 ? text : safe.append(text, copied);
+}
+
 std::string for_terminal(std::string_view text) {
   static const locale_t kUtf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (kUtf8 == nullptr) return printable(text);
+  if (kUtf8 == nullptr) return without_ci_commands(printable(text), "\\x23");
   const locale_t earlier = ::uselocale(kUtf8);
   std::string shown;
   while (!text.empty()) {
@@ -23,7 +35,7 @@ std::string for_terminal(std::string_view text) {
     text.remove_prefix(letter ? size : 1);
   }
   ::uselocale(earlier);
-  return shown;
+  return without_ci_commands(std::move(shown), "\\x23");
 }
 
 }  // namespace postern

@@ -113,8 +113,11 @@ class SpecReader {
     if (node->items_of("fetch").empty() && node->items_of("push").empty()) {
       node->fail("needs a repository under fetch or push");
     }
-    return {values(node->items_of("fetch"), read_repository),
-            values(node->items_of("push"), read_repository)};
+    GitAccess access{values(node->items_of("fetch"), read_repository),
+                     values(node->items_of("push"), read_repository)};
+    // While a parameter has no value, the policy is only summarised, and the rule must still look limited.
+    if (access.empty()) access.fetch.emplace_back("stand-in");
+    return access;
   }
 
   static std::vector<std::string> upgrades(const YamlNode& rule) {

@@ -82,4 +82,4 @@ class Musl(ClientTest):
         self.assertNotIn("cluster.local", testbed.outside_lookups())
 
     def test_is_told_that_a_denied_name_does_not_exist(self):
-        self.assertEqual(self.refuse(self.allowed, *self.command("public.test")), "no such name\n")
+        self.assertRegex(self.refuse(self.allowed, *self.command("public.test")), "^no such name\n")

@@ -82,13 +82,14 @@ class Tasks(LocalTest):
         call("mount", "-t", "tmpfs", "-o", "mode=0755", "tasks", "/mnt")
         self.addCleanup(call, "umount", "/mnt")
         git("/mnt", "clone", self.top / "source", "app")
-        for path in "/mnt/app/.env", "/mnt/control":
+        for path in "/mnt/app/.env", "/mnt/control", "/mnt/spare-key":
             write(Path(path), f"content of {path}\n")
-        task = self.write_task("cat .env /mnt/app/.env /mnt/control; rm -r src", mayChange=["src/"],
-                               repository={"path": "/mnt/app"})
+        task = self.write_task("cat .env /mnt/app/.env /mnt/control /mnt/spare-key; rm -r src", mayChange=["src/"],
+                               repository={"path": "/mnt/app"}, secrets={"spare": "file:/mnt/spare-key"})
         report, shown = self.run_task(task)
         self.assertIn("content of /mnt/control", shown)
         self.assertNotIn("content of /mnt/app", shown)
+        self.assertNotIn("content of /mnt/spare-key", shown)
         self.assertEqual([change["path"] for change in report["changes"]], ["src/agents.md", "src/app.js"])
         self.assertEqual(git("/mnt/app", "status", "--porcelain"), "?? .env\n")
 
@@ -107,6 +108,15 @@ class Tasks(LocalTest):
                          {"CLAUDE.md": True, "src": True, "src/app.js": False})
         self.assertEqual(changes("mkdir docs; echo x >docs/Gemini.MD; ln -s ../src docs/.github; echo x >notes", 4),
                          {"docs/Gemini.MD": True, "docs/.github": True, "notes": False})
+
+    def test_instructions_cannot_be_planted_behind_a_link(self):
+        write(self.folder / "linked/tools/run", "")
+        (self.folder / "linked/.claude").symlink_to("tools/settings")
+        task = self.write_task("mkdir tools/settings; echo x | tee tools/settings/hooks tools/run", mayChange=["tools/"],
+                               repository={"path": str(self.folder / "linked")})
+        report, _ = self.run_task(task, status=4)
+        self.assertEqual({change["path"]: "objection" in change for change in report["changes"]},
+                         {"tools/run": False, "tools/settings/hooks": True})
 
 
 class Examples(LocalTest):

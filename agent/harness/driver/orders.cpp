@@ -52,13 +52,19 @@ StartOrder order_for(const SandboxSpec& spec) {
   const auto plain = [](unsigned char c) { return c > ' ' && c < 0x7f; };
   if (spec.run_id.size() > 128 || !std::ranges::all_of(spec.run_id, plain))
     throw Refused("a run ID has up to 128 printable ASCII characters, and no space");
+  // Even a secret that no policy needs is not the sandbox's to read.
+  std::vector<std::string> hidden = spec.hidden;
+  for (const auto& [name, source] : spec.secrets) {
+    if (source.kind == SecretSource::Kind::file && followable_file(source.text))
+      hidden.push_back(fs::absolute(source.text));
+  }
   return {.policy = spec.policy,
           .setup = spec.setup,
           .parameters = spec.parameters,
           .secrets = refusing([&] { return read_needed_secrets(spec); }),
           .run_id = spec.run_id,
           .image = spec.image,
-          .hidden = spec.hidden,
+          .hidden = std::move(hidden),
           .lifetime = spec.lifetime};
 }
 

@@ -1,4 +1,6 @@
 // What each tier demands of a sandbox's policies.
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "agent/harness/driver/policies.hpp"
@@ -25,10 +27,21 @@ Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
 bool leads_to_model(const Policy& policy, const EgressRule& rule, const std::string& host) {
   if (!covers(rule, host) || only_reads(rule)) return false;
   if (rule.http.empty()) return rule.git.empty();
-  const Matcher alone({.deny = policy.deny, .egress = {rule}}, {});
-  return std::ranges::any_of(kModelPaths, [&](std::string_view path) {
-    return alone.judge_request(host, rule.ports[0], "POST", path).allowed() ||
-           (!rule.upgrade.empty() && alone.judge_request(host, rule.ports[0], "GET", path).allowed());
+  static const RE2 kModelPath(R"(/v1/(messages(/batches)?|chat/completions|responses(/compact)?)$)");
+  std::vector<std::string> paths = sample_paths(
+      rule, {"x", "messages", "batches", "completions", "chat/completions", "responses", "v1/messages"});
+  std::erase_if(paths, [](const std::string& path) { return !RE2::PartialMatch(path, kModelPath); });
+  paths.insert(paths.end(), kModelPaths.begin(), kModelPaths.end());
+  for (const EgressRule& guarded : policy.egress) {
+    if (guarded.llm && covers(guarded, host))
+      std::ranges::move(sample_paths(guarded, {"x"}), std::back_inserter(paths));
+  }
+  const Matcher alone = matcher_of_one(policy, rule);
+  return std::ranges::any_of(rule.ports, [&](std::uint16_t port) {
+    return std::ranges::any_of(paths, [&](const std::string& path) {
+      return alone.judge_request(host, port, "POST", path).allowed() ||
+             (!rule.upgrade.empty() && alone.judge_request(host, port, "GET", path).allowed());
+    });
   });
 }
 

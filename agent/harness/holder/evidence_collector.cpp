@@ -28,6 +28,7 @@ void EvidenceCollector::take_line(std::string_view line) {
         fmt::format("only the first {} MiB of audit records are returned", kMostAuditBytes >> 20U);
   }
   const std::string step = text_at(record, "/layer") + " " + text_at(record, "/action");
+  has_start_ |= step == "lifecycle start";
   if (step == "credential mint") leases_.insert(text_at(record, "/lease"));
   if (step == "credential revoke" || step == "credential lease-left" || step == "credential lease-expired")
     is_stale_ |= leases_.erase(text_at(record, "/lease")) > 0;

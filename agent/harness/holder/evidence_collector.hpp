@@ -16,6 +16,7 @@ class EvidenceCollector {
   void take(std::string_view bytes);
   // Is there a run record, and has every minted key been accounted for in it?
   bool is_final() const { return !evidence_.run_record.empty() && leases_.empty() && !is_stale_; }
+  bool has_start() const { return has_start_; }
   const Evidence& evidence() const { return evidence_; }
 
  private:
@@ -25,6 +26,7 @@ class EvidenceCollector {
   std::string partial_;
   std::set<std::string> leases_;  // minted, and not yet revoked
   bool is_stale_ = false;         // one was revoked after the last run record
+  bool has_start_ = false;
   Evidence evidence_;
 };
 

@@ -29,9 +29,10 @@ std::string exec_info(const ClusterAccess& access) {
 
 std::string run_plugin(const ClusterAccess& access) {
   const CredentialPlugin& plugin = *access.plugin;
-  std::vector<std::string> words{"env", "KUBERNETES_EXEC_INFO=" + exec_info(access)};
-  words.insert(words.end(), plugin.variables.begin(), plugin.variables.end());
-  words.insert(words.end(), plugin.command.begin(), plugin.command.end());
+  std::vector<std::string> words = plugin.command;
+  // They may be secrets, so they stay out of any command line.
+  std::vector<std::string> variables = plugin.variables;
+  variables.push_back("KUBERNETES_EXEC_INFO=" + exec_info(access));
   const Descriptor output(check(::memfd_create("output", MFD_CLOEXEC), "make a file in memory"));
   const Descriptor errors(check(::memfd_create("errors", MFD_CLOEXEC), "make a file in memory"));
 
@@ -42,7 +43,8 @@ std::string run_plugin(const ClusterAccess& access) {
     ::dup2(output.get(), STDOUT_FILENO);
     ::dup2(errors.get(), STDERR_FILENO);
     ::close_range(STDERR_FILENO + 1, ~0U, 0);
-    ::execvp("env", null_terminated(words).data());
+    for (std::string& variable : variables) ::putenv(variable.data());
+    ::execvp(words[0].c_str(), null_terminated(words).data());
     ::_exit(127);
   }
   const Descriptor process = open_process(child);

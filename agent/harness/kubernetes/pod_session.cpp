@@ -12,6 +12,7 @@ namespace {
 
 // It spares the caller and the container's first process.
 constexpr std::string_view kKillAll = "kill -9 -1 2>/dev/null";
+constexpr std::chrono::seconds kKillPatience{30};
 
 std::string shell_quoted(std::string_view text) {
   std::string quoted = "'";
@@ -46,7 +47,10 @@ class PodSession final : public Session {
                      {std::move(files), std::chrono::milliseconds(order.deadline_ms), caller_.fd()});
   }
 
-  void kill_all() override { ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes"); }
+  // A hostile process can stop the killer. Then this fails, and the pod is destroyed.
+  void kill_all() override {
+    ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes", kKillPatience);
+  }
 
   void bind_main_policy() override {
     pod_.ask_for_main_policy();
@@ -56,11 +60,12 @@ class PodSession final : public Session {
 
  private:
   // For postern's own commands, whose output fits in a pipe.
-  std::string ask(const std::vector<std::string>& command, std::string_view action) {
+  std::string ask(const std::vector<std::string>& command, std::string_view action,
+                  std::chrono::seconds deadline) {
     std::array<int, 2> ends{};
     check(::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
     const Descriptor reader(ends[0]);
-    ExecStreams streams{.deadline = pod_.objects().order.kubernetes.start_limit, .interrupter = caller_.fd()};
+    ExecStreams streams{.deadline = deadline, .interrupter = caller_.fd()};
     streams.files.emplace_back();
     streams.files.emplace_back(ends[1]);
     streams.files.emplace_back(check(::fcntl(ends[1], F_DUPFD_CLOEXEC, 3), "make a pipe"));
@@ -86,8 +91,9 @@ class PodSession final : public Session {
         sleep 0.2 2>/dev/null || sleep 1
       done
       exit 1)";
-    const std::string status = ask(script(kAwait, {kSandboxFolder, kVolumeFolder, policy.name}),
-                                   "put the policy " + policy.name + " in force");
+    const std::string status =
+        ask(script(kAwait, {kSandboxFolder, kVolumeFolder, policy.name}),
+            "put the policy " + policy.name + " in force", pod_.objects().order.kubernetes.start_limit);
     if (const std::string digest = text_at(parse_json(status), "/digest"); digest != policy.summary.digest) {
       throw Error("the node reads the policy {} as {}, and not as {}: does it run this version of postern?",
                   policy.name, printable(digest), policy.summary.digest);

@@ -231,6 +231,14 @@ Evidence SandboxPod::read_evidence() {
     collector.take(
         api_.call("GET", fmt::format("{}/{}/log?container=agent&sinceSeconds={}", pods, agent, age.count())));
     evidence = collector.evidence();
+    if (!collector.has_start()) {
+      evidence.problem = fmt::format(
+          "the first audit records are missing: the kubelet has rotated the log, or the agent restarted. "
+          "They are in the audit log of the node {}",
+          node_);
+    } else if (!collector.is_final()) {
+      evidence.problem = "a minted key is not yet revoked; the node's agent goes on trying";
+    }
     if (!evidence.run_record.empty() && !first_seen) first_seen = Clock::now();
     return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationPatience);
   });

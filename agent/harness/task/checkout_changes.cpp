@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "agent/harness/task/checkout.hpp"
+#include "agent/harness/task/links.hpp"
 #include "agent/harness/task/path_set.hpp"
 #include "agent/policy/yaml_reader.hpp"
 #include "postern/neutralize.hpp"
@@ -20,29 +21,6 @@ bool is_same(const TreeFile* one, const TreeFile* other) {
   return one == nullptr || other == nullptr ? one == other : *one == *other;
 }
 
-// On some file system: Windows has short names and drops final dots, and macOS skips invisible characters.
-bool names_git_folder(std::string_view path) {
-  return std::ranges::any_of(split(path, "/\\"), [](std::string_view segment) {
-    std::string name = to_lower(segment.substr(0, segment.find(':')));
-    for (const std::string_view invisible : {"\xe2\x80", "\xe2\x81", "\xef\xbb"}) {
-      for (std::size_t at = 0; (at = name.find(invisible)) != std::string::npos;) name.erase(at, 3);
-    }
-    name.erase(name.find_last_not_of(". ") + 1);
-    return name == ".git" || name == "git~1";
-  });
-}
-
-// A ".." after a name could climb from wherever another link has led.
-bool stays_within(std::string_view path, std::string_view target) {
-  auto depth = std::ranges::count(path, '/');
-  bool descended = false;
-  for (const std::string_view segment : split(target, "/")) {
-    if (segment == ".." && (descended || depth-- == 0)) return false;
-    descended |= segment != ".." && segment != ".";
-  }
-  return !target.starts_with('/') && !names_git_folder(target);
-}
-
 // Would a file at `path` stand where one of `hidden` does, or above or below it?
 bool collides(const std::set<std::string, std::less<>>& hidden, std::string_view path) {
   const auto below = hidden.lower_bound(fmt::format("{}/", path));
@@ -53,12 +31,36 @@ bool collides(const std::set<std::string, std::less<>>& hidden, std::string_view
   return true;
 }
 
-std::string objection_to(const Change& change, const PathSet& permitted) {
+// The repository as the patch would leave it.
+FindFile patched(const Tree& original, const std::vector<Change>& changes) {
+  return [&](std::string_view path) {
+    const auto change = std::ranges::lower_bound(
+        changes, path, {}, [](const Change& one) { return std::string_view(one.path); });
+    return change != changes.end() && change->path == path ? change->after : find_in(original, path);
+  };
+}
+
+// What a tool loads by the name `loaded`, it loads from wherever the links there lead.
+void object_behind_links(std::string_view loaded, const Tree& original, std::vector<Change>& changes) {
+  for (auto file = original.lower_bound(loaded); file != original.end() && file->first.starts_with(loaded);
+       ++file) {
+    if (file->second.mode != TreeFile::Mode::link || !lies_in(file->first, loaded)) continue;
+    const std::optional<std::string> target = follow_links(file->first, patched(original, changes));
+    if (!target) continue;
+    for (Change& change : changes) {
+      if (change.after != nullptr && (target->empty() || lies_in(change.path, *target)))
+        change.objection = fmt::format("agent tools load it through the link {}", quote(file->first));
+    }
+  }
+}
+
+std::string objection_to(const Change& change, const PathSet& permitted, const FindFile& find) {
   if (!permitted.contains(change.path)) return "it is outside the paths that may change";
   if (change.after == nullptr) return "";
   if (names_git_folder(change.path)) return "it is one of git's own files";
   if (change.after->mode == TreeFile::Mode::special) return "it is not a file or a link";
-  if (change.after->mode == TreeFile::Mode::link && !stays_within(change.path, change.after->digest))
+  if (change.after->mode == TreeFile::Mode::link &&
+      !(stays_within(change.path, change.after->digest) && follow_links(change.path, find)))
     return "it is a link that may lead out of the repository";
   return "";
 }
@@ -116,8 +118,11 @@ void Checkout::object_to_instructions(std::vector<Change>& changes) const {
     if (!is_explained && task_.sandbox.tier == Tier::l3)
       changes.front().objection = fmt::format("with these changes, {} would need neutralising", quote(path));
   };
-  for (const auto& removal : found.removed)
+  for (const auto& removal : found.removed) {
     object(removal.path, "agent tools load it as instructions or settings");
+    object_behind_links(removal.path, original_, changes);
+  }
+  for (const std::string& path : report_.neutralized) object_behind_links(path, original_, changes);
   for (const auto& file : found.disarmed) object(file.path, "it can make git run a command");
   for (const auto& failure : found.failures) object(failure.path, failure.reason);
 }
@@ -131,7 +136,7 @@ std::optional<std::string> Checkout::judge() {
   const PathSet permitted(task_.may_change);
   std::uint64_t bytes = 0;
   for (Change& change : changes) {
-    change.objection = objection_to(change, permitted);
+    change.objection = objection_to(change, permitted, patched(original_, changes));
     if (change.objection.empty() && change.after != nullptr && collides(hidden, change.path))
       change.objection = "it takes the place of a file that was neutralised";
     for (const TreeFile* side : {change.before, change.after}) bytes += side != nullptr ? side->size : 0;

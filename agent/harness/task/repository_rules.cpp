@@ -35,21 +35,39 @@ std::vector<std::string> commit_paths(const std::string& repository) {
 bool admits_write(const Matcher& matcher, const std::string& host, std::uint16_t port,
                   const std::vector<std::string>& paths) {
   return std::ranges::any_of(paths, [&](const std::string& path) {
-    return std::ranges::any_of(std::array{"POST", "PUT", "PATCH"}, [&](std::string_view method) {
+    return std::ranges::any_of(std::array{"POST", "PUT", "PATCH", "DELETE"}, [&](std::string_view method) {
       return matcher.judge_request(host, port, method, path).allowed();
     });
   });
 }
 
-bool can_push(const Policy& policy, EgressRule rule, const std::string& host, bool serves_git,
+// Those of a rule's own paths that have the form `wanted`.
+std::vector<std::string> own_paths(const EgressRule& rule, const RE2& wanted) {
+  std::vector<std::string> paths =
+      sample_paths(rule, {"x", "git-receive-pack", "x/git-receive-pack", "contents", "contents/x",
+                          "x/contents/x", "x/x/contents/x", "refs", "merge", "x/merge", "commits",
+                          "repository/commits", "x/repository/commits", "src", "x/src"});
+  std::erase_if(paths, [&](const std::string& path) { return !RE2::PartialMatch(path, wanted); });
+  return paths;
+}
+
+bool can_push(const Policy& policy, const EgressRule& rule, const std::string& host, bool serves_git,
               const std::set<std::string>& repositories) {
   if (!covers(rule, host) || only_reads(rule)) return false;
-  // A sandbox can send whatever query a rule asks for.
-  for (RequestCondition& condition : rule.http) condition.query.clear();
-  const Matcher alone({.deny = policy.deny, .egress = {rule}}, {});
+  static const RE2 kPush("/git-receive-pack$");
+  static const RE2 kCommit(
+      R"(/repos/[^/]+/[^/]+/(contents|git/refs|branches|merges|merge-upstream|diffpatch|pulls/[^/]+/(merge|update-branch))(/|$))"
+      R"(|/api/v4/projects/[^/]+/(repository/(commits|files|branches|tags)|merge_requests/[^/]+/(merge|rebase))(/|$))"
+      R"(|/2\.0/repositories/[^/]+/[^/]+/(src|refs|pullrequests/[^/]+/merge)(/|$))");
+  std::vector<std::string> pushes = own_paths(rule, kPush);
+  std::erase_if(pushes, [](const std::string& path) { return path.starts_with("/api/"); });
+  const std::vector<std::string> commits = own_paths(rule, kCommit);
+  const Matcher alone = matcher_of_one(policy, rule);
   for (const std::uint16_t port : rule.ports) {
     if (rule.protocol == Protocol::tcp && serves_git && alone.judge_connection(host, port).allowed())
       return true;
+    if (serves_git && admits_write(alone, host, port, pushes)) return true;
+    if (!rule.inject.empty() && admits_write(alone, host, port, commits)) return true;
     for (const std::string& repository : repositories) {
       if (serves_git && admits_write(alone, host, port, push_paths(repository))) return true;
       if (!rule.inject.empty() && admits_write(alone, host, port, commit_paths(repository))) return true;

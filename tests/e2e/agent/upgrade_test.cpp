@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "bpf/layout.h"
 #include "tests/support/agent.hpp"
 
 namespace postern::test {
@@ -123,7 +124,7 @@ TEST(Upgrade, RefusesVersionsThatItCannotReadAndChangesNothing) {
   };
   set_layout(99);
   expect_refusal("layout 99");
-  set_layout(1);
+  set_layout(POSTERN_LAYOUT_VERSION);
   agent.start();
   EXPECT_TRUE(agent.status().healthy);
 }

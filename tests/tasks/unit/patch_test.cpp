@@ -73,6 +73,13 @@ TEST_F(Patches, CarryNoWayOutOfTheRepository) {
             ".GIT/config absolute git~1/config into pipe round src/.git/config src/above ");
 }
 
+TEST_F(Patches, CarryNoWayOutThroughALinkThatWasThere) {
+  sh("cd app; ln -s / dir/root; ln -s .git git; git add .; git commit -qm links");
+  EXPECT_EQ(
+      objections(run("ln -s dir/root/etc out; ln -s git/config into; ln -s link fine; ln -s loop loop")),
+      "into loop out ");
+}
+
 TEST_F(Patches, NothingThatTheCommandWroteIsRun) {
   const std::string mark = folder / "ran";
   const TaskReport report =
@@ -139,6 +146,9 @@ TEST_F(Patches, TheCommandLineGivesStatusesFilesAndOnlyText) {
   EXPECT_THAT(postern(task), AllOf(HasSubstr("old  NOT PERMITTED"), HasSubstr("[4]\nreport.json\n")));
   EXPECT_THAT(postern(task, "check --json"), AllOf(HasSubstr(R"("verdict":"valid")"), HasSubstr("[0]")));
   EXPECT_THAT(postern("tier: L1, command: [false]"), HasSubstr("[1]"));
+  EXPECT_THAT(postern("tier: L1, command: [echo, 'a ##vso[b] ## c']"), HasSubstr("| a #\\x23vso[b] ## c\n"));
+  sh("ln -s out t.out");
+  EXPECT_THAT(postern("tier: L1, command: [true]", "run"), HasSubstr("t.out is a link"));
   EXPECT_THAT(postern("tier: L1, command: [sleep, 9999], timeLimit: 1s"), HasSubstr("[124]"));
   EXPECT_THAT(postern("tier: L2, command: [true]", "run --json"),
               AllOf(HasSubstr(R"("refused")"), HasSubstr("[3]")));

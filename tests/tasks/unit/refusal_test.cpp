@@ -48,6 +48,12 @@ TEST_F(TaskFiles, EachTierHasItsDemands) {
       {"L3", agent + ", {hosts: [api.openai.com]}]", "reaches the model at api.openai.com"},
       {"L3", agent + ", {hosts: ['*.test'], ports: [8443], http: [{paths: ['/v1/**']}]}]",
        "reaches the model"},
+      {"L3", agent + ", {hosts: [model.test], http: [{paths: [/v1/messages], query: {beta: 'true'}}]}]",
+       "reaches the model"},
+      {"L3", agent + ", {hosts: [model.test], http: [{paths: ['/anthropic/v1/**']}]}]", "reaches the model"},
+      {"L3", agent + ", {hosts: [model.test], http: [{paths: [/v1/messages/batches]}]}]",
+       "reaches the model"},
+      {"L3", agent + ", {hosts: [model.test], http: [{paths: ['/telemetry/*']}]}]", "accepted"},
       {"L3", agent + ", {hosts: [model.test], http: [{methods: [GET]}]}]", "accepted"}};
   for (const auto& [tier, policy, cause] : cases)
     EXPECT_THAT(refusal("policy: p.yaml, tier: " + tier, policy), HasSubstr(cause)) << tier << policy;
@@ -65,12 +71,17 @@ TEST_F(TaskFiles, NoPolicyMayLetTheSandboxPush) {
            "hosts: [git.test], git: {fetch: [acme/app]}, http: [{methods: [POST]}]" + inject,
            "hosts: [git.test], http: [{paths: ['/other/repo/**'], query: {a: b}}]",
            "hosts: [git.test], protocol: tcp, ports: [22]", "hosts: [github.com]",
+           "hosts: [github.com], http: [{paths: ['/team/**']}]",
+           "hosts: [api.github.com], http: [{methods: [PUT], paths: [/repos/a/b/contents/go.mod]}]" + inject,
+           "hosts: [api.github.com], http: [{paths: ['/repos/a/b/git/refs/heads/fix-*']}]" + inject,
+           "hosts: [gitlab.com], http: [{paths: ['/api/v4/projects/4711/**']}]" + inject,
            "hosts: [api.github.com], http: [{paths: ['/repos/a/b/**']}]" + inject}) {
     EXPECT_THAT(with(rule), HasSubstr("push")) << rule;
   }
   for (const std::string& rule : std::vector<std::string>{
            "hosts: [git.test], git: {fetch: ['acme/*']}" + inject, "hosts: [other.test]" + inject,
            "hosts: [git.test], http: [{methods: [GET, HEAD]}]" + inject,
+           "hosts: [gitlab.com], http: [{paths: ['/api/v4/projects/4711/issues/**']}]" + inject,
            "hosts: [api.github.com], http: [{methods: [POST], paths: ['/repos/a/b/issues/*/comments']}]" +
                inject}) {
     EXPECT_EQ(with(rule), "accepted") << rule;

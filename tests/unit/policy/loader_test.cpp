@@ -236,9 +236,9 @@ TEST(PolicyJson, RoundTripsAndRefusesAnyOtherShape) {
 }
 
 TEST(PolicyJson, TheDigestIsTheSha256OfTheJson) {
-  // printf '{"name":"test","credentials":[],"deny":[],"egress":[],"ingress":[]}' | sha256sum
+  // printf '{"name":"test","credentials":[],"deny":[],"egress":[],"ingress":[],"mode":"enforce"}' | sha256sum
   EXPECT_EQ(policy_digest(load_spec("")),
-            "sha256:2307af6e583aacdbb4a5f9a697fcf1cf66d13ccb2854bffd4dd91bf680e429ff");
+            "sha256:6f9db602cce859a22e43e75ebdb1b3bdb7812d1ac741873b12bbbb93c6de0fad");
   EXPECT_NE(policy_digest(load_spec("egress: [{hosts: [a.test]}]")),
             policy_digest(load_spec("egress: [{hosts: [b.test]}]")));
 }
