@@ -17,9 +17,9 @@ struct Explanation {
   std::vector<std::string> notes;  // what still depends on more than the method and URL
 };
 
-// `url` is https://, http://, tcp:// or udp://. `resolved` is an address that its name leads to. Throws
-// Error.
-Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view url,
+// `text` is a URL of https://, http://, tcp:// or udp://. `resolved` is an address that its name leads to.
+// Throws Error.
+Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view text,
                             const std::optional<Address>& resolved = {});
 
 }  // namespace postern

@@ -90,8 +90,9 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
     return true;
   Decision decision;
   if (key.kind == Kind::host) {
-    decision = record.method.empty() ? Decision(matcher_.judge_connection(key.name, key.port))
-                                     : matcher_.judge_request(key.name, key.port, record.method, record.path);
+    decision = record.method.empty()
+                   ? static_cast<const Decision&>(matcher_.judge_connection(key.name, key.port))
+                   : matcher_.judge_request(key.name, key.port, record.method, record.path);
   } else {
     const Cidr address = Cidr::parse(key.name).value();
     decision = key.kind == Kind::inbound

@@ -21,8 +21,6 @@ struct Suggestion {
   std::vector<SuggestedRule> ingress;
   // Denials that no added rule should answer, each with its count. They quote the sandbox.
   std::vector<std::string> left;
-
-  bool adds_rules() const { return !egress.empty() || !ingress.empty(); }
 };
 
 // It only ever adds rules, behind the policy's own, and none of them injects a credential.

@@ -63,7 +63,7 @@ class AuditLog {
   void observe(Observer observer) { observer_ = std::move(observer); }
 
   // Held until flush().
-  void write(const Subject& subject, const FlowEvent& event);
+  void write(const Subject& subject, const FlowEvent& reported);
   void write(const Subject& subject, const Note& note);
   // A file that takes no more does not stop the caller: its lost records are counted, and reported in it
   // once it does.

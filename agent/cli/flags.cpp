@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "agent/credentials/authority.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {

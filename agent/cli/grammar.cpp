@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {

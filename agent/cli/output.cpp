@@ -54,7 +54,7 @@ void print_json(std::string_view json) {
       safe += json[at];
     }
   }
-  fmt::print("{}\n", without_ci_commands(std::move(safe), "\\u0023"));
+  fmt::print("{}\n", without_ci_commands(safe, "\\u0023"));
 }
 
 }  // namespace postern

@@ -1,7 +1,7 @@
 #include "agent/control/api.hpp"
 
 #include "agent/control/server.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
 

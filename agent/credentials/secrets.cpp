@@ -5,7 +5,7 @@
 
 #include "agent/policy/credential_reader.hpp"
 #include "agent/policy/text_encoding.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/error.hpp"
 
 namespace postern {

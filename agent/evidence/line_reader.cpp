@@ -87,10 +87,10 @@ bool LineReader::fill() {
   if (!gzip_) buffer_ += read_raw();
   if (first && buffer_.starts_with("\x1f\x8b")) {
     compressed_ = std::exchange(buffer_, {});
-    gzip_.reset(new z_stream{}, [](z_stream* stream) {
-      ::inflateEnd(stream);
-      delete stream;
-    });
+    gzip_ = {new z_stream{}, [](z_stream* stream) {
+               ::inflateEnd(stream);
+               delete stream;
+             }};
     if (inflateInit2(gzip_.get(), kGzipWindow) != Z_OK) throw Error("cannot unpack {}", name_);
   }
   if (gzip_) inflate_more();

@@ -79,7 +79,7 @@ class LiveSandbox {
     if (reported && state_.open_flows(record_.serving_lane) == 0) return false;
     const Decision decision =
         event.address ? matcher_.judge_address(Cidr::of(*event.address), event.port, Transport::tcp)
-                      : Decision(matcher_.judge_connection(event.host, event.port));
+                      : static_cast<const Decision&>(matcher_.judge_connection(event.host, event.port));
     event.rule = decision.rule_name;
     if (!decision.allowed()) event.verdict = Verdict::deny, event.reason = decision.reason;
     return decision.allowed() || !reported;

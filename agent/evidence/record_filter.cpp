@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "agent/audit/json_line.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {

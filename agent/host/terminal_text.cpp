@@ -8,16 +8,16 @@
 
 namespace postern {
 
-std::string without_ci_commands(std::string text, std::string_view escaped_hash) {
+std::string without_ci_commands(std::string_view text, std::string_view escaped_hash) {
   std::string safe;
   std::size_t copied = 0;
   for (std::size_t at = 0; (at = text.find("##", at)) != std::string::npos; ++at) {
-    const std::string_view rest = std::string_view(text).substr(at + 2, 9);
+    const std::string_view rest = text.substr(at + 2, 9);
     if (!rest.starts_with('[') && !rest.starts_with("vso[") && rest != "teamcity[") continue;
     safe.append(text, copied, at + 1 - copied).append(escaped_hash);
     copied = at + 2;
   }
-  return copied == 0 ? text : safe.append(text, copied);
+  return safe.append(text, copied);
 }
 
 std::string for_terminal(std::string_view text) {
@@ -35,7 +35,7 @@ std::string for_terminal(std::string_view text) {
     text.remove_prefix(letter ? size : 1);
   }
   ::uselocale(earlier);
-  return without_ci_commands(std::move(shown), "\\x23");
+  return without_ci_commands(shown, "\\x23");
 }
 
 }  // namespace postern

@@ -11,6 +11,6 @@ namespace postern {
 std::string for_terminal(std::string_view text);
 // Runners of CI systems obey `##[`, `##vso[` and `##teamcity[` anywhere in a line. This escapes the second
 // sign.
-std::string without_ci_commands(std::string text, std::string_view escaped_hash);
+std::string without_ci_commands(std::string_view text, std::string_view escaped_hash);
 
 }  // namespace postern

@@ -8,7 +8,7 @@
 #include "agent/kubernetes/pods/cgroups.hpp"
 #include "agent/kubernetes/pods/checks.hpp"
 #include "agent/kubernetes/pods/network.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/node.hpp"
 
 namespace postern::kubernetes {

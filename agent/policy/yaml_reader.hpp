@@ -6,11 +6,11 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "agent/policy/words.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -25,11 +25,6 @@ constexpr std::size_t kMaxYamlExpandedBytes = 8U << 20U;
 // Reads at most kMaxYamlBytes from a file or a pipe, and returns them as UTF-8. `what` is for messages:
 // "policy".
 std::string read_yaml_file(const std::filesystem::path& file, std::string_view what);
-
-// Untrusted text for a message: in quotes, printable, and cut short if it is long.
-std::string quote(std::string_view text);
-// ` (did you mean "x"?)` for the nearest of `known`, or nothing if none is near.
-std::string suggest_name(std::string_view name, std::span<const std::string_view> known);
 
 struct YamlTree;
 struct YamlValue;
@@ -52,9 +47,8 @@ class YamlNode {
 
   // A null is an empty list, or an empty mapping.
   std::vector<YamlNode> items() const;
-  // Refuses every field but those `known`, naming the nearest. Those `unsupported` get their own message.
-  void allow_fields(std::initializer_list<std::string_view> known,
-                    std::span<const std::string_view> unsupported = {}) const;
+  // Refuses every field but those `known`, naming the nearest.
+  void allow_fields(std::initializer_list<std::string_view> known) const;
   // The keys of a mapping whose fields the user names.
   std::vector<YamlNode> keys() const;
   // A field that is there with no value is found, as a null.
@@ -79,11 +73,5 @@ class YamlNode {
   const YamlValue* value_;
   std::string_view field_;  // the nearest key above the value
 };
-
-// A decimal number with no sign or leading zero, which YAML versions read differently.
-std::optional<std::int64_t> parse_decimal(std::string_view text);
-// Without the spaces, tabs and line ends around it.
-std::string_view trim(std::string_view text);
-std::string to_lower(std::string_view text);
 
 }  // namespace postern

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/settings.hpp"
 
 namespace postern {

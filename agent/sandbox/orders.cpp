@@ -8,7 +8,7 @@
 
 #include "agent/host/resolver.hpp"
 #include "agent/policy/credential_reader.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/plan.hpp"
 
 namespace postern {

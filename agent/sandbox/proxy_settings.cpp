@@ -4,7 +4,7 @@
 
 #include "agent/credentials/authority.hpp"
 #include "agent/credentials/secrets.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/policy/host.hpp"
 
 namespace postern {

@@ -46,10 +46,8 @@ void filter_stream(std::string_view stream) {
 }
 
 }  // namespace
-}  // namespace postern::proxy::llm
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace postern::proxy::llm;
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   for (const Api api : {Api::messages, Api::message_batch, Api::chat, Api::responses}) {
     for (const bool flag : {false, true}) {
@@ -60,3 +58,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   filter_stream(input);
   return 0;
 }
+
+}  // namespace postern::proxy::llm

@@ -112,7 +112,7 @@ constexpr std::size_t kBlock = 4 * sizeof(Lanes);
 __attribute__((target_clones("avx2", "default")))
 #endif
 std::size_t
-skip_blocks(const char* text, std::size_t start, std::size_t places, std::string_view anchor) {
+skip_blocks(std::string_view text, std::size_t start, std::size_t places, std::string_view anchor) {
   // A short anchor has its last byte compared again.
   std::array<std::size_t, kLongestAnchor> offsets{};
   std::array<Lanes, kLongestAnchor> wanted{};
@@ -126,7 +126,7 @@ skip_blocks(const char* text, std::size_t start, std::size_t places, std::string
       Lanes all = ~Lanes{};
       for (std::size_t i = 0; i < kLongestAnchor; ++i) {
         Lanes bytes;
-        std::memcpy(&bytes, text + start + part + offsets[i], sizeof bytes);
+        std::memcpy(&bytes, text.data() + start + part + offsets[i], sizeof bytes);
         all &= bytes == wanted[i];
       }
       hits |= all;
@@ -144,7 +144,7 @@ void for_each_place(std::string_view text, std::string_view anchor, const Visit&
   if (text.size() < anchor.size()) return;
   const std::size_t places = text.size() - anchor.size() + 1;
   for (std::size_t start = 0; start < places; start += kBlock) {
-    if (start + kBlock <= places) start = skip_blocks(text.data(), start, places, anchor);
+    if (start + kBlock <= places) start = skip_blocks(text, start, places, anchor);
     const std::string_view block = text.substr(start, kBlock + anchor.size() - 1);
     for (std::size_t at = 0; (at = block.find(anchor, at)) != std::string_view::npos; ++at) visit(start + at);
   }

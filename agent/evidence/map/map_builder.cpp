@@ -105,6 +105,7 @@ FlowMap MapBuilder::finish() && {
   map.totals.span = {shown(totals_.span.first, 32), shown(totals_.span.last, 32)};
   map.edges.reserve(edges_);
   std::vector<Entry*> order;
+  order.reserve(entries_.size());
   for (Entry& entry : entries_) order.push_back(&entry);
   std::ranges::sort(order, {}, [](const Entry* entry) {
     return std::tie(entry->node.folded, entry->node.label, entry->node.node, entry->node.id);

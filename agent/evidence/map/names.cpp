@@ -89,7 +89,7 @@ std::string in_units(std::uint64_t bytes) {
   constexpr std::string_view kPrefixes = "KMGTPE";
   double amount = static_cast<double>(bytes) / 1024;
   std::size_t prefix = 0;
-  for (; amount >= 1024; amount /= 1024) ++prefix;
+  while (amount >= 1024) amount /= 1024, ++prefix;
   return fmt::format("{:.{}f} {}iB", amount, amount < 10 ? 1 : 0, kPrefixes[prefix]);
 }
 

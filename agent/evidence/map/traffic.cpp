@@ -56,9 +56,10 @@ Sample* displaced_by(const AuditRecord& record, std::vector<Sample>& samples) {
   };
   const bool far_larger = record.bytes_out / 2 > upload(*largest);
   if (!far_larger && alike(likeness) > 0) return nullptr;
-  for (auto sample = samples.rbegin(); sample != samples.rend(); ++sample) {
-    if (&*sample != &*largest && alike(sample->likeness) > 1) return &*sample;
-  }
+  const auto spare = std::find_if(samples.rbegin(), samples.rend(), [&](const Sample& sample) {
+    return &sample != &*largest && alike(sample.likeness) > 1;
+  });
+  if (spare != samples.rend()) return &*spare;
   return far_larger ? &*smallest : nullptr;
 }
 

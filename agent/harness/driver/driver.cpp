@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "agent/harness/driver/scripts.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace harness {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/harness/driver/policies.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::harness {
 namespace {

@@ -61,45 +61,6 @@ std::vector<std::string> needed_secrets(const SandboxSpec& spec) {
   return {names.begin(), names.end()};
 }
 
-bool covers(const EgressRule& rule, std::string_view host) {
-  if (rule.hosts.empty()) return false;
-  const Matcher alone({.egress = {{.name = rule.name, .hosts = rule.hosts, .ports = rule.ports}}}, {});
-  return alone.judge_name(host).allowed();
-}
-
-std::vector<std::string> sample_paths(const EgressRule& rule,
-                                      std::initializer_list<std::string_view> fillings) {
-  std::vector<std::string> samples;
-  for (const RequestCondition& condition : rule.http) {
-    for (const std::string& pattern : condition.paths) {
-      const std::size_t last = pattern.rfind('*');
-      if (last == std::string::npos) {
-        samples.push_back(pattern);
-        continue;
-      }
-      std::string before = pattern.substr(0, pattern.find_last_not_of('*', last) + 1);
-      std::ranges::replace(before, '*', 'x');
-      for (const std::string_view filling : fillings)
-        samples.push_back(fmt::format("{}{}{}", before, filling, pattern.substr(last + 1)));
-    }
-  }
-  return samples;
-}
-
-Matcher matcher_of_one(const Policy& policy, EgressRule rule) {
-  for (RequestCondition& condition : rule.http) condition.query.clear();
-  return Matcher({.deny = policy.deny, .egress = {std::move(rule)}}, {});
-}
-
-bool only_reads(const EgressRule& rule) {
-  const auto reads = [](const RequestCondition& condition) {
-    return !condition.methods.empty() &&
-           std::ranges::all_of(condition.methods,
-                               [](const std::string& method) { return method == "GET" || method == "HEAD"; });
-  };
-  return !rule.http.empty() && rule.upgrade.empty() && std::ranges::all_of(rule.http, reads);
-}
-
 json::value yaml_as_json(std::string_view text, std::string_view source) {
   const YamlNode root = YamlNode::parse(text, source);
   std::string clean = decode_text(text);

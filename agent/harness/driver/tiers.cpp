@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "agent/harness/driver/policies.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/harness/driver/rule_probes.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace harness {

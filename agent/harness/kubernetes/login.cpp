@@ -8,7 +8,7 @@
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/kubeconfig.hpp"
 #include "agent/host/process.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::harness {

@@ -10,7 +10,7 @@
 #include "agent/harness/kubernetes/kubeconfig.hpp"
 #include "agent/kubernetes/manifest/manifest.hpp"
 #include "agent/kubernetes/names.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::harness {

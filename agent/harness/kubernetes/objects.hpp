@@ -20,7 +20,7 @@ struct ClusterPolicy {
 
 struct SandboxObjects {
   // Throws Error on a bad pod template.
-  explicit SandboxObjects(const StartOrder& order);
+  explicit SandboxObjects(const StartOrder& start);
 
   // As YAML: a Pod, or a Sandbox.
   std::string workload() const;

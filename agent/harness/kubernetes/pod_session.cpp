@@ -4,7 +4,7 @@
 #include "agent/harness/driver/scripts.hpp"
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/sandbox_pod.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::harness {
@@ -39,9 +39,12 @@ class PodSession final : public Session {
     for (const auto& [name, value] : order.environment)
       text += fmt::format("export {}={}\n", name, shell_quoted(value));
     text += fmt::format("umask 022; cd {} || exit 126\n", shell_quoted(order.directory));
-    // A process that is left holds the stream open, so it cannot wait for kill_all().
-    text += order.kill_leftovers ? fmt::format(R"((exec "$@"); status=$?; {}; exit $status)", kKillAll)
-                                 : R"(exec "$@")";
+    // The stream does not end while a process that is left holds it open, or while input is unread.
+    const std::string afterwards =
+        fmt::format("{}\n{}", order.kill_leftovers ? kKillAll : "", order.has_input ? "cat >/dev/null" : "");
+    text += order.kill_leftovers || order.has_input
+                ? fmt::format("(exec \"$@\"); status=$?\n{}\nexit $status", afterwards)
+                : R"(exec "$@")";
     if (!order.has_input) files[0].reset();
     return pod_.exec(script(text, std::move(order.command)),
                      {std::move(files), std::chrono::milliseconds(order.deadline_ms), caller_.fd()});

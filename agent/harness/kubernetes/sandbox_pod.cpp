@@ -9,7 +9,7 @@
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "agent/policy/credential_reader.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::harness {
@@ -24,7 +24,7 @@ constexpr auto kRecordPatience = 90s;
 // The agent goes on trying after this.
 constexpr auto kRevocationPatience = 20s;
 
-const std::string& checked_namespace(const std::string& name) {
+std::string checked_namespace(std::string name) {
   static const RE2 kLabel("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?");
   if (!RE2::FullMatch(name, kLabel)) throw Error("{} cannot name a namespace", quote(name));
   return name;

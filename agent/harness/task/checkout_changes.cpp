@@ -4,7 +4,7 @@
 #include "agent/harness/task/checkout.hpp"
 #include "agent/harness/task/links.hpp"
 #include "agent/harness/task/path_set.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "postern/neutralize.hpp"
 
 namespace postern::harness {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/host/files.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::harness {
 namespace {

@@ -11,7 +11,7 @@
 #include "agent/harness/driver/policies.hpp"
 #include "agent/harness/task/path_set.hpp"
 #include "agent/harness/task/repository_rules.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "postern/neutralize.hpp"
 
 namespace postern {

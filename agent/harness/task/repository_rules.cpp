@@ -7,7 +7,8 @@
 #include <set>
 
 #include "agent/harness/driver/policies.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/harness/driver/rule_probes.hpp"
+#include "agent/policy/words.hpp"
 #include "common/policy/host.hpp"
 
 namespace postern::harness {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "agent/host/files.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::harness {
 namespace {

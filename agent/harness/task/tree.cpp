@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::harness {
 

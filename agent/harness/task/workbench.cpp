@@ -4,7 +4,7 @@
 
 #include "agent/harness/driver/scripts.hpp"
 #include "agent/harness/task/tar_writer.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::harness {
 namespace {

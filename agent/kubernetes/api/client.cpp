@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "agent/kubernetes/api/objects.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/version.hpp"
 
 namespace postern::kubernetes {

@@ -8,7 +8,7 @@
 #include "agent/kubernetes/manifest/documents.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "agent/policy/credential_reader.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/trust.hpp"
 
 namespace postern::kubernetes {

@@ -7,7 +7,7 @@
 
 #include "agent/kubernetes/names.hpp"
 #include "agent/policy/credential_reader.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -9,7 +9,7 @@
 #include "agent/kubernetes/pods/network.hpp"
 #include "agent/leases/ledger.hpp"
 #include "agent/policy/credential_reader.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
 

@@ -1,5 +1,4 @@
-#include <strings.h>
-
+#include <algorithm>
 #include <charconv>
 
 #include "common/error.hpp"
@@ -55,15 +54,13 @@ class Http1 final : public Codec {
       next_ = Next::field;
     } else if (next_ == Next::field && !line.empty()) {
       take_field(line);
-    } else if (next_ == Next::field && chunked_) {
+    } else if ((next_ == Next::field && chunked_) || next_ == Next::chunk_end) {
       next_ = Next::chunk_size;
     } else if (next_ == Next::field && length_ > 0) {
       left_ = length_;
     } else if (next_ == Next::chunk_size) {
       left_ = number_in(line, 16);
       next_ = left_ > 0 ? Next::chunk_end : Next::last_line;
-    } else if (next_ == Next::chunk_end) {
-      next_ = Next::chunk_size;
     } else {
       finish();
     }
@@ -71,8 +68,8 @@ class Http1 final : public Codec {
 
   void take_field(std::string_view line) {
     const auto is = [&](std::string_view name) {
-      if (line.size() < name.size() || ::strncasecmp(line.data(), name.data(), name.size()) != 0)
-        return false;
+      const auto same = [](unsigned char given, char wanted) { return std::tolower(given) == wanted; };
+      if (!std::ranges::equal(line.substr(0, name.size()), name, same)) return false;
       line.remove_prefix(name.size());
       return true;
     };

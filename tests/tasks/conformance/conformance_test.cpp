@@ -211,7 +211,8 @@ TEST(Close, CutsACommandShortAndCanBeRepeated) {
             {.on_output = [&](std::string_view) { std::call_once(once, [&] { spoke.set_value(); }); }});
     });
   });
-  ASSERT_EQ(spoke.get_future().wait_for(10min), std::future_status::ready);
+  for (const auto heard = spoke.get_future(); heard.wait_for(100ms) != std::future_status::ready;)
+    ASSERT_NE(running.wait_for(0s), std::future_status::ready) << running.get();
   const Evidence evidence = driver().close();
   EXPECT_EQ(running.get(), "the sandbox is closed");
   EXPECT_TRUE(evidence.destroyed);

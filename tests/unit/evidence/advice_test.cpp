@@ -151,7 +151,7 @@ TEST(Suggestions, NeverOpenWhatIsDeniedOrGuardedNorWidenACredential) {
                   .verdict = "deny",
                   .reason = "host-not-allowed",
                   .host = "api.test.team.svc.cluster.local"});
-  EXPECT_FALSE(suggester.suggestion().adds_rules());
+  EXPECT_THAT(suggester.suggestion().egress, testing::IsEmpty());
   EXPECT_EQ(suggester.suggestion().left.size(), 2);
 
   suggester.take(refused_request("GET", "/acme/app.git/info/refs"));

@@ -1,5 +1,7 @@
 #include "agent/harness/kubernetes/wire/connection.hpp"
 
+#include <tuple>
+
 #include "agent/version.hpp"
 
 namespace postern::harness {
@@ -14,15 +16,15 @@ asio::ssl::context tls_for(const ClusterAccess& access, const Login& login) {
   ::SSL_CTX_set_min_proto_version(tls.native_handle(), TLS1_2_VERSION);
   tls.set_verify_mode(asio::ssl::verify_peer);
   if (access.authorities.empty()) {
-    tls.set_default_verify_paths(error);
+    std::ignore = tls.set_default_verify_paths(error);
   } else {
-    tls.add_certificate_authority(asio::buffer(access.authorities), error);
+    std::ignore = tls.add_certificate_authority(asio::buffer(access.authorities), error);
   }
   require("the certificate authority");
   if (login.certificate.empty()) return tls;
-  tls.use_certificate_chain(asio::buffer(login.certificate), error);
+  std::ignore = tls.use_certificate_chain(asio::buffer(login.certificate), error);
   require("the client certificate");
-  tls.use_private_key(asio::buffer(login.key), asio::ssl::context::pem, error);
+  std::ignore = tls.use_private_key(asio::buffer(login.key), asio::ssl::context::pem, error);
   require("the client key");
   return tls;
 }
@@ -36,7 +38,7 @@ Connection::Connection(const ClusterAccess& access, const Login& login)
   const auto addresses = asio::ip::tcp::resolver(context).resolve(first.host, first.port, error);
   require(error);
   require(attempt([&](auto done) { stream.next_layer().async_connect(addresses, done); }));
-  stream.next_layer().socket().set_option(asio::ip::tcp::no_delay(true), error);
+  std::ignore = stream.next_layer().socket().set_option(asio::ip::tcp::no_delay(true), error);
   if (access.proxy) tunnel();
 
   SSL* const session = stream.native_handle();

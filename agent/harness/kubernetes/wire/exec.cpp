@@ -10,7 +10,7 @@
 
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/wire/connection.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::harness {
