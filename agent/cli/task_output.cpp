@@ -5,6 +5,7 @@
 
 #include "agent/cli/output.hpp"
 #include "agent/host/terminal_text.hpp"
+#include "agent/policy/words.hpp"
 #include "agent/run/user.hpp"
 #include "common/json_codec.hpp"
 
@@ -30,9 +31,7 @@ std::string_view change_word(FileChange::Kind kind) {
 
 // JSON can hold only UTF-8.
 std::string as_json_text(const std::string& text) {
-  boost::system::error_code error;
-  boost::json::parse(boost::json::serialize(boost::json::string_view(text)), error);
-  return error ? printable(text) : text;
+  return is_utf8(text) ? text : printable(text);
 }
 
 void give_to_sudo_caller(const Descriptor& file) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <set>
 
 #include "agent/policy/values.hpp"
@@ -20,12 +18,6 @@ constexpr auto kGuardFeatures = std::to_array<std::string_view>(
     {"web_search", "cached_web_search", "web_fetch", "url_sources", "file_search", "code_execution",
      "mcp_servers", "gateway_headers", "untyped_tools"});
 
-bool is_utf8_text(const std::string& text) {
-  boost::system::error_code error;
-  boost::json::parse(boost::json::serialize(boost::json::string_view(text)), error);
-  return !error;
-}
-
 std::string read_preamble(const YamlNode& node, ParameterSet& parameters) {
   if (node.is_null() || trim(node.text()).empty())
     node.fail("is empty: write true, false, or the text itself");
@@ -36,7 +28,7 @@ std::string read_preamble(const YamlNode& node, ParameterSet& parameters) {
   if (word == "false" || word == "none" || word == "no" || word == "off") return {};
   std::string text = parameters.expand(node, node.text()).text;
   if (text.size() > kMaxPreambleBytes) node.fail("longer than the limit of {} bytes", kMaxPreambleBytes);
-  if (!is_utf8_text(text)) node.fail("is not UTF-8");
+  if (!is_utf8(text)) node.fail("is not UTF-8");
   return text;
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
 #include <charconv>
 #include <numeric>
 #include <vector>
@@ -65,6 +67,12 @@ std::string to_lower(std::string_view text) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
   return lower;
+}
+
+bool is_utf8(std::string_view text) {
+  boost::system::error_code error;
+  boost::json::parse(boost::json::serialize(boost::json::string_view(text)), error);
+  return !error;
 }
 
 }  // namespace postern

@@ -21,5 +21,6 @@ std::optional<std::int64_t> parse_decimal(std::string_view text);
 // Without the spaces, tabs and line ends around it.
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
+bool is_utf8(std::string_view text);
 
 }  // namespace postern

@@ -14,9 +14,17 @@ namespace {
 constexpr std::string_view kKillAll = "kill -9 -1 2>/dev/null";
 constexpr std::chrono::seconds kKillPatience{30};
 
+// The kubelet takes only UTF-8 in a command, so the shell is left to make any other bytes.
 std::string shell_quoted(std::string_view text) {
+  const bool is_text = is_utf8(text);
   std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  for (const char c : text) {
+    if (const auto byte = static_cast<unsigned char>(c); byte >= 0x80 && !is_text) {
+      quoted += fmt::format(R"sh('"$(printf '\{:o}')"')sh", byte);
+    } else {
+      quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    }
+  }
   return quoted + "'";
 }
 
@@ -39,6 +47,9 @@ class PodSession final : public Session {
     for (const auto& [name, value] : order.environment)
       text += fmt::format("export {}={}\n", name, shell_quoted(value));
     text += fmt::format("umask 022; cd {} || exit 126\n", shell_quoted(order.directory));
+    text += "set --";
+    for (const std::string& word : order.command) text += ' ' + shell_quoted(word);
+    text += '\n';
     // The stream does not end while a process that is left holds it open, or while input is unread.
     const std::string afterwards =
         fmt::format("{}\n{}", order.kill_leftovers ? kKillAll : "", order.has_input ? "cat >/dev/null" : "");
@@ -46,7 +57,7 @@ class PodSession final : public Session {
                 ? fmt::format("(exec \"$@\"); status=$?\n{}\nexit $status", afterwards)
                 : R"(exec "$@")";
     if (!order.has_input) files[0].reset();
-    return pod_.exec(script(text, std::move(order.command)),
+    return pod_.exec(script(text),
                      {std::move(files), std::chrono::milliseconds(order.deadline_ms), caller_.fd()});
   }
 

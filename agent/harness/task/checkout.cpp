@@ -53,8 +53,9 @@ void Checkout::collect(Driver& driver) {
 
 void Checkout::download(Driver& driver, TarReader::Visitor& visitor, bool with_git) const {
   TarReader reader(visitor);
+  // Some builds of BusyBox's tar cannot exclude.
   succeed(driver,
-          {.command = script(with_git ? "exec tar -cf - ." : "exec tar -cf - --exclude ./.git ."),
+          {.command = script(with_git ? "exec tar -cf - ." : "rm -rf .git 2>/dev/null; exec tar -cf - ."),
            .environment = {{"TAR_OPTIONS", ""}},
            .on_output = [&](std::string_view bytes) { reader.take(bytes); },
            .deadline = task_.setup_limit},
