@@ -12,19 +12,23 @@ static __always_inline struct postern_flow_room* room_for(const struct postern_f
   return &counted->flows[POSTERN_FLOW_DIRECT];
 }
 
+// On the stack, this would take the deepest chain of calls past the 512 bytes that 6.1 counts.
+static const struct postern_flow no_flow = {};
+
 // Two CPUs may both take the last place, which only lets an extra entry in.
-static __noinline void add_flow(const struct postern_flow_key* key) {
+static __always_inline void add_flow(const struct postern_flow_key* key) {
   struct postern_flow_room* room = room_for(key);
   if (!room || room->used >= POSTERN_MOST_FLOWS) return;
-  const struct postern_flow fresh = {.first_ns = bpf_ktime_get_boot_ns()};
-  if (bpf_map_update_elem(&flows, key, &fresh, BPF_NOEXIST) == 0) __sync_fetch_and_add(&room->used, 1);
+  if (bpf_map_update_elem(&flows, key, &no_flow, BPF_NOEXIST) == 0) __sync_fetch_and_add(&room->used, 1);
 }
 
 static __always_inline struct postern_flow* find_flow(const struct postern_flow_key* key) {
   struct postern_flow* flow = bpf_map_lookup_elem(&flows, key);
   if (flow) return flow;
   add_flow(key);
-  return bpf_map_lookup_elem(&flows, key);
+  flow = bpf_map_lookup_elem(&flows, key);
+  if (flow) flow->first_ns = bpf_ktime_get_boot_ns();
+  return flow;
 }
 
 static __always_inline struct postern_traffic* touch_traffic(const struct postern_flow_key* key,

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 
@@ -21,12 +22,13 @@ std::optional<unsigned> parse_number(std::string_view text, unsigned most) {
 }
 
 Address masked(Address address, unsigned bits) {
-  for (std::uint8_t& byte : address.bytes) {
-    const unsigned kept = std::min(bits, 8U);
-    byte &= static_cast<std::uint8_t>(0xff00U >> kept);
+  auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(address.bytes);
+  for (std::uint64_t& half : halves) {
+    const unsigned kept = std::min(bits, 64U);
+    half &= kept == 0 ? 0 : htobe64(~std::uint64_t{0} << (64 - kept));
     bits -= kept;
   }
-  return address;
+  return {std::bit_cast<decltype(address.bytes)>(halves)};
 }
 
 Address mapped(const in_addr& v4) {
@@ -56,8 +58,14 @@ bool Address::is_loopback() const {
 
 std::string Address::text() const {
   std::array<char, INET6_ADDRSTRLEN> buffer{};
-  return is_v4() ? ::inet_ntop(AF_INET, &bytes[12], buffer.data(), buffer.size())
-                 : ::inet_ntop(AF_INET6, bytes.data(), buffer.data(), buffer.size());
+  if (!is_v4()) return ::inet_ntop(AF_INET6, bytes.data(), buffer.data(), buffer.size());
+  // Each audit record has one, and inet_ntop() goes through printf().
+  char* end = buffer.data();
+  for (std::size_t at = kMappedPrefix.size(); at < bytes.size(); ++at) {
+    end = std::to_chars(end, end + 3, bytes[at]).ptr;
+    *end++ = '.';
+  }
+  return {buffer.data(), end - 1};
 }
 
 std::optional<Cidr> Cidr::parse(std::string_view text) {

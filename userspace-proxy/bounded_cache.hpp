@@ -1,4 +1,4 @@
-// Values by host name; when it is full, the one that was used longest ago makes room.
+// Values by name; when it is full, the one that was used longest ago makes room.
 #pragma once
 
 #include <cstddef>

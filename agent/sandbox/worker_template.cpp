@@ -68,7 +68,8 @@ void WorkerTemplate::start() {
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 
   std::vector<std::string> arguments{worker_program()};
-  std::vector<std::string> environment;
+  // By default malloc() keeps only seven free blocks of a size at hand, too few for many requests at once.
+  std::vector<std::string> environment{"GLIBC_TUNABLES=glibc.malloc.tcache_count=64"};
   const int error = ::posix_spawn(&pid_, arguments[0].c_str(), &actions, &attributes,
                                   null_terminated(arguments).data(), null_terminated(environment).data());
   ::posix_spawn_file_actions_destroy(&actions);

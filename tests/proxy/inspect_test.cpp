@@ -224,6 +224,28 @@ TEST_F(InspectTest, ResumesSessionsOnBothSides) {
   EXPECT_THAT(server.read_head(), HasSubstr(kSecret));
 }
 
+TEST_F(InspectTest, ResumesASessionWhoseConnectionWasCutAndNoneThatIsTooOld) {
+  allow({injecting("a.test", port)});
+  Wire first = dial_tls("a.test", port);
+  relay(first, request());
+  const proxy::Owned<SSL_SESSION> session(SSL_SESSION_dup(SSL_get_session(first.tls())));
+  ::shutdown(first.fd(), SHUT_WR);
+  first.await_end();
+  const auto resumes = [&] {
+    const proxy::Owned<SSL_SESSION> copy(SSL_SESSION_dup(session.get()));
+    Wire next = dial("a.test", port);
+    next.connect_tls("a.test", sandbox_authority.certificate, {}, copy.get());
+    return SSL_session_reused(next.tls()) == 1;
+  };
+  EXPECT_TRUE(resumes());
+  for (int count = 0; count < 300; ++count) {
+    Wire other = dial_tls("a.test", port);
+    other.send("TRACE / HTTP/1.1\r\nHost: a.test\r\n\r\n");
+    other.read_head();
+  }
+  EXPECT_FALSE(resumes());
+}
+
 TEST_F(InspectTest, ServesALongName) {
   const std::string label(63, 'x');
   const std::string host = fmt::format("{0}.{0}.{0}.long.test", label);

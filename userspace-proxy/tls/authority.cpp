@@ -83,8 +83,13 @@ Owned<X509> Authority::issue(const std::string& host, Clock::time_point now) con
 }
 
 X509* Authority::leaf_for(const std::string& host, Clock::time_point now) {
-  if (const Leaf* leaf = leaves_.find(host);
+  if (Leaf* leaf = leaves_.find(host);
       leaf != nullptr && leaf->issued <= now && now < leaf->issued + kRenewalAge) {
+    // OpenSSL encodes a certificate anew for each handshake, unless it has parsed it. Parsing is slow, so
+    // a name that is used only once is spared it.
+    if (!std::exchange(leaf->is_reused, true)) {
+      if (Owned<X509> parsed{X509_dup(leaf->certificate.get())}) leaf->certificate = std::move(parsed);
+    }
     return leaf->certificate.get();
   }
   Owned<X509> certificate = issue(host, now);

@@ -28,6 +28,7 @@ class Authority {
   struct Leaf {
     Owned<X509> certificate;
     Clock::time_point issued;
+    bool is_reused = false;
   };
 
   Owned<X509> issue(const std::string& host, Clock::time_point now) const;

@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "userspace-proxy/tls/session_store.hpp"
+
 namespace postern::proxy {
 namespace {
 
@@ -29,16 +31,17 @@ ClientTls::ClientTls(std::string certificate, Secret key)
       context_(make_context(TLS_server_method())) {
   SSL_CTX_set_options(context_.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   SSL_CTX_set_alpn_select_cb(context_.get(), select_protocol, nullptr);
-  // Sessions resume by ticket, which costs the worker no memory.
-  SSL_CTX_set_session_cache_mode(context_.get(), SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_num_tickets(context_.get(), 1);
+  keep_sessions(context_.get());
 }
 
 Owned<SSL> ClientTls::accept_as(const std::string& host) {
   X509* leaf = authority_.leaf_for(host, Authority::Clock::now());
-  Owned<SSL> tls(SSL_new(context_.get()));
-  if (leaf == nullptr || !tls ||
-      SSL_use_cert_and_key(tls.get(), leaf, authority_.leaf_key(), nullptr, 1) != 1) {
+  // A connection copies the context's certificate, which saves checking it again for the same host.
+  const bool is_set = leaf != nullptr && (SSL_CTX_get0_certificate(context_.get()) == leaf ||
+                                          SSL_CTX_use_cert_and_key(context_.get(), leaf,
+                                                                   authority_.leaf_key(), nullptr, 1) == 1);
+  Owned<SSL> tls(is_set ? SSL_new(context_.get()) : nullptr);
+  if (!tls) {
     ERR_clear_error();
     return nullptr;
   }

@@ -13,6 +13,7 @@ namespace postern::load {
 namespace {
 
 constexpr std::size_t kMostOpening = 32;
+constexpr std::size_t kMostBusy = 64;
 
 class Call;
 
@@ -196,7 +197,7 @@ void Client::dial(Lane& lane) {
 }
 
 void Client::start_lanes() {
-  while (started < lanes.size() && opening < kMostOpening) {
+  while (started < lanes.size() && opening < kMostOpening && started - finished < kMostBusy) {
     Lane& lane = lanes[started++];
     if (lane.call == nullptr) {
       dial(lane);

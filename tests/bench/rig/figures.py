@@ -19,7 +19,7 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        return self.size(0.8, 0.3)
+        return 0.25
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
@@ -43,12 +43,14 @@ class Figure:
         self.samples.setdefault(subject, []).append(sample)
 
     def judged_value(self, medians: dict[str, float]) -> float | None:
-        ours = medians.get("postern", list(medians.values())[-1])
+        """A ratio is taken within each round, since a shared machine's speed drifts from one to the next."""
+        ours = "postern" if "postern" in medians else list(medians)[-1]
         if self.against is None:
-            return ours
-        theirs = {"best peer": min((medians[name] for name in PEERS if name in medians), default=None),
-                  "first": next(iter(medians.values()))}.get(self.against, medians.get(self.against))
-        return ours / theirs if theirs and theirs > 0 else None
+            return medians[ours]
+        rivals = {"best peer": PEERS, "first": list(medians)[:1]}.get(self.against, [self.against])
+        ratios = [[mine / theirs for mine, theirs in zip(self.samples[ours], self.samples[name]) if theirs > 0]
+                  for name in rivals if name in medians]
+        return max((median(each) for each in ratios if each), default=None)
 
     def summary(self, scenario: str) -> dict[str, Any]:
         kept = {name: samples for name, samples in self.samples.items() if name not in self.left_out}

@@ -19,7 +19,11 @@ PEERS = {
     "haproxy": ("haproxy.cfg", "haproxy -db -f @FILE@", "haproxy -v"),
     "nginx": ("nginx.conf", "nginx -e stderr -c @FILE@", "dpkg-query --show nginx"),
     "squid": ("squid.conf", "squid -N -n bench@PORT@ -f @FILE@", "squid -v"),
-    "mitmproxy": ("config.yaml", "mitmdump --set confdir=@FOLDER@", "dpkg-query --show mitmproxy"),
+    "mitmproxy": ("mitmproxy_addon.py",
+                  "mitmdump --scripts @FILE@ --set confdir=@FOLDER@ --mode reverse:https://api.test "
+                  "--listen-host 127.0.0.1 --listen-port @PORT@ --certs @CERTIFICATE@ "
+                  "--set ssl_verify_upstream_trusted_ca=@AUTHORITY@ --set connection_strategy=lazy",
+                  "dpkg-query --show mitmproxy"),
 }
 
 

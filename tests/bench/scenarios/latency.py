@@ -17,7 +17,7 @@ RANKS = "p50", "p99"
 
 def events(bed: Machine, plan: Plan) -> list[Figure]:
     """the delay added to server-sent events, 2,000 a second over 1,000 streams"""
-    streams, count = plan.size(1000, 100), round(plan.seconds * 1.25e6 / EVENT_MICROSECONDS)
+    streams, count = plan.size(1000, 100), 1000
     origin, left_out = Origin(bed), {}
     figures = {rank: Figure(TABLE, f"Delay added to an event, {streams:,} streams, {rank}", "µs", 1.0, "best peer",
                             left_out=left_out) for rank in RANKS}

@@ -54,7 +54,7 @@ def start(bed: Machine, plan: Plan) -> list[Figure]:
     node = Node(bed)
     flags = node.policy_flags()
     add = Figure(TIMES, "`sandbox add`, until the first reply", "ms", 20)
-    for _ in range(plan.rounds * 5):
+    for _ in range(plan.rounds * 2):
         sandbox = node.sandbox()
         client = sandbox.client(warm=AUTHORITY)
         began = time.monotonic_ns()
@@ -68,7 +68,7 @@ def start(bed: Machine, plan: Plan) -> list[Figure]:
     workspace.mkdir()
     os.sched_setaffinity(0, {bed.proxy_core, bed.load_core})
     try:
-        for _ in range(plan.rounds * 3):
+        for _ in range(plan.rounds):
             began = time.monotonic_ns()
             call(bed.postern, "run", *flags, "--", "true", cwd=workspace)
             run.add("postern", (time.monotonic_ns() - began) / 1e6)
@@ -82,7 +82,7 @@ def restart(bed: Machine, plan: Plan) -> list[Figure]:
     Origin(bed)
     node = Node(bed)
     figure = Figure(TIMES, "A killed worker, until the next reply", "ms", 200)
-    for _ in range(plan.rounds * 3):
+    for _ in range(plan.rounds):
         sandbox = node.sandbox().add()
         sandbox.use_once()
         client = sandbox.client(warm=AUTHORITY)

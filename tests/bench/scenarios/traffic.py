@@ -92,13 +92,15 @@ def direct(bed: Machine, plan: Plan) -> list[Figure]:
              {"fresh": 1, "connections": 8}),
             ("Download", "GiB/s", lambda done: done.bytes / done.seconds / 2**30, {"reply": BULK})):
         figure = Figure("A direct rule", title, unit, 0.95, "no proxy", at_least=True)
-        players = {subject.name: (subject, subject.client(**plain, **load)) for subject in (node, bare)}
+        # Each client has a cgroup of its own, since a switch between cgroups has a cost without postern too.
+        players = {node.name: (node, node.client(**plain, **load)),
+                   bare.name: (bare, Client(bed, node.sandbox().cgroup, **plain, **load))}
         for player in players.values():
             play(*player, origin, 0.1, warm=False)
         # The difference is small, so the rounds are many and short.
-        for order in turns(list(players), plan.rounds * 4):
+        for order in turns(list(players), plan.rounds * 2):
             for name in order:
-                figure.add(name, value(play(*players[name], origin, plan.seconds / 4)))
+                figure.add(name, value(play(*players[name], origin, plan.seconds / 2)))
         figures.append(figure)
     counters = node.api("GET", f"sandboxes/{node.first.name}")["counters"]
     require(counters["kernelAllowed"] > 0 and counters["connections"] == 0, "the flows did not go direct")
