@@ -102,7 +102,8 @@ class Disruption(unittest.TestCase):
         self.assertEqual(self.node.shell(f"grep -rlsF {MAIN_KEY} /run/postern/private; true"), "")
 
     def test_5_uninstalling_with_no_sandbox_leaves_the_node_clean(self):
-        traces = "ls -d /sys/fs/cgroup/postern-workers /run/postern/{bpf,private} 2>&-; grep postern /proc/mounts"
+        traces = ("ls -d /sys/fs/cgroup/postern-workers /run/postern/{bpf,private} 2>&-; "
+                  f"grep postern /proc/mounts | grep -vF {cluster.current.shop.folder}")
         # The kubelet would sit out the grace period that it has begun.
         self.node.shell(f"echo 1 >{self.main.cgroup()}/cgroup.kill")
         self.main.delete()

@@ -1,6 +1,8 @@
 // Commands in a sandbox's pod. Its image supplies a POSIX shell, and postern nothing but text for it.
 #include <fcntl.h>
 
+#include <random>
+
 #include "agent/harness/driver/scripts.hpp"
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/sandbox_pod.hpp"
@@ -50,15 +52,18 @@ class PodSession final : public Session {
     text += "set --";
     for (const std::string& word : order.command) text += ' ' + shell_quoted(word);
     text += '\n';
-    // The stream does not end while a process that is left holds it open, or while input is unread.
-    const std::string afterwards =
-        fmt::format("{}\n{}", order.kill_leftovers ? kKillAll : "", order.has_input ? "cat >/dev/null" : "");
-    text += order.kill_leftovers || order.has_input
-                ? fmt::format("(exec \"$@\"); status=$?\n{}\nexit $status", afterwards)
-                : R"(exec "$@")";
+    // The shell would add a line of its own for a command that a signal ends.
+    text += "{ (exec \"$@\" 2>&3 3>&-); } 3>&2 2>/dev/null; status=$?\n";
+    if (order.kill_leftovers) text += fmt::format("{}\n", kKillAll);
+    // The mark's first byte is spelt as an escape, so that a command may print this text.
+    const std::string nonce = fmt::format("x{:08x}{:08x}", random_(), random_());
+    const std::string mark = '\036' + nonce;
+    text += fmt::format("printf '\\036{0}%03d' $status; printf '\\036{0}%03d' $status >&2\n", nonce);
+    // The runtime never closes a stream whose input is unread.
+    text += fmt::format("{}sleep 60", order.has_input ? "cat >/dev/null; " : "");
     if (!order.has_input) files[0].reset();
     return pod_.exec(script(text),
-                     {std::move(files), std::chrono::milliseconds(order.deadline_ms), caller_.fd()});
+                     {std::move(files), std::chrono::milliseconds(order.deadline_ms), caller_.fd(), mark});
   }
 
   // A hostile process can stop the killer. Then this fails, and the pod is destroyed.
@@ -130,6 +135,7 @@ class PodSession final : public Session {
   SandboxPod& pod_;
   Caller& caller_;
   std::string variables_;
+  std::random_device random_;
 };
 
 }  // namespace

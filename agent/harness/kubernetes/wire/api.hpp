@@ -23,6 +23,7 @@ struct ExecStreams {
   std::vector<Descriptor> files;  // input, output and errors; the first may be empty
   std::chrono::milliseconds deadline{};
   int interrupter = -1;  // the stream is dropped when this can be read
+  std::string end_mark;  // see EndMark
 };
 
 // Its calls block, have a time limit, and throw Error.

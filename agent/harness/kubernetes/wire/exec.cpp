@@ -10,6 +10,7 @@
 
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/wire/connection.hpp"
+#include "agent/harness/kubernetes/wire/end_mark.hpp"
 #include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
@@ -61,6 +62,7 @@ class ExecStream {
       files_.emplace_back(context);
       if (file) files_.back().assign(file.release());
     }
+    marks_.assign(2, EndMark(streams.end_mark));
     File interrupter(context);
     if (streams.interrupter >= 0) {
       interrupter.assign(check(::fcntl(streams.interrupter, F_DUPFD_CLOEXEC, 3), "watch the driver"));
@@ -73,7 +75,13 @@ class ExecStream {
     keep_alive();
     context.restart();
     context.run();
-    if (!status_.empty()) return status_in(status_);
+    if (is_complete_) return marks_[0].status();
+    if (!status_.empty()) {
+      const int status = status_in(status_);
+      if (status == 0 && !streams.end_mark.empty())
+        throw Error("the output of a command in the pod was cut short");
+      return status;
+    }
     if (broken_) throw Error("the connection to the pod broke while a command ran: {}", broken_.message());
     return std::nullopt;
   }
@@ -96,14 +104,21 @@ class ExecStream {
       const std::string_view bytes(static_cast<const char*>(message_.data().data()), error ? 0 : size);
       const char channel = bytes.size() > 1 ? bytes[0] : '\0';
       if (channel == 1 || channel == 2) {
-        // A write fails only if the driver has stopped reading.
-        return asio::async_write(files_[static_cast<std::size_t>(channel)], asio::buffer(bytes.substr(1)),
-                                 [this](beast::error_code, std::size_t) { receive(); });
+        return deliver(static_cast<std::size_t>(channel), bytes.substr(1));
       }
       if (channel == 3) status_ = bytes.substr(1);
       if (!error && channel != 3) return receive();
       broken_ = error;
       connection_.context.stop();
+    });
+  }
+
+  void deliver(std::size_t channel, std::string_view bytes) {
+    output_ = marks_[channel - 1].pass(bytes);
+    // A write fails only if the driver has stopped reading.
+    asio::async_write(files_[channel], asio::buffer(output_), [this](beast::error_code, std::size_t) {
+      is_complete_ = marks_[0].status() && marks_[1].status();
+      is_complete_ ? connection_.context.stop() : receive();
     });
   }
 
@@ -122,6 +137,9 @@ class ExecStream {
   std::vector<File> files_;
   std::array<char, 32768> input_{};
   beast::flat_buffer message_;
+  std::vector<EndMark> marks_;  // for output and errors
+  std::string output_;
+  bool is_complete_ = false;
   std::string status_;
   beast::error_code broken_;
 };
