@@ -55,6 +55,8 @@
   X(48, proxy_failed, "the node's proxy could not be reached or did not answer: check --proxy and --proxy-ca") \
   X(49, proxy_refused, "the node's proxy did not open a tunnel: allow this host and port there, or add it to --proxy-except") \
   X(50, proxy_login, "the node's proxy wants another login: check --proxy-login") \
+  X(51, unchecked_address, "the name did not resolve here, so the address guard cannot judge it: check --resolver, or leave such names to the proxy with --proxy-resolves") \
+  X(54, possible_login, "this name is a login on some APIs: if it is plain data on this one, list it under the rule's keep") \
   X(55, ambiguous_query, "an origin could read this query differently than the policy does: send each parameter once, in plain form") \
   X(56, method_override, "the request names a second method that its rule does not allow: send the real method") \
   X(57, git_not_allowed, "add this repository to git.fetch or git.push of the host's rule") \

@@ -2,14 +2,15 @@
 //
 // A struct takes part through `void json_fields(T&, auto& visit)`, which calls `visit(name, member)` for
 // each; an enum through `json_names(T)`, which lists its names in order; a type with `text()` and
-// `parse()` as a string. An unknown field is an error, so that no reader drops a restriction. A missing
-// one keeps its default, so that a newer reader takes what an older writer left.
+// `parse()` as a string. An unknown field is an error, so that no reader drops a restriction. A third
+// argument to `visit` says when a field may be missing.
 #pragma once
 
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -25,6 +26,56 @@ namespace postern {
 
 template <typename T>
 concept JsonOptional = std::is_same_v<T, std::optional<typename T::value_type>>;
+
+enum class Presence : std::uint8_t {
+  optional,  // written unless it is null; if it is missing, it keeps its default
+  required,  // always written, and an error if it is missing
+  // Newer than its format's first release, and written only if it is not empty, zero or false. So what does
+  // not use it keeps its digest, and an older program still reads it.
+  added,
+};
+
+template <typename T>
+boost::json::value to_json(const T& value);
+template <typename T>
+void from_json(const boost::json::value& json, std::string_view name, T& value);
+
+template <typename T>
+boost::json::object fields_to_json(const T& value) {
+  boost::json::object object;
+  auto write = [&]<typename Field>(std::string_view name, const Field& field,
+                                   Presence presence = Presence::optional) {
+    boost::json::value json = to_json(field);
+    if (presence == Presence::optional && json.is_null()) return;
+    if (presence == Presence::added && json == to_json(Field{})) return;
+    object[name] = std::move(json);
+  };
+  // One list serves both directions, and `write` only reads.
+  json_fields(const_cast<T&>(value), write);
+  return object;
+}
+
+template <typename T>
+void fields_from_json(const boost::json::value& json, std::string_view name, T& value) {
+  if (!json.is_object()) throw Error("\"{}\" must be an object", printable(name));
+  const boost::json::object& object = json.get_object();
+  for (const auto& member : object) {
+    bool known = false;
+    auto find = [&](std::string_view field_name, const auto&, Presence = Presence::optional) {
+      known = known || field_name == std::string_view(member.key());
+    };
+    json_fields(value, find);
+    if (!known) throw Error("unknown field \"{}\"", printable(member.key()));
+  }
+  auto read = [&](std::string_view field_name, auto& field, Presence presence = Presence::optional) {
+    if (const boost::json::value* found = object.if_contains(field_name)) {
+      from_json(*found, field_name, field);
+    } else if (presence == Presence::required) {
+      throw Error("\"{}\" lacks the field \"{}\"", printable(name), field_name);
+    }
+  };
+  json_fields(value, read);
+}
 
 template <typename T>
 boost::json::value to_json(const T& value) {
@@ -51,13 +102,7 @@ boost::json::value to_json(const T& value) {
     for (const auto& item : value) array.push_back(to_json(item));
     return array;
   } else {
-    boost::json::object object;
-    auto write = [&](std::string_view name, const auto& field) {
-      if (boost::json::value json = to_json(field); !json.is_null()) object[name] = std::move(json);
-    };
-    // One list serves both directions, and `write` only reads.
-    json_fields(const_cast<T&>(value), write);
-    return object;
+    return fields_to_json(value);
   }
 }
 
@@ -108,17 +153,7 @@ void from_json(const boost::json::value& json, std::string_view name, T& value) 
     value.clear();
     for (const boost::json::value& item : json.get_array()) from_json(item, name, value.emplace_back());
   } else {
-    must_be(json.is_object(), "an object");
-    for (const auto& member : json.get_object()) {
-      bool known = false;
-      auto read = [&](std::string_view field_name, auto& field) {
-        if (field_name != std::string_view(member.key())) return;
-        known = true;
-        from_json(member.value(), field_name, field);
-      };
-      json_fields(value, read);
-      if (!known) throw Error("unknown field \"{}\"", printable(member.key()));
-    }
+    fields_from_json(json, name, value);
   }
 }
 

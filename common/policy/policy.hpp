@@ -24,13 +24,18 @@ struct Credential {
   std::string env;          // where the sandbox finds a placeholder; may be empty
   std::string placeholder;  // what it finds there; empty for the default
   bool mint_on_first_use = false;
-  std::string provider;  // the canonical JSON of its provider's block, opaque here; empty for a `secret`
+  std::string provider;   // the canonical JSON of its provider's block, opaque here; empty for a `secret`
+  bool unmasked = false;  // `mask: false`: replies are not searched for it
+
+  bool operator==(const Credential&) const = default;
 };
 
 // The query must have this parameter, with a value that one of the patterns matches.
 struct QueryCondition {
   std::string name;
   std::vector<std::string> values;
+
+  bool operator==(const QueryCondition&) const = default;
 };
 
 // An empty list matches everything.
@@ -38,6 +43,8 @@ struct RequestCondition {
   std::vector<std::string> methods;
   std::vector<std::string> paths;
   std::vector<QueryCondition> query;
+
+  bool operator==(const RequestCondition&) const = default;
 };
 
 struct Injection {
@@ -49,6 +56,8 @@ struct Injection {
   std::string prefix;   // header only
   std::string region;   // sigv4 only
   std::string service;  // likewise
+
+  bool operator==(const Injection&) const = default;
 };
 
 // Where a rule's requests go instead of the host that was dialled.
@@ -67,6 +76,7 @@ struct GitAccess {
   std::vector<std::string> push;
 
   bool empty() const { return fetch.empty() && push.empty(); }
+  bool operator==(const GitAccess&) const = default;
 };
 
 // A rule's `llm` block: what the worker enforces on requests to a model.
@@ -75,6 +85,16 @@ struct ModelGuard {
   std::vector<std::string> models;  // patterns; empty: every model
   std::vector<std::string> allow;   // features with which the provider fetches for the sandbox
   std::uint64_t max_body = std::uint64_t{32} << 20U;
+
+  bool operator==(const ModelGuard&) const = default;
+};
+
+// Names that are a login on some APIs, and plain data on this rule's.
+struct KeptNames {
+  std::vector<std::string> query;
+  std::vector<std::string> headers;  // in lower case
+
+  bool operator==(const KeptNames&) const = default;
 };
 
 struct EgressRule {
@@ -92,10 +112,12 @@ struct EgressRule {
   GitAccess git;                            // allows requests beside those of `http`
   std::optional<std::uint64_t> max_upload;  // bytes, over the sandbox's life
   std::optional<ModelGuard> llm;
+  KeptNames keep;
 
   bool sees_requests() const {
     return inspect || !http.empty() || !inject.empty() || upstream || !upgrade.empty() || !git.empty() || llm;
   }
+  bool operator==(const EgressRule&) const = default;
 };
 
 struct DenyRule {
@@ -104,6 +126,8 @@ struct DenyRule {
   std::vector<Cidr> cidrs;
   std::vector<std::uint16_t> ports;    // empty: every port
   std::vector<RequestCondition> http;  // empty: the whole connection
+
+  bool operator==(const DenyRule&) const = default;
 };
 
 // Admits inbound TCP.
@@ -111,6 +135,8 @@ struct IngressRule {
   std::string name;
   std::vector<std::uint16_t> ports;  // never empty
   std::vector<Cidr> cidrs;           // empty: from anywhere
+
+  bool operator==(const IngressRule&) const = default;
 };
 
 struct Policy {
@@ -120,6 +146,8 @@ struct Policy {
   std::vector<EgressRule> egress;
   std::vector<IngressRule> ingress;
   Mode mode = Mode::enforce;
+
+  bool operator==(const Policy&) const = default;
 };
 
 }  // namespace postern

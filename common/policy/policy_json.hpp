@@ -9,7 +9,8 @@
 namespace postern {
 
 boost::json::value policy_to_json(const Policy& policy);
-// Throws Error on a missing or unknown field, so that no reader drops a restriction.
+// Throws Error on an unknown field, or a missing one that every release writes,
+// so that no reader drops a restriction.
 Policy policy_from_json(const boost::json::value& json);
 // "sha256:<hex>" over the resolved policy: the same however its file was saved.
 std::string policy_digest(const Policy& policy);

@@ -19,6 +19,7 @@ struct ParentProxy {
   // What is dialled directly. Hosts are patterns as in a policy.
   std::vector<std::string> except_hosts;
   std::vector<Cidr> except_ranges;
+  bool resolves = false;  // a name that does not resolve here is handed to it, unjudged by the address guard
 
   bool excepts(std::string_view name) const;
   bool excepts(const Address& address) const;
