@@ -83,6 +83,7 @@ void Worker::Parts::configure(const Configuration& configuration) {
     resolver = std::make_unique<Resolver>(loop_, configuration.resolver);
   }
   services_.pipeline.secrets.learn(configuration);
+  services_.pipeline.recipients.learn(configuration.policy);
   if (!services_.settings && !services_.draining) start_serving();
 
   // The commit point. The old parts live until every flow has let go of them, and a worker that cannot

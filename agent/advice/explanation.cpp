@@ -7,6 +7,7 @@
 #include "agent/policy/values.hpp"
 #include "common/policy/git.hpp"
 #include "common/policy/host.hpp"
+#include "common/policy/logins.hpp"
 
 namespace postern {
 namespace {
@@ -79,7 +80,17 @@ Decision judge_named(const Matcher& matcher, std::string_view method, const Url&
     result.notes.emplace_back("the body says whether this is a fetch or a push");
   if (to_lower(url.query).find("method") != std::string::npos)
     result.notes.emplace_back("a parameter that overrides the method must lead to the same rule");
-  return matcher.judge_request(url.host, url.port, method, url.path, url.query);
+  const Decision decision = matcher.judge_request(url.host, url.port, method, url.path, url.query);
+  if (!decision.allowed() || decision.rule->inject.empty()) return decision;
+  LoginScreen screen;
+  screen.pass_query(matcher.policy(), *decision.rule, url.query);
+  if (screen.refusal() != Reason::none) {
+    result.notes.push_back(screen.describe_refusal(*decision.rule));
+    return {screen.refusal(), decision.rule_name};
+  }
+  if (std::string dropped = screen.describe_dropped(); !dropped.empty())
+    result.notes.push_back(std::move(dropped));
+  return decision;
 }
 
 void describe_rule(const EgressRule& rule, Explanation& result) {

@@ -170,6 +170,8 @@ Suggester::Need* Suggester::need_for(const Key& key) {
 void Suggester::take(const AuditRecord& record) {
   if (!record.is_flow()) return;
   const bool refused = record.verdict == "deny";
+  // Its detail has the line that admits the name.
+  if (refused && record.reason == "possible-login") return leave(record, record.detail);
   if (refused && !lacks_a_rule(record)) return leave(record, hint_for_reason(record.reason));
   if (record.layer == "dns") return take_lookup(record);
   // A connection that was inspected and carried no request.

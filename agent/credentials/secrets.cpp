@@ -7,6 +7,7 @@
 #include "agent/policy/text_encoding.hpp"
 #include "agent/policy/words.hpp"
 #include "common/error.hpp"
+#include "common/policy/maskable.hpp"
 
 namespace postern {
 namespace {
@@ -152,6 +153,14 @@ std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, co
     }
   }
   return values;
+}
+
+void require_maskable(const Policy& policy, const Secrets& secrets) {
+  for (const Credential& credential : policy.credentials) {
+    const auto secret = secrets.find(credential.secret);
+    if (secret != secrets.end() && !secret->second.empty())
+      require_maskable(policy, credential, secret->second.reveal());
+  }
 }
 
 std::string placeholder_for(const Credential& credential) {

@@ -44,6 +44,8 @@ std::string explain_missing_variable(std::string_view variable);
 // Throws, naming the secret, if one that the policy needs is missing. An empty one is revoked, and binds
 // nothing. Nor does a root key.
 std::map<std::string, CredentialValue> bind_credentials(const Policy& policy, const Secrets& secrets);
+// Throws if masking one of the secrets would damage downloads, unless its credential says `mask: false`.
+void require_maskable(const Policy& policy, const Secrets& secrets);
 // What the sandbox holds in a credential's place.
 std::string placeholder_for(const Credential& credential);
 

@@ -36,8 +36,8 @@ bool read_first_use(const YamlNode& node, const Credential& credential) {
 }
 
 Credential read_credential(const YamlNode& node, ParameterSet& parameters) {
-  node.allow_fields(
-      {"name", "secret", "env", "placeholder", "mint", "issuer", "litellm", "githubApp", "vault", "oauth2"});
+  node.allow_fields({"name", "secret", "env", "placeholder", "mint", "mask", "issuer", "litellm", "githubApp",
+                     "vault", "oauth2"});
   Credential result{.name = read_identifier(node.require("name")),
                     .provider = read_policy_provider(node, parameters)};
   if (result.provider.empty()) {
@@ -52,6 +52,7 @@ Credential read_credential(const YamlNode& node, ParameterSet& parameters) {
   if (const auto env = node.find("env")) result.env = read_variable_name(*env);
   if (const auto text = node.find("placeholder")) result.placeholder = read_placeholder(*text);
   if (const auto when = node.find("mint")) result.mint_on_first_use = read_first_use(*when, result);
+  if (const auto mask = node.find("mask")) result.unmasked = !mask->boolean();
   return result;
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/policy/conflicts.hpp"
 #include "agent/policy/credential_reader.hpp"
+#include "agent/policy/keep_reader.hpp"
 #include "agent/policy/model_guard_reader.hpp"
 #include "agent/policy/values.hpp"
 #include "common/policy/address_guard.hpp"
@@ -230,7 +231,7 @@ class SpecReader {
 
   EgressRule egress_rule(const YamlNode& node) {
     node.allow_fields({"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http",
-                       "inject", "upstream", "upgrade", "git", "maxUpload", "llm"});
+                       "inject", "upstream", "upgrade", "git", "maxUpload", "llm", "keep"});
     EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
     const bool by_host = destinations(node, rule);
     rule.protocol = protocol(node, by_host);
@@ -240,6 +241,7 @@ class SpecReader {
     if (const auto upstream = node.find("upstream")) rule.upstream = read_upstream(*upstream, parameters_);
     rule.upgrade = upgrades(node);
     rule.git = git(node);
+    if (const auto keep = node.find("keep")) rule.keep = read_kept_names(*keep, rule);
     rule.max_upload = max_upload(node, by_host);
     const auto inspect = node.find("inspect");
     rule.inspect = inspect && inspect->boolean();

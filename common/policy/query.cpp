@@ -119,6 +119,15 @@ int take_query_byte(std::string_view& text) {
   return byte;
 }
 
+std::string decode_query_text(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const int byte = take_query_byte(text);
+    decoded += byte == kBrokenQueryEscape ? '%' : static_cast<char>(byte);
+  }
+  return decoded;
+}
+
 bool query_name_reads_as(std::string_view sent, std::string_view name) {
   for (std::string_view rest = sent; !rest.empty(); sent = rest) {
     const int byte = take_query_byte(rest);

@@ -1,6 +1,7 @@
 // Reads query strings, and matches them against conditions in every way that an origin might read them.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "common/policy/path.hpp"
@@ -20,6 +21,8 @@ QueryParameter take_query_parameter(std::string_view& query, std::string_view se
 constexpr int kBrokenQueryEscape = -1;
 // Removes the first byte or escape from `text`, which is not empty, and returns it decoded.
 int take_query_byte(std::string_view& text);
+// With its escapes decoded. One that is broken stays as it is.
+std::string decode_query_text(std::string_view text);
 
 // Could some origin take the encoded name `sent` for `name`? Many ignore case, read "a[]" and "[a]" as "a",
 // drop leading spaces, and turn dots and spaces into underscores.

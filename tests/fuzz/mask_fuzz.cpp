@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kSecret = "9120-4137-7745-0268";
 
 // The input's lines are the request's Range, the reply's one field or "websocket", and then its body.
-void relay(std::string_view input, std::size_t step) {
+void relay(std::string_view input, std::size_t step, bool gets_credential) {
   const auto take = [&](char end) {
     const std::string_view part = input.substr(0, input.find(end));
     input.remove_prefix(std::min(part.size() + 1, input.size()));
@@ -22,7 +22,7 @@ void relay(std::string_view input, std::size_t step) {
   std::string out;
   ReplyMask mask(secrets, [&](std::string_view bytes) { out += bytes; });
   Head request{.method = "GET", .fields = {{"Range", take('\n')}}};
-  mask.prepare(request, true);
+  mask.prepare(request, gets_credential);
 
   const Field field{take(':'), take('\n')};
   const bool websocket = field.name == "websocket";
@@ -54,6 +54,8 @@ void relay(std::string_view input, std::size_t step) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
-  for (const std::size_t step : {std::size_t{3}, size + 1}) postern::proxy::relay(input, step);
+  for (const std::size_t step : {std::size_t{3}, size + 1}) {
+    for (const bool gets_credential : {true, false}) postern::proxy::relay(input, step, gets_credential);
+  }
   return 0;
 }

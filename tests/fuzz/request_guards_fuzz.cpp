@@ -4,8 +4,10 @@
 #include "common/policy/git.hpp"
 #include "common/policy/query.hpp"
 #include "userspace-proxy/http/lfs_batch.hpp"
+#include "userspace-proxy/http/lfs_reply.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/http/own_credentials.hpp"
+#include "userspace-proxy/http/own_logins.hpp"
+#include "userspace-proxy/mask/range_window.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -27,11 +29,33 @@ void read_as_target(std::string_view target) {
     assert(match_query(condition, query, PathPattern::Purpose::deny) != Match::no);
   }
   const EgressRule rule{.inject = {{.name = "x-key"}}};
-  const std::string kept = without_own_credentials(query, rule);
-  assert(kept.size() <= query.size() && without_own_credentials(kept, rule) == kept);
-  assert(!kept.starts_with("?key=") && kept.find("&key=") == std::string::npos &&
-         kept.find(";key=") == std::string::npos);
+  const std::string kept = LoginScreen().pass_query({}, rule, query);
+  assert(kept.size() <= query.size() && LoginScreen().pass_query({}, rule, kept) == kept);
+  for (const char* login : {"&key=x", ";key=x", "&access_token=x"})
+    assert(kept.find(login) == std::string::npos);
   overriding_methods({.query = query});
+}
+
+// Whatever else a request and its reply hold, a cookie that the origin echoes is not admitted.
+void read_as_fields(std::string_view text) {
+  const EgressRule rule{.inject = {{.name = "x-key"}}};
+  const Destination origin{.host = "a.test"};
+  GivenValues given;
+  Head request{
+      .method = "GET", .path = "/", .query = "?s=0123456789", .fields = {{"Cookie", text}, {text, "1"}}};
+  OwnLogins logins(given, origin);
+  logins.screen(request, {}, rule);
+  const Head reply{.status = 302,
+                   .fields = {{"Location", text}, {"Set-Cookie", text}, {"Set-Cookie", "s=0123456789"}}};
+  logins.learn(request, reply, {}, rule);
+  assert(!given.has_cookie(origin, "s=0123456789"));
+  RangeWindow::check_unsigned({.query = text, .fields = {{"Range", "bytes=1-"}, {"Authorization", text}}});
+}
+
+void read_as_lfs_reply(std::string_view body) {
+  LfsReply reply;
+  if (reply.on_body(body) || reply.on_end({})) return;
+  assert(reply.withheld_token() || reply.body() == body);
 }
 
 void read_as_body(std::string_view body) {
@@ -52,6 +76,8 @@ void read_as_body(std::string_view body) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   postern::proxy::read_as_target(input);
+  postern::proxy::read_as_fields(input);
+  postern::proxy::read_as_lfs_reply(input);
   postern::proxy::read_as_body(input);
   return 0;
 }

@@ -1,7 +1,7 @@
 // Request rules, git, injection, masking and budgets, through the real worker.
 #include <gmock/gmock.h>
 
-#include "tests/proxy/http2_scene.hpp"
+#include "tests/proxy/exchange_scene.hpp"
 
 namespace postern::rig {
 namespace {
@@ -10,68 +10,7 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-const std::string kKey(kSecret);
-const std::string kStars(kKey.size(), '*');
-constexpr std::string_view kChunkedField = "Transfer-Encoding: chunked\r\n";
-constexpr std::string_view kLfsType = "Content-Type: application/vnd.git-lfs+json; charset=utf-8\r\n";
-
-std::string chunk(std::string_view bytes) {
-  return fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes);
-}
-
-// One stored block, with no header.
-std::string raw_deflate(std::string_view text) {
-  return std::string{1, static_cast<char>(text.size()), 0, static_cast<char>(~text.size()), '\xff'} +
-         std::string(text);
-}
-
-struct GuardsTest : testing::Test, Bench {
-  std::string request(std::string_view line = "GET /", std::string_view fields = {}) const {
-    return request_for("a.test", port, line, fields);
-  }
-
-  std::string with_body(std::string_view line, const std::string& body, std::string_view fields = {}) const {
-    return request(line, fmt::format("{}Content-Length: {}\r\n", fields, body.size())) + body;
-  }
-
-  // Sends a request on a new connection, and has the origin's end of it ready.
-  HttpMessage start(const std::string& text) {
-    client.emplace(dial_tls("a.test", port));
-    client->send(text);
-    server.emplace(origin.accept());
-    return server->read_message();
-  }
-
-  void answer(std::string_view fields, std::string_view body, std::string_view status = "200 OK") {
-    server->send(fmt::format("HTTP/1.1 {}\r\nConnection: close\r\n{}Content-Length: {}\r\n\r\n{}", status,
-                             fields, body.size(), body));
-  }
-
-  // What the origin sees of a request that gets through.
-  HttpMessage relay(const std::string& text) {
-    HttpMessage seen = start(text);
-    answer("", "ok");
-    EXPECT_EQ(client->read_message().body, "ok");
-    return seen;
-  }
-
-  void expect_refused(const std::string& text, Reason reason) {
-    const std::size_t earlier = record.events(Layer::http, reason).size();
-    Wire wire = dial_tls("a.test", port);
-    wire.send(text);
-    const HttpMessage reply = wire.read_message();
-    EXPECT_EQ(reply.status(), 403) << text.substr(0, 300);
-    EXPECT_THAT(reply.body, HasSubstr('"' + reason_name(reason) + '"')) << text.substr(0, 300);
-    EXPECT_EQ(record.await_event(Layer::http, reason, earlier + 1).verdict, Verdict::deny);
-    EXPECT_FALSE(origin.was_dialled()) << text.substr(0, 300);
-  }
-
-  Origin origin{make_server(origin_authority, "a.test")};
-  const std::uint16_t port = origin.port();
-  EgressRule rule = injecting("a.test", port);
-  std::optional<Wire> client;
-  std::optional<Wire> server;
-};
+struct GuardsTest : ExchangeScene {};
 
 TEST_F(GuardsTest, JudgesTheQueryInRulesAndInDenials) {
   rule.http = {{.query = {{"org", {"acme"}}}}};
@@ -87,9 +26,9 @@ TEST_F(GuardsTest, JudgesTheQueryInRulesAndInDenials) {
 TEST_F(GuardsTest, AJudgedParameterIsNeverDroppedWithACredential) {
   rule.http = {{.query = {{"org", {"team-*"}}}}};
   allow({rule});
-  EXPECT_THAT(relay(request("GET /?org=team-a;b=1&token=x;key=y;")).head,
+  EXPECT_THAT(relay(request("GET /?org=team-a;b=1&access_token=x;api_key=y;")).head,
               StartsWith("GET /?org=team-a;b=1 "));
-  expect_refused(request("GET /?org=team-a;token=x"), Reason::ambiguous_query);
+  expect_refused(request("GET /?org=team-a;access_token=x"), Reason::ambiguous_query);
 }
 
 TEST_F(GuardsTest, AFormInAnotherCharsetIsRefusedWhereTheMethodMatters) {
@@ -188,25 +127,6 @@ TEST_F(GuardsTest, AnLfsBatchCallIsReadBeforeAnyOriginIsDialled) {
   EXPECT_THAT(patient.read_head(), StartsWith("HTTP/1.1 100 "));
   patient.send(download);
   EXPECT_EQ(origin.accept().read_message().body, download);
-}
-
-TEST_F(GuardsTest, TheSandboxsOwnKeyNeverArrives) {
-  rule.http = {{.paths = {"/v1"}}};
-  EgressRule without_key = rule_for("a.test", port);
-  without_key.name = "without key";
-  allow({rule, without_key});
-  const auto sent_to = [&](const std::string& path) {
-    const HttpMessage seen =
-        relay(request("POST " + path + "?a=1&key=own1&access_token=own2",
-                      "Authorization: Bearer own3\r\nCookie: s=own4\r\nX-Api-Key: own5\r\nApi-Key: own6\r\n" +
-                          std::string(kChunkedField)) +
-              "0\r\nX-Auth-Token: own7\r\nX-Sum: 1\r\n\r\n");
-    return seen.head + seen.trailers;
-  };
-  EXPECT_THAT(sent_to("/v1"),
-              AllOf(StartsWith("POST /v1?a=1 "), HasSubstr(kKey), HasSubstr("X-Sum"), Not(HasSubstr("own"))));
-  const std::string control = sent_to("/other");
-  for (char n = '1'; n <= '7'; ++n) EXPECT_THAT(control, HasSubstr(std::string("own") + n));
 }
 
 TEST_F(GuardsTest, InjectsIntoTheQueryAndMasksItInARedirect) {
@@ -419,8 +339,8 @@ TEST_F(GuardsOverHttp2Test, EachRefusalOrCutEndsOneStreamAndNoOther) {
   EXPECT_EQ(server.await_reset(uploading), kCancel);
   EXPECT_EQ(server.await_end(uploading).body, "");
 
-  answer(server, lasting, "objects");
-  EXPECT_EQ(client.await_end(3).body, "objects");
+  answer(server, lasting, "{}");
+  EXPECT_EQ(client.await_end(3).body, "{}");
 }
 
 }  // namespace

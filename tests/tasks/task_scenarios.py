@@ -125,7 +125,7 @@ class Scenarios:
             assert_recorded(address=ADDRESS, verdict="deny", layer="kernel")
         with self.subTest("its own key does not arrive"):
             self.assertEqual([request["key"] for request in call_with("with my own key")], [MODEL_KEY])
-            assert_recorded(host="model.test", detail="the sandbox's own key was dropped")
+            assert_recorded(host="model.test", detail="dropped from the request: header x-api-key")
         with self.subTest("the preamble stays"):
             self.assertEqual((len(call_with("with my own system prompt")), call_with("with two")), (1, []))
             for request in call_with('"messages"'):

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/http/own_credentials.hpp"
 #include "userspace-proxy/http/refusal.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
 #include "userspace-proxy/http/routing.hpp"
@@ -36,6 +35,11 @@ Decision Exchange::judge() const {
     return {Reason::request_not_allowed, decision.rule_name};
   }
   return decision;
+}
+
+bool Exchange::origin_gets_credential() const {
+  return !rule_->inject.empty() || pipeline_.recipients.includes(destination_.host) ||
+         (rule_->upstream && pipeline_.recipients.includes(rule_->upstream->host));
 }
 
 void Exchange::on_head(Head& request) {
@@ -90,6 +94,10 @@ bool Exchange::await_credentials(const RuleInjections& injections) {
 void Exchange::find_origin(Route::Reuse reuse) {
   address_.reset();
   if (const auto fault = check_route(*request_, *rule_)) return fail(*fault);
+  if (const auto fault = logins_.screen(*request_, policy(), *rule_)) return fail(*fault);
+  if (rule_->inject.empty() && !pipeline_.secrets.empty() && origin_gets_credential()) {
+    if (const auto fault = RangeWindow::check_unsigned(*request_)) return fail(*fault);
+  }
   port_ = origin_port(*rule_, destination_);
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   if (const auto fault = sigv4::check_reach(*request_, *rule_, injections)) return fail(*fault);
@@ -104,12 +112,10 @@ void Exchange::find_origin(Route::Reuse reuse) {
 void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
-  had_own_key_ |= has_own_key(request.fields, *rule_, pipeline_.settings->matcher.policy());
-  drop_rivals(request.fields, *rule_);
   const std::string_view guarded = call_ ? call_->body() : std::string_view();
   if (!spend(upload_size(request) + collected().size() + replay_.bytes().size() + guarded.size())) return;
-  mask_.prepare(request, !rule_->inject.empty());
-  const Secret query = injected_query(request.query, *rule_, injections);
+  mask_.prepare(request, origin_gets_credential());
+  const Secret query = injected_query(logins_.query(), injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
   const std::size_t own_fields = request.fields.size();
   for (const InjectedField& field : injections.fields)
@@ -198,8 +204,7 @@ void Exchange::on_end(Fields& trailers) {
   }
   if (awaited_payload && !finished_) return admit();
   if (origin_ == nullptr) return;
-  drop_rivals(trailers, *rule_);
-  std::erase_if(trailers, [](const Field& field) { return overrides_method(field.name); });
+  if (const auto fault = logins_.screen_trailers(trailers, policy(), *rule_)) return fail(*fault);
   if (!spend(upload_size(trailers))) return;
   if (!trailers.empty()) replay_.give_up();
   origin_->on_end(trailers);
@@ -255,16 +260,23 @@ void Exchange::let_go(const Fault& fault) {
   if (std::exchange(in_flight_, false)) --pipeline_.in_flight;
 }
 
+std::string Exchange::with_changes(std::string_view detail, Reason outcome) const {
+  std::string text(detail);
+  const auto add = [&](std::string_view note) {
+    if (!note.empty()) text.append(text.empty() ? "" : "; ").append(note);
+  };
+  if (mask_.found() && outcome != Reason::secret_in_reply) add("a secret in the reply was masked");
+  if (lfs_reply_ && lfs_reply_->withheld_token()) add("a token in the reply was withheld");
+  if (tries_ > 0) add(logins_.describe_dropped());
+  return text;
+}
+
 void Exchange::finish(Fault outcome) {
   if (std::exchange(finished_, true)) return;
   let_go(outcome);
   // Once the origin has had its say, either side may drop the rest of an upload.
   if (reply_ended_ && verdict_of(outcome.reason) == Verdict::allow) outcome = {Reason::allowed};
   if (address_) outcome.address = address_;
-  if (mask_.found() && outcome.detail.empty() && outcome.reason != Reason::secret_in_reply) {
-    outcome.detail = "a secret in the reply was masked";
-  }
-  if (had_own_key_ && outcome.detail.empty()) outcome.detail = "the sandbox's own key was dropped";
 
   FlowEvent event = destination_.event(Layer::http, Action::inspect,
                                        rule_ != nullptr ? rule_->name : std::string_view(), outcome);
@@ -275,10 +287,26 @@ void Exchange::finish(Fault outcome) {
   event.status = status_;
   event.credentials = credentials_;
   if (call_) call_->describe(event);
+  const std::string detail = with_changes(event.detail, outcome.reason);
+  event.detail = detail;
   flow_.close(event);
   unsent_ = {};
   if (call_) call_->release_body();
   client_.on_ready();
+}
+
+std::optional<Fault> Exchange::pass_reply_body(std::string_view bytes) {
+  if (bytes.empty()) return std::nullopt;
+  return lfs_reply_ ? lfs_reply_->on_body(bytes) : mask_.on_body(bytes);
+}
+
+std::optional<Fault> Exchange::pass_reply_end(Fields& trailers) {
+  if (auto fault = pass_reply_body(call_ ? call_->on_reply_end() : "")) return fault;
+  if (lfs_reply_) {
+    if (auto fault = lfs_reply_->on_end(pipeline_.recipients)) return fault;
+    if (auto fault = mask_.on_body(lfs_reply_->body())) return fault;
+  }
+  return mask_.on_end(trailers);
 }
 
 void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& address, bool reused) {
@@ -320,6 +348,12 @@ void Exchange::Reply::on_head(Head& reply) {
     if (exchange_.unsent_.empty()) exchange_.call_->release_body();
   }
   if (const auto fault = exchange_.mask_.on_head(reply)) return exchange_.fail(*fault);
+  if (!exchange_.credentials_.empty() && LfsReply::applies(*exchange_.request_, reply)) {
+    if (const auto fault = LfsReply::on_head(reply)) return exchange_.fail(*fault);
+    exchange_.lfs_reply_.emplace();
+  }
+  if (exchange_.origin_gets_credential())
+    exchange_.logins_.learn(*exchange_.request_, reply, exchange_.policy(), *exchange_.rule_);
   if (!reply.is_interim()) exchange_.status_ = reply.status;
   exchange_.client_.on_head(reply);
 }
@@ -327,15 +361,11 @@ void Exchange::Reply::on_head(Head& reply) {
 void Exchange::Reply::on_body(std::string_view bytes) {
   exchange_.flow_.count_in(bytes.size());
   if (exchange_.call_) bytes = exchange_.call_->on_reply_body(bytes);
-  if (bytes.empty()) return;
-  if (const auto fault = exchange_.mask_.on_body(bytes)) exchange_.fail(*fault);
+  if (const auto fault = exchange_.pass_reply_body(bytes)) exchange_.fail(*fault);
 }
 
 void Exchange::Reply::on_end(Fields& trailers) {
-  if (const std::string_view rest = exchange_.call_ ? exchange_.call_->on_reply_end() : ""; !rest.empty()) {
-    if (const auto fault = exchange_.mask_.on_body(rest)) return exchange_.fail(*fault);
-  }
-  if (const auto fault = exchange_.mask_.on_end(trailers)) return exchange_.fail(*fault);
+  if (const auto fault = exchange_.pass_reply_end(trailers)) return exchange_.fail(*fault);
   exchange_.reply_ended_ = true;
   exchange_.client_.on_end(trailers);
   exchange_.finish_if_complete();

@@ -8,9 +8,12 @@
 #include <string>
 
 #include "userspace-proxy/http/body_guard.hpp"
+#include "userspace-proxy/http/lfs_reply.hpp"
+#include "userspace-proxy/http/own_logins.hpp"
 #include "userspace-proxy/http/replay.hpp"
 #include "userspace-proxy/http/stream.hpp"
 #include "userspace-proxy/llm/call.hpp"
+#include "userspace-proxy/mask/recipients.hpp"
 #include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/settings.hpp"
@@ -26,6 +29,8 @@ struct Pipeline {
   std::uint32_t in_flight = 0;
   std::size_t replay_bytes = 0;
   KnownSecrets secrets;
+  Recipients recipients;
+  GivenValues given;
   std::size_t payload_bytes = 0;
   std::size_t guarded_bytes = 0;
   // Asks for a credential that is minted on first use, and says whether to wait for it.
@@ -71,7 +76,9 @@ class Exchange final : public Stream {
     Exchange& exchange_;
   };
 
+  const Policy& policy() const { return pipeline_.settings->matcher.policy(); }
   Decision judge() const;
+  bool origin_gets_credential() const;
   bool is_collecting() const { return body_.is_collecting() || payload_.is_collecting() || awaits_guard(); }
   bool awaits_guard() const { return call_ && call_->is_collecting(); }
   // What was held back, of the body, until it had all come.
@@ -90,6 +97,10 @@ class Exchange final : public Stream {
   UploadBudget budget() const { return {*pipeline_.settings, pipeline_.recorder, *rule_}; }
   // Fails the exchange if the rule's budget does not cover them.
   bool spend(std::uint64_t bytes);
+  std::optional<Fault> pass_reply_body(std::string_view bytes);
+  std::optional<Fault> pass_reply_end(Fields& trailers);
+  // What postern did to the request and its reply, after `detail`.
+  std::string with_changes(std::string_view detail, Reason outcome) const;
   void finish_if_complete();
   void finish(Fault outcome);
   void let_go(const Fault& fault);
@@ -100,6 +111,8 @@ class Exchange final : public Stream {
   Reply reply_{*this};
   OpenFlow flow_;
   BodyGuard body_;
+  OwnLogins logins_{pipeline_.given, destination_};
+  std::optional<LfsReply> lfs_reply_;
   sigv4::Payload payload_{pipeline_.payload_bytes};
   ReplyMask mask_{pipeline_.secrets, [this](std::string_view bytes) { client_.on_body(bytes); }};
   std::unique_ptr<llm::Call> call_;  // only under a rule with `llm`
@@ -114,7 +127,6 @@ class Exchange final : public Stream {
   std::uint8_t tries_ = 0;
   std::uint8_t dials_ = 0;
   std::uint16_t status_ = 0;
-  bool had_own_key_ = false;
   bool in_flight_ = false;
   bool awaits_credential_ = false;
   bool awaits_origin_ = false;

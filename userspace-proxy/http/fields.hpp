@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "common/policy/logins.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy {
@@ -24,15 +25,6 @@ inline bool contains_ignoring_case(std::string_view text, std::string_view part)
 
 inline bool is_one_of(std::string_view text, Names names) {
   return std::ranges::any_of(names, [&](std::string_view name) { return equal_ignoring_case(text, name); });
-}
-
-// CGI and its heirs read '_' and '-' alike, and PHP '.' too.
-inline bool field_name_reads_as(std::string_view name, std::string_view other) {
-  const auto fold = [](char c) {
-    if (c == '_' || c == '.') return '-';
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  };
-  return std::ranges::equal(name, other, {}, fold, fold);
 }
 
 // Of the first such field; empty if there is none.

@@ -36,10 +36,20 @@ std::string_view trim_blanks(std::string_view text) {
   return text;
 }
 
-std::string_view next_element(std::string_view& list) {
-  const std::string_view element = list.substr(0, list.find(','));
+std::string_view next_element(std::string_view& list, char separator) {
+  const std::string_view element = list.substr(0, list.find(separator));
   list.remove_prefix(std::min(list.size(), element.size() + 1));
   return trim_blanks(element);
+}
+
+std::string_view host_of_url(std::string_view url) {
+  const std::size_t slash = url.find_first_of("/?#");
+  if (slash == std::string_view::npos || url.substr(slash, 2) != "//" || (slash > 0 && url[slash - 1] != ':'))
+    return {};
+  url.remove_prefix(slash + 2);
+  url = url.substr(0, url.find_first_of("/?#"));
+  url.remove_prefix(url.rfind('@') + 1);
+  return url.substr(0, url.find(':'));
 }
 
 bool usually_has_body(std::string_view method) {

@@ -49,8 +49,10 @@ inline bool equal_ignoring_case(std::string_view one, std::string_view other) {
 bool is_token(std::string_view text);
 bool is_field_value(std::string_view text);
 std::string_view trim_blanks(std::string_view text);
-// Removes and returns the first element of a comma-separated list.
-std::string_view next_element(std::string_view& list);
+// Removes and returns the first element of a list.
+std::string_view next_element(std::string_view& list, char separator = ',');
+// As it is written there; empty for a URL that is relative.
+std::string_view host_of_url(std::string_view url);
 bool usually_has_body(std::string_view method);
 bool is_idempotent(std::string_view method);
 bool is_grpc(const Head& request);

@@ -6,7 +6,6 @@
 #include "common/policy/host.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/http/own_credentials.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -70,8 +69,6 @@ Decision judge_request(const Matcher& matcher, const Destination& destination, c
   };
   const Decision decision = as(request.method);
   if (!decision.allowed()) return decision;
-  if (has_entangled_credential(request.query, *decision.rule))
-    return {Reason::ambiguous_query, decision.rule_name};
   const std::vector<std::string> methods = overriding_methods(request);
   const auto gets_round = [&](const std::string& method) {
     if (is_token(method)) return is_never_relayed(method) || as(method).rule != decision.rule;
@@ -104,16 +101,8 @@ std::optional<Fault> check_credentials(const RuleInjections& injections,
   return injections.signing ? check_credential(injections.signing->keys, now) : std::nullopt;
 }
 
-void drop_rivals(Fields& fields, const EgressRule& rule) {
-  drop_own_credentials(fields, rule);
-  std::erase_if(fields, [](const Field& field) {
-    return field_name_reads_as(field.name, "x-original-url") ||
-           field_name_reads_as(field.name, "x-rewrite-url");
-  });
-}
-
-Secret injected_query(std::string_view query, const EgressRule& rule, const RuleInjections& injections) {
-  std::string text = without_own_credentials(query, rule);
+Secret injected_query(std::string_view query, const RuleInjections& injections) {
+  std::string text(query);
   std::size_t size = text.size();
   for (const InjectedField& added : injections.parameters)
     size += added.name.size() + added.value.reveal().size() + 2;

@@ -22,10 +22,8 @@ bool can_be_sent_twice(const Head& request);
 
 std::optional<Fault> check_credentials(const RuleInjections& injections,
                                        std::chrono::system_clock::time_point now);
-// Drops the sandbox's own credentials if `rule` injects, and the fields that would replace the judged path.
-void drop_rivals(Fields& fields, const EgressRule& rule);
-// The query to send under an injecting rule: without the sandbox's credentials, and with postern's.
-Secret injected_query(std::string_view query, const EgressRule& rule, const RuleInjections& injections);
+// The query with the rule's credentials at its end.
+Secret injected_query(std::string_view query, const RuleInjections& injections);
 
 // What a head or trailers cost of maxUpload: their size in HTTP/1.1, near enough.
 std::uint64_t upload_size(const Fields& fields);

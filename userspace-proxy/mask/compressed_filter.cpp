@@ -1,5 +1,6 @@
 #include "userspace-proxy/mask/compressed_filter.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace postern::proxy {
@@ -11,12 +12,10 @@ void discard(std::string_view) {}
 
 }  // namespace
 
-std::optional<Fault> CompressedFilter::feed(std::string_view bytes, const ByteSink& sink) {
-  if (bytes.empty()) return std::nullopt;
+std::optional<Fault> CompressedFilter::decode(std::string_view bytes, std::optional<std::size_t>& cleared) {
+  if (!decoder_) return Fault{Reason::unscannable_reply, "it is compressed in an unknown way"};
   taken_ += bytes.size();
-  encoded_.feed(bytes, discard);
   std::array<char, kStepBytes> output;
-  std::optional<std::size_t> cleared;  // how much of `bytes` may go, and all that is held before it
   std::string_view input = bytes;
   for (bool more = true; more && !found();) {
     const Decoder::Step step = decoder_->step(input, output);
@@ -30,16 +29,33 @@ std::optional<Fault> CompressedFilter::feed(std::string_view bytes, const ByteSi
     ended_ = step.ended;
     more = !input.empty() || step.produced == output.size();
   }
-  if (found()) return Fault{Reason::secret_in_reply};
+  if (encoded_.holds_bytes()) cleared.reset();
+  if ((cleared ? bytes.size() - *cleared : held_.size() + bytes.size()) > kMostUnscannedBytes)
+    return Fault{Reason::unscannable_reply, "too much of the body decompresses to nothing"};
+  return std::nullopt;
+}
 
-  if (cleared && !encoded_.holds_bytes()) {
+std::optional<Fault> CompressedFilter::feed(std::string_view bytes, const ByteSink& sink) {
+  if (bytes.empty()) return std::nullopt;
+  encoded_.feed(bytes, discard);
+  std::optional<std::size_t> cleared;
+  std::optional<Fault> fault = decode(bytes, cleared);
+  if (found()) return Fault{Reason::secret_in_reply};
+  if (fault && undecodable_ == Undecodable::refuse) return fault;
+  if (fault) {
+    decoder_.reset();
+    held_ += bytes;
+    const std::size_t ready = held_.size() - std::min(held_.size(), encoded_.held_bytes());
+    if (ready > 0) sink(std::string_view(held_).substr(0, ready));
+    held_.erase(0, ready);
+    return std::nullopt;
+  }
+
+  if (cleared) {
     if (!held_.empty()) sink(held_);
     held_ = {};
     if (*cleared > 0) sink(bytes.substr(0, *cleared));
     bytes.remove_prefix(*cleared);
-  }
-  if (held_.size() + bytes.size() > kMostUnscannedBytes) {
-    return Fault{Reason::unscannable_reply, "too much of the body decompresses to nothing"};
   }
   held_ += bytes;
   return std::nullopt;
@@ -47,7 +63,8 @@ std::optional<Fault> CompressedFilter::feed(std::string_view bytes, const ByteSi
 
 std::optional<Fault> CompressedFilter::finish(const ByteSink& sink) {
   if (held_.empty()) return std::nullopt;
-  if (!ended_) return Fault{Reason::unscannable_reply, "the compressed body is cut short"};
+  if (!ended_ && undecodable_ == Undecodable::refuse)
+    return Fault{Reason::unscannable_reply, "the compressed body is cut short"};
   sink(held_);
   held_.clear();
   return std::nullopt;

@@ -33,9 +33,7 @@ std::optional<Fault> GrpcFilter::begin_message(const ByteSink& sink) {
     remaining_ = remaining_ << 8U | static_cast<unsigned char>(prefix_[i]);
   prefix_.clear();
   if (!compressed) return std::nullopt;
-  auto decoder = make_decoder(coding_);
-  if (!decoder) return Fault{Reason::unscannable_reply, "a message is compressed in an unknown way"};
-  compressed_.emplace(secrets_, std::move(decoder));
+  compressed_.emplace(secrets_, make_decoder(coding_), undecodable_);
   return masker_.finish(sink);
 }
 

@@ -10,8 +10,9 @@ namespace postern::proxy {
 class GrpcFilter final : public BodyFilter {
  public:
   // `coding` is that of the messages that say they are compressed.
-  GrpcFilter(const KnownSecrets& secrets, std::string_view coding)
-      : secrets_(secrets), coding_(coding), masker_(secrets) {}
+  GrpcFilter(const KnownSecrets& secrets, std::string_view coding,
+             Undecodable undecodable = Undecodable::refuse)
+      : secrets_(secrets), coding_(coding), undecodable_(undecodable), masker_(secrets) {}
 
   std::optional<Fault> feed(std::string_view bytes, const ByteSink& sink) override;
   std::optional<Fault> finish(const ByteSink& sink) override;
@@ -22,6 +23,7 @@ class GrpcFilter final : public BodyFilter {
 
   const KnownSecrets& secrets_;
   std::string coding_;
+  Undecodable undecodable_;
   Masker masker_;
   std::optional<CompressedFilter> compressed_;
   std::string prefix_;  // a flag byte and a length

@@ -120,7 +120,7 @@ KnownSecrets::Alphabet KnownSecrets::alphabet_of(std::string_view text) {
 
 void KnownSecrets::learn(const Configuration& configuration) {
   std::map<std::string_view, std::vector<std::string>> users;
-  expects_some_ = !configuration.policy.credentials.empty();
+  expects_some_ = !std::ranges::all_of(configuration.policy.credentials, &Credential::unmasked);
   for (const EgressRule& rule : configuration.policy.egress) {
     for (const Injection& injection : rule.inject) {
       if (injection.kind == Injection::Kind::basic) users[injection.credential].push_back(injection.name);
@@ -134,6 +134,10 @@ void KnownSecrets::learn(const Configuration& configuration) {
   }
   for (const auto& [name, credential] : configuration.credentials)
     remember(name, credential.value, users[name]);
+  for (const Credential& credential : configuration.policy.credentials) {
+    if (!credential.unmasked) continue;
+    for (const char* part : {"", ":secret", ":token"}) values_.erase(credential.name + part);
+  }
   compile();
 }
 

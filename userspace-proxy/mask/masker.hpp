@@ -1,6 +1,7 @@
 // Overwrites secrets in a stream of bytes with stars, wherever the stream is cut. Lengths never change.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -12,6 +13,9 @@
 namespace postern::proxy {
 
 using ByteSink = std::function<void(std::string_view)>;
+
+// What to do with bytes that cannot be decoded.
+enum class Undecodable : std::uint8_t { refuse, search_as_plain };
 
 // Stands between a reply's body and the sandbox. After a fault it must not be called again.
 class BodyFilter {
@@ -36,7 +40,8 @@ class Masker final : public BodyFilter {
   // Hands on what waits. More may be fed afterwards, and the rest of a secret in it is still masked.
   std::optional<Fault> finish(const ByteSink& sink) override;
   bool found() const override { return found_; }
-  bool holds_bytes() const { return sent_ < tail_.size(); }
+  std::size_t held_bytes() const { return tail_.size() - sent_; }
+  bool holds_bytes() const { return held_bytes() > 0; }
 
  private:
   void pass(std::string_view bytes, bool may_hold, const ByteSink& sink);

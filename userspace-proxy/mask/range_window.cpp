@@ -23,7 +23,29 @@ bool asks_for_bytes(const Field& field) {
   return is_one_of(field.name, {"range", "x-ms-range"}) && starts_ignoring_case(field.value, kUnit);
 }
 
+// In these a range says what to write.
+bool writes(const Head& request) {
+  return is_one_of(request.method, {"PUT", "PATCH", "DELETE"});
+}
+
 }  // namespace
+
+std::optional<Fault> RangeWindow::check_unsigned(const Head& request) {
+  if (writes(request) || std::ranges::none_of(request.fields, asks_for_bytes)) return std::nullopt;
+  const std::string_view authorization = value_of(request.fields, "authorization");
+  const auto signs_range = [](std::string_view text) {
+    constexpr std::string_view kList = "SignedHeaders=";
+    const std::size_t start = text.find(kList);
+    return start != std::string_view::npos &&
+           contains_ignoring_case(text.substr(start, text.find_first_of(",&", start) - start), "range");
+  };
+  if (!starts_ignoring_case(authorization, "SharedKey") && !signs_range(authorization) &&
+      !signs_range(request.query))
+    return std::nullopt;
+  return Fault{Reason::unsupported_request,
+               "this host gets a credential, so postern must widen a Range, and the request's own signature "
+               "covers it"};
+}
 
 std::optional<RangeWindow::Range> RangeWindow::parse(std::string_view text) {
   const std::size_t dash = text.find('-');
@@ -36,8 +58,7 @@ std::optional<RangeWindow::Range> RangeWindow::parse(std::string_view text) {
 }
 
 RangeWindow::RangeWindow(Head& request, std::uint64_t margin) : margin_(margin) {
-  // There a range says what to write.
-  if (is_one_of(request.method, {"PUT", "PATCH", "DELETE"})) return;
+  if (writes(request)) return;
   const auto field = std::ranges::find_if(request.fields, asks_for_bytes);
   if (field == request.fields.end()) return;
   const std::string_view name = field->name;

@@ -15,6 +15,10 @@ namespace postern::proxy {
 // The heads that it changes keep views into it.
 class RangeWindow {
  public:
+  // Refuses a range that the client's own signature covers, as S3's and Azure's do: widening would break
+  // that.
+  static std::optional<Fault> check_unsigned(const Head& request);
+
   // Drops a request for several ranges, which an origin may always answer with the whole.
   RangeWindow(Head& request, std::uint64_t margin);
   RangeWindow(const RangeWindow&) = delete;

@@ -23,17 +23,18 @@ std::vector<std::string_view> codings_of(const Head& reply) {
 
 }  // namespace
 
-void ReplyMask::prepare(Head& request, bool injects) {
+void ReplyMask::prepare(Head& request, bool gets_credential) {
   active_ = !secrets_.empty();
-  if (!active_) return;
+  if (!gets_credential) return;
+  undecodable_ = Undecodable::refuse;
   for (Field& field : request.fields) {
     if (is_one_of(field.name, {"accept-encoding", "grpc-accept-encoding", "connect-accept-encoding"})) {
       field.value = "identity";
     }
   }
+  if (!active_ || range_) return;
   drop_fields(request.fields, {"sec-websocket-extensions", "available-dictionary", "a-im"});
-  // A request without a credential may bear the client's own signature, which covers its range.
-  if (injects && !range_) range_.emplace(request, secrets_.longest() - 1);
+  range_.emplace(request, secrets_.longest() - 1);
 }
 
 std::optional<Fault> ReplyMask::on_head(Head& reply) {
@@ -55,21 +56,23 @@ std::optional<Fault> ReplyMask::choose_filter(const Head& reply) {
                              starts_ignoring_case(type, "application/connect+")) &&
                             !starts_ignoring_case(type, "application/grpc-web-text");
   if (equal_ignoring_case(upgrade.substr(0, upgrade.find('/')), "websocket")) {
-    filter_ = std::make_unique<WebSocketFilter>(secrets_);
+    filter_ = std::make_unique<WebSocketFilter>(secrets_, undecodable_);
   } else if (upgrade.empty() && !codings.empty() && reply.length != 0) {
-    auto decoder = codings.size() == 1 ? make_decoder(codings.front()) : nullptr;
-    if (!decoder)
-      return Fault{Reason::unscannable_reply, "its Content-Encoding is not gzip, deflate, br or zstd"};
     const std::string_view range = value_of(reply.fields, "content-range");
-    if (starts_ignoring_case(range, "bytes") && !starts_ignoring_case(range, "bytes 0-") &&
-        !starts_ignoring_case(range, "bytes *")) {
-      return Fault{Reason::unscannable_reply, "it is a part from the middle of a compressed body"};
+    const bool from_middle = starts_ignoring_case(range, "bytes") &&
+                             !starts_ignoring_case(range, "bytes 0-") &&
+                             !starts_ignoring_case(range, "bytes *");
+    auto decoder = codings.size() == 1 && !from_middle ? make_decoder(codings.front()) : nullptr;
+    if (!decoder && undecodable_ == Undecodable::refuse) {
+      return Fault{Reason::unscannable_reply, from_middle
+                                                  ? "it is a part from the middle of a compressed body"
+                                                  : "its Content-Encoding is not gzip, deflate, br or zstd"};
     }
-    filter_ = std::make_unique<CompressedFilter>(secrets_, std::move(decoder));
+    filter_ = std::make_unique<CompressedFilter>(secrets_, std::move(decoder), undecodable_);
   } else if (has_messages) {
     const std::string_view coding = value_of(reply.fields, "grpc-encoding");
     filter_ = std::make_unique<GrpcFilter>(
-        secrets_, coding.empty() ? value_of(reply.fields, "connect-content-encoding") : coding);
+        secrets_, coding.empty() ? value_of(reply.fields, "connect-content-encoding") : coding, undecodable_);
   } else {
     filter_ = std::make_unique<Masker>(secrets_);
   }

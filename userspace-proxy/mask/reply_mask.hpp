@@ -16,8 +16,9 @@ class ReplyMask {
  public:
   ReplyMask(const KnownSecrets& secrets, ByteSink sink) : secrets_(secrets), sink_(std::move(sink)) {}
 
-  // Asks for a reply that can be searched. `injects` if the request carries a credential.
-  void prepare(Head& request, bool injects);
+  // A host that gets a credential may have stored it. It is asked for a reply that can be searched in full,
+  // and any other is refused. Other hosts' replies are searched as far as they can be, and always delivered.
+  void prepare(Head& request, bool gets_credential);
 
   std::optional<Fault> on_head(Head& reply);
   std::optional<Fault> on_body(std::string_view bytes);
@@ -35,6 +36,7 @@ class ReplyMask {
   std::unique_ptr<BodyFilter> filter_;
   std::optional<RangeWindow> range_;
   std::forward_list<std::string> texts_;  // those of the latest head or trailers that were masked
+  Undecodable undecodable_ = Undecodable::search_as_plain;
   bool active_ = false;
   bool found_in_fields_ = false;
 };

@@ -55,7 +55,7 @@ std::optional<Fault> WebSocketFilter::feed(std::string_view bytes, const ByteSin
 std::optional<Fault> WebSocketFilter::take_framing(const ByteSink& sink) {
   const unsigned first = byte_at(framing_, 0);
   const unsigned second = byte_at(framing_, 1);
-  if ((first & kExtensionBits) != 0 || (second & kScrambled) != 0) {
+  if (((first & kExtensionBits) != 0 && undecodable_ == Undecodable::refuse) || (second & kScrambled) != 0) {
     return Fault{Reason::unscannable_reply, "a WebSocket frame is compressed or masked"};
   }
   if (waiting_.size() == kMostWaiting) {

@@ -11,7 +11,8 @@ namespace postern::proxy {
 // Frames keep their sizes and order, and none is buffered but a control frame.
 class WebSocketFilter final : public BodyFilter {
  public:
-  explicit WebSocketFilter(const KnownSecrets& secrets) : secrets_(secrets), masker_(secrets) {}
+  explicit WebSocketFilter(const KnownSecrets& secrets, Undecodable undecodable = Undecodable::refuse)
+      : secrets_(secrets), undecodable_(undecodable), masker_(secrets) {}
 
   std::optional<Fault> feed(std::string_view bytes, const ByteSink& sink) override;
   // What still waits is part of a message that never ended, and is dropped.
@@ -30,6 +31,7 @@ class WebSocketFilter final : public BodyFilter {
   void send(std::string_view payload, const ByteSink& sink);
 
   const KnownSecrets& secrets_;
+  Undecodable undecodable_;
   Masker masker_;
   std::string framing_;          // the part that has been read of the next one
   std::deque<Framing> waiting_;  // behind payload that the masker holds

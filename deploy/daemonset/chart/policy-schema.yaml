@@ -27,6 +27,7 @@ properties:
         env: {type: string, description: "A variable that holds a placeholder in the sandbox."}
         placeholder: &scalar {x-kubernetes-int-or-string: true}
         mint: {type: string, description: "start (default), or firstUse."}
+        mask: {type: boolean, description: "false for a secret too short to mask; an echo of it is then seen."}
         issuer: {type: string, description: "An issuer in the agent's settings."}
         litellm:
           type: object
@@ -141,6 +142,10 @@ properties:
           type: object
           description: The repositories that git may use.
           properties: {fetch: *texts, push: *texts}
+        keep:
+          type: object
+          description: Names that are a login on some APIs, and plain data on this one.
+          properties: {query: *texts, headers: *texts}
         upgrade: *texts
         upstream: {type: string, description: "A URL to which the rule's requests go instead."}
         maxUpload: *scalar

@@ -207,6 +207,7 @@ TEST(PolicyJson, CarriesEveryFieldOfARuleAndEachChangesTheDigest) {
        {"inspect: false", "upstream: 'https://b.test/p'", "upgrade: [websocket]", "git: {fetch: [a]}",
         "git: {push: [a]}", "maxUpload: 5Gi", "http: [{query: {a: b}}]",
         "inject: [{credential: c, query: k}]", "inject: [{credential: c, header: k}]", "llm: {models: [a]}",
+        "keep: {query: [key]}", "keep: {headers: [key]}",
         "inject: [{credential: c, sigv4: {region: r, service: s3}}]"}) {
     const Policy policy{.egress = {rule_with(fields)}};
     EXPECT_EQ(policy_digest(policy_from_json(policy_to_json(policy))), policy_digest(policy)) << fields;

@@ -356,11 +356,50 @@ TEST_F(MaskTest, ACodingThatCannotBeSearchedIsRefusedOnlyWhereThereIsASecret) {
     for (const KnownSecrets* known : {&none, &std::as_const(secrets)}) {
       ReplyMask mask(*known, sink);
       Head request{.method = "GET"};
-      mask.prepare(request, false);
+      mask.prepare(request, true);
       Head reply{.status = 200, .fields = fields, .has_body = true};
       EXPECT_EQ(mask.on_head(reply).has_value(), known != &none);
     }
   }
+}
+
+TEST_F(MaskTest, AHostThatGetsNoCredentialKeepsItsCompressionAndItsRanges) {
+  const Fields fields{{"Accept-Encoding", "gzip, br"},
+                      {"grpc-accept-encoding", "snappy"},
+                      {"Sec-WebSocket-Extensions", "permessage-deflate"},
+                      {"Range", "bytes=5-9"}};
+  Head request{.method = "GET", .fields = fields};
+  ReplyMask(secrets, sink).prepare(request, false);
+  EXPECT_EQ(request.fields, fields);
+}
+
+TEST_P(CodingTest, WhatDoesNotDecodeIsDeliveredFromAHostThatGetsNoCredential) {
+  const std::string whole = compressed(GetParam(), noise(100) + "sk-live");
+  for (const std::string& body : {std::string(40, '\xff') + "sk-live", whole + "trailing bytes",
+                                  whole.substr(0, 50), whole.substr(10)}) {
+    for (const std::size_t step : {SIZE_MAX, std::size_t{1}, std::size_t{7}}) {
+      out.clear();
+      CompressedFilter scan(secrets, decoder_for(GetParam()), Undecodable::search_as_plain);
+      EXPECT_EQ(feed(scan, body, step, step), Reason::none);
+      EXPECT_FALSE(scan.finish(sink));
+      EXPECT_EQ(out, body);
+    }
+  }
+}
+
+TEST_F(MaskTest, WhatCannotBeDecodedIsStillSearchedAsPlainBytes) {
+  constexpr Undecodable kPlain = Undecodable::search_as_plain;
+  const std::string body = "BZh9" + noise(20) + kKey;
+  for (std::size_t first = 0; first <= body.size(); ++first) {
+    out.clear();
+    CompressedFilter unknown(secrets, nullptr, kPlain);
+    EXPECT_EQ(feed(unknown, body, first, 1), Reason::secret_in_reply);
+    EXPECT_THAT(out, Not(HasSubstr("sk-l")));
+  }
+  expect_at_every_split([&] { return GrpcFilter(secrets, "snappy", kPlain); }, message(true, "sk-live"),
+                        message(true, "sk-live"));
+  expect_at_every_split([&] { return WebSocketFilter(secrets, kPlain); }, frame(0xc1, "x" + kKey),
+                        frame(0xc1, "x" + kStars));
 }
 
 struct RangeTest : MaskTest {

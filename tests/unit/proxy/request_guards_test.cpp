@@ -3,7 +3,6 @@
 
 #include "userspace-proxy/http/lfs_batch.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/http/own_credentials.hpp"
 #include "userspace-proxy/upload_budget.hpp"
 
 namespace postern::proxy {
@@ -118,37 +117,6 @@ TEST(LfsBatch, HasAnOperationOnlyIfEveryParserWouldAgree) {
   encoded.fields.push_back({"Content-Encoding", "gzip"});
   for (const Head& other : {post(kForm), post(""), post("application/json; charset=utf-7"), encoded}) {
     EXPECT_EQ(read_lfs_operation(other, download), LfsOperation::unread);
-  }
-}
-
-TEST(OwnCredentials, AreDroppedFromFieldsOnlyUnderAnInjectingRule) {
-  Fields fields{{"Accept", "*/*"}, {"Idempotency-Key", "1"}, {"X-Monkey", "1"}, {"X-Next-Page-Token", "1"}};
-  Fields kept = fields;
-  for (const char* name : {"AUTHORIZATION", "Cookie", "x_api_key", "api-key", "X-Goog-Api-Key",
-                           "PRIVATE-TOKEN", "X-Amz-Security-Token", "Ocp-Apim-Subscription-Key", "X.Edge"}) {
-    fields.push_back({name, "own"});
-  }
-  fields.push_back({"Sec-WebSocket-Protocol", "realtime, openai-insecure-api-key.own"});
-  kept.push_back({"Sec-WebSocket-Protocol", "realtime"});
-  const Fields all = fields;
-  drop_own_credentials(fields, {});
-  EXPECT_EQ(fields, all);
-  drop_own_credentials(fields, {.inject = {{.name = "x-edge"}}});
-  EXPECT_EQ(fields, kept);
-}
-
-TEST(OwnCredentials, AreDroppedFromAQueryAndTheRestIsUntouched) {
-  const EgressRule rule{.http = {{.query = {{"token", {"*"}}}}},
-                        .inject = {{.kind = Injection::Kind::query, .name = "appid"}}};
-  for (const auto& [query, wanted] : std::vector<std::pair<std::string, std::string>>{
-           {"", ""},
-           {"?", "?"},
-           {"?a=%zz&&b;c&keyword=1&token=2&", "?a=%zz&&b;c&keyword=1&token=2&"},
-           {"?key=own", ""},
-           {"?%6bey=own&a=1&Access.Token[]=own&APPID=own", "?a=1"},
-           {"?a=1;api_key=own&b=2", "?b=2"}}) {
-    EXPECT_EQ(without_own_credentials(query, rule), wanted);
-    EXPECT_EQ(without_own_credentials(query, {}), query);
   }
 }
 
