@@ -4,14 +4,17 @@ import json
 import os
 import re
 import secrets
+import ssl
+from pathlib import Path
 
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+import chunked_upload
 from fronts import Case, Run, policy
 from standins.server import StandIn
-from testbed import ADDRESSES, CERTIFICATE, KEY, new_folder, start_server, write
+from testbed import ADDRESSES, AUTHORITY, CERTIFICATE, KEY, new_folder, start_server, write
 
 ACCESS_KEY, SECRET_KEY, SESSION_TOKEN = "AKIAREALKEYOFTHETEST", secrets.token_urlsafe(30), secrets.token_urlsafe(200)
 FLAGS = ["--env", "AWS_EC2_METADATA_DISABLED=true", "--env", "AWS_DEFAULT_REGION=eu-north-1", "--env", "AWS_PAGER="]
@@ -74,10 +77,44 @@ for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]
                              ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:
             self.assertIn(answer, self.succeed(self.POLICY, "curl -sS https://s3.test/", secrets=keys).result.stdout)
 
-    def test_signed_chunks_get_a_clear_error(self):
-        run = self.succeed(self.POLICY, "curl -sS -w %{http_code} -X PUT -d data https://s3.test/modes/chunks "
-                           "-H 'x-amz-content-sha256: STREAMING-AWS4-HMAC-SHA256-PAYLOAD'", secrets=self.KEYS)
-        self.assertRegex(run.result.stdout, '"reason":"unsignable-payload".*STREAMING-AWS4-HMAC-SHA256-PAYLOAD.*\n400$')
+    def in_chunks(self, program, **options):
+        run = self.succeed(self.POLICY, with_python(Path(chunked_upload.__file__).read_text() + program),
+                           secrets=self.KEYS, **options)
+        return run.result.stdout.splitlines()
+
+    def test_the_server_does_check_each_chunks_signature(self):
+        client = chunked_upload.Client(ACCESS_KEY, SECRET_KEY, ssl.create_default_context(cafile=AUTHORITY))
+        client.send("PUT", "/direct")
+        data = os.urandom(200_000)
+        for trailer in False, True:
+            self.assertEqual(client.upload(f"/direct/right{trailer}", data, trailer)[0], 200)
+            self.assertNotEqual(client.upload(f"/direct/wrong{trailer}", data, trailer, spoilt_chunk=1)[0], 200)
+            self.assertEqual(client.send("GET", f"/direct/right{trailer}"), (200, data))
+            self.assertEqual(client.send("GET", f"/direct/wrong{trailer}")[0], 404)
+
+    def test_signed_chunks_are_stored_and_need_not_fit_the_workers_memory(self):
+        lines = self.in_chunks("""
+import os
+client = Client("dummy", "dummy")
+client.send("PUT", "/chunks")
+for size, trailer in (0, False), (0, True), (1, False), (200_000, False), (200_000, True), (40 << 20, True):
+    data = os.urandom(size)
+    print(client.upload("/chunks/object", data, trailer)[0], client.send("GET", "/chunks/object") == (200, data))
+""", flags=["--limit", "memoryMiB=32"])
+        self.assertEqual(lines, 6 * ["200 True"])
+
+    def test_chunks_that_cannot_be_signed_get_a_clear_error_and_store_nothing(self):
+        lines = self.in_chunks("""
+client = Client("dummy", "dummy")
+client.send("PUT", "/refused")
+chunk = b"4;chunk-signature=" + 64 * b"0" + b"\\r\\ndata\\r\\n"
+for mode in CHUNKS, "STREAMING-AWS4-ECDSA-P256-SHA256-PAYLOAD":
+    print(*client.send("PUT", "/refused/object", {"x-amz-content-sha256": mode}, lambda _: chunk))
+print(client.send("GET", "/refused/object")[0])
+""")
+        self.assertRegex(lines[0], "^400 .*unsignable-payload.*ends before its last chunk")
+        self.assertRegex(lines[1], "^400 .*unsignable-payload.*ECDSA")
+        self.assertEqual(lines[2], "404")
 
 
 class Aws(StandIn):

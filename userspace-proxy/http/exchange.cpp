@@ -132,15 +132,26 @@ void Exchange::send_head() {
   request.fields.resize(own_fields);
   credentials_ = injections.credentials;
 
-  if (!replay_.bytes().empty()) origin_->on_body(replay_.bytes());
+  if (!replay_.bytes().empty() && !send_body(replay_.bytes())) return;
   if (const std::string_view body = collected(); !body.empty()) {
     if (tries_ == 1) flow_.count_out(body.size());
-    origin_->on_body(body);
+    if (!send_body(body)) return;
   }
   unsent_ = guarded;
   if (!unsent_.empty()) return send_guarded_body();
   Fields no_trailers;
-  if (request_ended_) origin_->on_end(no_trailers);
+  if (request_ended_) send_end(no_trailers);
+}
+
+bool Exchange::send_body(std::string_view bytes) {
+  const auto fault = payload_.send(bytes, pipeline_.settings->limits, *origin_);
+  if (fault) fail(*fault);
+  return !fault;
+}
+
+void Exchange::send_end(Fields& trailers) {
+  if (const auto fault = payload_.flush(*origin_)) return fail(*fault);
+  origin_->on_end(trailers);
 }
 
 void Exchange::end_guarded_body() {
@@ -158,9 +169,9 @@ void Exchange::send_guarded_body() {
     const std::string_view piece = unsent_.substr(0, kGuardedPieceBytes);
     unsent_.remove_prefix(piece.size());
     flow_.count_out(piece.size());
-    origin_->on_body(piece);
+    if (!send_body(piece)) return;
     Fields no_trailers;
-    if (unsent_.empty()) origin_->on_end(no_trailers);
+    if (unsent_.empty()) send_end(no_trailers);
   }
 }
 
@@ -187,7 +198,7 @@ void Exchange::on_body(std::string_view bytes) {
   if (origin_ == nullptr || !spend(bytes.size())) return;
   flow_.count_out(bytes.size());
   replay_.keep(bytes, pipeline_.settings->limits.memory_mib * kReplayBytesPerMiB);
-  origin_->on_body(bytes);
+  send_body(bytes);
 }
 
 void Exchange::on_end(Fields& trailers) {
@@ -207,7 +218,7 @@ void Exchange::on_end(Fields& trailers) {
   if (const auto fault = logins_.screen_trailers(trailers, policy(), *rule_)) return fail(*fault);
   if (!spend(upload_size(trailers))) return;
   if (!trailers.empty()) replay_.give_up();
-  origin_->on_end(trailers);
+  send_end(trailers);
   finish_if_complete();
 }
 

@@ -88,6 +88,9 @@ class Exchange final : public Stream {
   bool await_credentials(const RuleInjections& injections);
   void find_origin(Route::Reuse reuse);
   void send_head();
+  // Each fails the exchange if the body cannot be signed.
+  bool send_body(std::string_view bytes);
+  void send_end(Fields& trailers);
   void end_guarded_body();
   void send_guarded_body();
   // After a change of policy: can no byte leave that `rule`'s model guard has not passed?

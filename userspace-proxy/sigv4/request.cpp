@@ -9,11 +9,17 @@ namespace {
 
 constexpr std::string_view kHashField = "x-amz-content-sha256";
 constexpr std::string_view kUnsigned = "UNSIGNED-PAYLOAD";
+constexpr std::string_view kSignedChunks = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD";
+constexpr std::string_view kSignedChunksAndTrailer = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER";
 constexpr std::size_t kHeldBytesPerMiB = 131072;  // of the worker's memory
 
-// The origin holds the body to a hash that the client states. Signed chunks would each need signing again.
+bool has_signed_chunks(std::string_view mode) {
+  return mode == kSignedChunks || mode == kSignedChunksAndTrailer;
+}
+
+// The origin holds the body to a hash that the client states.
 bool is_signable(std::string_view mode) {
-  return mode == kUnsigned || mode == "STREAMING-UNSIGNED-PAYLOAD-TRAILER" ||
+  return mode == kUnsigned || mode == "STREAMING-UNSIGNED-PAYLOAD-TRAILER" || has_signed_chunks(mode) ||
          (mode.size() == 64 && mode.find_first_not_of("0123456789abcdef") == std::string_view::npos);
 }
 
@@ -57,8 +63,7 @@ std::optional<Fault> Payload::begin(const Head& request, const RuleInjections& i
 std::optional<Fault> Payload::on_body(std::string_view bytes, const Limits& limits) {
   if (!collecting_) return std::nullopt;
   if (bytes_.size() + bytes.size() > kMostBytes) return too_large();
-  if (held_ + bytes.size() > limits.memory_mib * kHeldBytesPerMiB)
-    return Fault{Reason::memory_limit, "too many bodies wait to be signed"};
+  if (held_ + bytes.size() > limits.memory_mib * kHeldBytesPerMiB) return too_much_held();
   bytes_ += bytes;
   held_ += bytes.size();
   return std::nullopt;
@@ -78,9 +83,21 @@ std::optional<Fault> Payload::check(const Head& request, const RuleInjections& i
   return std::nullopt;
 }
 
-Signed::Signed(Head& request, const RuleInjections& injections, const Payload& payload,
+std::optional<Fault> Payload::send(std::string_view bytes, const Limits& limits, Stream& origin) {
+  if (chunks_) return chunks_->on_body(bytes, limits.memory_mib * kHeldBytesPerMiB, origin);
+  origin.on_body(bytes);
+  return std::nullopt;
+}
+
+std::optional<Fault> Payload::flush(Stream& origin) {
+  const std::unique_ptr<ChunkSigner> chunks = std::move(chunks_);
+  return chunks ? chunks->on_end(origin) : std::nullopt;
+}
+
+Signed::Signed(Head& request, const RuleInjections& injections, Payload& payload,
                std::chrono::system_clock::time_point now)
     : request_(request) {
+  payload.chunks_.reset();
   if (!injections.signing) return;
   const Scope& scope = injections.signing->scope;
   Keys keys = Keys::parse(injections.signing->keys.value.reveal()).value();
@@ -101,6 +118,11 @@ Signed::Signed(Head& request, const RuleInjections& injections, const Payload& p
       keys, scope, time_,
       {request.method, request.authority, request.path, query_.reveal(), fields, payload_hash_});
   fields.push_back({"authorization", authorization_});
+  if (request.has_body && has_signed_chunks(payload_hash_)) {
+    const std::string seed = authorization_.substr(authorization_.size() - kSignatureSize);
+    payload.chunks_ = std::make_unique<ChunkSigner>(SignatureChain(keys, scope, time_, seed),
+                                                    payload_hash_ == kSignedChunksAndTrailer, payload.held_);
+  }
 
   keys_ = std::move(keys);
   own_fields_ = std::exchange(request.fields, std::move(fields));

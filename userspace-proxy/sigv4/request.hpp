@@ -1,16 +1,18 @@
 // Signs anew a request that the sandbox signed with dummy keys, or not at all.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "userspace-proxy/destination.hpp"
 #include "userspace-proxy/settings.hpp"
-#include "userspace-proxy/sigv4/signature.hpp"
+#include "userspace-proxy/sigv4/chunks.hpp"
 
 namespace postern::proxy::sigv4 {
 
-// A signature covers the body's hash. Where the client does not state that, the body waits here.
+// A signature covers the body's hash. Where the client does not state that, the body waits here. A body of
+// signed chunks passes through here.
 class Payload {
  public:
   static constexpr std::size_t kMostBytes = std::size_t{32} << 20U;
@@ -30,17 +32,26 @@ class Payload {
   // Why the request cannot be signed, if it is to be.
   std::optional<Fault> check(const Head& request, const RuleInjections& injections) const;
 
+  // Gives `origin` a part of the body, once it has had the head under a Signed.
+  std::optional<Fault> send(std::string_view bytes, const Limits& limits, Stream& origin);
+  // Gives it the rest, when the body has ended.
+  std::optional<Fault> flush(Stream& origin);
+
  private:
+  friend class Signed;
+
   std::size_t& held_;
   std::string bytes_;
+  std::unique_ptr<ChunkSigner> chunks_;
   bool collects_ = false;
   bool collecting_ = false;
 };
 
 // While it lives, the request is signed, if its rule says so. Payload::check() must have passed.
+// The payload begins anew: a request that is sent again must have its whole body sent again.
 class Signed {
  public:
-  Signed(Head& request, const RuleInjections& injections, const Payload& payload,
+  Signed(Head& request, const RuleInjections& injections, Payload& payload,
          std::chrono::system_clock::time_point now);
   Signed(const Signed&) = delete;
   Signed& operator=(const Signed&) = delete;

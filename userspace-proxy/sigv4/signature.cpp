@@ -112,13 +112,32 @@ std::string with_single_spaces(std::string_view value) {
 std::map<std::string, std::string> signed_fields(const Message& message) {
   std::map<std::string, std::string> fields{{"host", std::string(message.authority)}};
   for (const Field& field : message.fields) {
-    std::string name(field.name);
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    std::string name = in_lower_case(field.name);
     if (!name.starts_with("x-amz-") && name != "content-type" && name != "content-md5") continue;
     const auto [entry, is_first] = fields.try_emplace(std::move(name));
     entry->second += (is_first ? "" : ",") + with_single_spaces(field.value);
   }
   return fields;
+}
+
+std::string_view day_of(std::string_view time) {
+  return time.substr(0, 8);
+}
+
+std::string credential_scope(const Scope& scope, std::string_view time) {
+  return fmt::format("{}/{}/{}/aws4_request", day_of(time), scope.region, scope.service);
+}
+
+Secret signing_key(const Keys& keys, const Scope& scope, std::string_view time) {
+  std::string seed = fmt::format("AWS4{}", keys.secret.reveal());
+  Digest key = hmac(seed, day_of(time));
+  ::explicit_bzero(seed.data(), seed.size());
+  for (const std::string_view part :
+       {std::string_view(scope.region), std::string_view(scope.service), {"aws4_request"}})
+    key = hmac(bytes_of(key), part);
+  Secret result(bytes_of(key));
+  ::explicit_bzero(key.data(), key.size());
+  return result;
 }
 
 }  // namespace
@@ -129,6 +148,12 @@ std::optional<Keys> Keys::parse(std::string_view value) {
   keys.session_token = Secret(value);
   if (!is_token(keys.id) || keys.secret.empty() || !is_field_value(value)) return std::nullopt;
   return keys;
+}
+
+std::string in_lower_case(std::string_view name) {
+  std::string lower(name);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
 }
 
 std::string sha256_hex(std::string_view bytes) {
@@ -158,20 +183,31 @@ std::string authorization(const Keys& keys, const Scope& scope, std::string_view
   const std::string canonical =
       fmt::format("{}\n{}\n{}\n{}\n{}\n{}", message.method, canonical_path(message.path, scope.is_s3()),
                   canonical_query(message.query), lines, names, message.payload_hash);
-  const std::string_view day = time.substr(0, 8);
-  const std::string place = fmt::format("{}/{}/{}/aws4_request", day, scope.region, scope.service);
-
-  std::string seed = fmt::format("AWS4{}", keys.secret.reveal());
-  Digest key = hmac(seed, day);
-  ::explicit_bzero(seed.data(), seed.size());
-  for (const std::string_view part :
-       {std::string_view(scope.region), std::string_view(scope.service), {"aws4_request"}})
-    key = hmac(bytes_of(key), part);
+  const std::string place = credential_scope(scope, time);
   const Digest signature =
-      hmac(bytes_of(key), fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, place, sha256_hex(canonical)));
-  ::explicit_bzero(key.data(), key.size());
+      hmac(signing_key(keys, scope, time).reveal(),
+           fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, place, sha256_hex(canonical)));
   return fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.id, place,
                      names, hex(signature));
+}
+
+SignatureChain::SignatureChain(const Keys& keys, const Scope& scope, std::string_view time,
+                               std::string_view seed)
+    : key_(signing_key(keys, scope, time)),
+      time_and_scope_(fmt::format("{}\n{}", time, credential_scope(scope, time))),
+      last_(seed) {}
+
+const std::string& SignatureChain::sign_chunk(std::string_view data) {
+  return sign("AWS4-HMAC-SHA256-PAYLOAD", sha256_hex("") + '\n' + sha256_hex(data));
+}
+
+const std::string& SignatureChain::sign_trailer(std::string_view fields) {
+  return sign("AWS4-HMAC-SHA256-TRAILER", sha256_hex(fields));
+}
+
+const std::string& SignatureChain::sign(std::string_view algorithm, std::string_view hashes) {
+  last_ = hex(hmac(key_.reveal(), fmt::format("{}\n{}\n{}\n{}", algorithm, time_and_scope_, last_, hashes)));
+  return last_;
 }
 
 }  // namespace postern::proxy::sigv4
