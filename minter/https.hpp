@@ -41,6 +41,7 @@ class Https {
 
   // Throws Error, or Unanswered.
   Response perform(const Request& request);
+  std::chrono::milliseconds time_left() const;
 
  private:
   // The host that is dialled, and those of its addresses that may be.
@@ -53,7 +54,6 @@ class Https {
 
   Way way_to(const std::string& host, const std::string& port) const;
   Way way_to_proxy() const;
-  std::chrono::milliseconds time_left() const;
 
   ProviderNetwork network_;
   std::vector<Cidr> allowed_;

@@ -1,6 +1,7 @@
 #include "minter/session.hpp"
 
 #include <openssl/evp.h>
+#include <poll.h>
 
 #include <algorithm>
 
@@ -10,6 +11,7 @@ namespace postern::minter {
 namespace {
 
 constexpr std::uint32_t kDefaultTimeout = 15;
+constexpr std::chrono::milliseconds kPause{400};
 constexpr std::size_t kMostFailureBytes = 600;
 // A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
 constexpr std::ptrdiff_t kMostReplyValues = 100'000;
@@ -131,9 +133,16 @@ Reply Session::create(const Request& request) {
   }
 }
 
+bool Session::pause() const {
+  if (https_.time_left() < 2 * kPause) return false;
+  // The seccomp filter has no call for sleeping.
+  ::poll(nullptr, 0, kPause.count());
+  return true;
+}
+
 void Session::require(const Reply& reply, std::string_view action) {
   if (reply.ok()) return;
-  report.retry_after = reply.retry_after;
+  report.retry.seconds = reply.retry_after;
   throw Error("cannot {}: status {}{}", action, reply.status,
               reply.status / 100 == 3 ? ", a redirect, which is never followed" : complaint_in(reply));
 }

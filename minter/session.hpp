@@ -40,6 +40,8 @@ class Session {
   // For a request that makes a key: the journal says so first, in case no reply is ever recorded.
   // Unless the provider refuses, its fate stays unknown until keep() or grant() has the key.
   Reply create(const Request& request);
+  // Waits a moment before another try. Returns false at once if the job has no time left for one.
+  bool pause() const;
   // Throws Error, with what the provider said, unless the reply is a success.
   void require(const Reply& reply, std::string_view action);
   // Makes it the grant's value.

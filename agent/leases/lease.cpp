@@ -7,13 +7,19 @@
 
 #include "agent/credentials/secrets.hpp"
 #include "common/error.hpp"
-#include "common/minting/longest_term.hpp"
+#include "common/minting/handle.hpp"
+#include "common/policy/maskable.hpp"
 
 namespace postern {
 namespace {
 
 constexpr Instant kSecond = 1000;
 constexpr Instant kLongestBackoff = 60 * kSecond;
+// GitHub's rule: a client that is rate limited waits a minute, and then longer each time.
+constexpr Instant kFirstLimitedBackoff = 60 * kSecond;
+constexpr Instant kLongestLimitedBackoff = 8 * kFirstLimitedBackoff;
+constexpr const char* kLeftDetail =
+    "the provider cannot revoke it: it is valid until it expires or is changed there";
 // A mint that got no reply may still be waiting in the provider's queue, for up to this long.
 constexpr Instant kLateLanding = 120 * kSecond;
 
@@ -25,7 +31,11 @@ Instant jittered(Instant span, double least, double most) {
 
 // Until the provider has dropped all that the handle revokes.
 Instant life_of(const Grant& grant) {
-  return std::max(grant.seconds, longest_term_of(grant)) * kSecond;
+  return std::max(grant.seconds, seconds_in(grant, kLongestTerm)) * kSecond;
+}
+
+Instant delay_of(const Grant& grant) {
+  return seconds_in(grant, kDelay) * kSecond;
 }
 
 bool same_access(const Source& one, const Source& other) {
@@ -34,14 +44,24 @@ bool same_access(const Source& one, const Source& other) {
 
 }  // namespace
 
-Instant backoff_after(std::uint32_t failures, std::uint32_t retry_after_seconds) {
-  const Instant doubled = std::min(kLongestBackoff, kSecond / 2 << std::min(failures, 10U));
-  return std::max(jittered(doubled, 0.75, 1), retry_after_seconds * kSecond + jittered(kSecond, 0, 0.25));
+Instant backoff_after(std::uint32_t failures, RetryAdvice advice) {
+  const auto doubled = [&](Instant first, Instant longest) {
+    return std::min(longest, first / 2 << std::min(failures, 10U));
+  };
+  const Instant asked =
+      std::max(advice.seconds * kSecond,
+               advice.rate_limited ? doubled(kFirstLimitedBackoff, kLongestLimitedBackoff) : 0);
+  return std::max(jittered(doubled(kSecond, kLongestBackoff), 0.75, 1), asked + jittered(kSecond, 0, 0.25));
 }
 
 Lease::Lease(const LeaseOffice& office, LeaseEntry entry, LeaseRecord record, bool inherited)
     : office_(office), entry_(std::move(entry)), record_(std::move(record)), inherited_(inherited) {
   if (record_.running) minter_ = std::make_unique<MinterProcess>(entry_.report_file());
+}
+
+bool Lease::usable(Instant now) const {
+  const Instant delay = delay_of(record_.grant);
+  return live() && (delay == 0 || now >= record_.minted + delay);
 }
 
 void Lease::note(std::string_view action, std::string detail) const {
@@ -102,8 +122,7 @@ void Lease::collect() {
     spdlog::warn("the credential {} of {}: {}", record_.order.credential, record_.subject.name, detail);
     note("lease-lost", detail);
   } else if (record_.grant.irrevocable) {
-    note("lease-left", fmt::format("the provider cannot revoke it: it expires within {} s",
-                                   std::max<Instant>(0, record_.lapse - instant_now()) / kSecond + 1));
+    note("lease-left", kLeftDetail);
   }
   end();
 }
@@ -134,8 +153,10 @@ void Lease::take_grant(Grant grant, Instant now) {
   record_.lapse = std::max(record_.lapse, now + life_of(record_.grant));
   if (term == 0) return;
   record_.expiry = record_.started + term;
-  if (!record_.retired)
-    record_.due = std::max(record_.started + jittered(term, 0.6, 0.75), now + kSecond / 2);
+  if (record_.retired) return;
+  // A successor needs time for its mint, and then for its own delay.
+  const Instant latest = record_.expiry - 2 * delay_of(record_.grant);
+  record_.due = std::max(std::min(record_.started + jittered(term, 0.6, 0.75), latest), now + kSecond / 2);
 }
 
 void Lease::fail(std::string_view action, const JobReport& report, Instant now) {
@@ -143,21 +164,36 @@ void Lease::fail(std::string_view action, const JobReport& report, Instant now) 
   if (report.failure != record_.failure && (record_.failures < 8 || record_.failures % 32 == 0))
     note(action, report.failure);
   record_.failure = report.failure;
-  record_.due = now + backoff_after(++record_.failures, report.retry_after);
+  record_.due = now + backoff_after(++record_.failures, report.retry);
+}
+
+std::string Lease::flaw_of(const JobReport& report) const {
+  if (!report.succeeded || report.grant.value.empty() || report.grant.seconds == 0)
+    return report.failure.empty() ? "the provider gave nothing" : report.failure;
+  try {
+    const Order& order = record_.order;
+    if (!order.unmasked) require_maskable(order.credential, order.signs, report.grant.value.reveal());
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
 }
 
 void Lease::after_mint(JobReport report, Instant now) {
   record_.minted = now;
   record_.unanswered = report.unanswered;
-  if (report.succeeded && !report.grant.value.empty() && report.grant.seconds > 0) {
+  std::string flaw = flaw_of(report);
+  if (flaw.empty()) {
     take_grant(std::move(report.grant), now);
-    return note("mint", fmt::format("valid for {} s", record_.grant.seconds));
+    const std::uint32_t delay = seconds_in(record_.grant, kDelay);
+    return note("mint", fmt::format("valid for {} s{}", record_.grant.seconds,
+                                    delay == 0 ? "" : fmt::format(", and first used after {} s", delay)));
   }
   record_.retired = true;
   take_grant(std::move(report.grant), now);
   if (record_.unanswered) record_.lapse += kLateLanding;
-  record_.failure = report.failure.empty() ? "the provider gave nothing" : report.failure;
-  retry_after_ = report.retry_after;
+  record_.failure = std::move(flaw);
+  retry_advice_ = report.retry;
   note("mint-failed", record_.failure);
 }
 
@@ -185,7 +221,7 @@ void Lease::after_revoke(const JobReport& report, Instant now) {
     record_.due = now + std::clamp(now - record_.minted, kSecond, kLateLanding / 4);
     return;
   } else if (report.grant.irrevocable) {
-    note("lease-left", "the provider does not revoke this type of token: it is left to expire");
+    note("lease-left", kLeftDetail);
   } else {
     note("revoke", report.absent ? "the provider no longer had it" : "");
   }

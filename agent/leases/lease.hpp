@@ -17,7 +17,7 @@ struct LeaseOffice {
 };
 
 // How long to wait, in milliseconds, after so many failures in a row.
-Instant backoff_after(std::uint32_t failures, std::uint32_t retry_after_seconds);
+Instant backoff_after(std::uint32_t failures, RetryAdvice advice);
 
 class Lease {
  public:
@@ -25,6 +25,8 @@ class Lease {
 
   const LeaseRecord& record() const { return record_; }
   bool live() const { return !record_.retired && !record_.grant.value.empty(); }
+  // It is live, and its provider has had the time to learn of it.
+  bool usable(Instant now) const;
   bool inherited() const { return inherited_; }
   bool running() const { return minter_ != nullptr; }
   // Nothing of it is left, at the provider or in the journal.
@@ -32,8 +34,8 @@ class Lease {
   // It has been deleted once, and is looked for again only in case its mint lands late.
   bool only_rechecked() const { return record_.found_absent; }
 
-  // The seconds that the provider asked for, when it refused the mint.
-  std::uint32_t retry_after() const { return retry_after_; }
+  // What the provider said when it refused the mint.
+  RetryAdvice retry_advice() const { return retry_advice_; }
 
   // Takes in the report of a job that has ended, and ends a lease that has nothing to revoke.
   void collect();
@@ -52,6 +54,8 @@ class Lease {
   Job job_for(Operation operation);
   void take_grant(Grant grant, Instant now);
   void fail(std::string_view action, const JobReport& report, Instant now);
+  // Why a mint gave no key that can be used; empty if it gave one.
+  std::string flaw_of(const JobReport& report) const;
   void after_mint(JobReport report, Instant now);
   void after_renew(JobReport report, Instant now);
   void after_revoke(const JobReport& report, Instant now);
@@ -63,7 +67,7 @@ class Lease {
   LeaseRecord record_;
   bool inherited_;
   std::unique_ptr<MinterProcess> minter_;
-  std::uint32_t retry_after_ = 0;
+  RetryAdvice retry_advice_;
   bool ended_ = false;
 };
 

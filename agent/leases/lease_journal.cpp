@@ -16,7 +16,8 @@ void json_fields(Subject& subject, auto& visit) {
 
 void json_fields(Order& order, auto& visit) {
   visit("credential", order.credential), visit("identity", order.identity), visit("source", order.source);
-  visit("keyFiles", order.key_files);
+  visit("keyFiles", order.key_files), visit("unmasked", order.unmasked, Presence::added);
+  visit("signs", order.signs, Presence::added);
 }
 
 void json_fields(LeaseRecord& record, auto& visit) {

@@ -30,8 +30,8 @@ void Ledger::inherit(LeaseJournal::Orphan orphan) {
   slot.subject = record.subject;
   slot.order = record.order;
   slot.demanded = true;
-  // Of two that are live, the later was minted to succeed the other.
-  if (lease->live() && (!slot.current || record.minted < slot.current->record().minted))
+  // Of two that are usable, the later was minted to succeed the other.
+  if (lease->usable(instant_now()) && (!slot.current || record.minted < slot.current->record().minted))
     slot.current.swap(lease);
   if (lease && slot.next) slot.next->retire();
   if (lease) slot.next = std::move(lease);

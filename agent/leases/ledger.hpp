@@ -83,8 +83,9 @@ class Ledger {
   static void take_next(Slot& slot, Instant now);
   static void give_up(Slot& slot);
   static bool is_on_demand(const Slot& slot, Instant now);
-  static void record_failure(Slot& slot, std::string cause, std::uint32_t retry_after, Instant now);
+  static void record_failure(Slot& slot, std::string cause, RetryAdvice advice, Instant now);
   bool tend(Slot& slot, Instant now);
+  bool is_shared(const Lease& retired) const;
   void start_jobs(Instant now);
   void advance();
   void advance_soon();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "agent/leases/ledger.hpp"
+#include "common/minting/handle.hpp"
 
 namespace postern {
 namespace {
@@ -72,9 +73,11 @@ bool Ledger::is_on_demand(const Slot& slot, Instant now) {
          now >= slot.not_before;
 }
 
-void Ledger::record_failure(Slot& slot, std::string cause, std::uint32_t retry_after, Instant now) {
+void Ledger::record_failure(Slot& slot, std::string cause, RetryAdvice advice, Instant now) {
   slot.failure = std::move(cause);
-  slot.not_before = now + backoff_after(++slot.failures, retry_after);
+  slot.not_before = now + backoff_after(++slot.failures, advice);
+  if (advice.seconds > 0 || advice.rate_limited)
+    slot.failure += fmt::format(" (wait {} s before asking again)", (slot.not_before - now) / 1000);
   slot.demanded = false;
 }
 
@@ -85,13 +88,13 @@ void Ledger::begin_lease(Slot& slot, Instant now) {
     LeaseEntry entry = journal_.add(record);
     slot.next = leases_.emplace_back(std::make_shared<Lease>(office_, std::move(entry), std::move(record)));
   } catch (const Error& error) {
-    record_failure(slot, error.what(), 0, now);
+    record_failure(slot, error.what(), {}, now);
   }
 }
 
 void Ledger::take_next(Slot& slot, Instant now) {
   const std::shared_ptr<Lease> next = std::exchange(slot.next, nullptr);
-  if (!next->live()) return record_failure(slot, next->record().failure, next->retry_after(), now);
+  if (!next->live()) return record_failure(slot, next->record().failure, next->retry_advice(), now);
   slot.failures = 0;
   slot.failure.clear();
   const std::shared_ptr<Lease> old = std::exchange(slot.current, next);
@@ -103,7 +106,7 @@ void Ledger::take_next(Slot& slot, Instant now) {
 // Says whether the worker must be told.
 bool Ledger::tend(Slot& slot, Instant now) {
   const Lease* before = slot.current.get();
-  if (slot.next && (slot.next->live() || slot.next->record().retired)) take_next(slot, now);
+  if (slot.next && (slot.next->usable(now) || slot.next->record().retired)) take_next(slot, now);
 
   const LeaseRecord* present = slot.current ? &slot.current->record() : nullptr;
   const bool wanted = present != nullptr ? slot.held && !present->grant.renewable && now >= present->due
@@ -126,6 +129,15 @@ bool Ledger::tend(Slot& slot, Instant now) {
   return changed && slot.held;
 }
 
+// An OAuth server may give one token to several sandboxes. It is revoked when the last has done with it.
+bool Ledger::is_shared(const Lease& retired) const {
+  const auto& handle = retired.record().grant.handle;
+  const auto token = handle.find(kAccessToken);
+  return token != handle.end() && std::ranges::any_of(leases_, [&](const auto& other) {
+           return other->live() && other->record().grant.value == token->second;
+         });
+}
+
 void Ledger::start_jobs(Instant now) {
   int in_all = 0;
   std::map<std::string_view, int> by_namespace;
@@ -143,6 +155,15 @@ void Ledger::start_jobs(Instant now) {
   }
   for (const auto& lease : leases_) {
     const std::optional<Operation> job = lease->next_job(now);
+    if (job == Operation::revoke && is_shared(*lease)) {
+      // One that has refresh tokens of its own stays, to revoke them when the others have done.
+      if (lease->record().grant.handle.size() > 1) continue;
+      or_warn([&] {
+        lease->note("lease-left", "another lease has the same token, and will revoke it");
+        lease->disown();
+      });
+      continue;
+    }
     const Subject& subject = lease->record().subject;
     if (!job || in_all >= kJobsInAll || by_namespace[subject.namespace_name] >= kJobsPerNamespace ||
         by_provider[{subject.namespace_name, provider_of(*lease)}] >= kJobsPerProvider ||
@@ -192,7 +213,8 @@ void Ledger::settle(std::chrono::seconds patience) {
   const auto is_worth_waiting_for = [&](const std::shared_ptr<Lease>& lease) {
     const LeaseRecord& record = lease->record();
     if (lease->ended() || lease->running()) return !lease->ended();
-    if (!record.retired || lease->only_rechecked() || record.due >= deadline) return false;
+    if (!record.retired || lease->only_rechecked() || record.due >= deadline || is_shared(*lease))
+      return false;
     // One that was inherited has had its tries, and must not slow every run while its provider is down.
     return record.failures < (lease->inherited() ? 1 : kTriesBeforeLeaving);
   };

@@ -57,7 +57,7 @@ JobReport read_report(const fs::path& file) {
       std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("its value cannot stand in a header");
   report.failure = printable(report.failure.substr(0, kMostFailureBytes));
-  report.retry_after = std::min(report.retry_after, kLongestRetryAfter);
+  report.retry.seconds = std::min(report.retry.seconds, kLongestRetryAfter);
   report.grant.seconds = std::min(report.grant.seconds, kLongestLeaseSeconds);
   return report;
 }

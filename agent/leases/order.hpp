@@ -16,7 +16,9 @@ struct Order {
   Source source;
   std::map<std::string, fs::path> key_files;  // an issuer's root keys, read anew for each job
   bool on_first_use = false;
-  std::string refusal;  // why it cannot be filled, if so
+  bool unmasked = false;  // its value may be too short to mask
+  bool signs = false;     // its value is a pair of AWS keys, whose parts are masked one by one
+  std::string refusal;    // why it cannot be filled, if so
 };
 
 }  // namespace postern

@@ -47,6 +47,7 @@ constexpr auto kVault = std::to_array<ProviderField>({
     {"podToken", text, connection},
     {"path", path, scope, true},
     {"field", texts, choice, true},
+    {"delay", delay, choice},
     {"duration", duration, scope},
 });
 
@@ -61,6 +62,7 @@ constexpr auto kOauth2 = std::to_array<ProviderField>({
     {"subjectSecret", secret, connection},
     {"podToken", text, connection},
     {"subjectTokenType", text, connection},
+    {"tokenType", text, connection},
     {"scopes", texts, scope},
     {"audience", text, scope},
     {"resource", text, scope},

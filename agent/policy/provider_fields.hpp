@@ -17,6 +17,7 @@ struct ProviderField {
     amount,
     duration,
     timeout,
+    delay,
     client_auth,
     repositories,
     permissions,

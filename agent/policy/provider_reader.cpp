@@ -25,6 +25,7 @@ constexpr std::size_t kMaxItems = 500;  // GitHub's own limit on a token's repos
 constexpr std::int64_t kShortestDuration = 5;
 constexpr std::int64_t kLongestDuration = 30 * 86400;
 constexpr std::int64_t kLongestTimeout = 60;
+constexpr std::int64_t kLongestDelay = 60;
 
 std::string read_url(const YamlNode& node, bool is_base) {
   // It is never quoted, as it may hold a password.
@@ -136,6 +137,8 @@ class BlockReader {
         return seconds(node, kShortestDuration, kLongestDuration);
       case Type::timeout:
         return seconds(node, 1, kLongestTimeout);
+      case Type::delay:
+        return seconds(node, 0, kLongestDelay);
       case Type::client_auth:
         if (node.text() != "basic" && node.text() != "post")
           node.fail("{} is not basic or post", quote(node.text()));
@@ -205,7 +208,7 @@ class BlockReader {
     std::int64_t number = 0;
     std::string unit;
     number =
-        RE2::FullMatch(text.text, R"((\d{1,9})([smhd]?))", &number, &unit) ? number * kUnits.at(unit) : 0;
+        RE2::FullMatch(text.text, R"((\d{1,9})([smhd]?))", &number, &unit) ? number * kUnits.at(unit) : -1;
     if (number < least || number > most) {
       node.fail("{} is not a time from {} to {} seconds: write a number with s, m, h or d", quote(text.text),
                 least, most);

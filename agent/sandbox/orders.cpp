@@ -10,6 +10,7 @@
 #include "agent/policy/credential_reader.hpp"
 #include "agent/policy/words.hpp"
 #include "agent/sandbox/plan.hpp"
+#include "common/policy/maskable.hpp"
 
 namespace postern {
 namespace {
@@ -93,14 +94,17 @@ std::vector<Order> orders_for(const Record& record, const NodeSettings& node) {
     if (credential.provider.empty()) continue;
     Order& order = orders.emplace_back(Order{.credential = credential.name,
                                              .source = {.provider = credential.provider},
-                                             .on_first_use = credential.mint_on_first_use});
+                                             .on_first_use = credential.mint_on_first_use,
+                                             .unmasked = credential.unmasked,
+                                             .signs = signs_with(record.policy, credential)});
     try {
       fill_in(order, credential, record, node);
     } catch (const Error& error) {
       order.refusal = error.what();
     }
-    order.identity = digest_of(fmt::format("{}\n{}\n{}", credential.name, order.source.provider,
-                                           record.settings.run_id.value_or("")));
+    // A value that was taken under `mask: false` may be too short to serve without it.
+    order.identity = digest_of(fmt::format("{}{}\n{}\n{}", credential.name, order.unmasked ? " unmasked" : "",
+                                           order.source.provider, record.settings.run_id.value_or("")));
   }
   return orders;
 }

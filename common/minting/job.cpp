@@ -9,8 +9,9 @@ void json_fields(Job& job, auto& visit) {
 
 void json_fields(JobReport& report, auto& visit) {
   visit("succeeded", report.succeeded), visit("failure", report.failure);
-  visit("retryAfter", report.retry_after), visit("unanswered", report.unanswered);
+  visit("retryAfter", report.retry.seconds), visit("unanswered", report.unanswered);
   visit("absent", report.absent), visit("grant", report.grant);
+  visit("rateLimited", report.retry.rate_limited, Presence::added);
 }
 
 Secret encode(const Job& job) {

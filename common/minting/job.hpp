@@ -50,7 +50,7 @@ struct Grant {
   std::map<std::string, Secret> handle;  // what renewing and revoking need; empty if nothing can be revoked
   std::uint32_t seconds = 0;             // how long it lasts from now; 0 leaves its expiry as it was
   bool renewable = false;                // otherwise a successor is minted
-  bool irrevocable = false;              // it was made for this lease, and can only expire
+  bool irrevocable = false;              // the value stays valid, whatever the handle revokes
 };
 
 struct Job {
@@ -61,13 +61,19 @@ struct Job {
   Grant grant;  // the last, for renew and revoke; a successor's mint gets only its predecessor's handle
 };
 
+// What a provider that refused has said about the next try.
+struct RetryAdvice {
+  std::uint32_t seconds = 0;  // not before this
+  bool rate_limited = false;  // its backoff starts from a minute
+};
+
 struct JobReport {
   bool succeeded = false;
   std::string failure;
-  std::uint32_t retry_after = 0;  // seconds
-  bool unanswered = false;        // a request that makes a key was sent, and its fate is not known
-  bool absent = false;            // revoke: the provider had no such key
-  Grant grant;                    // a mint that fails may still leave a handle
+  RetryAdvice retry;
+  bool unanswered = false;  // a request that makes a key was sent, and its fate is not known
+  bool absent = false;      // revoke: the provider had no such key
+  Grant grant;              // a mint that fails may still leave a handle
 };
 
 // The decoders throw Error.

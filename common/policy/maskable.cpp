@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kShortestMasked = 12;
 constexpr std::size_t kShortestMaskedWord = 16;
 
+}  // namespace
+
 bool signs_with(const Policy& policy, const Credential& credential) {
   return std::ranges::any_of(policy.egress, [&](const EgressRule& rule) {
     return std::ranges::any_of(rule.inject, [&](const Injection& injection) {
@@ -18,8 +20,6 @@ bool signs_with(const Policy& policy, const Credential& credential) {
     });
   });
 }
-
-}  // namespace
 
 bool is_too_short_to_mask(std::string_view value) {
   value = value.substr(0, value.find_last_not_of('=') + 1);
@@ -35,11 +35,13 @@ bool is_too_short_to_mask(std::string_view value) {
 }
 
 void require_maskable(const Policy& policy, const Credential& credential, std::string_view value) {
-  if (credential.unmasked) return;
+  if (!credential.unmasked) require_maskable(credential.name, signs_with(policy, credential), value);
+}
+
+void require_maskable(std::string_view credential, bool signs, std::string_view value) {
   bool too_short = is_too_short_to_mask(value);
   // ACCESS_KEY_ID:SECRET_ACCESS_KEY[:SESSION_TOKEN], of which the first is public.
-  for (const bool signs = signs_with(policy, credential);
-       signs && value.find(':') != std::string_view::npos;) {
+  while (signs && value.find(':') != std::string_view::npos) {
     value.remove_prefix(value.find(':') + 1);
     const std::string_view part = value.substr(0, value.find(':'));
     too_short = too_short || (!part.empty() && is_too_short_to_mask(part));
@@ -49,7 +51,7 @@ void require_maskable(const Policy& policy, const Credential& credential, std::s
       "the credential \"{}\" is too short to mask without damaging downloads: use {} characters or more ({} "
       "for a "
       "plain word or number), or give it `mask: false`",
-      credential.name, kShortestMasked, kShortestMaskedWord);
+      credential, kShortestMasked, kShortestMaskedWord);
 }
 
 }  // namespace postern

@@ -7,12 +7,18 @@
 #include <boost/json/serialize.hpp>
 #include <ctime>
 
+#include "common/minting/handle.hpp"
 #include "minter/provider.hpp"
 
 namespace postern::minter {
 namespace {
 
 constexpr std::uint32_t kTokenSeconds = 3600;
+// Until a new token has reached GitHub's replicas, they answer 401, 403 or 404. GitHub's own client allows 5
+// s for that. Each request may meet another replica, so one success proves little.
+constexpr std::uint32_t kUsualLagSeconds = 5;
+constexpr std::uint32_t kLongestLagSeconds = 120;
+constexpr int kSuccessesInARow = 3;
 
 std::string base64url(std::string_view bytes) {
   std::string text = base64(bytes);
@@ -71,6 +77,18 @@ std::vector<std::string> headers_with(const std::string& token) {
   return {"Authorization: Bearer " + token, "Accept: application/vnd.github+json"};
 }
 
+// A 403 is also what a missing permission gets, and a secondary limit need not come with any header.
+bool is_rate_limited(const Reply& reply) {
+  return reply.status == 429 ||
+         (reply.status == 403 &&
+          (reply.retry_after > 0 || reply.text("/message").find("rate limit") != std::string::npos));
+}
+
+void require_success(Session& session, const Reply& reply, std::string_view action) {
+  session.report.retry.rate_limited = is_rate_limited(reply);
+  session.require(reply, action);
+}
+
 std::string find_installation(Session& session, const std::string& jwt, const std::string& repository) {
   if (const auto* given = session.find("installationId")) return boost::json::serialize(*given);
   const Reply reply = session.call(
@@ -78,7 +96,7 @@ std::string find_installation(Session& session, const std::string& jwt, const st
   if (reply.status == 404)
     throw Error("the App {} is not installed on {}, or there is no such repository", session.text("appId"),
                 repository);
-  session.require(reply, "find the App's installation on " + repository);
+  require_success(session, reply, "find the App's installation on " + repository);
   if (!reply.at("/id").is_int64()) throw Error("the reply has no installation ID");
   return boost::json::serialize(reply.at("/id"));
 }
@@ -115,6 +133,33 @@ void require_no_wider(const Session& session, const Reply& reply) {
   }
 }
 
+// Every token may read its repositories' metadata. Returns false if a rate limit keeps GitHub from saying
+// whether this one can: git has other limits, so the token is still of use.
+bool await_token(Session& session, const std::string& repository) {
+  const Request probe{"GET", fmt::format("{}/repos/{}", api_of(session), repository),
+                      headers_with(session.handle("token"))};
+  for (int successes = 0; successes < kSuccessesInARow;) {
+    Reply reply;
+    try {
+      reply = session.call(probe);
+    } catch (const Error&) {
+      if (!session.pause()) throw;
+      continue;
+    }
+    if (is_rate_limited(reply)) return false;
+    successes = reply.ok() ? successes + 1 : 0;
+    if (!reply.ok() && !session.pause())
+      session.require(reply, fmt::format("read {} with the new GitHub token within `timeout`", repository));
+  }
+  session.keep("worked", "it has worked");
+  return true;
+}
+
+// A handle that does not say is of an old token.
+std::time_t age_of_token(const Session& session) {
+  return std::time(nullptr) - std::strtoll(session.handle("made").c_str(), nullptr, 10);
+}
+
 class GithubApp final : public Provider {
  public:
   void mint(Session& session) const override {
@@ -136,18 +181,30 @@ class GithubApp final : public Provider {
     // The reply describes each repository, in several KiB.
     request.most_reply_mib = std::min<std::size_t>(4, 1 + repositories.size() / 100);
     const Reply reply = session.create(request);
-    session.require(reply, "make a GitHub token");
+    require_success(session, reply, "make a GitHub token");
     session.report.grant.seconds = lifetime_in(reply);
-    session.keep("token", reply.text("/token"));
+    const std::string token = reply.text("/token");
+    if (!token.empty() && token.size() <= kMostMintedBytes)
+      session.report.grant.handle["made"] = Secret(std::to_string(std::time(nullptr)));
+    session.keep("token", token);
     require_no_wider(session, reply);
-    session.grant(reply.text("/token"), "token");
+    session.grant(token, "token");
+    // Nobody waits for a successor, so it can give the slowest replica its time.
+    const bool is_successor = !session.job().grant.handle.empty();
+    if (!await_token(session, repositories.front()) || is_successor)
+      set_seconds(session.report.grant, kDelay, std::min(kUsualLagSeconds, session.report.grant.seconds / 4));
   }
 
   void revoke(Session& session) const override {
-    const Reply reply = session.call(
-        {"DELETE", api_of(session) + "/installation/token", headers_with(session.handle("token"))});
-    session.report.absent = reply.status == 401;
-    if (!session.report.absent) session.require(reply, "revoke the GitHub token");
+    const Request request{"DELETE", api_of(session) + "/installation/token",
+                          headers_with(session.handle("token"))};
+    // A token that is gone gets 401, but so does one that is yet to be known.
+    Reply reply = session.call(request);
+    while (reply.status == 401 && age_of_token(session) <= kUsualLagSeconds && session.pause())
+      reply = session.call(request);
+    const std::time_t lag = session.handle("worked").empty() ? kLongestLagSeconds : kUsualLagSeconds;
+    session.report.absent = reply.status == 401 && age_of_token(session) > lag;
+    if (!session.report.absent) require_success(session, reply, "revoke the GitHub token");
   }
 };
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 
-#include "common/minting/longest_term.hpp"
+#include "common/minting/handle.hpp"
 #include "minter/provider.hpp"
 
 namespace postern::minter {
@@ -10,6 +10,11 @@ namespace {
 
 // How long a value with no lease is used before it must have been read again.
 constexpr std::uint32_t kUnleasedLife = 600;
+// AWS takes some seconds to learn of an IAM user's new key; Vault's manual says to allow 5 to 10. Only Vault
+// may be reached from here, so the key cannot be tried.
+constexpr std::uint32_t kIamKeyDelay = 10;
+// In a handle: the lease's first term.
+constexpr const char* kTerm = "term";
 
 // With a login, the lease has a token of its own.
 std::string token_of(const Session& session) {
@@ -63,6 +68,42 @@ std::string value_in(const Session& session, const Reply& reply) {
   return value.substr(0, value.find_last_not_of(" \t\r\n") + 1);
 }
 
+// Revoking its lease does nothing at AWS or Alibaba Cloud.
+bool is_sts_key(const Reply& reply) {
+  return !reply.text("/data/security_token").empty() || !reply.text("/data/session_token").empty();
+}
+
+void take_lease(Session& session, const Reply& reply) {
+  Grant& grant = session.report.grant;
+  limit_by(grant, reply, "");
+  grant.irrevocable = is_sts_key(reply);
+  const bool is_iam_key = !reply.text("/data/access_key").empty() && !is_sts_key(reply);
+  const std::uint32_t delay = session.number("delay", is_iam_key ? kIamKeyDelay : 0);
+  if (delay > 0) set_seconds(grant, kDelay, delay);
+  set_seconds(grant, kTerm, grant.seconds);
+  session.keep("lease", reply.text("/lease_id"));
+  // It waits out its own delay, and must then serve during its successor's mint and delay.
+  if (grant.seconds < 3 * delay) {
+    throw Error(
+        "the lease lasts {} s, and its key is used only after {} s: give the role a TTL of three times "
+        "that, or lower delay",
+        grant.seconds, delay);
+  }
+}
+
+// Google Cloud's access tokens and Vault's identity tokens have no lease, and say when they expire.
+void take_unleased(Session& session, const Reply& reply) {
+  Grant& grant = session.report.grant;
+  if (reply.at("/data").is_object()) session.report.unanswered = false;
+  grant.seconds = std::min(grant.seconds, session.number("duration", kUnleasedLife));
+  grant.renewable = false;
+  if (!reply.at("/data/token").is_string()) return;
+  for (const char* life : {"/data/token_ttl", "/data/ttl"}) {
+    if (reply.at(life).is_number() && reply.seconds(life) > 0)
+      grant.seconds = std::min(grant.seconds, reply.seconds(life));
+  }
+}
+
 class Vault final : public Provider {
  public:
   void mint(Session& session) const override {
@@ -82,19 +123,14 @@ class Vault final : public Provider {
       throw Error("Vault has nothing at {}{}", path, is_kv ? "" : ": for KV v2, write MOUNT/data/NAME");
     session.require(reply, "read " + path + " from Vault");
 
-    if (reply.text("/lease_id").empty()) {
-      if (reply.at("/data").is_object()) session.report.unanswered = false;
-      grant.seconds = std::min(grant.seconds, session.number("duration", kUnleasedLife));
-      grant.renewable = false;
-    } else {
-      limit_by(grant, reply, "");
-      grant.handle["term"] = Secret(fmt::format("{} seconds", grant.seconds));
-      session.keep("lease", reply.text("/lease_id"));
-    }
+    const bool is_leased = !reply.text("/lease_id").empty();
+    is_leased ? take_lease(session, reply) : take_unleased(session, reply);
     const std::string value = value_in(session, reply);
     if (holds_key(value, session.handle("token")))
       throw Error("the value holds the login's token, which must never reach a worker");
     session.grant(value, "value");
+    // Revoking the login, if there is one, does not end it.
+    if (!is_leased) grant.irrevocable = true;
   }
 
   void renew(Session& session) const override {
@@ -115,7 +151,7 @@ class Vault final : public Provider {
       grant.seconds = 0;
     }
     // Less than a whole term means that its maximum is near. A second may go to rounding.
-    if (grant.seconds + 1 < std::stoul(session.handle("term")) || grant.seconds <= 1) grant.renewable = false;
+    if (grant.seconds + 1 < seconds_in(grant, kTerm) || grant.seconds <= 1) grant.renewable = false;
   }
 
   void revoke(Session& session) const override {
@@ -124,8 +160,10 @@ class Vault final : public Provider {
       const Reply reply = session.call(
           request_to(session, "PUT", "sys/leases/revoke", {{"lease_id", lease}, {"sync", true}}));
       if (!logs_in)
-        return session.require(reply, "revoke the Vault lease (its token needs update on sys/leases/revoke)");
+        session.require(reply, "revoke the Vault lease (its token needs update on sys/leases/revoke)");
     }
+    // A token that postern was given is not its to revoke.
+    if (!logs_in) return;
     const Reply reply = session.call(request_to(session, "PUT", "auth/token/revoke-self"));
     if (reply.status == 403) {
       // Vault says the same of a token that is gone, and of one that may not revoke itself.

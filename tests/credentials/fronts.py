@@ -15,7 +15,8 @@ GATEWAY = {"url": "https://gateway.corp.example", "allowAddresses": ["10.2.0.0/1
 APP = {"appId": 12, "keySecret": "app-key", "repositories": ["acme/app"], "permissions": {"contents": "read"}}
 CLIENT = {"url": "https://login.test/token", "revocationUrl": "https://login.test/revoke",
           "clientId": oauth2.CLIENT, "clientSecret": "client"}
-CURL = "curl -sS -w '\n%{http_code}' https://api.test"
+FETCH = "curl -sS -w '\n%{http_code}'"
+CURL = f"{FETCH} https://api.test"
 RUN_JOURNAL = Path("/run/postern-leases")
 
 
@@ -94,14 +95,14 @@ class Sandbox:
     def status(self):
         return json.loads(self.agent.cli("sandbox", "show", self.name, "--json").stdout)
 
-    def start_request(self):
+    def start_request(self, url="https://api.test"):
         bundle = self.agent.state / "trust" / self.name / "ca.pem"
         return start("sh", "-c", f"echo 0 >{self.cgroup}/cgroup.procs; exec setpriv --reuid 65534 --regid 65534 "
-                                 f"--clear-groups {CURL} --cacert {bundle}")
+                                 f"--clear-groups {FETCH} {url} --cacert {bundle}")
 
-    def get(self):
-        """The status of a request to api.test."""
-        return finish(self.start_request()).stdout[-3:]
+    def get(self, url="https://api.test"):
+        """The status of a request."""
+        return finish(self.start_request(url)).stdout[-3:]
 
 
 class Agent(Audited):

@@ -36,8 +36,10 @@ class Renewal(Case):
         self.assertEqual(self.gateway.alive() + self.github.alive() + self.login.alive(), [])
 
     def test_a_repeated_access_token_outlives_its_first_refresh_token(self):
+        same = "the-same-token-each-time"
+
         def give(refresh):
-            self.login.faults["/token"] = (200, {"access_token": "same", "refresh_token": refresh, "expires_in": 2})
+            self.login.faults["/token"] = (200, {"access_token": same, "refresh_token": refresh, "expires_in": 2})
 
         give("first")
         agent = self.start_agent()
@@ -48,13 +50,38 @@ class Renewal(Case):
         sandbox.remove()
         agent.await_empty_journal()
         self.assertEqual({dict(parse_qsl(request.body.decode()))["token"] for request in self.login.seen("/revoke")},
-                         {"same", "first", "second"})
+                         {same, "first", "second"})
+
+    def test_a_token_that_two_sandboxes_are_given_is_revoked_by_the_last(self):
+        self.login.repeats_token = True
+        agent = self.start_agent()
+        first, last = [agent.add(policy({"oauth2": CLIENT})) for _ in range(2)]
+        first.remove()
+        wait_for("the first lease to end", lambda: len(agent.journal()) == 1)
+        self.assertEqual((last.get(), self.login.alive()), ("200", [self.api.last_key()]))
+        self.assertEqual(agent.await_record("lease-left")["sandbox"]["name"], first.name)
+        last.remove()
+        agent.await_empty_journal()
+        self.assertEqual(self.login.alive(), [])
+
+    def test_the_refresh_token_of_a_shared_token_waits_for_the_last_sandbox(self):
+        agent, sandboxes = self.start_agent(), []
+        self.login.says = {"access_token": "one-token-for-every-sandbox"}
+        for _ in range(2):
+            sandboxes.append(agent.add(policy({"oauth2": {**CLIENT, "subjectSecret": "subject"}})))
+        sandboxes[0].remove()
+        agent.add(policy({"litellm": GATEWAY})).remove()
+        agent.await_record("revoke")
+        self.assertEqual(self.login.seen("/revoke"), [])
+        sandboxes[1].remove()
+        agent.await_empty_journal()
+        self.assertEqual([token.revoked for token in self.login.tokens.values()][1::2], [True, True])
 
     def test_revocation_goes_on_while_a_refresh_token_or_a_login_lives(self):
         self.login.faults.update({
-            "/token": (200, {"access_token": "access", "refresh_token": "refresh", "expires_in": 1}),
+            "/token": (200, {"access_token": 4 * "access", "refresh_token": "refresh", "expires_in": 1}),
             "/login": (200, {"auth": {"client_token": "token-of-login", "lease_duration": 3600}}),
-            "/creds": (200, {"lease_id": "lease", "lease_duration": 1, "data": {"key": "value"}})})
+            "/creds": (200, {"lease_id": "lease", "lease_duration": 1, "data": {"key": 4 * "value"}})})
         vault = {"url": "https://login.test", "role": "r", "jwtSecret": "subject", "path": "db/creds", "field": "key"}
         for credential, route in ({"oauth2": CLIENT}, "/revoke"), ({"vault": vault}, "/revoke-self"):
             agent = self.start_agent()

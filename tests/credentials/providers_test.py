@@ -55,15 +55,18 @@ class Github(Case):
         names = [f"acme/app{number}" for number in range(500)]
         details = {f"some_field_{number}_url": "https://api.github.com/repos/acme/app/x" for number in range(110)}
         self.github.faults["/access_tokens"] = (
-            201, {"token": "ghs_large", "repositories": [{"full_name": name, **details} for name in names]})
+            201, {"token": "ghs_for_many_repositories", "repositories": [{"full_name": name, **details} for name in names]})
+        self.github.faults["/repos/acme/app0"] = (200, {})
+        self.github.faults["/installation/token"] = (204, b"")
         self.succeed(policy({"githubApp": {**APP, "installationId": 77, "repositories": names}}))
-        self.assertEqual(self.api.last_key(), "ghs_large")
+        self.assertEqual(self.api.last_key(), "ghs_for_many_repositories")
 
     def test_enterprise_server_and_a_given_installation(self):
         for url in "https://ghe.test", "https://ghe.test/api/v3/":
             self.succeed(policy({"githubApp": {**APP, "url": url, "installationId": 77}}), "true")
         self.assertEqual([request.path for request in self.github.requests],
-                         2 * ["/api/v3/app/installations/77/access_tokens", "/api/v3/installation/token"])
+                         2 * ["/api/v3/app/installations/77/access_tokens", *3 * ["/api/v3/repos/acme/app"],
+                              "/api/v3/installation/token"])
 
     def test_each_refusal_names_its_cause(self):
         for change, key, cause in [
@@ -104,6 +107,40 @@ class Oauth2(Case):
         run = self.succeed(policy({"oauth2": {name: value for name,
                                               value in CLIENT.items() if name != "revocationUrl"}}))
         self.assertEqual((len(run.records("lease-left")), run.records("revoke")), (1, []))
+
+    def test_a_token_that_is_not_as_asked_is_revoked_unused(self):
+        for says, cause in [
+            ({"token_type": "DPoP"}, 'token_type is "DPoP"'),
+            ({"token_type": "N_A"}, 'token_type is "N_A"'),
+            ({"token_type": ["Bearer"]}, 'token_type is ["Bearer"]'),
+            ({"issued_token_type": "urn:ietf:params:oauth:token-type:refresh_token"}, "which is no access token"),
+            ({"scope": "read admin write"}, "add to scopes: admin, write"),
+            ({"scope": "read,admin"}, "add to scopes: admin"),
+            ({"scope": ["read", "READ"]}, "add to scopes: READ"),
+            ({"scope": {"admin": True}}, "scope is not text"),
+        ]:
+            with self.subTest(says):
+                self.login.says = says
+                run = self.refuse(policy({"oauth2": {**CLIENT, "subjectSecret": "subject", "scopes": ["read"]}}), cause)
+                self.assertEqual((len(run.records("revoke")), self.login.alive()), (1, []))
+
+    def test_such_a_token_is_reported_if_it_cannot_be_revoked(self):
+        self.login.says = {"token_type": "DPoP"}
+        run = self.refuse(policy({"oauth2": {name: CLIENT[name] for name in CLIENT if name != "revocationUrl"}}), "DPoP")
+        self.assertEqual([record["action"] for record in run.records() if record["layer"] == "credential"],
+                         ["mint-failed", "lease-left"])
+
+    def test_the_ways_in_which_servers_say_what_was_asked(self):
+        both = {"scopes": ["read", "write"]}
+        for asked, says in [(both, {"token_type": "bearer", "scope": "write  read"}),
+                            (both, {"token_type": "BearerToken", "scope": "read,write"}),
+                            (both, {"token_type": None, "scope": ["read"]}),
+                            ({"tokenType": "bot"}, {"token_type": "bot", "scope": "the default"}),
+                            ({}, {"issued_token_type": "urn:ietf:params:oauth:token-type:jwt"})]:
+            with self.subTest(says):
+                self.login.says = says
+                self.succeed(policy({"oauth2": {**CLIENT, **asked}}))
+                self.assertEqual(self.api.last_key(), list(self.login.tokens)[-1])
 
     def test_a_refusal_names_its_cause(self):
         self.refuse(policy({"oauth2": {**CLIENT, "scopes": ["admin"]}}), "status 400: invalid_scope")
@@ -175,7 +212,7 @@ class Minting(Case):
 
     def test_a_vault_logins_token_is_no_value(self):
         self.login.faults["/login"] = (200, {"auth": {"client_token": "token-of-login", "lease_duration": 60}})
-        self.login.faults["/lookup-self"] = (200, {"data": {"id": "token-of-login", "name": "runner"}})
+        self.login.faults["/lookup-self"] = (200, {"data": {"id": "token-of-login", "name": "the-name-of-the-runner"}})
         self.login.faults["/revoke-self"] = (200, {})
         block = {"url": "https://login.test", "role": "r", "jwtSecret": "subject",
                  "path": "team/auth/token/lookup-self"}

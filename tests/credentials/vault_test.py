@@ -1,6 +1,7 @@
-"""Against a real Vault. Stand-ins are behind its Kubernetes login, and its Consul engine for dynamic secrets."""
+"""Against a real Vault. Stand-ins are behind its Kubernetes login, and its Consul and AWS engines."""
 
 import json
+import os
 import ssl
 import time
 import urllib.error
@@ -9,8 +10,8 @@ import uuid
 
 import jwt
 
-from fronts import CURL, Case, Sandbox, policy
-from standins import github
+from fronts import CURL, Case, Sandbox, finish, policy
+from standins import aws, github
 from standins.server import StandIn
 from testbed import ADDRESSES, AUTHORITY, CERTIFICATE, KEY, start_server, wait_for, write
 
@@ -19,6 +20,8 @@ ACCOUNT = {"namespace": "agents", "serviceaccount": {"name": "runner", "uid": st
 RULES = """
 path "secret/data/agents/*" { capabilities = ["read"] }
 path "consul/creds/*" { capabilities = ["read"] }
+path "aws/*" { capabilities = ["read"] }
+path "identity/oidc/token/*" { capabilities = ["read"] }
 """
 
 
@@ -45,6 +48,18 @@ def pod_token(account=ACCOUNT):
     return jwt.encode({"aud": ["vault"], "iss": "https://cluster.test", "iat": now, "exp": now + 600,
                        "sub": f"system:serviceaccount:{account['namespace']}:runner", "kubernetes.io": account},
                       github.app_key(), "RS256")
+
+
+def mount_aws():
+    """Each role has the name of its credential type."""
+    vault("POST", "sys/mounts/aws", {"type": "aws"})
+    vault("POST", "aws/config/root", {"access_key": "AKIAVAULTSOWNKEY0000", "secret_key": "vault", "region": "us-east-1",
+                                      "iam_endpoint": "https://aws.test", "sts_endpoint": "https://aws.test",
+                                      "sts_region": "us-east-1", "max_retries": 0})
+    rights = {"policy_document": json.dumps({"Version": "2012-10-17", "Statement": []})}
+    for kind, fields in [("iam_user", rights), ("federation_token", rights), ("session_token", {}),
+                         ("assumed_role", {"role_arns": ["arn:aws:iam::123456789012:role/reader"]})]:
+        vault("POST", f"aws/roles/{kind}", {"credential_type": kind, **fields})
 
 
 class Cluster(StandIn):
@@ -76,7 +91,8 @@ class Vault(Case):
         listener = write(f'listener "tcp" {{\n address = "{address}:8200"\n'
                          f' tls_cert_file = "{CERTIFICATE}"\n tls_key_file = "{KEY}"\n}}\n', "listener.hcl")
         server = start_server("vault", (address, 8200), "server", "-dev", "-dev-no-store-token",
-                              f"-dev-root-token-id={ROOT}", "-dev-listen-address=127.0.0.1:8300", f"-config={listener}")
+                              f"-dev-root-token-id={ROOT}", "-dev-listen-address=127.0.0.1:8300", f"-config={listener}",
+                              env={**os.environ, "SSL_CERT_FILE": str(AUTHORITY)})
         cls.addClassCleanup(server.wait)
         cls.addClassCleanup(server.kill)
         wait_for("Vault", is_ready)
@@ -87,6 +103,7 @@ class Vault(Case):
               {"address": "cluster.test:443", "scheme": "https", "token": "manager", "ca_cert": AUTHORITY.read_text()})
         vault("POST", "consul/roles/long", {"consul_policies": ["read"], "ttl": "1h"})
         vault("POST", "consul/roles/short", {"consul_policies": ["read"], "ttl": "4s", "max_ttl": "8s"})
+        mount_aws()
         vault("POST", "sys/auth/kubernetes", {"type": "kubernetes"})
         vault("POST", "auth/kubernetes/config",
               {"kubernetes_host": "https://cluster.test", "disable_local_ca_jwt": True,
@@ -99,20 +116,114 @@ class Vault(Case):
 
     def setUp(self):
         super().setUp()
-        self.cluster = self.serve(Cluster)
+        self.cluster, self.aws = self.serve(Cluster), self.serve(aws.Aws)
 
     @staticmethod
-    def policy(path, field, **fields):
+    def policy(path, field, credential=(), egress=None, **fields):
         login = fields if "role" in fields else {"tokenSecret": "vault-token", **fields}
-        return policy({"vault": {"url": "https://vault.test:8200", "path": path, "field": field, **login}})
+        return policy({"vault": {"url": "https://vault.test:8200", "path": path, "field": field, **login},
+                       **dict(credential)}, egress=egress)
+
+    def aws_policy(self, kind="iam_user", ttl="1h", **fields):
+        vault("POST", "aws/config/lease", {"lease": ttl, "lease_max": ttl})
+        inject = [{"credential": "key", "sigv4": {"region": "us-east-1", "service": "s3"}}]
+        return self.policy(f"aws/creds/{kind}", ["access_key", "secret_key", "session_token"],
+                           egress=[{"hosts": ["aws.test"], "inject": inject}], **fields)
 
     def test_kv_is_read_and_read_again(self):
-        vault("POST", "secret/data/agents/api", {"data": {"user": "robot", "password": "first\n"}})
+        vault("POST", "secret/data/agents/api", {"data": {"user": "robot", "password": "the-first-password\n"}})
         sandbox = self.start_agent().add(self.policy("secret/data/agents/api", ["user", "password"], duration="5s"),
                                          self.secrets)
-        self.assertEqual((sandbox.get(), self.api.last_key()), ("200", "robot:first"))
-        vault("POST", "secret/data/agents/api", {"data": {"user": "robot", "password": "second"}})
-        wait_for("the new version", lambda: sandbox.get() == "200" and self.api.last_key() == "robot:second")
+        self.assertEqual((sandbox.get(), self.api.last_key()), ("200", "robot:the-first-password"))
+        vault("POST", "secret/data/agents/api", {"data": {"user": "robot", "password": "the-second-password"}})
+        wait_for("the new version",
+                 lambda: sandbox.get() == "200" and self.api.last_key() == "robot:the-second-password")
+
+    def test_a_value_too_short_to_mask_needs_mask_false(self):
+        vault("POST", "secret/data/agents/pin", {"data": {"pin": "4711"}})
+        run = self.refuse(self.policy("secret/data/agents/pin", "pin"), "`mask: false`", secrets=self.secrets)
+        self.assertRegex(run.result.stderr, 'credential "key".*too short to mask')
+        sandbox = self.start_agent().add(self.policy("secret/data/agents/pin", "pin", {"mask": False}), self.secrets)
+        self.assertEqual((sandbox.get(), self.api.last_key()), ("200", "4711"))
+        self.assertIn("too short to mask",
+                      sandbox.update("--policy", write(self.policy("secret/data/agents/pin", "pin"))).stderr)
+
+    def test_a_pair_of_keys_with_a_short_secret_part_is_refused(self):
+        vault("POST", "secret/data/agents/s3", {"data": {"id": "the-public-access-key", "secret": "password"}})
+        inject = [{"credential": "key", "sigv4": {"region": "us-east-1", "service": "s3"}}]
+        path, fields = "secret/data/agents/s3", ["id", "secret"]
+        self.refuse(self.policy(path, fields, egress=[{"hosts": ["aws.test"], "inject": inject}]), "too short to mask",
+                    secrets=self.secrets)
+        self.succeed(self.policy(path, fields), secrets=self.secrets)
+
+    def test_a_new_iam_key_is_used_only_once_aws_knows_it(self):
+        self.aws.lag = 5
+        run = self.succeed(self.aws_policy(), "curl -sS https://aws.test/object", secrets=self.secrets)
+        self.assertEqual(run.result.stdout, "the object")
+        self.assertEqual((len(run.records("revoke")), self.aws.alive()), (1, []))
+
+    def test_an_iam_key_serves_until_its_successor_works_even_across_a_restart(self):
+        self.aws.lag = 3
+        agent = self.start_agent()
+        sandbox = agent.add(self.aws_policy(ttl="9s", delay=3, credential={"mint": "firstUse"}), self.secrets)
+
+        def key_in_use():
+            sandbox.get("https://aws.test/object")
+            return self.aws.used[-1:]
+
+        [first] = wait_for("the first key", key_in_use)
+        agent.await_record("mint", 2)
+        agent.stop()
+        agent.start()
+        wait_for("a successor", lambda: key_in_use() != [first])
+        wait_for("the first key's revocation", lambda: first not in self.aws.alive())
+        self.assertEqual(self.aws.too_early, [])
+        sandbox.remove()
+        agent.await_empty_journal()
+        wait_for("every key to go", lambda: not self.aws.alive())
+
+    def test_a_key_that_waits_is_in_the_journal_and_leaves_time_for_a_successor(self):
+        self.refuse(self.aws_policy(ttl="29s"), "the lease lasts 29 s, and its key is used only after 10 s",
+                    secrets=self.secrets)
+        agent = self.start_agent()
+        adding = Sandbox(agent).start_adding(self.aws_policy(ttl="200s", delay=60), self.secrets)
+        agent.await_record("mint")
+        [folder] = agent.journal()
+        wait_for("the report to be taken in", lambda: not (folder / "report").exists())
+        agent.stop()
+        lease = json.loads((folder / "lease.json").read_text())
+        self.assertEqual((lease["expiry"] - lease["due"], finish(adding).returncode), (120_000, 1))
+        self.assertEqual(len(self.aws.alive()), 1)
+        agent.start()
+        agent.await_empty_journal()
+        self.assertEqual(self.aws.alive(), [])
+
+    def endings(self, run):
+        return [record["action"] for record in run.records() if record["layer"] == "credential"][1:]
+
+    def test_sts_keys_are_used_at_once_and_recorded_as_left(self):
+        login = {"role": "runner", "jwtSecret": "jwt"}
+        for kind, fields in ("assumed_role", {}), ("federation_token", {}), ("session_token", {}), ("assumed_role", login):
+            with self.subTest(kind, **fields):
+                before = tokens()
+                run = self.succeed(self.aws_policy(kind, **fields), "curl -sS https://aws.test/object",
+                                   secrets={**self.secrets, "jwt": pod_token()})
+                self.assertEqual((run.result.stdout, self.endings(run)), ("the object", ["lease-left"]))
+                self.assertNotIn("first used after", run.records("mint")[0]["detail"])
+                self.assertIn(self.aws.used[-1], self.aws.alive())
+                wait_for("any login to go", lambda: tokens() <= before)
+
+    def test_a_value_with_no_lease_is_recorded_as_left_and_keeps_its_own_expiry(self):
+        vault("POST", "secret/data/agents/left", {"data": {"token": "a-value-that-stays-valid"}})
+        vault("POST", "identity/oidc/key/agents", {"allowed_client_ids": ["*"]})
+        vault("POST", "identity/oidc/role/agents", {"key": "agents", "ttl": "90s"})
+        login = {"role": "runner", "jwtSecret": "jwt"}
+        for path, fields, term in [("secret/data/agents/left", {}, 600), ("secret/data/agents/left", login, 600),
+                                   ("identity/oidc/token/agents", login, 90)]:
+            with self.subTest(path, **fields):
+                run = self.succeed(self.policy(path, "token", **fields), secrets={**self.secrets, "jwt": pod_token()})
+                self.assertEqual((run.records("mint")[0]["detail"], self.endings(run)),
+                                 (f"valid for {term} s", ["lease-left"]))
 
     def test_each_refusal_names_its_cause(self):
         vault("POST", "secret/data/agents/one", {"data": {"key": "value", "copy": self.secrets["vault-token"]}})

@@ -9,7 +9,8 @@ from standins import litellm
 
 POLICY = (Path(__file__).parent / "../../examples/auto-remediation.yaml").read_text()
 SCRIPT = """
-curl -sS https://api.anthropic.com/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"model": "small"}'
+curl -sS https://api.anthropic.com/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" -H 'content-type: application/json' \\
+  -d '{"model": "small"}'
 curl -sS https://api.anthropic.com/key/generate -d '{}'
 git clone -q https://github.com/acme/app && cat app/README
 git clone -q https://github.com/acme/secrets || echo no other repository

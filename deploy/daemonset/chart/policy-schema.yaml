@@ -72,6 +72,7 @@ properties:
             podToken: *text
             path: *text
             field: *any
+            delay: *scalar
             duration: *scalar
         oauth2:
           type: object
@@ -87,6 +88,7 @@ properties:
             subjectSecret: *text
             podToken: *text
             subjectTokenType: *text
+            tokenType: *text
             scopes: *any
             audience: *text
             resource: *text

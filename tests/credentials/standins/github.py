@@ -17,6 +17,8 @@ APP_ID = 12
 INSTALLATIONS = {77: "acme", 88: "rival"}
 REPOSITORIES = ["acme/app", "acme/secrets", "rival/app"]
 APP_PERMISSIONS = {"contents": "write", "issues": "write", "metadata": "read"}
+LAG_MESSAGES = {401: "Bad credentials", 403: "Resource not accessible by integration", 404: "Not Found"}
+SECONDARY_LIMIT = {"message": "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."}
 RANKS = ["read", "write", "admin"]
 
 
@@ -49,9 +51,16 @@ class Github(StandIn):
         super().__init__()
         self.tokens = {}
         self.lifetime = 3600
+        # What the first requests with each new token get, as from replicas that it has not reached; None passes.
+        self.lag = []
 
     def alive(self):
         return [value for value, token in self.tokens.items() if not token.revoked and time.time() < token.expiry]
+
+    def lagging(self, value):
+        lag = self.tokens[value].lag if value in self.tokens else []
+        status = lag.pop(0) if lag else None
+        return status and (status, {"message": LAG_MESSAGES[status]})
 
     def answer(self, request):
         if request.headers["Host"] == "github.com":
@@ -60,6 +69,12 @@ class Github(StandIn):
             return 403, {"message": "Please make sure your request has a User-Agent header"}
         prefix = "/api/v3" if request.headers["Host"] == "ghe.test" else ""
         route = f"{request.method} {request.path}"
+        if lag := self.lagging(request.bearer()):
+            return lag
+        if (found := re.fullmatch(f"GET {prefix}/repos/([^/]+/[^/]+)", route)) and request.bearer() in self.alive():
+            if found[1] not in self.tokens[request.bearer()].names:
+                return 404, {"message": "Not Found"}
+            return 200, {"full_name": found[1]}
         if route == f"DELETE {prefix}/installation/token":
             if request.bearer() not in self.alive():
                 return 401, {"message": "Bad credentials"}
@@ -97,7 +112,8 @@ class Github(StandIn):
             return 422, {"message": "The permissions requested are not granted to this installation."}
         value = f"ghs_{APP_ID}_" + ".".join(secrets.token_urlsafe(130) for _ in range(3))
         expiry = int(time.time()) + self.lifetime
-        self.tokens[value] = SimpleNamespace(names=names, permissions=permissions, expiry=expiry, revoked=False)
+        self.tokens[value] = SimpleNamespace(names=names, permissions=permissions, expiry=expiry, revoked=False,
+                                             lag=list(self.lag))
         return 201, {"token": value, "expires_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry)),
                      "permissions": {**permissions, "metadata": "read"}, "repository_selection": "selected",
                      "repositories": [{"full_name": name} for name in names]}
@@ -105,6 +121,8 @@ class Github(StandIn):
     def git(self, request):
         login = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
         user, _, value = login.partition(":")
+        if lag := self.lagging(value):
+            return lag
         if user != "x-access-token" or value not in self.alive():
             return 401, b"Invalid username or token.", {"WWW-Authenticate": 'Basic realm="GitHub"'}
         owner, name, rest = request.path[1:].split("/", 2)

@@ -21,6 +21,7 @@ class Login(StandIn):
         self.tokens = {}
         self.lifetime = 300
         self.repeats_token = False
+        self.says = {}  # fields of a token's reply, in place of the usual
 
     def alive(self):
         return [value for value, token in self.tokens.items() if not token.revoked]
@@ -46,7 +47,7 @@ class Login(StandIn):
             return 400, {"error": "invalid_request", "error_description": "the subject token is not valid"}
         if not set(form.get("scope", "").split()) <= {"read", "write"}:
             return 400, {"error": "invalid_scope"}
-        reply = {"access_token": self.issue(form), "token_type": "Bearer", "expires_in": self.lifetime}
+        reply = {"access_token": self.issue(form), "token_type": "Bearer", "expires_in": self.lifetime, **self.says}
         return 200, {**reply, "refresh_token": self.issue(form)} if form["grant_type"] == EXCHANGE else reply
 
     def issue(self, form):
