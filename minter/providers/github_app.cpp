@@ -138,18 +138,18 @@ void require_no_wider(const Session& session, const Reply& reply) {
 bool await_token(Session& session, const std::string& repository) {
   const Request probe{"GET", fmt::format("{}/repos/{}", api_of(session), repository),
                       headers_with(session.handle("token"))};
+  const std::string action = fmt::format("read {} with the new GitHub token within `timeout`", repository);
   for (int successes = 0; successes < kSuccessesInARow;) {
     Reply reply;
     try {
       reply = session.call(probe);
-    } catch (const Error&) {
-      if (!session.pause()) throw;
+    } catch (const Error& error) {
+      if (!session.pause()) throw Error("cannot {}: {}", action, error.what());
       continue;
     }
     if (is_rate_limited(reply)) return false;
     successes = reply.ok() ? successes + 1 : 0;
-    if (!reply.ok() && !session.pause())
-      session.require(reply, fmt::format("read {} with the new GitHub token within `timeout`", repository));
+    if (!reply.ok() && !session.pause()) session.require(reply, action);
   }
   session.keep("worked", "it has worked");
   return true;

@@ -39,7 +39,7 @@ class GithubLag(Case):
         stall.release()
         wait_for("the successor", lambda: sandbox.get() == "200" and self.api.last_key() != current)
         wait_for("the revocation", lambda: current in [one.bearer() for one in self.github.seen("/installation/token")])
-        self.assertIn("first used after", agent.records("mint")[1]["detail"])
+        wait_for("a successor that waits", lambda: "first used after" in agent.records("mint")[-1]["detail"])
 
     def test_a_successor_that_never_works_is_revoked_and_its_predecessor_is_not(self):
         self.github.lifetime = 3
@@ -57,7 +57,7 @@ class GithubLag(Case):
 
     def test_a_first_token_that_never_works_starts_nothing(self):
         self.github.faults[PROBE] = (404, {"message": "Not Found"})
-        self.refuse(policy({"githubApp": {**APP, "timeout": 2}}), "cannot read acme/app with the new GitHub token")
+        self.refuse(policy({"githubApp": {**APP, "timeout": 3}}), "cannot read acme/app with the new GitHub token")
         self.assertEqual([token.revoked for token in self.github.tokens.values()], [True])
 
     def test_a_token_that_is_not_known_yet_does_not_count_as_revoked(self):

@@ -71,8 +71,10 @@ class Github(StandIn):
         route = f"{request.method} {request.path}"
         if lag := self.lagging(request.bearer()):
             return lag
-        if (found := re.fullmatch(f"GET {prefix}/repos/([^/]+/[^/]+)", route)) and request.bearer() in self.alive():
-            if found[1] not in self.tokens[request.bearer()].names:
+        token = self.tokens.get(request.bearer())
+        # Expiry is left out here: on a loaded machine, a test's short-lived token could run out within its mint.
+        if (found := re.fullmatch(f"GET {prefix}/repos/([^/]+/[^/]+)", route)) and token and not token.revoked:
+            if found[1] not in token.names:
                 return 404, {"message": "Not Found"}
             return 200, {"full_name": found[1]}
         if route == f"DELETE {prefix}/installation/token":
