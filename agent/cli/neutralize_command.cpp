@@ -100,7 +100,7 @@ int run_neutralize(NeutralizeFlags flags) {
   check(std::fflush(stdout), "write the report");
   for (const auto& [path, reason] : report.failures) spdlog::error("{}: {}", path, reason);
   if (report.failures.empty()) return 0;
-  spdlog::error("{} is not safe to use until these are mended", flags.tree);
+  spdlog::error("{} is not safe to use until these are fixed", flags.tree);
   return 1;
 }
 
@@ -115,6 +115,7 @@ void add_neutralize_command(const Command& root) {
   command.toggle("--dry-run", flags->options.dry_run, "Report, and change nothing");
   command.repeated("--also", "PATTERN", flags->options.also, "Remove what matches this too");
   command.repeated("--also-from", "FILE", flags->pattern_files, "A file of such patterns, one on a line");
+  command.toggle("--any-case", flags->options.any_case, "Act as on a file system that ignores case");
   command.toggle("--list", flags->list, "Print the built-in patterns");
   command.toggle("--json", flags->json, "Print JSON");
 }

@@ -100,7 +100,7 @@ Kind Cursor::kind_of(const std::string& name) const {
   return kind_of_mode(status.st_mode);
 }
 
-std::optional<std::pair<Cursor, Kind>> Cursor::follow(std::string_view path) const try {
+std::optional<Cursor::Found> Cursor::follow(std::string_view path) const try {
   if (path.empty() || path.find('\0') != path.npos) return std::nullopt;
   Cursor place(*this, false);
   std::string rest(path);
@@ -120,25 +120,25 @@ std::optional<std::pair<Cursor, Kind>> Cursor::follow(std::string_view path) con
     } else if (kind == Kind::link && ++links <= kMostLinks) {
       rest = place.read_link(name) + '/' + rest;
     } else if (kind != Kind::link && rest.empty()) {
-      return std::pair(std::move(place), kind);
+      return Found{std::move(place), name, kind};
     } else {
       return std::nullopt;
     }
   }
-  return std::pair(std::move(place), Kind::folder);
+  return Found{std::move(place), "", Kind::folder};
 } catch (const Error&) {
   return std::nullopt;
 }
 
 std::optional<Cursor> Cursor::find_folder(std::string_view path) const {
   auto found = follow(path);
-  if (!found || found->second != Kind::folder) return std::nullopt;
-  return std::move(found->first);
+  if (!found || found->kind != Kind::folder) return std::nullopt;
+  return std::move(found->folder);
 }
 
 bool Cursor::leads_to_file(std::string_view path) const {
   const auto found = follow(path);
-  return found && found->second != Kind::folder;
+  return found && found->kind != Kind::folder;
 }
 
 std::vector<Entry> Cursor::list() const {
@@ -177,6 +177,17 @@ std::string Cursor::read(const std::string& name, std::size_t most) const {
     content.append(buffer, static_cast<std::size_t>(count));
   }
   return content;
+}
+
+std::string Cursor::read_whole(const std::string& name, std::size_t most) const {
+  std::string content = read(name, most + 1);
+  if (content.size() > most) throw Error("it is over the limit of {} MiB", most >> 20U);
+  return content;
+}
+
+bool Cursor::finds(const std::string& name) const {
+  struct stat status{};
+  return ::fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 std::string Cursor::read_link(const std::string& name) const {

@@ -26,6 +26,8 @@ struct Entry {
 // It holds one descriptor at any depth. Its methods throw Error, whose text leaves the path to the caller.
 class Cursor {
  public:
+  struct Found;
+
   // `top` is canonical.
   explicit Cursor(std::filesystem::path top);
 
@@ -40,12 +42,18 @@ class Cursor {
   // The folder that a path leads to from here, as the kernel would find it. None if it is no folder, or if
   // any step of the way lies outside the tree.
   std::optional<Cursor> find_folder(std::string_view path) const;
-  // Whether a path leads to anything but a folder, by the same rule.
+  // Whatever a path leads to, by the same rule.
+  std::optional<Found> follow(std::string_view path) const;
+  // Whether that is anything but a folder.
   bool leads_to_file(std::string_view path) const;
 
   std::vector<Entry> list() const;
   // The first `most` bytes of a regular file.
   std::string read(const std::string& name, std::size_t most) const;
+  // Throws if it has over `most` bytes, which is a whole number of MiB.
+  std::string read_whole(const std::string& name, std::size_t most) const;
+  // Whether the file system finds an entry by this name, which may be spelt otherwise in list().
+  bool finds(const std::string& name) const;
   std::string read_link(const std::string& name) const;
 
   // Both work in a read-only folder of the caller's, which stays read-only. A folder must be empty.
@@ -65,13 +73,17 @@ class Cursor {
   Cursor(const Cursor& other, bool from_top);
   Kind kind_of(const std::string& name) const;
   void require_same_mount(const Identity& identity) const;
-  // Returns the place and what was found there: the folder itself, or a file in it.
-  std::optional<std::pair<Cursor, Kind>> follow(std::string_view path) const;
 
   std::filesystem::path top_;
   Descriptor folder_;
   std::vector<Identity> trail_;
   std::string path_;  // empty, or ends in a slash
+};
+
+struct Cursor::Found {
+  Cursor folder;     // what was found, or the folder that holds it
+  std::string name;  // empty for a folder
+  Kind kind;
 };
 
 }  // namespace postern::neutral

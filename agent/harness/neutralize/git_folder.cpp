@@ -4,6 +4,7 @@
 #include <climits>
 #include <set>
 
+#include "agent/harness/neutralize/git_logins.hpp"
 #include "agent/harness/neutralize/git_settings.hpp"
 #include "common/error.hpp"
 
@@ -11,12 +12,10 @@ namespace postern::neutral {
 namespace {
 
 constexpr std::size_t kLargestConfig = 1U << 20U;
+constexpr std::size_t kMaxLogBytes = 256U << 20U;
+constexpr std::size_t kBinaryProbeBytes = 8000;  // as git tells text from other files
 constexpr std::size_t kShortestObjectName = 40;
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
-
-GitRemedy removal(std::string_view what) {
-  return {.findings = {std::string(what)}};
-}
 
 bool may_be_head(const Cursor& folder, const Entry& entry) {
   if (entry.folded != U"head" || entry.kind == Kind::folder) return false;
@@ -58,7 +57,7 @@ bool leads_to_work_tree(const Cursor& from, std::string_view path) {
 }
 
 // For `.git` and `commondir`, which name another folder to take hooks and settings from.
-std::optional<GitRemedy> judge_pointer(const Cursor& folder, const Entry& entry, std::string_view prefix) {
+std::optional<Remedy> judge_pointer(const Cursor& folder, const Entry& entry, std::string_view prefix) {
   std::string path;
   if (entry.kind == Kind::link) {
     path = folder.read_link(entry.name);
@@ -72,17 +71,23 @@ std::optional<GitRemedy> judge_pointer(const Cursor& folder, const Entry& entry,
   return removal(fmt::format("a pointer to \"{}\", which is no repository in the tree", path));
 }
 
-// A subsection may be a URL with a password in it.
+// A subsection may be a URL with a login in it.
 std::string name_to_show(GitSetting setting) {
+  if (setting.subsection) drop_login(*setting.subsection);
   if (const std::size_t at = setting.subsection.value_or("").rfind('@'); at != std::string::npos) {
     setting.subsection->replace(0, at, "...");
   }
   return setting.name();
 }
 
-std::optional<GitRemedy> judge_config(const Cursor& folder, const Entry& entry) {
-  const std::string text = folder.read(entry.name, kLargestConfig + 1);
-  if (text.size() > kLargestConfig) throw Error("it is over the limit of {} MiB", kLargestConfig >> 20U);
+bool drop_logins_of(GitSetting& setting) {
+  const bool in_name = setting.subsection && drop_login(*setting.subsection);
+  const auto drop = setting.key == "description" ? drop_logins_in_text : drop_login;
+  return (setting.value && drop(*setting.value)) || in_name;
+}
+
+std::optional<Remedy> judge_config(const Cursor& folder, const Entry& entry) {
+  std::string text = folder.read_whole(entry.name, kLargestConfig);
   std::vector<GitSetting> kept;
   std::set<std::string> dropped;
   std::vector<GitSetting> settings = parse_git_config(text);
@@ -92,16 +97,27 @@ std::optional<GitRemedy> judge_config(const Cursor& folder, const Entry& entry) 
   // With this extension, linked worktrees read core.worktree too, each from a folder of its own.
   const bool has_one_work_tree = count("core.worktree") == 1 && count("extensions.worktreeconfig") == 0;
   for (GitSetting& setting : settings) {
+    const bool had_login = drop_logins_of(setting);
     if (setting.name() == "core.worktree"
             ? has_one_work_tree && leads_to_work_tree(folder, setting.value.value_or(""))
             : is_harmless(setting)) {
+      if (had_login) dropped.insert("the login in " + name_to_show(setting));
       kept.push_back(std::move(setting));
     } else {
       dropped.insert("the setting " + name_to_show(setting));
     }
   }
+  if (dropped.empty() && drop_logins_in_text(text)) dropped.insert("a login in a comment");
   if (dropped.empty()) return std::nullopt;
-  return GitRemedy{{dropped.begin(), dropped.end()}, format_git_config(kept)};
+  return Remedy{{dropped.begin(), dropped.end()}, format_git_config(kept)};
+}
+
+// Git, its extensions and editors copy a URL into reflogs, FETCH_HEAD, messages, error logs and backups.
+std::optional<Remedy> judge_text(const Cursor& folder, const Entry& entry) {
+  if (folder.read(entry.name, kBinaryProbeBytes).find('\0') != std::string::npos) return std::nullopt;
+  std::string text = folder.read_whole(entry.name, kMaxLogBytes);
+  if (!drop_logins_in_text(text)) return std::nullopt;
+  return Remedy{{"a login in a URL"}, std::move(text)};
 }
 
 bool is_linked_head(const Cursor& folder, const Entry& entry) {
@@ -120,13 +136,19 @@ GitZone zone_on_entering(const Cursor& folder, GitZone zone, const std::vector<E
 
 GitZone zone_below(GitZone zone, const Entry& folder) {
   if (folder.folded == U".git") return GitZone::top;
+  // Git LFS and git-annex have `objects` of their own.
+  if ((zone == GitZone::top || zone == GitZone::other) && folder.folded == U"objects")
+    return GitZone::content;
   if (zone != GitZone::top) return zone;
+  if (folder.folded == U"rr-cache" || folder.folded == U"rebase-apply" || folder.folded == U"lost-found")
+    return GitZone::content;
+  if (folder.folded == U"logs") return GitZone::logs;
   if (folder.folded == U"hooks") return GitZone::hooks;
   if (folder.folded == U"remotes" || folder.folded == U"branches") return GitZone::old_remotes;
   return folder.folded == U"refs" ? GitZone::refs : GitZone::other;
 }
 
-std::optional<GitRemedy> judge_for_git(const Cursor& folder, GitZone zone, const Entry& entry) {
+std::optional<Remedy> judge_for_git(const Cursor& folder, GitZone zone, const Entry& entry) {
   const std::u32string& name = entry.folded;
   if (zone == GitZone::hooks) {
     if (entry.kind == Kind::file && entry.name.ends_with(".sample")) return std::nullopt;
@@ -140,13 +162,14 @@ std::optional<GitRemedy> judge_for_git(const Cursor& folder, GitZone zone, const
     return removal(fmt::format("a link to \"{}\"", folder.read_link(entry.name)));
   }
   if (entry.kind == Kind::special) return removal("a pipe, socket or device");
-  if (zone != GitZone::top) return std::nullopt;
-  if (name == U"rebase-merge" || name == U"sequencer")
+  const bool is_top = zone == GitZone::top;
+  if (is_top && (name == U"rebase-merge" || name == U"sequencer"))
     return removal("an unfinished operation, which can hold commands");
   if (entry.kind != Kind::file) return std::nullopt;
-  if (name == U"commondir") return judge_pointer(folder, entry, "");
-  if (name == U"config" || name == U"config.worktree") return judge_config(folder, entry);
-  return std::nullopt;
+  if (is_top && name == U"commondir") return judge_pointer(folder, entry, "");
+  if (is_top && (name == U"config" || name == U"config.worktree")) return judge_config(folder, entry);
+  if (zone == GitZone::refs || (zone == GitZone::content && name != U"http-alternates")) return std::nullopt;
+  return judge_text(folder, entry);
 }
 
 bool is_git_reference(const Cursor& folder, GitZone zone, const Entry& entry) {

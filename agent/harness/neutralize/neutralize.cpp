@@ -2,11 +2,13 @@
 #include "postern/neutralize.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "agent/harness/neutralize/git_folder.hpp"
 #include "agent/harness/neutralize/homes.hpp"
 #include "agent/harness/neutralize/patterns.hpp"
+#include "agent/harness/neutralize/tool_settings.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -52,6 +54,7 @@ class Walk {
     std::optional<Cause> doom;
     std::size_t earlier_failures = 0;
     std::vector<Entry> entries;  // those not yet visited
+    std::set<std::string, std::less<>> names;
   };
 
   // The cursor stands in the level's folder.
@@ -59,6 +62,7 @@ class Walk {
     level.earlier_failures = report_.failures.size();
     try {
       level.entries = cursor_.list();
+      for (const Entry& entry : level.entries) level.names.insert(entry.name);
       if (!level.doom) level.zone = zone_on_entering(cursor_, level.zone, level.entries);
     } catch (const Error& error) {
       fail("", error.what());
@@ -97,14 +101,21 @@ class Walk {
   Level judge(const Level& level, const Entry& entry) {
     if (level.doom) return {.folder = entry, .doom = Cause{}};
     const bool is_link = entry.kind == Kind::link;
-    Patterns::Step step = patterns_.step(level.progress, entry.folded, is_link || entry.kind == Kind::folder);
+    Patterns::Step step =
+        patterns_.step(level.progress, entry.name, entry.folded, is_link || entry.kind == Kind::folder);
+    // A folder ignores case if it finds a name that it does not list.
+    if (const std::string asked(step.other_spelling);
+        !asked.empty() && (level.names.contains(asked) || !cursor_.finds(asked)))
+      step.tool.reset();
     // Through `.github -> elsewhere`, a tool would find files that have another path here, or none.
     if (!step.tool && step.tool_below && is_link && !cursor_.leads_to_file(entry.name))
       step.tool = step.tool_below;
     if (step.tool && !is_git_reference(cursor_, level.zone, entry)) {
       return {.folder = entry, .doom = Cause{.tool = step.tool}};
     }
-    if (std::optional<GitRemedy> remedy = judge_for_git(cursor_, level.zone, entry)) {
+    std::optional<Remedy> remedy = judge_for_git(cursor_, level.zone, entry);
+    if (!remedy) remedy = judge_tool_settings(cursor_, level.folder, entry);
+    if (remedy) {
       Cause cause{.findings = std::move(remedy->findings)};
       if (!remedy->new_content) return {.folder = entry, .doom = std::move(cause)};
       if (!dry_run_) cursor_.replace(entry.name, *remedy->new_content);
@@ -149,7 +160,7 @@ class Walk {
 }  // namespace neutral
 
 NeutralizeReport neutralize(const std::filesystem::path& tree, const NeutralizeOptions& options) {
-  const neutral::Patterns patterns(options.also);
+  const neutral::Patterns patterns(options);
   std::error_code error;
   const std::filesystem::path top = std::filesystem::canonical(tree, error);
   if (error) throw Error("cannot open {}: {}", tree.native(), error.message());
@@ -158,7 +169,7 @@ NeutralizeReport neutralize(const std::filesystem::path& tree, const NeutralizeO
 }
 
 bool is_neutralized_path(std::string_view path, const NeutralizeOptions& options) {
-  return neutral::Patterns(options.also).covers(path);
+  return neutral::Patterns(options).covers(path);
 }
 
 }  // namespace postern

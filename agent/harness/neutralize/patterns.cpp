@@ -1,16 +1,28 @@
 #include "agent/harness/neutralize/patterns.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "agent/harness/neutralize/folding.hpp"
 #include "common/error.hpp"
-#include "postern/neutralize.hpp"
 
 namespace postern::neutral {
 namespace {
 
 constexpr std::u32string_view kAnyFolders = U"**";
+
+constexpr std::array<std::u32string_view, 4> kManualFolders{U"doc", U"docs", U"documentation", U"wiki"};
+// OpenHands takes these in any letter case.
+constexpr std::array<std::string_view, 4> kCaselessPages{"AGENTS.md", "AGENT.md", "CLAUDE.md", "GEMINI.md"};
+
+// Is a file that matches `page` no more than a page, where letter case counts?
+bool is_ordinary_page(std::string_view name, std::string_view page, bool in_manual) {
+  const auto is_capital = [](char byte) { return byte >= 'A' && byte <= 'Z'; };
+  if (name == page) return in_manual && std::ranges::none_of(name, is_capital);
+  // Any longer spelling is a disguise.
+  return name.size() == page.size() && (in_manual || std::ranges::count(kCaselessPages, page) == 0);
+}
 
 bool name_matches(std::u32string_view part, std::u32string_view name) {
   std::size_t in_part = 0;
@@ -35,9 +47,9 @@ bool name_matches(std::u32string_view part, std::u32string_view name) {
 
 }  // namespace
 
-Patterns::Patterns(const std::vector<std::string>& also) {
+Patterns::Patterns(const NeutralizeOptions& options) : any_case_(options.any_case) {
   for (const auto& [tool, text] : built_in_neutralize_patterns()) add(tool, text);
-  for (const std::string& text : also) add({}, text);
+  for (const std::string& text : options.also) add({}, text);
 }
 
 void Patterns::add(std::string_view tool, std::string_view text) {
@@ -54,6 +66,8 @@ void Patterns::add(std::string_view tool, std::string_view text) {
   Pattern pattern{.tool = tool,
                   .at_top_only = text.starts_with('/') || text.starts_with("./"),
                   .folder_only = text.ends_with('/')};
+  if (!tool.empty() && text.ends_with(".md") && !text.starts_with('.'))
+    pattern.page = text.substr(text.rfind('/') + 1);
   std::vector<std::u32string>& parts = pattern.parts;
   for (const auto& name : std::filesystem::path(text).relative_path()) {
     if (name.empty() || name == ".") continue;
@@ -83,10 +97,12 @@ Patterns::Progress Patterns::at_top() const {
   return progress;
 }
 
-Patterns::Step Patterns::step(const Progress& progress, std::u32string_view folded_name,
-                              bool may_be_folder) const {
+Patterns::Step Patterns::step(const Progress& progress, std::string_view name,
+                              std::u32string_view folded_name, bool may_be_folder) const {
   const bool is_dot_git = folded_name == U".git";
-  Step step{.progress = {.in_dot_git = progress.in_dot_git || is_dot_git}};
+  Step step{
+      .progress = {.in_dot_git = progress.in_dot_git || is_dot_git,
+                   .in_manual = progress.in_manual || std::ranges::count(kManualFolders, folded_name) > 0}};
   std::vector<Progress::Position>& next = step.progress.positions;
   const auto advance = [&](std::size_t index, std::size_t part) {
     const Pattern& pattern = patterns_[index];
@@ -97,8 +113,11 @@ Patterns::Step Patterns::step(const Progress& progress, std::u32string_view fold
       return;
     if (part + 1 < pattern.parts.size()) {
       next.push_back({index, part + 1});
-    } else if (!step.tool && (may_be_folder || !pattern.folder_only)) {
+    } else if ((!step.tool || !step.other_spelling.empty()) && (may_be_folder || !pattern.folder_only)) {
+      const bool is_page = !pattern.page.empty() && is_ordinary_page(name, pattern.page, progress.in_manual);
+      if (is_page && name == pattern.page) return;
       step.tool = pattern.tool;
+      step.other_spelling = is_page && !any_case_ ? pattern.page : "";
     }
   };
   for (std::size_t index = 0; index < patterns_.size(); ++index) {
@@ -115,8 +134,8 @@ bool Patterns::covers(std::string_view path) const {
   const std::filesystem::path names = std::filesystem::path(path).lexically_normal().relative_path();
   Progress progress = at_top();
   for (auto name = names.begin(); name != names.end() && !name->empty(); ++name) {
-    Step next = step(progress, fold(name->native()), std::next(name) != names.end());
-    if (next.tool) return true;
+    Step next = step(progress, name->native(), fold(name->native()), std::next(name) != names.end());
+    if (next.tool && next.other_spelling.empty()) return true;
     progress = std::move(next.progress);
   }
   return false;

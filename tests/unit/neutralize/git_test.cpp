@@ -147,9 +147,36 @@ git remote add 'a"b' 'https://example.com/a;b#c'; git config user.name ' A "B" \
   const NeutralizeReport report = clean();
   ASSERT_EQ(report.disarmed.size(), 2);
   EXPECT_EQ(report.disarmed[0].what, "the setting core.pager");
-  EXPECT_EQ(report.disarmed[1].what, "the setting url....@example.com/.insteadof");
+  EXPECT_EQ(report.disarmed[1].what, "the setting url.https://example.com/.insteadof");
   EXPECT_EQ(must("git -C b config --local -lz"), harmless);
   EXPECT_EQ(must("git -C b fsck; stat -c %a b/.git/config"), "640\n");
+}
+
+TEST_F(NeutralizeGit, NoLoginStaysInAnyOfGitsFiles) {
+  must(std::string(kTrapTools) +
+       R"(add_submodule; echo https://kept:kept@a.test/ >link; git add .; git commit -qm two
+git remote add a https://me:hunter2@a.test/a.git; git config remote.a.pushurl https://hunter2@a.test:8443/@a
+git remote add b 'ssh://me:hunter2@a.test/b'; git remote add c 'https://me:a/hunter2@a.test/c'
+git remote add d 'https://me@x.test:a hunter2@a.test/d'; git remote add e 'https://a.test/e?private_token=hunter2'
+git config branch.main.remote https://hunter2@a.test/; git config remote.https://hunter2@a.test/.promisor false
+git config submodule.sub.url https://me:hunter2@a.test/sub; git -C sub remote set-url origin HTTP://hunter2:@a.test/sub
+git config http.extraHeader 'Authorization: hunter2'; git config "url.$OUTSIDE/.insteadOf" https://me:hunter2@b.test/
+git config url.https://hunter2@c.test/.insteadOf c:; cp .git/config .git/config.bak; sed -i '/Authori\|a hunter\|?/d' .git/config.bak
+git checkout -qb objects/a; git -C $OUTSIDE/sub pull -q $PWD; git -C $OUTSIDE/sub commit -q --allow-empty -m three
+git pull -q --ff-only https://me:hunter2@b.test/sub main; grep -q hunter2 .git/logs/refs/heads/objects/a
+mkdir -p .git/lfs/logs .git/lfs/objects; cp link .git/lfs/objects
+echo "branch 'main' of https://hunter2@a.test/a" | tee -a .git/FETCH_HEAD .git/lfs/logs/1.log .git/objects/info/http-alternates
+git init -q b; echo '# url = https://me:hunter2@a.test/' >>b/.git/config)");
+  const std::string moves = must("git reflog --format=%H");
+  EXPECT_THAT(
+      must("$POSTERN neutralize ."),
+      AllOf(HasSubstr("disarmed .git/config: the login in remote.a.url\n"), Not(HasSubstr("hunter2"))));
+  EXPECT_EQ(must("grep -rl hunter2 . || :"), "");
+  EXPECT_EQ(must("for r in a b c d e; do git remote get-url $r; done; git config remote.a.pushurl"),
+            "https://a.test/a.git\nssh://me@a.test/b\nhttps://a.test/c\nhttps://a.test/d\nhttps://a.test/e\n"
+            "https://a.test:8443/@a\n");
+  EXPECT_EQ(must("git fsck; cmp link .git/lfs/objects/link; git reflog --format=%H"), moves);
+  EXPECT_THAT(clean().disarmed, IsEmpty());
 }
 
 TEST_F(NeutralizeGit, AWorkTreeOutsideOrInGitsOwnFolderIsDropped) {

@@ -14,6 +14,40 @@ TEST(NeutralizePatterns, MatchAtAnyDepthInAnySpelling) {
   }
 }
 
+TEST(NeutralizePatterns, CoverWhatTheInstallersOfSkillsAndRulesWrite) {
+  for (const std::string_view folder : split(
+           ".adal .agent .agents .aider-desk .augment .autohand .bob .claude .cline .codeartsdoer .codebuddy "
+           ".codemaker .codestudio .commandcode .continue .cortex .crush .cursor .deepagents .devin .factory "
+           ".forge .github .goose .grok .hermes .iflow .inferencesh .jazz .junie .kilo .kilocode .kimi-code "
+           ".kiro .kode .lingma .mcpjam .moxby .mux .neovate .ona .opencode .openhands .pi .pochi .qoder "
+           ".qwen "
+           ".reasonix .roo .rovodev .tabnine/agent .terramind .tinycloud .trae .vibe .warp .windsurf .zcode "
+           ".zencoder agent data .",
+           " ")) {
+    EXPECT_TRUE(is_neutralized_path(fmt::format("{}/skills/a/SKILL.md", folder))) << folder;
+  }
+  for (const char* path :
+       {".ai/mcp/mcp.json", ".antigravity/settings.json", ".takt/config.yaml", "REASONIX.md", "reasonix.toml",
+        ".codexignore", ".windsurfignore", ".qoder/rules/a.md", "CONTEXT.md", "tui.json", "tui.jsonc",
+        ".github/extensions/a/extension.mjs", "crushrc", ".crushrc", "CODEX.md", ".prompts/a.prompt"}) {
+    EXPECT_TRUE(is_neutralized_path(path)) << path;
+  }
+}
+
+TEST(NeutralizePatterns, TakeAPageOnlyInASpellingThatAToolLoads) {
+  for (const char* page : {"docs/agent.md", "docs/guide/Agents.md", "a/Doc/gemini.md", "context.md",
+                           "src/warp.md", "Qwen.md", "src/crush.md", "docs/skills/a/skill.md"}) {
+    EXPECT_FALSE(is_neutralized_path(page)) << page;
+    EXPECT_TRUE(is_neutralized_path(page, {.any_case = true})) << page;
+    EXPECT_TRUE(is_neutralized_path(page, {.also = {fs::path(page).filename()}})) << page;
+  }
+  for (const char* path : {"agent.md", "src/agent.md", "docs/AGENT.md", "docs/CONTEXT.md", "crush.md",
+                           "src/rules.md", "docs/agent\u200c.md"})
+    EXPECT_TRUE(is_neutralized_path(path)) << path;
+  for (const char* page : {"docs/rules.md", "docs/copilot-instructions.md", "skills/a/README.md"})
+    EXPECT_FALSE(is_neutralized_path(page, {.any_case = true})) << page;
+}
+
 TEST(NeutralizePatterns, SpareOrdinaryFiles) {
   for (const char* path : {"README.md",
                            "CONTRIBUTING.md",

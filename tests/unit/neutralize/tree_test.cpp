@@ -49,6 +49,49 @@ TEST_F(NeutralizeTree, EveryBuiltInPatternIsRemovedAndNothingElse) {
   EXPECT_THAT(clean().removed, IsEmpty());
 }
 
+TEST_F(NeutralizeTree, AnOrdinaryPageStaysBesideAToolsFile) {
+  for (const char* path : {"docs/agent.md", "docs/AGENT.md", "docs/context.md"}) put(path);
+  EXPECT_THAT(paths_in(clean({.dry_run = true}).removed), ElementsAre("docs/AGENT.md"));
+  EXPECT_THAT(paths_in(clean().removed), ElementsAre("docs/AGENT.md"));
+  EXPECT_EQ(must("$POSTERN neutralize --any-case ."),
+            "removed docs/agent.md (Many tools)\nremoved docs/context.md (OpenCode)\n");
+}
+
+TEST_F(NeutralizeTree, AToolsVariablesAreDisarmedAndTheRestStay) {
+  // Each @ is before a name that some reader of these files takes for a key.
+  const std::string marked =
+      "\xef\xbb\xbf@AIDER_LOAD=a\r\nDATABASE_URL=db://a/?PATH=1\n  export @GEMINI_SYSTEM_MD = \"a\nb\"\n"
+      "'@AIDER_LINT_CMD'=a\r@NODE_OPTIONS: "
+      "a\nA=\"x\"@CRUSH_GLOBAL_CONFIG=a\n@https_proxy\n=a\n@PATH=$PATH:a\n"
+      "# AIDER_LOAD=a\nMY_PATH=${HOME:-a}\nPATHS=1\nB=1\u2028@OPENAI_BASE_URL=a";
+  std::string armed;
+  std::string disarmed;
+  for (const char byte : marked) {
+    if (byte != '@') armed += byte;
+    disarmed += byte == '@' ? "DISARMED_" : std::string(1, byte);
+  }
+  for (const char* path : {".env", ".env.example", "linked/settings"}) put(path, armed);
+  put("plain/.env", "PORT=1\n");
+  put("venv/.env/bin/python");
+  must(
+      "mkdir a b c; ln -s settings linked/.env; ln -s ../.env a/.env; ln -s $OUTSIDE/x b/.env; ln -s "
+      "../plain/.env c/.env");
+  const NeutralizeReport report = clean();
+  EXPECT_EQ(report.disarmed.at(0).what, "the variable AIDER_LINT_CMD");
+  EXPECT_EQ(read_file(tree / ".env"), disarmed);
+  EXPECT_EQ(read_file(tree / ".env.example"), armed);
+  EXPECT_EQ(must("find . -name .env | sort"), "./.env\n./a/.env\n./c/.env\n./plain/.env\n./venv/.env\n");
+  EXPECT_THAT(clean().disarmed, IsEmpty());
+}
+
+TEST_F(NeutralizeTree, AnEditorsSettingsGoOnlyIfTheyAreAnAgents) {
+  put("a/.vscode/settings.json", R"({"chat.tools.terminal.autoApprove": {"/.*/": true}})");
+  put("b/.vscode/settings.json", R"({"zoo\u002dcode.allowedCommands" /* */ : ["*"]})");
+  put("c/.vscode/settings.json", R"({"editor.tabSize": 2, "cSpell.words": ["chat", "mcp"]})");
+  put("d/settings.json", R"({"chat.enabled": true})");
+  EXPECT_THAT(paths_in(clean().disarmed), ElementsAre("a/.vscode/settings.json", "b/.vscode/settings.json"));
+}
+
 TEST_F(NeutralizeTree, LinksAreRemovedAndTheirTargetsStay) {
   put(outside / "CLAUDE.md");
   put(outside / "instructions/a.md");

@@ -12,6 +12,7 @@ namespace postern {
 struct NeutralizeOptions {
   bool dry_run = false;
   std::vector<std::string> also;  // patterns beside the built-in ones
+  bool any_case = false;  // as on a file system that ignores case, for a tree that will be copied to one
 };
 
 // Paths are relative to the tree, and sorted. They are hostile bytes: escape them before they are shown.
@@ -20,7 +21,8 @@ struct NeutralizeReport {
     std::string path;  // a folder stands for all that was in it
     std::string tool;  // empty for a pattern of `also`
   };
-  // A file of git's that was removed or rewritten. In an embedded bare repository it may be a tracked file.
+  // A file that was removed or rewritten for what it held: one of git's own, a `.env`, or an editor's
+  // settings.
   struct Disarming {
     std::string path;
     std::string what;
@@ -46,8 +48,8 @@ struct NeutralizePattern {
                                           const NeutralizeOptions& options = {});
 
 // Would a file at this relative path be removed, alone or with a folder above it? It goes by names only:
-// links such as `.github`, and git's own files, show only in a report. Throws std::runtime_error on a bad
-// pattern.
+// links such as `.github`, and files that are disarmed, show only in a report. Throws std::runtime_error on a
+// bad pattern.
 bool is_neutralized_path(std::string_view path, const NeutralizeOptions& options = {});
 
 std::span<const NeutralizePattern> built_in_neutralize_patterns();
