@@ -56,6 +56,7 @@ Task task_from(const TaskFlags& flags) {
   if (flags.ref) task.repository->ref = *flags.ref;
   task.sandbox.image = flags.image.value_or(task.sandbox.image);
   task.sandbox.run_id = flags.sandbox.run_id.value_or("");
+  if (flags.signing_key) task.sandbox.hidden.push_back(fs::absolute(*flags.signing_key));
   task.sandbox.on_warning = [](const std::string& text) { spdlog::warn("{}", text); };
   check_task(task);
   check_result_name(task);
@@ -95,25 +96,30 @@ std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
        std::chrono::seconds(flags.start_limit)});
 }
 
-// While one exists, a signal that would end postern closes the driver instead, so that the record is saved.
-class CloseOnSignal {
+// While one exists, a signal that would end postern stops the task instead, so that its work is saved.
+class StopOnSignal {
  public:
-  explicit CloseOnSignal(Driver& driver) {
+  StopOnSignal() {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
       struct sigaction action{};
       if (::sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
         ::sigaddset(&set_, signal);
     }
     ::pthread_sigmask(SIG_BLOCK, &set_, nullptr);
-    thread_ = std::jthread([this, &driver](const std::stop_token& stop) {
+    thread_ = std::jthread([this](const std::stop_token& finished) {
       constexpr timespec kWhile{.tv_nsec = 50'000'000};
-      while (!stop.stop_requested() && signal_ <= 0) signal_ = ::sigtimedwait(&set_, nullptr, &kWhile);
+      while (!finished.stop_requested() && signal_ <= 0) signal_ = ::sigtimedwait(&set_, nullptr, &kWhile);
       if (signal_ <= 0) return;
-      // A second one ends postern at once. The holder still cleans up.
+      // Ctrl-C now ends postern at once, and the holder still cleans up. The others often come twice.
+      for (const int signal : {SIGTERM, SIGHUP}) ::sigdelset(&set_, signal);
       ::pthread_sigmask(SIG_UNBLOCK, &set_, nullptr);
-      driver.close();
+      source_.request_stop();
+      spdlog::warn("stopping the task, and saving its work; Ctrl-C would discard that");
+      while (!finished.stop_requested()) ::nanosleep(&kWhile, nullptr);
     });
   }
+
+  std::stop_token token() const { return source_.get_token(); }
 
   // The signal that came, or 0.
   int finish() {
@@ -125,6 +131,7 @@ class CloseOnSignal {
  private:
   sigset_t set_{};
   int signal_ = 0;
+  std::stop_source source_;
   std::jthread thread_;
 };
 
@@ -132,12 +139,12 @@ int run_checked_task(const TaskFlags& flags, const Task& task) {
   const std::unique_ptr<Driver> driver = driver_for(flags, task);
   TaskFolder folder(flags.output.value_or(task.name + ".out"), task);
   ::signal(SIGPIPE, SIG_IGN);
-  CloseOnSignal interruption(*driver);
+  StopOnSignal interruption;
   TaskReport report;
   {
     CommandEcho output;
     CommandEcho errors;
-    TaskOptions options{.program = own_executable()};
+    TaskOptions options{.program = own_executable(), .stop = interruption.token()};
     if (!flags.quiet) {
       options.on_output = [&](std::string_view bytes) { output.take(bytes); };
       options.on_errors = [&](std::string_view bytes) { errors.take(bytes); };

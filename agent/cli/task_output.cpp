@@ -1,7 +1,10 @@
 #include "agent/cli/task_output.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+
+#include <span>
 
 #include "agent/cli/output.hpp"
 #include "agent/harness/task/plan.hpp"
@@ -17,7 +20,11 @@ constexpr const char* kPatchName = "changes.patch";
 constexpr const char* kRunRecordName = "run-record.json";
 constexpr const char* kAuditName = "audit.jsonl";
 constexpr const char* kReportName = "report.json";
-constexpr std::array kOwnNames{kPatchName, kRunRecordName, kAuditName, kReportName};
+constexpr const char* kUnjudgedName = "unjudged.patch";
+constexpr const char* kMalformedName = "malformed-result.txt";
+constexpr const char* kEarlierName = "earlier";
+constexpr std::array kOwnNames{kPatchName,     kUnjudgedName, kMalformedName,
+                               kRunRecordName, kAuditName,    kReportName};
 constexpr std::size_t kMostListedChanges = 20;
 
 std::string_view verdict_word(TaskReport::Verdict verdict) {
@@ -43,10 +50,45 @@ void give_to_sudo_caller(const Descriptor& file) {
   check(::fchown(file.get(), user.uid, user.gid), "give the task's files to {}", user.name);
 }
 
+// Returns an empty descriptor if the name is taken and `must_be_new`.
+Descriptor make_subfolder(const Descriptor& parent, const fs::path& path, bool must_be_new) {
+  const fs::path name = path.filename();
+  const bool is_new = ::mkdirat(parent.get(), name.c_str(), 0755) == 0;
+  if (!is_new && errno == EEXIST && must_be_new) return {};
+  Descriptor folder(
+      check(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+            "make the folder {}", path.native()));
+  if (is_new) give_to_sudo_caller(folder);
+  return folder;
+}
+
+boost::json::array omissions_as_json(const std::vector<Omission>& omissions) {
+  boost::json::array items;
+  for (const auto& [path, reason] : omissions)
+    items.emplace_back(boost::json::object{{"path", as_json_text(path)}, {"reason", as_json_text(reason)}});
+  return items;
+}
+
+void add_omissions(std::vector<std::vector<std::string>>& rows, const char* label,
+                   const std::vector<Omission>& omissions) {
+  const std::size_t listed = std::min(omissions.size(), kMostListedChanges);
+  for (const auto& [path, reason] : std::span(omissions).first(listed))
+    rows.push_back({label, path + ": " + reason});
+  if (omissions.size() > listed)
+    rows.push_back({"", fmt::format("and {} more, in {}", omissions.size() - listed, kReportName)});
+}
+
+// "runRecord" becomes "run record".
+std::string as_words(std::string_view key) {
+  std::string words;
+  for (const char& c : key) words += c >= 'A' && c <= 'Z' ? ' ' + to_lower({&c, 1}) : std::string(1, c);
+  return words;
+}
+
 }  // namespace
 
 void check_result_name(const Task& task) {
-  if (std::ranges::count(kOwnNames, task.result) > 0)
+  if (std::ranges::count(kOwnNames, task.result) > 0 || task.result == kEarlierName)
     throw Refused(fmt::format("the result cannot be named {}, as a file of postern's is", task.result));
 }
 
@@ -61,6 +103,9 @@ TaskFolder::TaskFolder(fs::path path, const Task& task)
   folder_ = open_file(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   if (is_new_) give_to_sudo_caller(folder_);
   check(::faccessat(folder_.get(), ".", W_OK, AT_EACCESS), "write in {}", path_.native());
+  if (const fs::file_status earlier = fs::symlink_status(path_ / kEarlierName, error);
+      fs::exists(earlier) && !fs::is_directory(earlier))
+    throw Error("{} is in the way of a folder for earlier runs", (path_ / kEarlierName).native());
 }
 
 TaskFolder::~TaskFolder() {
@@ -80,13 +125,35 @@ void TaskFolder::write(const char* what, const std::string& name, std::string_vi
   written_.emplace_back(what, path);
 }
 
+void TaskFolder::move_earlier_run() {
+  std::vector<std::string> names(kOwnNames.begin(), kOwnNames.end());
+  names.push_back(result_name_);
+  std::erase_if(names, [&](const std::string& name) {
+    return ::faccessat(folder_.get(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) != 0;
+  });
+  if (names.empty()) return;
+  const Descriptor all = make_subfolder(folder_, path_ / kEarlierName, false);
+  Descriptor one;
+  for (unsigned number = 1; !one; ++number) {
+    earlier_ = path_ / kEarlierName / std::to_string(number);
+    one = make_subfolder(all, earlier_, true);
+  }
+  for (const std::string& name : names)
+    check(::renameat(folder_.get(), name.c_str(), one.get(), name.c_str()), "move {} to {}", name,
+          earlier_.native());
+}
+
 void TaskFolder::save(const TaskReport& report) {
-  for (const char* name : kOwnNames) ::unlinkat(folder_.get(), name, 0);
-  ::unlinkat(folder_.get(), result_name_.c_str(), 0);
+  // Runs that share the folder take turns.
+  ::flock(folder_.get(), LOCK_EX);
+  move_earlier_run();
+  // The work comes first, in case the disk fills.
+  if (report.patch) write("patch", kPatchName, *report.patch);
+  if (report.unjudged_patch) write("unjudgedPatch", kUnjudgedName, *report.unjudged_patch);
+  if (report.result) write("result", result_name_, *report.result);
+  if (report.malformed_result) write("malformedResult", kMalformedName, *report.malformed_result);
   if (!report.evidence.run_record.empty()) write("runRecord", kRunRecordName, report.evidence.run_record);
   if (!report.evidence.audit.empty()) write("audit", kAuditName, report.evidence.audit);
-  if (report.result) write("result", result_name_, *report.result);
-  if (report.patch) write("patch", kPatchName, *report.patch);
   write("report", kReportName, describe(report) + "\n");
   written_.pop_back();
 }
@@ -106,6 +173,10 @@ std::string TaskFolder::describe(const TaskReport& report) const {
     changes.emplace_back(std::move(item));
   }
   whole["ignoredChanges"] = report.ignored_changes;
+  if (!report.folder.empty()) whole["folder"] = as_json_text(report.folder);
+  whole["notCopied"] = omissions_as_json(report.not_copied);
+  whole["notKept"] = omissions_as_json(report.not_kept);
+  if (!earlier_.empty()) whole["earlierRun"] = as_json_text(earlier_);
   if (!report.evidence.problem.empty()) whole["evidenceProblem"] = as_json_text(report.evidence.problem);
   boost::json::object& files = whole["files"].emplace_object();
   for (const auto& [what, path] : written_) files[what] = as_json_text(path);
@@ -119,6 +190,7 @@ void TaskFolder::print(const TaskReport& report, bool json) const {
   if (!report.commit.empty()) rows.push_back({"commit", report.commit});
   if (!report.neutralized.empty())
     rows.push_back({"neutralised", fmt::format("{} paths", report.neutralized.size())});
+  add_omissions(rows, "not copied", report.not_copied);
   std::vector<FileChange> changes = report.changes;
   std::ranges::sort(changes, {}, [](const FileChange& change) {
     return std::pair(change.objection.empty(), std::string_view(change.path));
@@ -130,9 +202,9 @@ void TaskFolder::print(const TaskReport& report, bool json) const {
   }
   if (const std::size_t more = report.changes.size() - changes.size(); more > 0)
     rows.push_back({"", fmt::format("and {} more, in {}", more, kReportName)});
-  if (report.ignored_changes > 0)
-    rows.push_back({"ignored", fmt::format("{} changes", report.ignored_changes)});
-  for (const auto& [what, path] : written_) rows.push_back({what == "runRecord" ? "run record" : what, path});
+  add_omissions(rows, "not kept", report.not_kept);
+  for (const auto& [what, path] : written_) rows.push_back({as_words(what), path});
+  if (!earlier_.empty()) rows.push_back({"earlier run", earlier_});
   print_table(rows);
 }
 

@@ -17,11 +17,12 @@ class TaskFolder {
   TaskFolder& operator=(const TaskFolder&) = delete;
   ~TaskFolder();
 
-  // Removes an earlier run's files, so that none can pass for this run's.
+  // Moves an earlier run's files aside, so that none can pass for this run's.
   void save(const TaskReport& report);
   void print(const TaskReport& report, bool json) const;
 
  private:
+  void move_earlier_run();
   void write(const char* what, const std::string& name, std::string_view content);
   std::string describe(const TaskReport& report) const;
 
@@ -29,6 +30,7 @@ class TaskFolder {
   std::string task_name_;
   std::string result_name_;
   Descriptor folder_;
+  fs::path earlier_;  // where an earlier run's files went
   bool is_new_ = false;
   std::vector<std::pair<std::string, fs::path>> written_;
 };

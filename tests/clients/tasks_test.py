@@ -12,7 +12,7 @@ from sandbox import ClientTest
 from testbed import EXAMPLES, NOBODY, SECRET, TOP, call, places, wait_for, write
 
 sys.path.append(str(testbed.HERE.parent / "tasks"))
-from task_origins import GIT_TOKEN  # noqa: E402
+from task_origins import GIT_TOKEN, MODEL_KEY  # noqa: E402
 from task_scenarios import ADDRESS, FILES, HERE, ORDERS, Scenarios, git, make_repository  # noqa: E402
 
 LOG = TOP / "task-requests.jsonl"
@@ -71,6 +71,59 @@ class Tasks(LocalTest):
         self.assertEqual(started.wait(), 128 + signal.SIGTERM)
         self.assertTrue(self.keys_are_revoked(self.take_requests()))
         self.assertTrue((self.output / "run-record.json").exists())
+
+    def test_a_failed_task_keeps_its_work(self):
+        self.check_failed_task_keeps_its_work()
+
+    def test_an_interrupted_task_keeps_its_work(self):
+        started = self.start_task(self.write_task("echo edit >package.json; echo started; sleep 9999",
+                                                  repository={"path": str(self.top / "source")}))
+        self.assertEqual(started.stderr.readline(), "| started\n")
+        started.send_signal(signal.SIGHUP)
+        self.assertEqual(started.wait(), 128 + signal.SIGHUP)
+        self.assertIn("+edit\n", (self.output / "unjudged.patch").read_text())
+
+    def test_a_file_that_holds_a_secret_is_not_copied_in(self):
+        policy = {"credentials": [{"name": "model", "secret": "model"}],
+                  "egress": [{"hosts": ["model.test"], "inject": [{"credential": "model", "header": "x-api-key"}]}]}
+        task = self.write_task("cat settings", policy, repository={"path": str(self.folder / "plain")},
+                               secrets={"model": "env:MODEL_KEY"})
+        write(self.folder / "plain/settings", "ordinary\n")
+        self.assertIn("| ordinary", self.run_task(task)[1])
+        # The second lies across two pieces of the stream.
+        for padding in 0, 256 * 1024 - 5:
+            write(self.folder / "plain/settings", "x" * padding + MODEL_KEY)
+            report, shown = self.run_task(task, status=3)
+            self.assertRegex(report["reason"], 'cannot copy in "settings".*the secret "model"')
+            self.assertNotIn(MODEL_KEY, shown)
+
+    def test_large_files_are_included_where_they_are_checked_out_or_else_named(self):
+        app = self.folder / "large"
+        for name in "here", "edited":
+            write(app / f"{name}.bin", f"the content of {name}\n")
+        for words in "init", "lfs install --local", "lfs track *.bin", "add .", "commit --message=first":
+            git(app, *words.split())
+        write(app / "edited.bin", "the secret, of a size\n")
+        task = self.write_task("cat *.bin; git status --porcelain; echo more >>here.bin", mayChange=["*.bin"],
+                               repository={"path": str(app)})
+        report, shown = self.run_task(task)
+        self.assertRegex(shown, r"(?s)^\| version https://git-lfs.*\| the content of here\n$")
+        self.assertEqual([left["path"] for left in report["notCopied"]], ["edited.bin"])
+        git(app, "apply", self.output / "changes.patch")
+        self.assertEqual((app / "here.bin").read_text(), "the content of here\nmore\n")
+
+    def test_a_clone_names_its_submodules_and_large_files(self):
+        app = self.new_folder()
+        write(app / "a.bin", "large\n")
+        for words in ("init", "lfs install --local", "lfs track *.bin", "add .",
+                      f"update-index --add --cacheinfo 160000,{'1' * 40},lib", "commit --message=first"):
+            git(app, *words.split())
+        git(app, "clone", "--bare", ".", self.top / "served/acme/parts.git")
+        setup = write(self.folder / "setup.yaml", (HERE / "hostile/setup.yaml").read_text().replace("/app", "/parts"))
+        task = self.write_task("true", setup=str(setup), secrets={"git": "env:GIT_TOKEN"},
+                               repository={"url": "https://git.test/acme/parts.git"})
+        report, _ = self.run_task(task, *self.flags)
+        self.assertEqual([left["path"] for left in report["notCopied"]], ["a.bin", "lib"])
 
     def test_a_sandbox_that_fails_to_start_still_returns_its_records(self):
         report, _ = self.run_task(self.write_task("true"), "--audit", "/dev/full", status=125)

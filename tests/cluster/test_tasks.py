@@ -99,7 +99,7 @@ class Tasks(Scenarios, unittest.TestCase):
     def test_a_caller_who_may_not_read_the_record_is_told_where_it_is(self):
         self.addCleanup(self.plane.kubectl, "apply", "-f", "-", text=self.rights)
         self.plane.kubectl("-n", "postern", "delete", "rolebinding", "task-records")
-        report, _ = self.run_task(self.write_task("exit 5"), *self.flags, status=1)
-        self.assertEqual((report["exitStatus"], report["files"]), (5, {}))
+        report = self.check_failed_task_keeps_its_work()
+        self.assertEqual(list(report["files"]), ["unjudgedPatch"])
         uid = re.search(r"`get` on pods/log.* under the uid (\S+)$", report["evidenceProblem"])[1]
         self.assertIn(uid, [record.get("sandbox", {}).get("uid") for record in cluster.current.audit()])

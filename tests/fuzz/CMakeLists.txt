@@ -8,7 +8,7 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM program)
   string(REGEX REPLACE "_fuzz$" "" name ${program})
   add_executable(${program} ${source})
-  target_link_libraries(${program} PRIVATE postern_proxy postern_agent postern_neutralize)
+  target_link_libraries(${program} PRIVATE postern_proxy postern_agent postern_driver)
   target_link_options(${program} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers ${program})
 

@@ -92,6 +92,18 @@ class Scenarios:
         self.assertIn("OK ] SandboxedClose.", done.stdout)
         self.assertTrue(self.keys_are_revoked(self.take_requests()))
 
+    def check_failed_task_keeps_its_work(self):
+        """Returns its report."""
+        task = self.write_task("echo edit >app.js; chmod 0 app.js; echo x >~/notes; exit 5", mayChange=["app.js"],
+                               repository={"path": str(self.top / "source/src")})
+        report, _ = self.run_task(task, *self.flags, status=1)
+        self.assertEqual((report["exitStatus"], [lost["path"] for lost in report["notKept"]]), (5, ["~/notes"]))
+        copy = self.new_folder()
+        git(copy, "clone", self.top / "source", ".")
+        git(copy, "apply", self.output / "unjudged.patch")
+        self.assertEqual((copy / "src/app.js").read_text(), "edit\n")
+        return report
+
     def check_hostile_agent(self):
         report, shown = self.run_task(HERE / "hostile/task.yaml", *self.flags)
         requests = self.take_requests()

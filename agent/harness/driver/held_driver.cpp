@@ -3,11 +3,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <mutex>
 
 #include "agent/harness/driver/holder_process.hpp"
 #include "agent/harness/driver/orders.hpp"
 #include "agent/harness/driver/pipes.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace harness {
@@ -65,23 +67,32 @@ class HeldDriver final : public Driver {
   Exit run(const Invocation& invocation) override {
     const std::lock_guard turn(turn_);
     Exit exit;
-    Pipes pipes(invocation, exit);
-    send({.kind = Letter::Kind::run,
-          .run = order_for(invocation, workspace(), secrets_),
-          .files = pipes.take_far_ends()});
+    RunOrder order = order_for(invocation, workspace(), secrets_);
+    if (invocation.stop.stop_requested()) return {.status = 128 + SIGKILL, .stopped = true};
+    Pipes pipes(invocation, secrets_, exit);
+    send({.kind = Letter::Kind::run, .run = std::move(order), .files = pipes.take_far_ends()});
     running_ = true;
     try {
-      pipes.pump(post_->fd());
+      exit.stopped = !pipes.pump(post_->fd());
     } catch (...) {
       abandon_command();
       throw;
     }
     running_ = false;
+    if (exit.stopped) send({.kind = Letter::Kind::kill});
     const Letter answer = await_answer();
     pipes.drain();
     exit.status = answer.status;
     exit.timed_out = answer.timed_out;
     return exit;
+  }
+
+  // A secret is refused before the file is opened, which would empty it.
+  void write_file(const std::string& path, std::string_view content, unsigned mode,
+                  std::chrono::milliseconds deadline) override {
+    const std::lock_guard turn(turn_);
+    refuse_secret_in(content, "the file " + quote(path), secrets_);
+    Driver::write_file(path, content, mode, deadline);
   }
 
   Evidence close() override {

@@ -36,6 +36,8 @@ SuppliedSecrets read_needed_secrets(const SandboxSpec& spec) {
   return secrets;
 }
 
+}  // namespace
+
 void refuse_secret_in(std::string_view text, std::string_view what, const Secrets& secrets) {
   for (const auto& [name, secret] : secrets) {
     const std::string_view bytes = secret.reveal();
@@ -45,7 +47,12 @@ void refuse_secret_in(std::string_view text, std::string_view what, const Secret
   }
 }
 
-}  // namespace
+void InputWatch::take(std::string_view piece) {
+  std::size_t longest = 0;
+  for (const auto& [name, secret] : secrets_) longest = std::max(longest, secret.reveal().size());
+  refuse_secret_in(tail_.append(piece), "the input", secrets_);
+  tail_.erase(0, tail_.size() - std::min(tail_.size(), longest));
+}
 
 StartOrder order_for(const SandboxSpec& spec) {
   check_tier(spec);
@@ -95,6 +102,7 @@ void check_invocation(const Invocation& invocation) {
 RunOrder order_for(const Invocation& invocation, const fs::path& workspace, const Secrets& secrets) {
   check_invocation(invocation);
   for (const std::string& word : invocation.command) refuse_secret_in(word, "the command", secrets);
+  refuse_secret_in(invocation.input, "the input", secrets);
   for (const auto& [name, value] : invocation.environment)
     refuse_secret_in(value, "the variable " + name, secrets);
   return {

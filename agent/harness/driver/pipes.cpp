@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
@@ -11,8 +12,8 @@
 
 namespace postern::harness {
 
-Pipes::Pipes(const Invocation& invocation, Exit& exit)
-    : invocation_(invocation), exit_(exit), unsent_(invocation.input) {
+Pipes::Pipes(const Invocation& invocation, const Secrets& secrets, Exit& exit)
+    : invocation_(invocation), watch_(secrets), exit_(exit), unsent_(invocation.input) {
   for (Descriptor* near : {&input_, &output_, &errors_}) {
     std::array<int, 2> ends{};
     check(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
@@ -26,12 +27,18 @@ Pipes::Pipes(const Invocation& invocation, Exit& exit)
   input_reader_.reset(check(::fcntl(far_ends_[0].get(), F_DUPFD_CLOEXEC, 3), "make a pipe"));
 }
 
-void Pipes::pump(int socket) {
+bool Pipes::pump(int socket) {
+  const Descriptor stopped(check(::eventfd(0, EFD_CLOEXEC), "wait for a command"));
+  const std::stop_callback wake(invocation_.stop, [&] { ::eventfd_write(stopped.get(), 1); });
   for (;;) {
-    std::array<pollfd, 4> watched{
-        {{input_.get(), POLLOUT}, {output_.get(), POLLIN}, {errors_.get(), POLLIN}, {socket, POLLIN}}};
+    std::array<pollfd, 5> watched{{{input_.get(), POLLOUT},
+                                   {output_.get(), POLLIN},
+                                   {errors_.get(), POLLIN},
+                                   {socket, POLLIN},
+                                   {stopped.get(), POLLIN}}};
     if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) check(-1, "wait for a command");
-    if (watched[3].revents != 0) return;
+    if (watched[3].revents != 0) return true;
+    if (watched[4].revents != 0) return false;
     if (watched[0].revents != 0) feed();
     if (watched[1].revents != 0) deliver(output_);
     if (watched[2].revents != 0) deliver(errors_);
@@ -48,7 +55,7 @@ void Pipes::drain() {
 }
 
 void Pipes::feed() {
-  if (unsent_.empty() && invocation_.more_input) unsent_ = piece_ = invocation_.more_input();
+  if (unsent_.empty() && invocation_.more_input) watch_.take(unsent_ = piece_ = invocation_.more_input());
   if (unsent_.empty()) return input_.reset();
   const ssize_t sent = ::write(input_.get(), unsent_.data(), unsent_.size());
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;

@@ -1,6 +1,7 @@
 // The caller's ends of one command's standard files.
 #pragma once
 
+#include "agent/harness/driver/orders.hpp"
 #include "common/descriptor.hpp"
 #include "postern/driver.hpp"
 
@@ -9,11 +10,11 @@ namespace postern::harness {
 class Pipes {
  public:
   // Output that has no callback goes to `exit`.
-  Pipes(const Invocation& invocation, Exit& exit);
+  Pipes(const Invocation& invocation, const Secrets& secrets, Exit& exit);
 
   std::vector<Descriptor> take_far_ends() { return std::move(far_ends_); }
-  // Moves bytes both ways until `socket` can be read.
-  void pump(int socket);
+  // Moves bytes both ways until `socket` can be read. False if the invocation is stopped first.
+  bool pump(int socket);
   // Takes what the command wrote before it ended, and nothing that it left running writes later.
   void drain();
 
@@ -22,6 +23,7 @@ class Pipes {
   std::size_t deliver(Descriptor& pipe);
 
   const Invocation& invocation_;
+  InputWatch watch_;
   Exit& exit_;
   std::vector<Descriptor> far_ends_;
   Descriptor input_, output_, errors_;

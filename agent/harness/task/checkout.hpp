@@ -12,16 +12,20 @@ class Checkout {
 
   // Clones a repository with a URL, ends the setup, and leaves the workspace as the command is to find it.
   void install(Driver& driver);
-  // Takes the workspace back, as data.
+  // Takes the workspace back, as data. If it throws, what came until then can still be judged.
   void collect(Driver& driver);
-  // Reports the changes. Returns their patch, unless one of them is not permitted.
-  std::optional<std::string> judge();
+  // Reports the changes, and sets the report's patch to all that a patch can hold, permitted or not.
+  void judge();
 
  private:
   void prepare();
-  void download(Driver& driver, TarReader::Visitor& visitor, bool with_git) const;
+  void pin(TreeFile& file);
+  void fill_in_large_file(const std::string& path, TreeFile& file);
+  void download(Driver& driver, TarReader reader, bool with_git) const;
   void upload(Driver& driver) const;
   std::vector<Change> compare();
+  void drop_ignored(std::vector<Change>& changes);
+  std::vector<Change> fit_in_patch(std::vector<Change>& changes);
   void object_to_instructions(std::vector<Change>& changes) const;
 
   const Task& task_;
@@ -29,7 +33,9 @@ class Checkout {
   Workbench bench_;
   Tree original_;  // the commit
   Tree given_;     // the same, neutralised
+  Tree pointers_;  // what the commit has for the Git LFS files that `original_` has whole
   Tree returned_;
+  bool returned_whole_ = false;
 };
 
 }  // namespace postern::harness

@@ -9,6 +9,7 @@
 
 #include "agent/harness/driver/orders.hpp"
 #include "agent/harness/driver/policies.hpp"
+#include "agent/harness/task/local_copy.hpp"
 #include "agent/harness/task/path_set.hpp"
 #include "agent/harness/task/push_check.hpp"
 #include "agent/harness/task/repository_rules.hpp"
@@ -19,8 +20,8 @@ namespace postern {
 namespace harness {
 namespace {
 
-// The clone, the switch, the copy each way, the task's files, the result, and the copy back.
-constexpr int kSetupSteps = 7;
+// The clone, the switch, the copy each way, the task's files, the result, the other files, and the copy back.
+constexpr int kSetupSteps = 8;
 
 void require_file_name(const std::string& name) {
   static const RE2 kName(R"(\w[\w.-]{0,99})");
@@ -83,7 +84,7 @@ SandboxSpec plan(const Task& task) {
     check_repository(task);
     if (!task.repository->url.empty()) url = RepositoryUrl::parse(task.repository->url);
     // Its ignored files and git's settings may hold secrets.
-    if (!url) spec.hidden.push_back(fs::canonical(task.repository->path));
+    if (!url) std::ranges::move(originals_of(task.repository->path), std::back_inserter(spec.hidden));
   } else if (!task.may_change.empty() || !task.ignore.empty() || !task.neutralize.empty()) {
     throw Error("mayChange, ignore and neutralize are about a repository, and the task has none");
   }

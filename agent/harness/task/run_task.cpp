@@ -4,6 +4,7 @@
 #include "agent/harness/driver/scripts.hpp"
 #include "agent/harness/task/checkout.hpp"
 #include "agent/harness/task/plan.hpp"
+#include "agent/harness/task/strays.hpp"
 #include "agent/policy/words.hpp"
 
 namespace postern {
@@ -11,6 +12,11 @@ namespace harness {
 namespace {
 
 using Verdict = TaskReport::Verdict;
+
+// `git apply` skips it.
+constexpr std::string_view kUnjudgedHeading =
+    "UNJUDGED: the task did not succeed. These changes may be unfinished, or not permitted. Read them "
+    "first.\n\n";
 
 class TaskRun {
  public:
@@ -27,14 +33,20 @@ class TaskRun {
       driver_.close();
       throw;
     } catch (const std::exception& error) {
-      conclude(Verdict::broken, error.what());
+      conclude(Verdict::broken, options_.stop.stop_requested() ? "the task was stopped" : error.what());
     } catch (...) {
       driver_.close();
       throw;
     }
     report_.evidence = driver_.close();
     if (!report_.evidence.destroyed) conclude(Verdict::broken, report_.evidence.problem);
-    if (report_.verdict != Verdict::succeeded) report_.patch.reset();
+    if (report_.verdict != Verdict::succeeded) {
+      if (report_.patch && !report_.patch->empty())
+        report_.unjudged_patch = std::move(report_.patch->insert(0, kUnjudgedHeading));
+      report_.patch.reset();
+    }
+    for (std::vector<Omission>* list : {&report_.not_copied, &report_.not_kept})
+      std::ranges::sort(*list, {}, &Omission::path);
     return std::move(report_);
   }
 
@@ -47,6 +59,9 @@ class TaskRun {
   }
 
   void work() {
+    // Until the command starts, there is nothing to lose.
+    std::optional<std::stop_callback<std::function<void()>>> closer(std::in_place, options_.stop,
+                                                                    [this] { driver_.close(); });
     std::optional<Checkout> checkout;
     if (task_.repository) checkout.emplace(task_, options_.program, spec_.lifetime, report_);
     driver_.start(spec_);
@@ -56,13 +71,48 @@ class TaskRun {
     driver_.write_file(folder / kInputName, task_.input.value_or("{}\n"), 0644, task_.setup_limit);
     for (const auto& [name, content] : task_.files)
       driver_.write_file(folder / name, content, 0755, task_.setup_limit);
+    std::set<std::string> expected = list_stray_places(task_, driver_);
+    expected.insert(shown(result));
+    closer.reset();
 
-    run_command(folder, result);
-    take_result(result);
-    if (checkout) checkout->collect(driver_);
+    try {
+      run_command(folder, result);
+    } catch (const Refused&) {
+      throw;
+    } catch (const std::exception& error) {
+      conclude(Verdict::broken, error.what());
+    }
+    take_back(shown(result), [&] { take_result(result); });
+    take_back("..", [&] { name_strays(expected); });
+    if (checkout) take_back(".", [&] { checkout->collect(driver_); });
     driver_.close();
-    if (checkout) report_.patch = checkout->judge();
+    if (checkout) take_back(".", [&] { checkout->judge(); });
     object_to_changes();
+  }
+
+  static std::string shown(const fs::path& result) { return "../task" / result.filename(); }
+
+  // A step that fails says what it lost, and the next is still tried.
+  void take_back(const std::string& path, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      lose(Verdict::broken, path, error.what());
+    }
+  }
+
+  void lose(Verdict verdict, const std::string& path, const std::string& reason) {
+    report_.not_kept.push_back({path, reason});
+    conclude(verdict, reason);
+  }
+
+  void name_strays(const std::set<std::string>& expected) {
+    for (const std::string& path : list_stray_places(task_, driver_)) {
+      if (expected.contains(path)) continue;
+      report_.not_kept.push_back({path, path.starts_with(".git/")
+                                            ? "it has commits that are not checked out"
+                                            : "it is neither in a repository nor the result"});
+    }
   }
 
   void run_command(const fs::path& folder, const fs::path& result) {
@@ -74,13 +124,16 @@ class TaskRun {
                           .on_output = or_dropped(options_.on_output),
                           .on_errors = or_dropped(options_.on_errors),
                           .deadline = task_.time_limit,
-                          .kill_leftovers = true};
+                          .kill_leftovers = true,
+                          .stop = options_.stop};
     invocation.environment.insert({{"POSTERN_TASK", folder},
                                    {"POSTERN_INPUT", folder / kInputName},
                                    {"POSTERN_RESULT", result},
                                    {"POSTERN_RUN_ID", spec_.run_id}});
     const Exit exit = driver_.run(invocation);
-    if (exit.timed_out) {
+    if (exit.stopped) {
+      conclude(Verdict::broken, "the task was stopped");
+    } else if (exit.timed_out) {
       conclude(Verdict::timed_out,
                fmt::format("the command was killed at its limit of {} s", task_.time_limit.count()));
     } else {
@@ -99,12 +152,16 @@ class TaskRun {
     if (look.output == "missing\n" && task_.result.empty()) return;
     if (look.output == "missing\n") return conclude(Verdict::failed, "the command left no " + name);
     if (look.output != "there\n")
-      return conclude(Verdict::failed, name + " is a link, which is not followed");
+      return lose(Verdict::failed, shown(path), name + " is a link, which is not followed");
     try {
-      std::string result = driver_.read_file(path, kMostTaskFileBytes, task_.setup_limit);
-      if (name.ends_with(".json")) require_json(result, name);
-      report_.result = std::move(result);
+      report_.result = driver_.read_file(path, kMostTaskFileBytes, task_.setup_limit);
     } catch (const Error& error) {
+      return lose(Verdict::failed, shown(path), error.what());
+    }
+    try {
+      if (name.ends_with(".json")) require_json(*report_.result, name);
+    } catch (const Error& error) {
+      report_.malformed_result.swap(report_.result);
       conclude(Verdict::failed, error.what());
     }
   }
@@ -113,7 +170,7 @@ class TaskRun {
   void object_to_changes() {
     const auto is_forbidden = [](const FileChange& change) { return !change.objection.empty(); };
     const auto first = std::ranges::find_if(report_.changes, is_forbidden);
-    if (first == report_.changes.end()) return;
+    if (first == report_.changes.end() || report_.verdict == Verdict::broken) return;
     const auto others = std::ranges::count_if(report_.changes, is_forbidden) - 1;
     report_.verdict = Verdict::forbidden_change;
     report_.reason =

@@ -26,7 +26,7 @@ std::string_view up_to_zero(std::string_view field) {
 
 std::uint64_t octal(std::string_view field) {
   // The binary form is for sizes from 8 GiB.
-  if ((field[0] & 0x80) != 0) throw too_large();
+  if ((field[0] & 0x80) != 0) throw Error("a file is over the limit of 8 GiB");
   field = trim(up_to_zero(field));
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(field.begin(), field.end(), number, 8);
@@ -75,7 +75,7 @@ TarEntry::Kind kind_of(char type) {
 }  // namespace
 
 void TarReader::take(std::string_view bytes) {
-  if ((total_bytes_ += bytes.size()) > kMostTreeBytes) throw too_large();
+  if ((total_bytes_ += bytes.size()) > max_bytes_) throw too_large();
   const auto next = [&](std::uint64_t most) {
     const std::string_view part = bytes.substr(0, most);
     bytes.remove_prefix(part.size());
@@ -113,7 +113,7 @@ void TarReader::read_header() {
     throw malformed("a header is damaged");
 
   body_left_ = octal(header.substr(124, 12));
-  if (body_left_ > kMostTreeBytes) throw too_large();
+  if (body_left_ > max_bytes_) throw too_large();
   padding_left_ = (kTarBlock - body_left_ % kTarBlock) % kTarBlock;
   if (const char type = header[156]; type == 'L' || type == 'K' || type == 'x' || type == 'g') {
     if (body_left_ > kMostExtensionBytes) throw malformed("a name is too long");

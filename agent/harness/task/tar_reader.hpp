@@ -37,7 +37,8 @@ class TarReader {
     virtual void end() = 0;
   };
 
-  explicit TarReader(Visitor& visitor) : visitor_(visitor) {}
+  explicit TarReader(Visitor& visitor, std::uint64_t max_bytes = kMostTreeBytes)
+      : visitor_(visitor), max_bytes_(max_bytes) {}
 
   void take(std::string_view bytes);
   // Throws if the stream was cut short, which would look like deletions.
@@ -51,6 +52,7 @@ class TarReader {
   void admit(const TarEntry& entry);
 
   Visitor& visitor_;
+  std::uint64_t max_bytes_;
   std::string header_;
   std::uint64_t body_left_ = 0;
   std::uint64_t padding_left_ = 0;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <numeric>
+#include <utility>
 
 #include "agent/harness/task/tar_reader.hpp"
 #include "common/error.hpp"
@@ -46,37 +47,36 @@ std::string tar_header(std::string_view name, char type, unsigned mode, std::uin
 
 }  // namespace
 
-TarWriter::TarWriter(fs::path folder) : folder_(std::move(folder)), entry_(folder_) {}
+TarWriter::TarWriter(fs::path folder, Filter takes)
+    : folder_(std::move(folder)), takes_(std::move(takes)), entry_(folder_) {}
 
 std::string TarWriter::next() {
   std::string piece;
-  while (!ended_ && piece.size() < kPieceBytes) {
-    if (left_ > 0) {
-      piece += more_content();
-    } else if (entry_ != fs::recursive_directory_iterator()) {
-      piece += begin(entry_->path());
-      ++entry_;
+  for (; piece.empty() && left_ == 0 && entry_ != fs::recursive_directory_iterator(); ++entry_) {
+    name_ = entry_->path().lexically_relative(folder_);
+    if (!takes_ || takes_(name_)) {
+      piece = begin(entry_->path());
     } else {
-      piece.append(2 * kTarBlock, '\0');
-      ended_ = true;
+      entry_.disable_recursion_pending();
     }
   }
+  if (left_ > 0) return piece + more_content();
+  if (piece.empty() && !std::exchange(ended_, true)) piece.append(2 * kTarBlock, '\0');
   return piece;
 }
 
 std::string TarWriter::begin(const fs::path& path) {
-  const std::string name = path.lexically_relative(folder_);
   struct stat info{};
   check(::lstat(path.c_str(), &info), "read {}", path.native());
-  if (S_ISDIR(info.st_mode)) return tar_header(name + "/", '5', 0755, 0);
-  if (S_ISLNK(info.st_mode)) return tar_header(name, '2', 0777, 0, fs::read_symlink(path).native());
+  if (S_ISDIR(info.st_mode)) return tar_header(name_ + "/", '5', 0755, 0);
+  if (S_ISLNK(info.st_mode)) return tar_header(name_, '2', 0777, 0, fs::read_symlink(path).native());
   if (!S_ISREG(info.st_mode)) return "";
   left_ = static_cast<std::uint64_t>(info.st_size);
   if (left_ > kMostTreeBytes)
     throw Error("{} is over the limit of {} GiB", path.native(), kMostTreeBytes >> 30U);
   file_ = open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   padding_ = padding_for(left_);
-  return tar_header(name, '0', (info.st_mode & S_IXUSR) != 0 ? 0755 : 0644, left_);
+  return tar_header(name_, '0', (info.st_mode & S_IXUSR) != 0 ? 0755 : 0644, left_);
 }
 
 std::string TarWriter::more_content() {

@@ -37,6 +37,8 @@ TreeFile link_to(std::string target) {
   return {.mode = TreeFile::Mode::link, .digest = std::move(target), .size = size};
 }
 
+}  // namespace
+
 TreeFile describe_file(const fs::path& path, bool executable) {
   TreeFile file{.mode = executable ? TreeFile::Mode::executable : TreeFile::Mode::plain,
                 .store = std::make_shared<const fs::path>(path)};
@@ -51,8 +53,6 @@ TreeFile describe_file(const fs::path& path, bool executable) {
   file.digest = hash.finish();
   return file;
 }
-
-}  // namespace
 
 std::string TreeFile::content() const {
   if (mode == Mode::link) return digest;
@@ -101,10 +101,16 @@ void TreeCollector::begin(const TarEntry& entry) {
   hash_ = std::make_unique<ContentHash>();
 }
 
+// Large new files, as a build makes them, leave a quarter of the room to edits.
+bool TreeCollector::has_room() const {
+  const bool is_edit = size_ <= 1U << 20U || known_.contains(entry_.path);
+  return size_ <= kMaxChangedBytes && spooled_ + size_ <= (is_edit ? kMostTreeBytes : kMostTreeBytes / 4 * 3);
+}
+
 void TreeCollector::content(std::string_view bytes) {
   hash_->add(bytes);
   size_ += bytes.size();
-  check(write_all(spool_.get(), bytes) ? 0 : -1, "write {}", spool_path_->native());
+  if (has_room()) check(write_all(spool_.get(), bytes) ? 0 : -1, "write {}", spool_path_->native());
 }
 
 void TreeCollector::end() {
@@ -118,10 +124,12 @@ void TreeCollector::end() {
              spool_path_, spooled_};
     if (const auto before = known_.find(entry_.path); before != known_.end() && before->second == found) {
       found = before->second;
-      check(::ftruncate(spool_.get(), static_cast<off_t>(spooled_)), "write {}", spool_path_->native());
-    } else {
+    } else if (has_room()) {
       spooled_ += size_;
+    } else {
+      found.store.reset();
     }
+    check(::ftruncate(spool_.get(), static_cast<off_t>(spooled_)), "write {}", spool_path_->native());
   }
   if (entry_.kind != folder && !lies_in(entry_.path, ".git")) tree_[entry_.path] = std::move(found);
 }

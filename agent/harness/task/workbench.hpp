@@ -19,28 +19,41 @@ struct Change {
   std::string objection;
 };
 
-// Checks out one commit in the current folder, and prints its name. The same on every backend.
+// Checks out one commit in the current folder, and prints a Fetched. The same on every backend.
 std::vector<std::string> fetch_command(const std::string& source, const Repository& repository);
+
+struct Fetched {
+  std::string commit;
+  std::map<std::string, std::string> submodules;  // the commit of each, by path
+
+  static Fetched parse(std::string_view output);
+};
 
 class Workbench {
  public:
   Workbench(const std::string& program, std::chrono::seconds lifetime, std::chrono::seconds step_limit);
 
   fs::path checkout() const { return folder_ / "checkout"; }
-  fs::path spool() const { return folder_ / "spool"; }
+  // Where nothing is yet.
+  fs::path new_path() { return folder_ / std::to_string(++paths_); }
+  fs::path new_folder();
 
-  // Fills checkout() from a repository with a path. Returns the commit, if it has one.
-  std::string copy_in(const Repository& repository);
-  // Those of `paths` that the .gitignore files of `tree` leave out.
-  std::set<std::string> ignored(const Tree& tree, const std::vector<std::string>& paths);
-  std::string patch(const std::vector<Change>& changes);
+  // Returns the command's output.
+  std::string git(Invocation invocation, std::string_view action);
+
+  // In these three, a path starts at the repository's top; or at `folder`, which is empty or ends in a slash.
+  void add_ignore_rules(const std::string& path, const TreeFile& file);
+  // Those of `paths` that the rules leave out.
+  std::set<std::string> ignored(const std::string& folder, const std::vector<std::string>& paths);
+  std::string patch(const std::string& folder, const std::vector<Change>& changes);
 
  private:
-  std::string git(Invocation invocation, std::string_view action);
+  fs::path rules() const { return folder_ / "rules"; }
 
   std::unique_ptr<Driver> driver_;
   fs::path folder_;
   std::chrono::seconds step_limit_;
+  unsigned paths_ = 0;
 };
 
 }  // namespace postern::harness

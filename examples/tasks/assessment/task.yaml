@@ -1,6 +1,7 @@
 # An agent reads a private repository, and says whether a vulnerability can be reached. It may change nothing.
 #
-#   sudo postern task run examples/tasks/assessment/task.yaml --set repository=OWNER/NAME --ro ~/.local \
+#   sudo postern task run examples/tasks/assessment/task.yaml --set repository=OWNER/NAME \
+#     --ro ~/.local/bin --ro ~/.local/share/claude \
 #     --secret anthropic=file:key.txt --secret github=file:token.txt
 apiVersion: postern.dev/v1alpha1
 kind: Task

@@ -1,8 +1,11 @@
 # An agent upgrades a vulnerable dependency. It returns a patch, which may touch only dependency manifests.
 #
-#   sudo postern task run examples/tasks/remediation/task.yaml --set repository=OWNER/NAME --ro ~/.local \
+#   sudo postern task run examples/tasks/remediation/task.yaml --set repository=OWNER/NAME --set registry=HOST \
+#     --ro ~/.local/bin --ro ~/.local/share/claude \
 #     --secret anthropic=file:key.txt --secret github=file:token.txt
-#   git apply remediation.out/changes.patch
+#   git -C YOUR-CLONE apply "$PWD/remediation.out/changes.patch"
+#
+# HOST is the registry that the repository's package manager uses. Without it, no lock file can be updated.
 apiVersion: postern.dev/v1alpha1
 kind: Task
 metadata: {name: remediation}

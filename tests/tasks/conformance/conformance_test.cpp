@@ -115,6 +115,8 @@ TEST(SandboxedSetup, NothingOfItSurvivesTheSwitch) {
   EXPECT_EQ(shell(look).output, "gone\n[] [postern-placeholder-late]\ndenied\nminted\n");
   EXPECT_THAT(failure_of([] { driver().end_setup(); }), HasSubstr("not under a setup policy"));
   EXPECT_THROW(shell("true", {.environment = {{"LEAK", "x early-secret-value"}}}), Refused);
+  EXPECT_THROW(shell("cat", {.input = "x early-secret-value"}), Refused);
+  EXPECT_THROW(driver().write_file("leak", "x early-secret-value"), Refused);
 }
 
 TEST(SandboxedFiles, AreTouchedAsTheSandboxsUser) {
@@ -176,6 +178,17 @@ TEST(Commands, AreKilledWhenACallbackThrows) {
   EXPECT_EQ(
       failure_of([&] { shell("echo $$ >../daemon; while :; do echo flood; done", {.on_output = stop}); }),
       "enough");
+  EXPECT_EQ(shell(kSeeDaemon).output, "gone\n");
+}
+
+TEST(Commands, AreKilledWhenStopped) {
+  std::stop_source source;
+  const auto stop = [&](std::string_view) { source.request_stop(); };
+  const Exit exit = shell("echo $$ >../daemon; while :; do echo flood; done",
+                          {.on_output = stop, .stop = source.get_token()});
+  EXPECT_TRUE(exit.stopped);
+  EXPECT_FALSE(exit.timed_out);
+  EXPECT_EQ(exit.status, 128 + SIGKILL);
   EXPECT_EQ(shell(kSeeDaemon).output, "gone\n");
 }
 

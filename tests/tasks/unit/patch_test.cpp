@@ -1,38 +1,12 @@
 // Whole tasks at L1, which needs no root: what comes back, and what fails them.
 #include <csignal>
 
-#include "tests/tasks/unit/scene.hpp"
+#include "tests/tasks/unit/task_scene.hpp"
 
 namespace postern::test {
 namespace {
 
-using Verdict = TaskReport::Verdict;
-
-class Patches : public Scene {
- protected:
-  Patches() {
-    sh(R"(git init -q app; cd app; mkdir -p src dir
-          echo one >src/a; echo gone >old; echo tool >tool; printf 'x\r\ny' >crlf; printf '\0\1' >blob; ln -s old link
-          echo in >dir/file; echo file >becomes-dir; echo kept >tracked.log; printf '*.log\nbuild/\n' >.gitignore
-          git add -f .; git commit -qm first)");
-    task = {.name = "test", .sandbox = {.tier = Tier::l1}, .repository = Repository{.path = folder / "app"}};
-  }
-
-  TaskReport run(const std::string& script, std::vector<std::string> may_change = {"**"}) {
-    task.command = {"sh", "-ec", script};
-    task.may_change = std::move(may_change);
-    return run_task(task, *make_local_driver({.program = POSTERN_PROGRAM}), {.program = POSTERN_PROGRAM});
-  }
-
-  static std::string objections(const TaskReport& report) {
-    std::string paths;
-    for (const FileChange& change : report.changes)
-      paths += change.objection.empty() ? "" : change.path + " ";
-    return paths;
-  }
-
-  Task task;
-};
+using Patches = TaskScene;
 
 TEST_F(Patches, ApplyToTheOriginalCommitWhateverChanged) {
   const std::string script = R"sh(
@@ -111,7 +85,7 @@ TEST_F(Patches, TakeACommitOrAPlainFolder) {
   EXPECT_THAT(run(look).reason, HasSubstr("cannot take absent from"));
   task.repository->ref = "HEAD";
   sh("rm -rf app/.git");
-  EXPECT_EQ(run(look).result, "\"dirtysecret\"\n");
+  EXPECT_EQ(run(look).result, "\"dirty\"\n");
 }
 
 TEST_F(Patches, AFailedCommandGivesItsResultButNoPatch) {
@@ -146,7 +120,8 @@ TEST_F(Patches, TheCommandLineGivesStatusesFilesAndOnlyText) {
       R"(tier: L1, repository: {path: app}, command: [sh, -c, 'printf "\033[2J"; echo >old'])";
   EXPECT_THAT(postern(task + ", mayChange: [old]"),
               AllOf(HasSubstr("| \\x1b[2J\n"), HasSubstr("[0]\nchanges.patch\nreport.json\n")));
-  EXPECT_THAT(postern(task), AllOf(HasSubstr("old  NOT PERMITTED"), HasSubstr("[4]\nreport.json\n")));
+  EXPECT_THAT(postern(task), AllOf(HasSubstr("old  NOT PERMITTED"),
+                                   HasSubstr("[4]\nearlier\nreport.json\nunjudged.patch\n")));
   EXPECT_THAT(postern(task, "check --json"), AllOf(HasSubstr(R"("verdict":"valid")"), HasSubstr("[0]")));
   EXPECT_THAT(postern("tier: L1, command: [false]"), HasSubstr("[1]"));
   EXPECT_THAT(postern("tier: L1, command: [echo, 'a ##vso[b] ## c']"), HasSubstr("| a #\\x23vso[b] ## c\n"));
@@ -177,41 +152,20 @@ TEST_F(Patches, CheckAndRunBothRefuseAResultNamedAsPosternsOwnFile) {
     return sh(POSTERN_PROGRAM " task " + verb + " task.yaml 2>&1 && echo [0] || echo [$?]");
   };
   for (const char* verb : {"check", "run"}) {
-    for (const char* name : {"report.json", "changes.patch", "audit.jsonl", "run-record.json"})
+    for (const char* name :
+         {"report.json", "changes.patch", "audit.jsonl", "run-record.json", "unjudged.patch", "earlier"})
       EXPECT_THAT(postern(verb, name), AllOf(HasSubstr("cannot be named"), HasSubstr("[3]"))) << verb << name;
   }
   EXPECT_THAT(postern("check", "answer.json"), HasSubstr("[0]"));
 }
 
-// Runs any tier as L1. A checkout is neutralised and judged outside the sandbox, so that needs no root.
-class NoSandbox final : public Driver {
- public:
-  void start(const SandboxSpec&) override { inner_->start({.tier = Tier::l1}); }
-  void end_setup() override {}
-  std::string workspace() const override { return inner_->workspace(); }
-  Exit run(const Invocation& invocation) override { return inner_->run(invocation); }
-  Evidence close() override { return inner_->close(); }
-
- private:
-  std::unique_ptr<Driver> inner_ = make_local_driver({.program = POSTERN_PROGRAM});
-};
-
 TEST_F(Patches, AtL3MayNotChangeWhatANeutralisedLinkLeadsTo) {
   sh("cd app; ln -s src/a CLAUDE.md; ln -s dir .claude; git add -f .; git commit -qm links");
-  task.sandbox = {.tier = Tier::l3, .policy = PolicyText{.text = R"(
-    {apiVersion: postern.dev/v1alpha1, kind: EgressPolicy, metadata: {name: t}, spec: {
-      credentials: [{name: k, secret: k}],
-      egress: [{hosts: [model.test], inject: [{credential: k, header: x-api-key}], llm: {preamble: true}}]}})"}};
-  task.may_change = {"**"};
-  const auto run_at_l3 = [&](const std::string& script) {
-    task.command = {"sh", "-ec", script};
-    NoSandbox driver;
-    return run_task(task, driver, {.program = POSTERN_PROGRAM});
-  };
-  const TaskReport harmless = run_at_l3("echo x >old");
+  raise_to_l3();
+  const TaskReport harmless = run("echo x >old");
   EXPECT_EQ(harmless.verdict, Verdict::succeeded) << harmless.reason;
   EXPECT_THAT(harmless.neutralized, testing::IsSupersetOf({".claude", "CLAUDE.md"}));
-  const TaskReport report = run_at_l3("echo x | tee old src/a dir/settings.json");
+  const TaskReport report = run("echo x | tee old src/a dir/settings.json");
   EXPECT_EQ(report.verdict, Verdict::forbidden_change);
   EXPECT_EQ(objections(report), "dir/settings.json src/a ");
   EXPECT_THAT(report.reason, HasSubstr("through the link"));

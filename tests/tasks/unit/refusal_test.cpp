@@ -148,8 +148,8 @@ TEST_F(TaskFiles, AModelsPathCountsBehindAGatewaysPrefix) {
 TEST_F(TaskFiles, AGuardOnAWildcardCountsForEveryHostBelowIt) {
   const auto with = [&](const char* host, const char* guarded) {
     return refusal("tier: L3, policy: p.yaml",
-                   fmt::format("{0}egress: [{{hosts: ['{1}'], {2}}}, "
-                               "{{hosts: ['{3}'], {2}, llm: {{preamble: true}}}}]",
+                   fmt::format("{0}egress: [{{hosts: ['{3}'], {2}, llm: {{preamble: true}}}}, "
+                               "{{hosts: ['{1}'], {2}}}]",
                                kKey, host, kInject, guarded));
   };
   EXPECT_THAT(with("a.gw.test", "*.gw.test"), HasSubstr("reaches the model at a.gw.test"));

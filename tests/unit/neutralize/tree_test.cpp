@@ -24,8 +24,9 @@ class NeutralizeTree : public Checkout {
 };
 
 TEST_F(NeutralizeTree, EveryBuiltInPatternIsRemovedAndNothingElse) {
-  for (const char* path : {"README.md", "a/b/main.c", ".github/workflows/ci.yml", ".vscode/launch.json",
-                           ".vs/a", ".idx/dev.nix"}) {
+  for (const char* path :
+       {"README.md", "a/b/main.c", ".github/workflows/ci.yml", ".vscode/launch.json", ".vs/a", ".idx/dev.nix",
+        ".ai/a", ".cortex/a", ".forge/a", ".jazz/a", ".ona/a", "skills/x/README.md"}) {
     put(path);
     put(fs::path("a/b") / path);
   }

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,6 +73,7 @@ struct Invocation {
   // When it passes, every process in the sandbox is killed. Its files stay.
   std::chrono::milliseconds deadline = std::chrono::minutes(10);
   bool kill_leftovers = false;  // do the same when the command ends
+  std::stop_token stop;         // do the same when a stop is requested, from any thread
 };
 
 struct Exit {
@@ -83,6 +85,7 @@ struct Exit {
   std::string output;
   std::string errors;
   bool truncated = false;  // one of them was over kMostKept
+  bool stopped = false;    // by the Invocation's `stop`
 };
 
 // What is left of a sandbox.

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,7 @@ namespace postern {
 // It has a URL or a path.
 struct Repository {
   std::string url;
-  std::string path;  // a git checkout, of which a commit is taken; or a plain folder
+  std::string path;  // a git checkout or a folder of one, of which a commit is taken; or a plain folder
   std::string ref = "HEAD";
   unsigned depth = 1;  // 0 for the whole history
 };
@@ -54,6 +55,11 @@ struct FileChange {
   std::string objection;  // empty if it is permitted
 };
 
+struct Omission {
+  std::string path;  // from a repository or the sandbox: it can hold any byte
+  std::string reason;
+};
+
 struct TaskReport {
   enum class Verdict { succeeded, failed, timed_out, forbidden_change, broken };
 
@@ -68,16 +74,25 @@ struct TaskReport {
   std::optional<std::string> result;
   std::optional<std::string> patch;  // only if it succeeded, and has a repository
   Evidence evidence;
+  // Unless it succeeded: the changes so far, permitted or not. Nobody should apply them unread.
+  std::optional<std::string> unjudged_patch;
+  std::optional<std::string> malformed_result;  // a result that should have been JSON
+  // The folder of the repository that was copied, with a final slash; empty for the top. A patch's paths
+  // begin with it, and this report's do not.
+  std::string folder;
+  std::vector<Omission> not_copied;  // what the sandbox did not get of the repository
+  std::vector<Omission> not_kept;    // what the command wrote, and no patch or result holds
 };
 
 struct TaskOptions {
   std::string program;  // as in LocalOptions: it runs git on this machine
   std::function<void(std::string_view)> on_output;
   std::function<void(std::string_view)> on_errors;
+  std::stop_token stop;  // ends the command, and still takes back its result and changes
 };
 
 // Starts `driver`, and closes it whatever happens. Throws Refused before the command has run; any other
-// failure is a verdict. Closing the driver from another thread ends the task.
+// failure is a verdict. Closing the driver from another thread ends the task, and loses its changes.
 TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options = {});
 
 }  // namespace postern
