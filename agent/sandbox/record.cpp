@@ -4,14 +4,19 @@
 
 namespace postern {
 
+// A field that a release has written keeps its name, and a new one is `added`. So the versions change only
+// when a field's meaning does.
 void json_fields(Record& record, auto& visit) {
-  visit("version", record.version), visit("messageVersion", record.message_version),
-      visit("stateVersion", record.state_version), visit("id", record.id);
-  visit("phase", record.phase), visit("settings", record.settings), visit("policy", record.policy);
-  visit("certificate", record.authority.certificate), visit("key", record.authority.key);
-  visit("networkNamespace", record.network_namespace), visit("servingLane", record.serving_lane);
-  visit("syntheticV4", record.synthetic.v4), visit("syntheticV6", record.synthetic.v6),
-      visit("gap", record.gap);
+  using enum Presence;
+  auto& [version, message_version, state_version, id, phase, settings, policy, authority, synthetic,
+         network_namespace, serving_lane, gap] = record;
+  visit("version", version, required), visit("messageVersion", message_version, required);
+  visit("stateVersion", state_version, required), visit("id", id, required), visit("phase", phase, required);
+  visit("settings", settings, required), visit("policy", policy, required);
+  visit("certificate", authority.certificate, required), visit("key", authority.key, required);
+  visit("networkNamespace", network_namespace, required), visit("servingLane", serving_lane, required);
+  visit("syntheticV4", synthetic.v4, required), visit("syntheticV6", synthetic.v6, required);
+  visit("gap", gap, required);
 }
 
 void save_record(const fs::path& directory, const Record& record) {

@@ -148,7 +148,7 @@ TEST(Messages, RefuseWhatTheyCannotEnforce) {
         {R"("streams":2,)", "", "streams"},
         {R"("streams":2)", R"("streams":-2)", "range"},
         {R"("names":5)", R"("names":40000)", "limits.names"},
-        {"10.0.0.0/8", "10.0.0.1/8", "bad address"}}) {
+        {"10.0.0.0/8", "10.0.0.1/8", "an address or range"}}) {
     std::string body = good;
     body.replace(body.find(old), std::string_view(old).size(), replacement);
     EXPECT_THAT([&] { decode_configuration(body); }, ThrowsMessage<Error>(HasSubstr(cause)));
