@@ -73,7 +73,10 @@ bool Link::start_tls(Owned<SSL> tls, std::string_view preface) {
 Progress Link::handshake(std::string& failure) {
   starved_ = false;
   const bool done = SSL_do_handshake(tls()) == 1;
-  if (!done && !starved_) failure = take_openssl_error("the peer closed the connection");
+  if (!done && !starved_) {
+    note_alert();
+    failure = take_openssl_error("the peer closed the connection");
+  }
   ERR_clear_error();
   // The last flight waits for the caller's flush, to share a packet with the first data.
   if (done) return Progress::done;
@@ -108,9 +111,30 @@ void Link::read_record() {
   std::size_t size = 0;
   const int result = SSL_read_ex(tls(), input_.prepare(kRecordBytes).data(), kRecordBytes, &size);
   input_.commit(result == 1 ? size : 0);
+  has_read_ = has_read_ || result == 1;
   if (result == 1 || starved_) return;
+  note_alert();
   ending_ = SSL_get_error(tls(), result) == SSL_ERROR_ZERO_RETURN ? Ending::clean : Ending::broken;
   ERR_clear_error();
+}
+
+void Link::note_alert() {
+  const unsigned long error = ERR_peek_error();
+  const int number = ERR_GET_REASON(error) - SSL_AD_REASON_OFFSET;
+  if (ERR_GET_LIB(error) == ERR_LIB_SSL && number > 0 && number <= UINT8_MAX)
+    alert_ = static_cast<std::uint8_t>(number);
+}
+
+std::string Link::alert() const {
+  if (alert_ == 0) return {};
+  const char* name = ERR_reason_error_string(ERR_PACK(ERR_LIB_SSL, 0, SSL_AD_REASON_OFFSET + alert_));
+  std::string text = "the TLS alert " + std::to_string(alert_);
+  if (name != nullptr) text.append(" (").append(name).append(")");
+  // TLS 1.2 has no alert for a missing certificate. A server lists signature algorithms only to ask for one.
+  if (!has_read_ && SSL_is_server(tls()) == 0 &&
+      SSL_get_sigalgs(tls(), -1, nullptr, nullptr, nullptr, nullptr, nullptr) > 0)
+    text += " after it asked for a client certificate, which postern does not have";
+  return text;
 }
 
 void Link::write(std::string_view bytes) {

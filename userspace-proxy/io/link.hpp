@@ -45,6 +45,10 @@ class Link {
     return was_closed() && socket_->bytes_acknowledged() <= sent;
   }
   bool agreed_on_http2() const;
+  // Names the fatal TLS alert with which the peer ended the connection; empty if it sent none.
+  std::string alert() const;
+  // Whether TLS has brought any plain text yet.
+  bool has_read() const { return has_read_; }
 
   // Takes everything; writers hold back while it is congested. After a failure, output is dropped.
   void write(std::string_view bytes);
@@ -65,6 +69,7 @@ class Link {
 
   Transfer receive(std::span<char> target);
   bool holds_records() const;
+  void note_alert();
   void read_plain();
   void read_record();
   void seal(std::string_view bytes);
@@ -77,6 +82,8 @@ class Link {
   Buffer wire_;    // records, which share a system call
   Owned<SSL> tls_;
   Ending ending_ = Ending::open;
+  std::uint8_t alert_ = 0;  // its number; zero is close_notify, which is not fatal
+  bool has_read_ = false;
   bool starved_ = false;  // OpenSSL stopped only because the socket had nothing
   bool is_bulk_ = false;  // the last read brought a record's worth
   bool output_failed_ = false;

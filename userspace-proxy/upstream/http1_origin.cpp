@@ -1,6 +1,7 @@
 #include "userspace-proxy/upstream/http1_origin.hpp"
 
 #include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -152,7 +153,7 @@ void Http1Origin::end_reply() {
 }
 
 void Http1Origin::fail(std::string_view detail) {
-  const Fault fault{Reason::origin_failed, std::string(detail)};
+  const Fault fault = alert_from_origin(*link_).value_or(Fault{Reason::origin_failed, std::string(detail)});
   Borrower& borrower = *borrower_;
   const bool unsent = !reply_begun_ && sent_before_ && link_->ended_before(*sent_before_);
   on_abort(fault);

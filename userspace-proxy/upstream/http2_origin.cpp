@@ -4,6 +4,7 @@
 
 #include "userspace-proxy/process/memory_reserve.hpp"
 #include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
 
@@ -110,6 +111,7 @@ void Http2Origin::Request::report_loss() {
   if (last.connection_lost) {
     const std::string& breach = origin_.session_.fault().detail;
     fault.detail = breach.empty() ? "the origin closed the connection before the end of its reply" : breach;
+    fault = alert_from_origin(*origin_.link_).value_or(fault);
   } else if (last.reset_by_peer || last.code == Http2Code::refused_stream) {
     fault.reset_code = static_cast<std::uint32_t>(last.code);
     fault.detail = "the origin reset the stream with code " + std::to_string(fault.reset_code);

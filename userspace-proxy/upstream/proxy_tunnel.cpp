@@ -54,7 +54,8 @@ ProxyTunnel::ProxyTunnel(Services& services, Task& owner, const Target& target)
 }
 
 Progress ProxyTunnel::fail(Reason reason, std::string detail) {
-  fault_ = {reason, std::move(detail)};
+  const std::string alert = carrier_ != nullptr ? carrier_->alert() : "";
+  fault_ = {reason, alert.empty() ? std::move(detail) : "the proxy sent " + alert};
   return Progress::failed;
 }
 
@@ -90,6 +91,7 @@ Progress ProxyTunnel::connect() {
   socket_ = race_->take_socket();
   if (!proxy_.secure) return Progress::done;
   handshake_ = std::make_unique<Link>(std::move(socket_));
+  carrier_ = handshake_.get();
   if (handshake_->start_tls(services_.origin_tls->connect_to(proxy_.host, Versions::http1)))
     return Progress::done;
   return fail(Reason::memory_limit, {});
@@ -112,9 +114,9 @@ Progress ProxyTunnel::ask() {
   if (rest.empty()) return Progress::done;
   const Transfer transfer = socket_->send(rest);
   sent_ += transfer.bytes;
-  if (transfer.outcome == Outcome::failed)
-    return fail(Reason::proxy_failed, "the proxy closed the connection");
-  return transfer.bytes == rest.size() ? Progress::done : Progress::pending;
+  // If the proxy has gone, reading its answer finds out why.
+  return transfer.bytes == rest.size() || transfer.outcome == Outcome::failed ? Progress::done
+                                                                              : Progress::pending;
 }
 
 // Only the status goes on the record: the rest of what a proxy says may quote the login.

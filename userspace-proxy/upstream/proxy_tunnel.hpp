@@ -36,6 +36,7 @@ class ProxyTunnel {
   std::shared_ptr<const Resolution> resolution_;
   std::optional<AddressRace> race_;
   std::unique_ptr<Link> handshake_;  // with an https proxy, until it is done
+  const Link* carrier_ = nullptr;    // that link, also once the socket owns it
   std::unique_ptr<Socket> socket_;
   Secret request_;
   std::size_t sent_ = 0;
