@@ -180,8 +180,9 @@ Https::Way Https::way_to_proxy() const {
 // As a worker chooses it.
 Https::Way Https::way_to(const std::string& host, const std::string& port) const {
   const bool has_proxy = network_.proxy && !network_.proxy->excepts(host);
+  const bool proxy_resolves = has_proxy && network_.proxy->resolves;
   const proxy::Resolution found =
-      resolve(network_, host, has_proxy ? std::min(time_left(), kLookupTimeWithProxy) : time_left());
+      resolve(network_, host, proxy_resolves ? std::min(time_left(), kLookupTimeWithProxy) : time_left());
   const Matcher matcher({}, network_.node_allowed);
   const EgressRule rule{.allow_addresses = allowed_};
   Way way{host, port};
@@ -200,7 +201,9 @@ Https::Way Https::way_to(const std::string& host, const std::string& port) const
   if (!way.addresses.empty()) return way;
   // A proxy resolves the name again, and may pick any of its addresses.
   if (!refusal.empty()) throw Error("{}", refusal);
-  if (has_proxy) return way_to_proxy();
+  if (proxy_resolves || !found.addresses.empty()) return way_to_proxy();
+  if (has_proxy)
+    throw Error("cannot resolve {} ({}): {}", host, found.failure, reason_hint(Reason::unchecked_address));
   throw Error("cannot resolve {}: {}", host, found.failure);
 }
 

@@ -23,17 +23,19 @@ Verdict verdict_of(Reason reason) {
 }
 
 FlowEvent Destination::event(Layer layer, Action action, std::string_view rule, const Fault& outcome) const {
+  const bool only_unchecked = outcome.unchecked && outcome.reason == Reason::allowed;
   return {.layer = layer,
           .verdict = verdict_of(outcome.reason),
           .action = action,
-          .reason = outcome.reason,
+          .reason = only_unchecked ? Reason::unchecked_address : outcome.reason,
           .rule = outcome.rule.empty() ? rule : outcome.rule,
           .host = host,
           .address = host.empty() ? dialled.address : outcome.address,
           .port = dialled.port,
           .pid = pid,
           .comm = comm,
-          .detail = outcome.detail};
+          .detail = outcome.detail,
+          .unchecked = outcome.unchecked};
 }
 
 }  // namespace postern::proxy

@@ -18,6 +18,7 @@ struct Fault {
   std::string_view rule;           // if another than the flow's own decided
   std::optional<Address> address;  // of the origin
   std::uint32_t reset_code = 0;    // if the origin reset an HTTP/2 stream
+  bool unchecked = false;  // only the proxy resolved the origin's name, so the address guard saw nothing
 };
 
 // A failure after an allow is still an allow; a refusal by a rule, the guard or a limit is not.
@@ -30,7 +31,7 @@ struct Destination {
   std::uint32_t pid = 0;
   std::string comm;
 
-  // The event's views point into this and `outcome`.
+  // The event's views point into this and `outcome`. An unchecked flow is never recorded as plainly allowed.
   FlowEvent event(Layer layer, Action action, std::string_view rule, const Fault& outcome) const;
 };
 

@@ -137,6 +137,7 @@ void AuditLog::write(const Subject& subject, const FlowEvent& reported) {
            .number("port", event.port)
            .text("protocol", event.protocol)
            .flag("inbound", event.inbound)
+           .flag("unchecked", event.unchecked)
            .text("method", event.method)
            .text("path", event.path)
            .number("status", event.status)

@@ -45,6 +45,8 @@ void Tally::add(const FlowEvent& event) {
   // The connection that follows has an event of its own.
   if (event.layer == Layer::dns && event.verdict != Verdict::deny) return;
   const bool is_address = event.host.empty() && event.address;
+  // Why an allowed flow failed is in its record.
+  const Reason allowed = event.unchecked ? Reason::unchecked_address : Reason::allowed;
   const TallyRow::Key key{.host = is_address ? std::string_view(event.address->text()) : event.host,
                           .rule = event.rule,
                           .credentials = event.credentials,
@@ -53,7 +55,7 @@ void Tally::add(const FlowEvent& event) {
                           .port = event.port,
                           .layer = event.layer,
                           .verdict = event.verdict,
-                          .reason = event.verdict == Verdict::allow ? Reason::allowed : event.reason,
+                          .reason = event.verdict == Verdict::allow ? allowed : event.reason,
                           .is_address = is_address,
                           .inbound = event.inbound};
   // Most events are like the one before, and a key is long to hash.

@@ -2,6 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
+
 #include "agent/cli/commands.hpp"
 #include "agent/cli/node_commands.hpp"
 #include "agent/version.hpp"
@@ -12,15 +15,16 @@ namespace {
 
 constexpr int kUsage = 2;
 
-// Each of run's flags but --quiet takes one value, so its command begins after "--", or at the first other
-// word.
+// Those of run's flags that take no value. Each other takes one.
+constexpr auto kRunToggles = std::to_array<std::string_view>({"--help", "-h", "--quiet", "--proxy-resolves"});
+
+// The command begins after "--", or at the first word that is neither a flag nor a flag's value.
 std::pair<int, Texts> split_off_command(int argc, char** argv) {
   int at = 2;
   for (; at < argc && argv[at][0] == '-' && argv[at] != std::string_view("--"); ++at) {
     const std::string_view flag = argv[at];
     const bool has_value = at + 1 < argc && argv[at + 1] != std::string_view("--");
-    if (has_value && flag.find('=') == std::string_view::npos && flag != "--help" && flag != "-h" &&
-        flag != "--quiet")
+    if (has_value && flag.find('=') == std::string_view::npos && std::ranges::count(kRunToggles, flag) == 0)
       ++at;
   }
   // In `--ro A B -- command`, B is a slip, not the command.

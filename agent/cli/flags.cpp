@@ -61,6 +61,7 @@ ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings) 
   if (flags.login) settings.read_login(*flags.login);
   for (const std::string& list : flags.exceptions) settings.add_exceptions(list);
   for (const std::string& file : flags.authorities) settings.add_authorities(file);
+  if (flags.resolves) settings.set_resolves(true);
   settings.require_url();
   return settings;
 }

@@ -30,6 +30,7 @@ struct ProxyFlags {
   std::optional<std::string> login;
   std::vector<std::string> exceptions;
   std::vector<std::string> authorities;
+  bool resolves = false;
 };
 
 // A URL starts afresh, so that one proxy's login never goes to another.

@@ -90,7 +90,7 @@ void print_flows(const FlowTable& table, bool json) {
     lines.push_back({row->label, cell(row->process), cell(peer_text(*row, row->destination)),
                      cell(row->verdict), cell(row->rule), cell(row->credentials), std::to_string(row->count),
                      size_text(row->bytes_out), size_text(row->bytes_in), row->last.substr(0, 19) + 'Z',
-                     cell(row->verdict == "allow" ? "" : row->reason)});
+                     cell(row->reason == "allowed" ? "" : row->reason)});
   }
   json ? fmt::print("\n]\n") : print_table(lines);
   std::fflush(stdout);

@@ -38,6 +38,8 @@ void add_proxy_flags(const Command& command, ProxyFlags& flags) {
   command.once("--proxy-login", "env:VAR|file:PATH", flags.login, "Where the proxy's USER:PASSWORD is");
   command.repeated("--proxy-except", "HOST|CIDR", flags.exceptions, "Dial this directly");
   command.repeated("--proxy-ca", "FILE", flags.authorities, "Trust the proxy's CA");
+  command.toggle("--proxy-resolves", flags.resolves,
+                 "Leave a name that does not resolve here to the proxy, unchecked");
 }
 
 void require_root(std::string_view command) {

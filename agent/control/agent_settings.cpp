@@ -105,7 +105,7 @@ KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder)
 }
 
 ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
-  node.allow_fields({"url", "login", "except", "ca"});
+  node.allow_fields({"url", "login", "except", "ca", "resolves"});
   ProxySettings proxy;
   located(node.require("url"), [&](const std::string& url) { proxy.set_url(url); });
   if (const auto login = node.find("login"))
@@ -114,6 +114,7 @@ ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
     located(item, [&](const std::string& list) { proxy.add_exceptions(list); });
   for (const YamlNode& item : list_of(node, "ca"))
     located(item, [&](const std::string& file) { proxy.add_authorities(folder / file); });
+  if (const auto resolves = node.find("resolves")) proxy.set_resolves(resolves->boolean());
   return proxy;
 }
 

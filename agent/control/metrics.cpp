@@ -60,7 +60,8 @@ void add_records(Families& families, const AuditTotals& totals) {
     const auto& [layer, verdict, reason] = key;
     flows[{layer, verdict}] += count;
     if (verdict == Verdict::deny) denials[reason_name(reason)] += count;
-    if (verdict == Verdict::allow && reason != Reason::allowed) failures[reason_name(reason)] += count;
+    if (verdict == Verdict::allow && reason != Reason::allowed && reason != Reason::unchecked_address)
+      failures[reason_name(reason)] += count;
   }
   families.open("flows_total", "Recorded lookups, connections and requests.");
   for (const auto& [key, count] : flows)

@@ -21,6 +21,7 @@ struct AuditRecord {
   std::string_view host, address, protocol, method, path, comm;
   std::uint64_t port = 0, status = 0, pid = 0, bytes_out = 0, bytes_in = 0, count = 0;
   bool inbound = false;  // `address` is then the caller's, and `port` the sandbox's
+  bool unchecked = false;
   std::vector<std::string_view> credentials;
   std::string_view chain, prev;
   std::uint64_t seq = 0;

@@ -10,7 +10,8 @@ namespace postern {
 
 FlowRow& FlowTable::row_for(const AuditRecord& record) {
   // Why an allowed flow failed is in its record.
-  const std::string_view reason = record.verdict == "allow" ? "allowed" : record.reason;
+  const std::string_view allowed = record.unchecked ? "unchecked-address" : "allowed";
+  const std::string_view reason = record.verdict == "allow" ? allowed : record.reason;
   const std::string credentials = fmt::format("{}", fmt::join(record.credentials, ","));
   // Only some of an inbound flow's records know the listener.
   const std::string_view process = record.inbound ? "" : record.comm;

@@ -80,6 +80,8 @@ void read_field(std::string_view name, const boost::json::value& value, AuditRec
     for (const boost::json::value& item : value.get_array()) record.credentials.push_back(text_in(&item));
   } else if (name == "inbound") {
     record.inbound = value.is_bool() && value.get_bool();
+  } else if (name == "unchecked") {
+    record.unchecked = value.is_bool() && value.get_bool();
   } else if (name == "keyId") {
     proof.key_id = text_in(&value);
   } else if (name == "signature") {

@@ -77,7 +77,7 @@ void ProxySettings::add_authorities(const fs::path& file) {
 
 void ProxySettings::require_url() const {
   if (proxy_.host.empty() && (proxy_ != ParentProxy{} || !authorities_.empty()))
-    throw Error("a proxy's login, exceptions or CA are given, but not its URL");
+    throw Error("a proxy's login, exceptions, CA or --proxy-resolves are given, but not its URL");
 }
 
 }  // namespace postern

@@ -23,6 +23,7 @@ class ProxySettings {
   // too.
   void add_exceptions(std::string_view list);
   void add_authorities(const fs::path& file);
+  void set_resolves(bool resolves) { proxy_.resolves = resolves; }
   // Once all has been said.
   void require_url() const;
 

@@ -16,6 +16,7 @@ void json_fields(ParentProxy& proxy, auto& visit) {
   visit("host", proxy.host), visit("port", proxy.port), visit("secure", proxy.secure),
       visit("login", proxy.login);
   visit("exceptHosts", proxy.except_hosts), visit("exceptRanges", proxy.except_ranges);
+  visit("resolves", proxy.resolves, Presence::added);
 }
 
 void json_fields(ProviderNetwork& network, auto& visit) {

@@ -61,6 +61,7 @@ struct FlowEvent {
   TokenUsage tokens;
   std::string_view protocol;  // "tcp" or "udp", from the kernel
   bool inbound = false;
+  bool unchecked = false;  // only the node's proxy resolved the host, so the address guard saw no address
 };
 
 }  // namespace postern

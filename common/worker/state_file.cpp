@@ -25,7 +25,8 @@ FlowEvent event_of(const EventRecord& record, std::string_view texts) {
                   .bytes_in = record.bytes_in,
                   .duration_ms = record.duration_ms,
                   .pid = record.pid,
-                  .tokens = record.tokens};
+                  .tokens = record.tokens,
+                  .unchecked = record.unchecked != 0};
   if (record.has_address != 0) event.address = Address{record.address};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
     event.*kEventTexts[i].field = texts.substr(0, record.text_lengths[i]);

@@ -86,7 +86,8 @@ struct EventRecord {
   Action action;
   Reason reason;
   std::uint8_t has_address;
-  std::array<std::uint8_t, 3> reserved;
+  std::uint8_t unchecked;
+  std::array<std::uint8_t, 2> reserved;  // zero, so that one can become a flag in the same version
 };
 static_assert(sizeof(EventRecord) == 112 && sizeof(NameSlot) == 256);
 

@@ -21,7 +21,8 @@ EventRecord record_of(const FlowEvent& event) {
                      .verdict = event.verdict,
                      .action = event.action,
                      .reason = event.reason,
-                     .has_address = static_cast<std::uint8_t>(event.address.has_value())};
+                     .has_address = static_cast<std::uint8_t>(event.address.has_value()),
+                     .unchecked = static_cast<std::uint8_t>(event.unchecked)};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
     const auto& [field, longest] = kEventTexts[i];
     record.text_lengths[i] = static_cast<std::uint16_t>(std::min((event.*field).size(), longest));

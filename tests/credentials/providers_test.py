@@ -182,6 +182,8 @@ class Minting(Case):
         proxy = self.serve(server.ConnectProxy)
         flags = ["--proxy", "http://proxy.test:3128", "--proxy-login", f"file:{write(proxy.LOGIN)}"]
         text = policy({"oauth2": {**CLIENT, "url": "https://hidden.test/token"}}, {"litellm": GATEWAY})
+        self.refuse(policy({"oauth2": {**CLIENT, "url": "https://hidden.test/token"}}), "--proxy-resolves", flags=flags)
+        flags.append("--proxy-resolves")
         self.succeed(text, "true", flags=[*flags, "--proxy-except", "10.2.0.0/16"])
         self.assertEqual((proxy.tunnels, self.login.alive()), (["hidden.test", "login.test"], []))
         self.refuse(policy({"litellm": {**GATEWAY, "allowAddresses": []}}), "private-address", flags=flags)

@@ -99,7 +99,7 @@ TEST_F(ClockTest, AProxyGetsANameWhoseLookupGoesUnansweredAndMustAnswerItself) {
   const Descriptor silent = bind_loopback(SOCK_DGRAM);
   Origin parent;
   configuration.resolver.servers = {endpoint_of(silent.get())};
-  configuration.proxy = ParentProxy{.host = "127.0.0.1", .port = parent.port()};
+  configuration.proxy = ParentProxy{.host = "127.0.0.1", .port = parent.port(), .resolves = true};
   allow({rule_for("far.test", 22, Protocol::tcp)});
   const Wire client = dial("far.test", 22);
   await_readable(silent.get());
@@ -109,6 +109,43 @@ TEST_F(ClockTest, AProxyGetsANameWhoseLookupGoesUnansweredAndMustAnswerItself) {
   EXPECT_EQ(tunnel.read_head(), "CONNECT far.test:22 HTTP/1.1\r\nHost: far.test:22\r\n\r\n");
   skip(std::chrono::seconds(30));
   EXPECT_THAT(record.await_event(Layer::tcp, Reason::proxy_failed).detail, HasSubstr("in time"));
+}
+
+// The parameters are the type of query that gets no usable answer, and what it gets.
+struct HalfAnsweredTest : testing::TestWithParam<std::tuple<std::uint16_t, OutsideResolver::Flaw>>,
+                          FastClock,
+                          Bench {};
+
+INSTANTIATE_TEST_SUITE_P(Each, HalfAnsweredTest,
+                         testing::Combine(testing::Values(kA, kAaaa),
+                                          testing::Values(OutsideResolver::Flaw::silent,
+                                                          OutsideResolver::Flaw::malformed,
+                                                          OutsideResolver::Flaw::failing)));
+
+TEST_P(HalfAnsweredTest, BehindAProxyTheOtherFamilysAnswerIsJudged) {
+  const auto [type, flaw] = GetParam();
+  const Address answered = Address::parse(type == kA ? "::1" : "127.0.0.1").value();
+  Origin parent;
+  configuration.proxy = ParentProxy{.host = "127.0.0.1", .port = parent.port(), .resolves = true};
+  for (const bool permitted : {false, true}) {
+    OutsideResolver outside;
+    outside.set("far.test", {"127.0.0.1", "::1"}, 0);
+    outside.spoil(type, flaw);
+    configuration.resolver.servers = {outside.endpoint()};
+    EgressRule rule = rule_for("far.test", 22, Protocol::tcp);
+    rule.allow_addresses.assign(permitted ? 1 : 0, Cidr::of(answered));
+    allow({rule});
+    const Wire client = dial("far.test", 22);
+    await("both queries", [&] { return outside.handled() >= 2; });
+    for (int turn = 0; turn < 2; ++turn) ask("far.test");
+    skip(std::chrono::seconds(3));
+    if (permitted) {
+      EXPECT_THAT(parent.accept().read_head(), StartsWith("CONNECT far.test:22 "));
+    } else {
+      EXPECT_EQ(record.await_event(Layer::tcp, Reason::private_address).address, answered);
+      EXPECT_FALSE(parent.was_dialled());
+    }
+  }
 }
 
 }  // namespace

@@ -54,6 +54,16 @@ TEST_F(ResolvingTest, CompletesANameThatDoesNotExistAsItStands) {
                                            "api.tools.svc.test", "real.test"));
 }
 
+TEST_F(ResolvingTest, TakesBothFamiliesFromOneName) {
+  configuration.resolver.search = {"svc.test"};
+  outside.set("real.test", {"127.0.0.3"}, 60);
+  outside.set("real.test.svc.test", {"::1"}, 60);
+  allow({rule_for("real.test", port, Protocol::tcp)});
+  EXPECT_EQ(dial("real.test", port).await_end(), Ending::reset);
+  EXPECT_EQ(record.await_event(Layer::tcp, Reason::connect_failed).address, Address::parse("127.0.0.3"));
+  EXPECT_EQ(outside.handled(), 2);
+}
+
 TEST_F(ResolvingTest, CutsAnOverlongQueryOverTcp) {
   configure();
   Wire client = dial({Address::parse("192.0.2.1").value(), 53});

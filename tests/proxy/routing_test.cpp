@@ -184,6 +184,7 @@ TEST_P(ParentProxyTest, CarriesInspectedAndPassedTlsAndThenNothingGoesDirect) {
 }
 
 TEST_P(ParentProxyTest, RelaysANameThatOnlyItCanResolveAndLosesNoFirstOrLastByte) {
+  configuration.proxy->resolves = true;
   allow({rule_for("far.test", port, Protocol::tcp)});
   Wire client = dial("far.test", port);
   Wire tunnel = await_connect("far.test");
@@ -198,10 +199,67 @@ TEST_P(ParentProxyTest, RelaysANameThatOnlyItCanResolveAndLosesNoFirstOrLastByte
   tunnel.end_output();
   EXPECT_EQ(client.await_end(), Ending::clean);
   EXPECT_EQ(client.rest(), "221 bye");
-  EXPECT_FALSE(record.await_event(Layer::tcp, Reason::allowed).address);
+  const FlowEvent event = record.await_event(Layer::tcp, Reason::unchecked_address);
+  EXPECT_EQ(std::tuple(event.verdict, event.unchecked, event.address),
+            std::tuple(Verdict::allow, true, std::nullopt));
+}
+
+TEST_P(ParentProxyTest, GetsNoNameThatDoesNotResolveUnlessTheSettingsSaySo) {
+  allow({rule_for("far.test", 22, Protocol::tcp), rule_for("far.test", 443), injecting("far.test", port)});
+  EXPECT_EQ(dial("far.test", 22).await_end(), Ending::reset);
+  Wire passed = dial("far.test", 443);
+  passed.send(client_hello("far.test"));
+  Wire inspected = dial_tls("far.test", port);
+  inspected.send(request_for("far.test", port));
+  const HttpMessage reply = inspected.read_message();
+  EXPECT_EQ(reply.status(), 403);
+  EXPECT_THAT(reply.body, HasSubstr("--proxy-resolves"));
+  for (const Layer layer : {Layer::tcp, Layer::tls, Layer::http})
+    EXPECT_EQ(record.await_event(layer, Reason::unchecked_address).verdict, Verdict::deny);
+  EXPECT_FALSE(parent->was_dialled());
+
+  configuration.proxy->resolves = true;
+  configure();
+  inspected.send(request_for("far.test", port));
+  await_connect("far.test");
+}
+
+TEST_P(ParentProxyTest, EachFlowToANameThatOnlyItResolvesIsRecordedAsUnchecked) {
+  configuration.proxy->resolves = true;
+  // a.test resolves here, and is the control.
+  for (const std::string host : {"far.test", "a.test"}) {
+    const bool unchecked = host == "far.test";
+    const Reason reason = unchecked ? Reason::unchecked_address : Reason::allowed;
+    allow({injecting(host, port, Protocol::http)});
+    Wire client = dial(host, port);
+    client.send(request_for(host, port));
+    Wire tunnel = await_connect(host);
+    tunnel.send(kOpened);
+    for (std::size_t sent = 1; sent <= 2; ++sent) {
+      tunnel.read_head();
+      tunnel.send(reply_with("ok"));
+      EXPECT_EQ(client.read_message().body, "ok");
+      const FlowEvent event = record.await_event(Layer::http, reason, sent);
+      EXPECT_EQ(std::pair(event.verdict, event.unchecked), std::pair(Verdict::allow, unchecked));
+      client.send(request_for(host, port));
+    }
+    tunnel.read_head();
+    tunnel.send("not HTTP\r\n\r\n");
+    EXPECT_EQ(record.await_event(Layer::http, Reason::origin_failed, unchecked ? 1 : 2).unchecked, unchecked);
+
+    allow({rule_for(host, port)});
+    Wire passed = dial(host, port);
+    passed.send(client_hello(host));
+    Wire relayed = await_connect(host);
+    relayed.send(kOpened);
+    relayed.read(1);
+    passed.reset();
+    EXPECT_EQ(record.await_event(Layer::tls, reason).unchecked, unchecked);
+  }
 }
 
 TEST_P(ParentProxyTest, IsNotAskedToLearnANameThatTheGuardCannotJudge) {
+  configuration.proxy->resolves = true;
   configuration.policy.mode = Mode::learn;
   allow({});
   EXPECT_EQ(dial("far.test", port).await_end(), Ending::reset);
@@ -251,6 +309,18 @@ TEST_P(ParentProxyTest, DialsItsExceptionsDirectly) {
     EXPECT_EQ(client.read(6), "direct");
   }
   EXPECT_FALSE(parent->was_dialled());
+}
+
+TEST_P(ParentProxyTest, ItsOwnTlsAlertIsNamed) {
+  Origin strict(make_server(origin_authority, "b.test"));
+  SSL_CTX_set_verify(strict.context(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  SSL_CTX_set_max_proto_version(strict.context(), GetParam() ? TLS1_3_VERSION : TLS1_2_VERSION);
+  configuration.proxy = ParentProxy{.host = "b.test", .port = strict.port(), .secure = true};
+  allow({rule_for("a.test", port, Protocol::tcp)});
+  const Wire client = dial("a.test", port);
+  EXPECT_THROW(strict.accept(), Error);
+  EXPECT_THAT(record.await_event(Layer::tcp, Reason::proxy_failed).detail,
+              HasSubstr("asked for a client certificate"));
 }
 
 TEST_P(ParentProxyTest, SendsNoLoginToAProxyThatCannotProveItsName) {

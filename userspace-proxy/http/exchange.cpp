@@ -288,6 +288,7 @@ void Exchange::finish(Fault outcome) {
   // Once the origin has had its say, either side may drop the rest of an upload.
   if (reply_ended_ && verdict_of(outcome.reason) == Verdict::allow) outcome = {Reason::allowed};
   if (address_) outcome.address = address_;
+  outcome.unchecked |= unchecked_;
 
   FlowEvent event = destination_.event(Layer::http, Action::inspect,
                                        rule_ != nullptr ? rule_->name : std::string_view(), outcome);
@@ -325,6 +326,7 @@ void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& ad
   exchange.awaits_origin_ = false;
   exchange.origin_ = &origin;
   exchange.address_ = address;
+  exchange.unchecked_ |= !address;
   if (!reused) ++exchange.dials_;
   exchange.may_retry_ =
       ++exchange.tries_ < kMostTriesUnanswered && reused && is_idempotent(exchange.request_->method);

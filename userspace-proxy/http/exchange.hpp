@@ -133,6 +133,7 @@ class Exchange final : public Stream {
   bool in_flight_ = false;
   bool awaits_credential_ = false;
   bool awaits_origin_ = false;
+  bool unchecked_ = false;  // it went to an origin whose name only the proxy resolved
   bool may_retry_ = false;
   bool request_ended_ = false;
   bool reply_ended_ = false;

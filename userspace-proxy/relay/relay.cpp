@@ -54,6 +54,7 @@ void Relay::review() {
 
 void Relay::record(Fault outcome) {
   if (address_) outcome.address = address_;
+  outcome.unchecked = origin_ && !address_;
   const bool passed = destination_.protocol == Protocol::tls;
   flow_.close(destination_.event(passed ? Layer::tls : Layer::tcp, passed ? Action::pass : Action::relay,
                                  rule_->name, outcome));

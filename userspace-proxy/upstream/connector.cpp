@@ -1,6 +1,7 @@
 #include "userspace-proxy/upstream/connector.hpp"
 
 #include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
 
@@ -43,14 +44,18 @@ void Connector::shake_hands() {
   if (std::string fault = certificate_fault(link_->tls()); !fault.empty()) {
     return finish(Reason::origin_certificate, std::move(fault));
   }
+  if (auto alert = alert_from_origin(*link_)) return finish(alert->reason, std::move(alert->detail));
   finish(progress == Progress::done ? Reason::allowed : Reason::origin_handshake_failed, std::move(failure));
 }
 
 void Connector::finish(Reason reason, std::string detail) {
   if (reason != Reason::allowed) link_.reset();
   const bool http2 = link_ && (secure_ ? link_->agreed_on_http2() : versions_ == Versions::http2);
-  std::exchange(handler_, nullptr)(
-      {std::move(link_), http2, {.reason = reason, .detail = std::move(detail), .address = dial_.address()}});
+  Fault outcome{.reason = reason,
+                .detail = std::move(detail),
+                .address = dial_.address(),
+                .unchecked = !dial_.address()};
+  std::exchange(handler_, nullptr)({std::move(link_), http2, std::move(outcome)});
 }
 
 }  // namespace postern::proxy

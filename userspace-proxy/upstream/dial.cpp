@@ -26,7 +26,10 @@ Dial::Dial(Services& services, Task& owner, Target target, const EgressRule& rul
   if (resolution_->done || !proxy || proxy->excepts(target_.host)) return;
   lookup_deadline_.emplace(services.agenda.loop()).start(kLookupTimeWithProxy, [this] {
     if (!resolution_ || resolution_->done) return;
-    resolution_ = std::make_shared<Resolution>(Resolution{.done = true});
+    // With no answer to judge, only a proxy that may resolve the name is worth going on to.
+    if (resolution_->addresses.empty() && !services_.settings->proxy->resolves) return;
+    resolution_ = std::make_shared<Resolution>(Resolution{
+        .done = true, .addresses = resolution_->addresses, .failure = "the resolver did not answer in time"});
     owner_.schedule();
   });
 }
@@ -58,6 +61,10 @@ bool Dial::choose_way(const Resolution& resolution) {
     if (std::ranges::all_of(allowed, needs_proxy)) {
       // The proxy resolves the name again, and may pick any of its addresses.
       if (fault_.address) return false;
+      if (allowed.empty() && !settings.proxy->resolves) {
+        fault_.reason = Reason::unchecked_address;
+        return false;
+      }
       // Nobody has vouched for a learnt name, which the proxy might find to be private.
       if (allowed.empty() && learnt_reason(rule_.name) != Reason::none) return false;
       if (!allowed.empty()) address_ = allowed.front();

@@ -69,9 +69,9 @@ OriginPool::OriginPool(Services& services)
 OriginPool::~OriginPool() = default;
 
 bool OriginPool::allows(const Entry& entry, const EgressRule& rule) const {
-  return !entry.address ||
-         services_.settings->matcher.judge_resolved(rule, Cidr::of(*entry.address), entry.group.target.port)
-             .allowed();
+  if (!entry.address) return learnt_reason(rule.name) == Reason::none;
+  return services_.settings->matcher.judge_resolved(rule, Cidr::of(*entry.address), entry.group.target.port)
+      .allowed();
 }
 
 OriginPool::Group& OriginPool::group_for(const Route& route) {
@@ -184,7 +184,9 @@ void OriginPool::on_dialled(Borrower& borrower, Connected outcome) {
   if (!outcome.link) {
     borrower.on_abort(outcome.fault);
     // Those that waited for this dial share its failure. A refusal names its rule, so each gets its own.
-    while (verdict_of(outcome.fault.reason) == Verdict::allow && group.may_share() && !group.queue.empty()) {
+    const Reason reason = outcome.fault.reason;
+    const bool is_shared = verdict_of(reason) == Verdict::allow || reason == Reason::unchecked_address;
+    while (is_shared && group.may_share() && !group.queue.empty()) {
       Borrower& next = group.queue.front()->borrower;
       withdraw(next);
       next.on_abort(outcome.fault);

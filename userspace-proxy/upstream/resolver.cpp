@@ -19,21 +19,25 @@ constexpr int kTries = 2;
 // Lowers `ttl` to that of the shortest-lived record.
 std::vector<Address> addresses_of(const ares_addrinfo& answer, int& ttl) {
   std::vector<Address> addresses;
-  std::vector<Address> ipv6;
   for (const auto* alias = answer.cnames; alias != nullptr; alias = alias->next)
     ttl = std::min(ttl, alias->ttl);
   for (const auto* node = answer.nodes; node != nullptr; node = node->ai_next) {
     sockaddr_storage storage{};
     std::memcpy(&storage, node->ai_addr, std::min<std::size_t>(node->ai_addrlen, sizeof storage));
-    if (const auto endpoint = Endpoint::from_sockaddr(storage)) {
-      (endpoint->address.is_v4() ? addresses : ipv6).push_back(endpoint->address);
-    }
+    if (const auto endpoint = Endpoint::from_sockaddr(storage)) addresses.push_back(endpoint->address);
     ttl = std::min(ttl, node->ai_ttl);
   }
   addresses.resize(std::min(addresses.size(), kMostAddresses));
-  ipv6.resize(std::min(ipv6.size(), kMostAddresses));
-  addresses.insert(addresses.end(), ipv6.begin(), ipv6.end());
   return addresses;
+}
+
+// The first to try comes last. A name that has a dot is completed only if it does not exist as it stands.
+std::vector<std::string> names_for(const std::string& host, const std::vector<std::string>& search) {
+  std::vector<std::string> names;
+  for (const std::string& domain : search)
+    names.insert(names.begin(), host + '.' + domain + (domain.ends_with('.') ? "" : "."));
+  names.insert(host.find('.') == std::string::npos ? names.begin() : names.end(), host + '.');
+  return names;
 }
 
 }  // namespace
@@ -43,12 +47,7 @@ Resolver::Resolver(EventLoop& loop, ResolverSettings settings)
   if (settings_.servers.empty()) return;
   std::string dns_only = "b";
   ares_options options{};
-  std::vector<char*> domains;
-  domains.reserve(settings_.search.size());
-  for (std::string& domain : settings_.search) domains.push_back(domain.data());
-  options.domains = domains.data();
-  options.ndomains = static_cast<int>(domains.size());
-  options.flags = ARES_FLAG_NOALIASES | (domains.empty() ? ARES_FLAG_NOSEARCH : 0);
+  options.flags = ARES_FLAG_NOALIASES | ARES_FLAG_NOSEARCH;
   options.timeout = kFirstTimeoutMs;
   options.tries = kTries;
   options.ndots = 1;
@@ -89,37 +88,64 @@ std::shared_ptr<const Resolution> Resolver::resolve(const std::string& host, Tas
   } else {
     resolution->done = false;
     const auto [entry, is_new] = queries_.try_emplace(host, Query{this, host});
-    auto& waiting = entry->second.waiting;
-    if (waiting.size() == waiting.capacity())
-      std::erase_if(waiting, [](const auto& one) { return one.expired(); });
-    waiting.push_back(resolution);
+    Query& query = entry->second;
+    if (query.waiting.size() == query.waiting.capacity())
+      std::erase_if(query.waiting, [](const auto& one) { return one.expired(); });
+    query.waiting.push_back(resolution);
+    resolution->addresses = query.addresses;
     if (is_new) {
-      // Sorting would connect a socket to each address before the guard has seen it.
-      const ares_addrinfo_hints hints{.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC};
-      // With ndots at 1, a name that has a dot is completed only if it does not exist as it stands.
-      const std::string name = settings_.search.empty() ? host + '.' : host;
-      ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_answer, &entry->second);
+      query.names = names_for(host, settings_.search);
+      ask(query);
       await_timeout();
     }
   }
   return resolution;
 }
 
-void Resolver::on_answer(void* query, int status, int, ares_addrinfo* answer) {
-  const std::unique_ptr<ares_addrinfo, decltype(&ares_freeaddrinfo)> owner(answer, ares_freeaddrinfo);
-  const Query finished = std::move(*static_cast<Query*>(query));
-  Resolver& resolver = *finished.resolver;
-  resolver.queries_.erase(finished.host);
+// Asked for both families at once, c-ares keeps one's answer back until the other's has come, and may drop it
+// if the other's is malformed. Left to complete a name, it could find each family under another domain.
+void Resolver::ask(Query& query) {
+  const std::string name = std::move(query.names.back());
+  query.names.pop_back();
+  query.ttl = kLongestTtlSeconds;
+  query.unanswered = 2;
+  // The second answer may come at once, and end the query.
+  for (const int family : {AF_INET, AF_INET6}) {
+    // Sorting would connect a socket to each address before the guard has seen it.
+    const ares_addrinfo_hints hints{.ai_flags = ARES_AI_NOSORT, .ai_family = family};
+    ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_answer, &query);
+  }
+}
 
-  int ttl = kLongestTtlSeconds;
-  const auto addresses = answer != nullptr ? addresses_of(*answer, ttl) : std::vector<Address>();
-  if (!addresses.empty())
-    resolver.cache_.put(finished.host, {addresses, Clock::now() + std::chrono::seconds(ttl)});
+void Resolver::on_answer(void* asked, int status, int, ares_addrinfo* answer) {
+  const std::unique_ptr<ares_addrinfo, decltype(&ares_freeaddrinfo)> owner(answer, ares_freeaddrinfo);
+  Query& query = *static_cast<Query*>(asked);
+  if (answer != nullptr) {
+    const std::vector<Address> found = addresses_of(*answer, query.ttl);
+    const bool is_v4 = !found.empty() && found.front().is_v4();
+    query.addresses.insert(is_v4 ? query.addresses.begin() : query.addresses.end(), found.begin(),
+                           found.end());
+    for (const auto& waiting : query.waiting) {
+      if (const auto resolution = waiting.lock()) resolution->addresses = query.addresses;
+    }
+  }
+  // A failure says more than that a name has no address, and ends the search.
+  const bool is_absent = status == ARES_ENOTFOUND || status == ARES_ENODATA;
+  if (status != ARES_SUCCESS && (!is_absent || query.failure.empty())) query.failure = ares_strerror(status);
+  if (!is_absent) query.names.clear();
+  if (--query.unanswered > 0) return;
+  query.names.empty() ? query.resolver->finish(query) : query.resolver->ask(query);
+}
+
+void Resolver::finish(Query& query) {
+  const Query finished = std::move(query);
+  queries_.erase(finished.host);
+  if (!finished.addresses.empty())
+    cache_.put(finished.host, {finished.addresses, Clock::now() + std::chrono::seconds(finished.ttl)});
   for (const auto& waiting : finished.waiting) {
     if (const auto resolution = waiting.lock()) {
       resolution->done = true;
-      resolution->addresses = addresses;
-      if (status != ARES_SUCCESS) resolution->failure = ares_strerror(status);
+      if (finished.addresses.empty()) resolution->failure = finished.failure;
       resolution->waiter->schedule();
     }
   }

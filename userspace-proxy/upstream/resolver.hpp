@@ -19,9 +19,9 @@ namespace postern::proxy {
 
 // Dropping it gives up the wait.
 struct Resolution {
-  Task* waiter = nullptr;  // scheduled when the answer comes later
+  Task* waiter = nullptr;  // scheduled when it is done, if that is later
   bool done = false;
-  std::vector<Address> addresses;
+  std::vector<Address> addresses;  // IPv4 first. Until it is done, those of the family that has answered
   std::string failure;
 };
 
@@ -46,7 +46,12 @@ class Resolver {
   struct Query {
     Resolver* resolver;
     std::string host;
+    std::vector<std::string> names;  // yet to be asked for, the next one last
     std::vector<std::weak_ptr<Resolution>> waiting;
+    std::vector<Address> addresses;
+    int ttl = 0;
+    int unanswered = 0;  // of the two families
+    std::string failure;
   };
   struct Interest {
     std::unique_ptr<Watch> watch;
@@ -56,6 +61,8 @@ class Resolver {
 
   static void on_socket(void* self, int fd, int read, int write);
   static void on_answer(void* query, int status, int timeouts, ares_addrinfo* answer);
+  void ask(Query& query);
+  void finish(Query& query);
   void watch(int fd);
   void process(int readable, int writable);
   void await_timeout();

@@ -35,7 +35,8 @@ settings:
   # auditKeep: 10
   # signingKey: /etc/postern-keys/signing.pem
   # checkSeconds: 2
-  # proxy: {url: "http://proxy.corp.example:3128", login: "file:/etc/postern-keys/proxy", except: [.svc]}
+  # proxy: {url: "http://proxy.corp.example:3128", login: "file:/etc/postern-keys/proxy", except: [.svc],
+  #         resolves: false}  # true leaves names that do not resolve on the node to the proxy, unchecked
   # requireIssuer: true
   # issuers: []
   kubernetes:

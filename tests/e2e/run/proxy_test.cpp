@@ -63,6 +63,26 @@ TEST(Proxy, CarriesPassedAndInspectedHostsAndThenNothingGoesDirect) {
   EXPECT_EQ(call.script(both).out, "got 0\ngot 0\n");
 }
 
+TEST(Proxy, GetsANameThatDoesNotResolveOnlyIfAskedAndTheRecordSaysSo) {
+  const Descriptor listener = [] {
+    const InNamespace there(bed().outside);
+    return listen_on(at(kForbidden, 3129));
+  }();
+  Call call{.policy = policy_with("egress: [{hosts: [far.test], ports: [443], protocol: tcp}]"),
+            .flags = {"--proxy", fmt::format("http://{}:3129", kForbidden)},
+            .secrets = {}};
+  const std::string script = "curl -sk --connect-to pass.test:443:far.test:443 https://pass.test/";
+  EXPECT_EQ(call.script(script).out, "");
+  await_record(call.audit, {{"verdict", "deny"}, {"reason", "unchecked-address"}});
+
+  call.flags.emplace_back("--proxy-resolves");
+  auto request = std::async(std::launch::async, serve_tunnel, listener.get());
+  EXPECT_EQ(call.script(script).out, "got 0\n");
+  await_record(call.audit, {{"verdict", "allow"}, {"reason", "unchecked-address"}, {"unchecked", "true"}});
+  EXPECT_THAT(execute({{bed().postern, "flows", "--from", call.audit}}).out,
+              testing::ContainsRegex("allow[^\n]*unchecked-address"));
+}
+
 TEST(Upstream, IsReachedOnAPortThatNoRuleNames) {
   const Call call{.policy = policy_with(R"(credentials: [{name: model, secret: key}],
       egress: [{hosts: [provider.test], ports: [8443], upstream: "https://api.test/team",

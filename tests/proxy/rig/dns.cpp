@@ -70,7 +70,8 @@ OutsideResolver::OutsideResolver() : socket_(bind_loopback(SOCK_DGRAM)) {
       const ssize_t size = ::recvfrom(socket_.get(), query.data(), query.size(), 0, sender, &length);
       if (size <= 0) return;
       const std::string reply = answer({query.data(), static_cast<std::size_t>(size)});
-      ::sendto(socket_.get(), reply.data(), reply.size(), 0, sender, length);
+      if (!reply.empty()) ::sendto(socket_.get(), reply.data(), reply.size(), 0, sender, length);
+      ++handled_;
     }
   });
 }
@@ -94,26 +95,41 @@ std::vector<std::string> OutsideResolver::asked() const {
   return asked_;
 }
 
+void OutsideResolver::spoil(std::uint16_t type, Flaw flaw) {
+  const std::scoped_lock lock(mutex_);
+  flaws_[type] = flaw;
+}
+
 std::string OutsideResolver::answer(std::string_view query) {
   const std::scoped_lock lock(mutex_);
   std::size_t at = kHeaderBytes;
   const std::string name = name_at(query, at);
-  const bool for_ipv4 = number_at(query, at) == kA;
-  if (for_ipv4) asked_.push_back(name);
-  const auto found = records_.find(name);
-  const Records records = for_ipv4 && found != records_.end() ? found->second : Records{};
-
-  std::string reply(query.substr(0, 2));
-  reply += two_bytes(found == records_.end() ? 0x8183 : 0x8180) + two_bytes(1) +
-           two_bytes(records.addresses.size());
-  reply.append(4, '\0').append(query.substr(kHeaderBytes, at + 4 - kHeaderBytes));
-  for (const std::string& text : records.addresses) {
-    const Address address = Address::parse(text).value();
-    reply += two_bytes(0xc00c) + two_bytes(kA) + two_bytes(1) + two_bytes(0) + two_bytes(records.ttl) +
-             two_bytes(4);
-    reply.append(address.bytes.begin() + 12, address.bytes.end());
+  const std::size_t type = number_at(query, at);
+  if (type == kA) asked_.push_back(name);
+  const auto reply = [&](Rcode code, std::size_t answers) {
+    return std::string(query.substr(0, 2)) + two_bytes(0x8180U + static_cast<unsigned>(code)) + two_bytes(1) +
+           two_bytes(answers) + std::string(4, '\0') +
+           std::string(query.substr(kHeaderBytes, at + 4 - kHeaderBytes));
+  };
+  if (const auto flaw = flaws_.find(type); flaw != flaws_.end()) {
+    if (flaw->second == Flaw::silent) return "";
+    return flaw->second == Flaw::failing ? reply(Rcode::server_failure, 0) : reply(Rcode::no_error, 1);
   }
-  return reply;
+  const auto found = records_.find(name);
+  if (found == records_.end()) return reply(Rcode::no_such_name, 0);
+
+  std::string answers;
+  std::size_t count = 0;
+  for (const std::string& text : found->second.addresses) {
+    const Address address = Address::parse(text).value();
+    if (type != (address.is_v4() ? kA : kAaaa)) continue;
+    const std::size_t size = address.is_v4() ? 4 : 16;
+    answers += two_bytes(0xc00c) + two_bytes(type) + two_bytes(1) + two_bytes(0) +
+               two_bytes(found->second.ttl) + two_bytes(size);
+    answers.append(address.bytes.end() - size, address.bytes.end());
+    ++count;
+  }
+  return reply(Rcode::no_error, count) + answers;
 }
 
 }  // namespace postern::rig

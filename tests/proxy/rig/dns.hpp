@@ -1,6 +1,7 @@
 // DNS messages made and read by hand, and a resolver on loopback for the worker to ask.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -38,10 +39,15 @@ class OutsideResolver {
   ~OutsideResolver();
 
   Endpoint endpoint() const;
-  // IPv4 only. Other names do not exist.
+  // Other names do not exist.
   void set(const std::string& name, std::vector<std::string> addresses, std::uint16_t ttl);
   // The names of the A queries so far.
   std::vector<std::string> asked() const;
+  enum class Flaw : std::uint8_t { silent, malformed, failing };
+  // From now on, for every query of this type.
+  void spoil(std::uint16_t type, Flaw flaw);
+  // Queries of any type, counted once their replies have left.
+  int handled() const { return handled_; }
 
  private:
   struct Records {
@@ -55,6 +61,8 @@ class OutsideResolver {
   mutable std::mutex mutex_;
   std::map<std::string, Records> records_;
   std::vector<std::string> asked_;
+  std::map<std::uint16_t, Flaw> flaws_;
+  std::atomic<int> handled_ = 0;
   std::thread thread_;
 };
 

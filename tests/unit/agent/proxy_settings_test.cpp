@@ -34,6 +34,12 @@ TEST(ProxySettings, ReadsTheUsualFormsOfAUrl) {
   }
 }
 
+TEST(ProxySettings, LeaveNamesToTheProxyOnlyIfAsked) {
+  EXPECT_FALSE(proxy_of("url: p.test").resolves);
+  const Configuration sent{.proxy = proxy_of("url: p.test, resolves: true")};
+  EXPECT_TRUE(decode_configuration(encode(sent).reveal()).proxy.value().resolves);
+}
+
 TEST(ProxySettings, NeverQuotesAPassword) {
   ::setenv("PROXY_TEST_LOGIN", "hunter2", 1);
   for (const char* fields :
