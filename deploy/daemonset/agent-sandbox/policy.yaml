@@ -10,5 +10,6 @@ spec:
     - hosts: [api.anthropic.com]
       http: [{methods: [POST], paths: [/v1/messages, "/v1/messages/*"]}]
       inject: [{credential: model, header: x-api-key}]
+      llm: {}
   ingress:
     - ports: [8888]  # for the router and the kubelet's probe; the NetworkPolicy keeps other pods out
