@@ -47,6 +47,18 @@ std::optional<SecretFile> followable_file(const fs::path& path) {
   return SecretFile{named, info.st_uid};
 }
 
+// With an ACL, the group's bits are its mask, and so bound what every named user and group may do.
+void require_private(const SecretFile& file) {
+  const Descriptor found = find_without_foreign_links(file.path);
+  struct stat info{};
+  if (!found || ::fstat(found.get(), &info) != 0) return;
+  if ((info.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) == 0) return;
+  throw Error(
+      "the secret's file {} has the mode {:03o}, so others than its owner can {} it: run chmod 600 on it",
+      file.path.native(), info.st_mode & ACCESSPERMS,
+      (info.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "read" : "change");
+}
+
 std::optional<Secret> read_again(const std::string& name, const SecretFile& file) {
   const Descriptor found = find_without_foreign_links(file.path);
   struct stat info{};

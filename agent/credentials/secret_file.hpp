@@ -22,6 +22,8 @@ void json_fields(SecretFile& file, auto& visit) {
 
 // Nothing for a pipe or a descriptor, which can be read only once.
 std::optional<SecretFile> followable_file(const fs::path& path);
+// Throws Error if anyone but the file's owner can read it or write it.
+void require_private(const SecretFile& file);
 // Nothing while the file is missing, or is being written. Throws Error if it cannot be trusted or used.
 std::optional<Secret> read_again(const std::string& name, const SecretFile& file);
 

@@ -15,11 +15,12 @@ enum class Risk : std::uint8_t {
   socket_families,  // no seccomp filter, with no family guard
   foreign_sockets,  // it holds a socket that the programs do not see
   host_sockets,     // it can reach the host's daemons by their Unix sockets
+  secret_files,     // it can read the file that a secret came from
 };
 
-constexpr std::array<std::string_view, 6> json_names(Risk) {
-  return {"privileged",      "leave-cgroup",    "packet-sockets",
-          "socket-families", "foreign-sockets", "host-sockets"};
+constexpr std::array<std::string_view, 7> json_names(Risk) {
+  return {"privileged",      "leave-cgroup", "packet-sockets", "socket-families",
+          "foreign-sockets", "host-sockets", "secret-files"};
 }
 
 constexpr std::string_view risk_name(Risk risk) {

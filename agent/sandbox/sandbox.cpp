@@ -114,6 +114,7 @@ void Sandbox::commit(Record record) {
 
 void Sandbox::open(SandboxSettings settings, pid_t caller) {
   Record next{.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic};
+  require_private_files(settings);
   next.policy = apply_change(next.settings, std::move(settings));
   const Workload workload = Workload::of(cgroup_, kThorough, caller);
   const auto& named = next.settings.network_namespace;
@@ -125,7 +126,7 @@ void Sandbox::open(SandboxSettings settings, pid_t caller) {
   next.network_namespace = namespace_number(path_of(network_namespace_.get()));
   next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
   admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get(),
-                                   private_directory(node_.settings)));
+                                   private_directory(node_.settings), next.settings.secret_files));
   prepare_leases(next);
 
   // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
@@ -147,7 +148,17 @@ void Sandbox::update(SandboxSettings change) {
   Descriptor moved =
       change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
   Record next = record_;
-  next.policy = apply_change(next.settings, std::move(change));
+  require_private_files(change);
+  if (!change.secret_files.empty()) {
+    std::vector<Finding> found = Workload::of(cgroup_, kThorough)
+                                     .find_powers(true, network_namespace_.get(),
+                                                  private_directory(node_.settings), change.secret_files);
+    // A risk that has come since the sandbox was added holds up no other change.
+    std::erase_if(found, [](const Finding& finding) { return finding.risk != Risk::secret_files; });
+    if (change.accepted_risks) next.settings.accepted_risks = change.accepted_risks;
+    admit(next, found);
+  }
+  next.policy = apply_change(next.settings, std::move(change), &record_.policy);
   prepare_leases(next);
   next.gap.clear();
   if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
@@ -171,6 +182,9 @@ void Sandbox::replace_worker(bool force) {
   if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed, and has no worker", name());
   Record next = record_;
   next.serving_lane = 1 - record_.serving_lane;
+  // The upgrade has made this replacement already.
+  if (!force && supervisor_.is_outdated(next.serving_lane) && !supervisor_.is_outdated(record_.serving_lane))
+    return;
   if (const auto pid = supervisor_.pid(next.serving_lane); pid && !force) {
     throw Error(
         "process {} is still finishing the flows of {} from an earlier replacement: wait, or cut them "
@@ -179,6 +193,19 @@ void Sandbox::replace_worker(bool force) {
   }
   supervisor_.kill(next.serving_lane);
   change_to(std::move(next), "replace-worker");
+}
+
+// An outdated worker has faults that today's has not, so it serves only while the other lane is taken by one
+// that is still draining, and only while it can read the configuration.
+void Sandbox::leave_outdated_worker(const Secret& configuration) {
+  const std::uint32_t lane = record_.serving_lane;
+  if (!supervisor_.is_outdated(lane)) return;
+  if (supervisor_.pid(1 - lane) && supervisor_.offer(lane, configuration)) return;
+  supervisor_.kill(1 - lane);
+  Record next = record_;
+  next.serving_lane = 1 - lane;
+  commit(std::move(next));
+  journal_.note({.action = "replace-worker", .detail = "it was of another version"});
 }
 
 void Sandbox::change_to(Record record, std::string_view action) {
@@ -196,6 +223,7 @@ void Sandbox::change_to(Record record, std::string_view action) {
   }
   // The digest is of these very bytes.
   const std::string policy = is_news ? boost::json::serialize(policy_to_json(record_.policy)) : "";
+  if (!settings_trouble_.empty()) review_settings();
   journal_.note({.action = action,
                  .detail = cgroup_.path(),
                  .resolved_policy = policy,
@@ -282,6 +310,7 @@ void Sandbox::adopt() {
     supervisor_.stop();
   }
   journal_.collect_all();
+  review_settings();
   mend();
   resume();
 }
@@ -290,6 +319,7 @@ void Sandbox::close(std::string_view why) {
   node_.ledger.release(record_.id);
   if (record_.phase != Phase::serving) return;
   commit(stripped(record_, Phase::closed));
+  settings_trouble_.clear();
   in_force_ = false;
   resume();
   journal_.note({.action = "close", .detail = std::string(why)});

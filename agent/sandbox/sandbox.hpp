@@ -48,7 +48,7 @@ class Sandbox {
   // Starts a worker from today's program; the old one finishes its flows. With `force`, a worker that is
   // still finishing from an earlier replacement is killed to make room.
   void replace_worker(bool force);
-  // Makes the machine match a record that an earlier agent left.
+  // Makes the machine match a record that an earlier agent left, and replaces a worker of another program.
   void adopt();
 
   // Denies everything, and destroys the worker, the secrets and the CA.
@@ -73,7 +73,10 @@ class Sandbox {
   void prepare_leases(const Record& next);
   void hold_leases();
   void assign_worker(Configuration configuration);
+  void leave_outdated_worker(const Secret& configuration);
+  void require_private_files(const SandboxSettings& change) const;
   void follow_secret_files();
+  void review_settings();
   const Listeners& ensure_listeners();
   void leave_namespace();
   void resume();
@@ -94,6 +97,7 @@ class Sandbox {
   bool in_force_ = false;  // the kernel and the worker have been told the present record
   std::string trouble_;
   std::string file_trouble_;
+  std::string settings_trouble_;  // why today's postern would refuse what an earlier one accepted
   std::vector<Finding> risks_;
   std::vector<Finding> sighted_;  // by the last survey, reported or not
 };

@@ -22,8 +22,16 @@ void Sandbox::hold_leases() {
 void Sandbox::assign_worker(Configuration configuration) {
   node_.ledger.add_values(record_.id, configuration);
   const bool own = record_.settings.dial_from_sandbox.value_or(false);
-  supervisor_.assign({encode(configuration), record_.serving_lane, configuration.limits.memory_mib,
-                      &*listeners_, (own ? network_namespace_ : node_.network_namespace).get()});
+  Secret encoded = encode(configuration);
+  leave_outdated_worker(encoded);
+  supervisor_.assign({std::move(encoded), record_.serving_lane, configuration.limits.memory_mib, &*listeners_,
+                      (own ? network_namespace_ : node_.network_namespace).get()});
+}
+
+// `run` hides a secret's file from its command. The agent has only the file's own permissions.
+void Sandbox::require_private_files(const SandboxSettings& change) const {
+  if (node_.settings.is_run) return;
+  for (const auto& [name, file] : change.secret_files) require_private(file);
 }
 
 // A file that is spoilt changes nothing, and holds up no other.
@@ -32,10 +40,12 @@ void Sandbox::follow_secret_files() {
   // An update replaces the record.
   for (const auto& [name, file] : std::map(record_.settings.secret_files)) {
     try {
+      if (!node_.settings.is_run) require_private(file);
       const std::optional<Secret> value = read_again(name, file);
       if (!value || *value == record_.settings.secrets.at(name)) continue;
       Record next = record_;
-      next.settings.secrets[name] = *value;
+      apply_change(next.settings, {.secrets = {{name, *value}}, .secret_files = {{name, file}}},
+                   &next.policy);
       change_to(std::move(next), "update");
     } catch (const Error& error) {
       trouble = fmt::format("the secret {} keeps its last value: {}", name, error.what());

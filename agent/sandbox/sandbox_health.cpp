@@ -30,12 +30,24 @@ void Sandbox::mend() {
   commit(std::move(next));
 }
 
+void Sandbox::review_settings() {
+  settings_trouble_.clear();
+  if (record_.phase != Phase::serving) return;
+  try {
+    SandboxSettings settings = record_.settings;
+    apply_change(settings, {});
+  } catch (const Error& error) {
+    settings_trouble_ =
+        fmt::format("its settings stay in force, but this version would refuse them: {}", error.what());
+  }
+}
+
 // Processes come and go, so one that could not have been admitted is reported for as long as it is there.
 void Sandbox::survey(Effort effort, Surroundings& surroundings) {
   const Workload workload = Workload::of(cgroup_, effort);
   std::vector<Finding> found =
       workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get(),
-                           private_directory(node_.settings), surroundings);
+                           private_directory(node_.settings), record_.settings.secret_files, surroundings);
   std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
   // A runtime's helper passes through a pod's cgroup with every capability, whenever it starts a process.
   const std::vector<Finding> earlier = std::exchange(sighted_, found);
@@ -68,7 +80,8 @@ bool Sandbox::check(Surroundings& surroundings) {
   try {
     enforcement_.retire();
     mend();
-    if (!in_force_) resume();
+    const std::uint32_t lane = record_.serving_lane;
+    if (!in_force_ || (supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane))) resume();
     follow_secret_files();
     journal_.collect();
     journal_.account_for_drops(enforcement_.counters().events_dropped);
@@ -113,8 +126,14 @@ SandboxStatus Sandbox::status() const {
     status.credentials.push_back(credential.name);
   status.leases = node_.ledger.leases_of(record_.id);
   status.problems = node_.ledger.problems_of(record_.id);
-  for (const std::string& problem : {record_.gap, trouble_, file_trouble_, supervisor_.trouble()}) {
+  for (const std::string& problem :
+       {record_.gap, trouble_, file_trouble_, settings_trouble_, supervisor_.trouble()}) {
     if (!problem.empty()) status.problems.push_back(problem);
+  }
+  if (supervisor_.is_outdated(record_.serving_lane)) {
+    status.problems.emplace_back(
+        "its worker is of another version, and is replaced once the one before has finished its flows: cut "
+        "those with `postern sandbox replace-worker --force`");
   }
   status.healthy = status.problems.empty() && std::ranges::all_of(risks_, &Finding::accepted);
   return status;

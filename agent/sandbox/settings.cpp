@@ -75,7 +75,9 @@ LimitValues values_of(const Limits& limits) {
   return values;
 }
 
-Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
+Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Policy* in_force) {
+  const bool keeps_policy = in_force != nullptr && !change.policy && change.parameters.empty() &&
+                            !change.replace_parameters.value_or(false);
   if (change.name) require_valid_name(*change.name);
   if (change.run_id && change.run_id->size() > kMostLabelBytes) {
     throw Error("a run ID may have at most {} bytes", kMostLabelBytes);
@@ -110,9 +112,11 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
   for (const auto& [name, value] : change.limits) settings.limits[name] = value;
   for (const auto& [name, value] : change.labels) settings.labels[name] = value;
+  Secrets fresh;
   for (const auto& [name, value] : change.secrets) {
     const bool revoked = value.empty() && settings.secrets.contains(name);
-    settings.secrets[name] = revoked ? Secret() : clean_secret(name, value.reveal());
+    const Secret clean = revoked ? Secret() : clean_secret(name, value.reveal());
+    if (std::exchange(settings.secrets[name], clean) != clean) fresh[name] = clean;
     settings.secret_files.erase(name);
     if (const auto file = change.secret_files.find(name); file != change.secret_files.end())
       settings.secret_files.insert(*file);
@@ -120,9 +124,11 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change) {
   for (const auto& [audience, token] : change.pod_tokens) settings.pod_tokens[audience] = token;
   with_values({}, settings.limits);
 
-  Policy policy =
-      load_policy(*settings.policy, settings.policy_source.value_or("policy"), settings.parameters);
+  Policy policy = keeps_policy ? *in_force
+                               : load_policy(*settings.policy, settings.policy_source.value_or("policy"),
+                                             settings.parameters);
   bind_credentials(policy, settings.secrets);
+  require_maskable(policy, keeps_policy ? fresh : settings.secrets);
   const auto unused = [&](const auto& secret) { return !uses_secret(policy.credentials, secret.first); };
   // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
   const auto stray = std::ranges::find_if(change.secrets, unused);

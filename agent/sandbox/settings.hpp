@@ -53,6 +53,7 @@ struct SandboxSettings {
   std::map<std::string, std::string> labels;
 };
 
+// Records hold these too, so a new field is left out unless it is used.
 void json_fields(SandboxSettings& settings, auto& visit) {
   visit("name", settings.name), visit("cgroup", settings.cgroup);
   visit("networkNamespace", settings.network_namespace), visit("runId", settings.run_id);
@@ -69,8 +70,10 @@ void json_fields(SandboxSettings& settings, auto& visit) {
 
 // Applies `change` to `settings`, and returns the policy that results. Secrets and parameters that a new
 // policy has no use for are dropped, and an empty value revokes a secret that it has.
-// Throws Error, before anything is in force, on all that can be wrong.
-Policy apply_change(SandboxSettings& settings, SandboxSettings change);
+// Throws Error, before anything is in force, on all that can be wrong. The policy `in_force` is kept unless
+// the change has another or new parameters, and then only new values are judged: a stricter version cannot
+// hold up a revocation.
+Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Policy* in_force = nullptr);
 
 struct NodeSettings {
   std::string name;

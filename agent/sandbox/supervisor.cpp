@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/host/unix_socket.hpp"
+#include "agent/sandbox/draining.hpp"
 
 namespace postern {
 namespace {
@@ -26,7 +27,11 @@ Supervisor::Supervisor(EventLoop& loop, WorkerTemplate& origin, Journal& journal
       cgroup_(cgroup),
       directory_(std::move(directory)),
       demand_(std::move(demand)),
-      restart_timer_(loop) {}
+      restart_timer_(loop) {
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
+    if (const auto worker = pid(lane)) outdated_[lane] = !origin_.is_current(*worker);
+  }
+}
 
 fs::path Supervisor::lane_cgroup(std::uint32_t lane) const {
   return cgroup_.path() / fmt::format("lane{}", lane);
@@ -52,17 +57,46 @@ void Supervisor::assign(Duty duty) {
   }
   // Only one worker at a time may give out names, so the old one is told first. The listeners stay open
   // here, and connections wait in them.
-  const std::uint32_t other = 1 - duty_->lane;
-  if (try_request(other, MessageType::configure, duty_->configuration.reveal())) {
-    try_request(other, MessageType::drain, "");
-  }
+  drain(1 - duty_->lane);
   serve();
+}
+
+bool Supervisor::offer(std::uint32_t lane, const Secret& configuration) {
+  return try_request(lane, MessageType::configure, configuration.reveal());
+}
+
+void Supervisor::drain(std::uint32_t lane) {
+  const Secret& whole = duty_->configuration;
+  if (offer(lane, whole) ||
+      (outdated_[lane] && offer(lane, encode(for_open_flows(decode_configuration(whole.reveal())))))) {
+    if (!try_request(lane, MessageType::drain, "")) kill(lane);
+  } else if (outdated_[lane]) {
+    journal_.note({.action = "worker-exit", .detail = "it is too old to judge its flows by this update"});
+    cut_flows(lane, false);
+    kill(lane);
+  }
+}
+
+// A policy that allows nothing makes a worker cut its flows, and give each its record. It has no field that
+// an outdated worker lacks.
+void Supervisor::cut_flows(std::uint32_t lane, bool ending) {
+  if (!duty_ || !links_[lane]) return;
+  const Configuration last = decode_configuration(duty_->configuration.reveal());
+  offer(lane, encode({.authority_certificate = last.authority_certificate,
+                      .authority_key = last.authority_key,
+                      .upstream_authorities = last.upstream_authorities,
+                      .synthetic = last.synthetic,
+                      .ending = ending,
+                      .limits = last.limits}));
 }
 
 void Supervisor::serve() {
   restart_timer_.cancel();
   try {
-    if (!try_request(duty_->lane, MessageType::configure, duty_->configuration.reveal())) spawn();
+    if (!offer(duty_->lane, duty_->configuration)) {
+      kill(duty_->lane);
+      spawn();
+    }
     trouble_.clear();
   } catch (const Error& error) {
     restart_later(error.what());
@@ -79,7 +113,7 @@ void Supervisor::connect(std::uint32_t lane) {
                            [this, lane](const std::string& cause) { lose(lane, cause); }, demand_});
 }
 
-// False if the lane has no worker, or had one that failed and is now dead.
+// False if the lane has no worker, had one that failed and is now dead, or has an outdated one that refuses.
 bool Supervisor::try_request(std::uint32_t lane, MessageType type, std::string_view body) {
   if (!links_[lane] && !fs::exists(lane_cgroup(lane))) return false;
   try {
@@ -87,6 +121,7 @@ bool Supervisor::try_request(std::uint32_t lane, MessageType type, std::string_v
     links_[lane]->request(type, body);
     return true;
   } catch (const Error& error) {
+    if (outdated_[lane] && dynamic_cast<const WorkerRefusal*>(&error) != nullptr) return false;
     journal_.note({.action = "worker-exit", .detail = error.what()});
     kill(lane);
     return false;
@@ -118,6 +153,7 @@ void Supervisor::spawn() {
 
 void Supervisor::kill(std::uint32_t lane) {
   links_[lane].reset();
+  outdated_[lane] = false;
   if (!fs::exists(lane_cgroup(lane))) return;
   Cgroup::destroy(lane_cgroup(lane));
   journal_.collect_all();
@@ -148,16 +184,7 @@ void Supervisor::restart_later(const std::string& cause) {
 
 void Supervisor::stop() {
   restart_timer_.cancel();
-  // A policy that allows nothing makes a worker cut its flows, and give each its record.
-  if (duty_) {
-    Configuration nothing = decode_configuration(duty_->configuration.reveal());
-    nothing.policy = {};
-    nothing.credentials.clear();
-    nothing.ending = true;
-    for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
-      if (links_[lane]) try_request(lane, MessageType::configure, encode(nothing).reveal());
-    }
-  }
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) cut_flows(lane, true);
   duty_.reset();
   trouble_.clear();
   for (std::uint32_t lane = 0; lane < kLanes; ++lane) kill(lane);

@@ -31,12 +31,16 @@ class Supervisor {
   };
 
   // When it returns, every live worker has the configuration, the one in `duty.lane` serves, and any
-  // other is finishing its flows. A worker that fails to answer is killed. If none can be started it
-  // throws, and goes on trying.
+  // other is finishing those of its flows that are still allowed. A worker that fails to answer, or cannot
+  // judge its flows by the configuration, is killed. If none can be started it throws, and goes on trying.
   void assign(Duty duty);
   // Kills the workers, and forgets the duty.
   void stop();
   void kill(std::uint32_t lane);
+  // Whether the lane has a worker that an earlier agent started from another program than today's.
+  bool is_outdated(std::uint32_t lane) const { return outdated_[lane]; }
+  // Gives the lane's worker a configuration. One that is outdated may refuse, and then keeps its last.
+  bool offer(std::uint32_t lane, const Secret& configuration);
 
   std::optional<pid_t> pid(std::uint32_t lane) const;
   std::uint64_t restarts() const { return restarts_; }
@@ -48,6 +52,8 @@ class Supervisor {
   fs::path lane_socket(std::uint32_t lane) const;
   void connect(std::uint32_t lane);
   bool try_request(std::uint32_t lane, MessageType type, std::string_view body);
+  void drain(std::uint32_t lane);
+  void cut_flows(std::uint32_t lane, bool ending);
   void spawn();
   void serve();
   void lose(std::uint32_t lane, const std::string& cause);
@@ -61,6 +67,7 @@ class Supervisor {
   WorkerLink::Demand demand_;
   std::optional<Duty> duty_;
   std::array<std::unique_ptr<WorkerLink>, kLanes> links_;
+  std::array<bool, kLanes> outdated_{};
   Timer restart_timer_;
   std::chrono::milliseconds backoff_{0};
   std::chrono::steady_clock::time_point spawned_;

@@ -26,7 +26,7 @@ void WorkerLink::request(MessageType type, std::string_view body) {
   for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     const Message answer = channel_.receive(std::chrono::ceil<std::chrono::milliseconds>(deadline - now));
     if (answer.type == MessageType::done) return;
-    if (!is_unasked(answer)) throw Error("the worker refused: {}", printable(answer.body.reveal()));
+    if (!is_unasked(answer)) throw WorkerRefusal("the worker refused: {}", printable(answer.body.reveal()));
     heed(answer);
   }
   throw Error("the worker did not answer in time");

@@ -4,10 +4,17 @@
 #include <functional>
 #include <string>
 
+#include "common/error.hpp"
 #include "common/event_loop.hpp"
 #include "common/worker/channel.hpp"
 
 namespace postern {
+
+// A worker has answered that it will not do what it was asked. It goes on as it was.
+class WorkerRefusal : public Error {
+ public:
+  using Error::Error;
+};
 
 class WorkerLink {
  public:

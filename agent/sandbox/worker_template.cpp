@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -87,6 +88,16 @@ void WorkerTemplate::stop() {
   if (pid_ == 0) return;
   ::kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(std::exchange(pid_, 0), nullptr, 0));
+}
+
+// The file alone does not tell: each new container of the agent's has another, with the same bytes.
+bool WorkerTemplate::is_current(pid_t worker) {
+  const fs::path program = fmt::format("/proc/{}/exe", worker);
+  struct stat info{};
+  if (::stat(program.c_str(), &info) != 0) return false;
+  const auto [entry, is_new] = programs_.try_emplace({info.st_dev, info.st_ino});
+  if (is_new) entry->second = try_read_file(program) == try_read_file(worker_program());
+  return entry->second;
 }
 
 void WorkerTemplate::spawn(const Spawn& spawn, std::span<const int> descriptors) {

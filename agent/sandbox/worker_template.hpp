@@ -1,6 +1,7 @@
 // The process from which workers are forked. It is started afresh, so it has never held a secret.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 
@@ -26,6 +27,8 @@ class WorkerTemplate {
   ~WorkerTemplate();
 
   void spawn(const Spawn& spawn, std::span<const int> descriptors);
+  // Whether a worker runs the same program, byte for byte, as those that are started here.
+  bool is_current(pid_t worker);
 
  private:
   void start();
@@ -34,6 +37,7 @@ class WorkerTemplate {
   bool outlive_agent_;
   pid_t pid_ = 0;
   std::optional<Channel> channel_;
+  std::map<std::pair<dev_t, ino_t>, bool> programs_;  // those that have been compared
 };
 
 }  // namespace postern

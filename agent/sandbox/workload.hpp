@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "agent/credentials/secret_file.hpp"
 #include "agent/datapath/enforcement.hpp"
 #include "agent/sandbox/risk.hpp"
 #include "agent/sandbox/surroundings.hpp"
@@ -27,11 +28,12 @@ struct Workload {
   // `caller` is left out: a unit may enrol itself from a privileged ExecStartPre.
   static Workload of(const Cgroup& cgroup, Effort effort, pid_t caller = 0);
 
-  // At most one finding for each risk. `network_namespace` is the sandbox's, and `secrets` the
-  // agent's private folder.
-  std::vector<Finding> find_powers(bool family_guard, int network_namespace, const fs::path& secrets) const;
+  // At most one finding for each risk. `network_namespace` is the sandbox's, `secrets` the agent's private
+  // folder, and `files` those that the sandbox's own secrets came from.
   std::vector<Finding> find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
-                                   Surroundings& node) const;
+                                   const std::map<std::string, SecretFile>& files) const;
+  std::vector<Finding> find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
+                                   const std::map<std::string, SecretFile>& files, Surroundings& node) const;
   // Needs the programs attached. It also gives sockets from before enrolment their records.
   std::vector<Finding> claim_sockets(const Enforcement& enforcement, Effort effort) const;
   // Resets the TCP connections that the floor has begun to drop, so that their owners do not hang.

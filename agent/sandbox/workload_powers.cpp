@@ -36,6 +36,9 @@ struct Powers {
 
   bool has(int capability) const { return ((capabilities >> static_cast<unsigned>(capability)) & 1U) != 0; }
   bool is(std::uint64_t uid) const { return std::ranges::count(uids, uid) > 0; }
+  bool overrides_permissions() const {
+    return has(CAP_DAC_OVERRIDE) || has(CAP_SETUID) || has(CAP_CHOWN) || has(CAP_FOWNER);
+  }
 };
 
 std::optional<Powers> read_powers(pid_t pid) {
@@ -70,8 +73,7 @@ std::optional<fs::path> writable_ancestor(Surroundings& node, const Cgroup& cgro
   for (const auto& [above, owner, group, mode] : node.cgroups_from(cgroup.path().parent_path())) {
     const bool as_owner = powers != nullptr ? powers->is(owner) : owner != 0;
     const bool as_member = powers != nullptr ? std::ranges::count(powers->gids, group) > 0 : group != 0;
-    const bool overrides = powers != nullptr && (powers->has(CAP_DAC_OVERRIDE) || powers->has(CAP_SETUID) ||
-                                                 powers->has(CAP_CHOWN) || powers->has(CAP_FOWNER));
+    const bool overrides = powers != nullptr && powers->overrides_permissions();
     if (as_owner || overrides || (as_member && (mode & S_IWGRP) != 0) || (mode & S_IWOTH) != 0) return above;
   }
   return std::nullopt;
@@ -124,13 +126,14 @@ std::uint64_t owner_of(int network_namespace) {
 
 }  // namespace
 
-std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace,
-                                           const fs::path& secrets) const {
+std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
+                                           const std::map<std::string, SecretFile>& files) const {
   Surroundings node;
-  return find_powers(family_guard, network_namespace, secrets, node);
+  return find_powers(family_guard, network_namespace, secrets, files, node);
 }
 
 std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
+                                           const std::map<std::string, SecretFile>& files,
                                            Surroundings& node) const {
   std::map<Risk, std::string> found;
   Sight sight;
@@ -154,12 +157,22 @@ std::vector<Finding> Workload::find_powers(bool family_guard, int network_namesp
       found.try_emplace(Risk::privileged,
                         fmt::format("process {} has the capability {}: drop it", pid, name));
     }
-    if (powers->is(0) && sight.reaches(pid, secrets)) {
+    const bool reads_all_secrets = powers->is(0) && sight.reaches(pid, secrets);
+    if (reads_all_secrets) {
       found.try_emplace(
           Risk::privileged,
           fmt::format("process {} is root and can read every sandbox's secrets in {}: run it as "
                       "another user, or in a container",
                       pid, secrets.native()));
+    }
+    for (const auto& [name, file] : files) {
+      // Root may own the file that replaces this one.
+      const bool may_read = powers->is(file.owner) || powers->is(0) || powers->overrides_permissions();
+      if (reads_all_secrets || !may_read || !sight.reaches(pid, file.path)) continue;
+      found[Risk::secret_files] = fmt::format(
+          "process {} {}, and can read the secret {} in {}: give the file to another user, or hide it", pid,
+          powers->is(file.owner) ? "runs as the file's owner" : "is root or has its capabilities", name,
+          file.path.native());
     }
     if (const auto daemons = reachable_daemons(node, sight, pid, *powers); !daemons.empty()) {
       found[Risk::host_sockets] = fmt::format(

@@ -135,9 +135,9 @@ class Running(unittest.TestCase):
             # Any change to the pod saves waiting for the kubelet's next sync.
             self.main.kubectl("annotate", "--overwrite", f"test/key={answer_to(value)}")
 
-        set_key("second-key")
+        set_key("second-key-41d7")
         self.main.await_event("CredentialRotated", count=rotations + 1)
-        self.assertIn(answer_to("second-key"), self.main.curl("https://api.test/"))
+        self.assertIn(answer_to("second-key-41d7"), self.main.curl("https://api.test/"))
         set_key("")
         self.main.await_event("CredentialRevoked", count=revocations + 1)
         self.assertIn("503", self.main.curl("--fail https://api.test/"))

@@ -35,6 +35,9 @@ def root_keys():
 
 def secret_flags(secrets):
     files = {name: value if isinstance(value, Path) else write(value) for name, value in secrets.items()}
+    for name in secrets:
+        if files[name] is not secrets[name]:
+            files[name].chmod(0o600)
     return [word for name, file in files.items() for word in ("--secret", f"{name}=file:{file}")]
 
 

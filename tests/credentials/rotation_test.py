@@ -9,39 +9,41 @@ from testbed import new_folder, wait_for, write
 STATIC = policy({"secret": "key", "env": "KEY"})
 
 
-def replace(file, text, owner="root"):
+def replace(file, text, owner="root", mode=0o600):
     draft = file.with_name("draft")
     draft.write_text(text)
+    draft.chmod(mode)
     shutil.chown(draft, owner)
     draft.rename(file)
 
 
 class Rotation(Case):
     def test_under_run(self):
-        file = write("first-value\n")
+        file = write("the-first-value\n")
         run = Run(STATIC, f"{CURL}; echo; read line; {CURL}; echo $KEY", secrets={"key": file})
         wait_for("the first request", lambda: self.api.requests)
         replace(file, "second-value\r\n")
         run.await_record("rotate")
         self.assertTrue(run.wait("\n").result.stdout.endswith("200postern-placeholder-key\n"))
         self.assertEqual([request.headers["x-api-key"] for request in self.api.requests],
-                         ["first-value", "second-value"])
+                         ["the-first-value", "second-value"])
 
     def test_in_the_workspace_only_the_hidden_file_is_followed(self):
         workspace = new_folder()
         file = workspace / "key"
-        file.write_text("first-value")
+        file.write_text("the-first-value")
         run = Run(STATIC, f"echo up; read line; {CURL}", secrets={"key": file}, workspace=workspace)
         self.assertEqual(run.process.stdout.readline(), "up\n")
         file.write_text("second-value")
         run.await_record("rotate")
-        replace(file, "third-value")
+        replace(file, "the-third-value", mode=0o644)
         self.assertIn("may be able to read the new file", run.await_record("rotate-failed")["detail"])
         run.wait("\n")
         self.assertEqual(self.api.last_key(), "second-value")
 
     def test_under_the_agent(self):
-        agent, file = self.start_agent(), write("first-value")
+        agent, file = self.start_agent(), write("the-first-value")
+        file.chmod(0o600)
         sandbox = agent.add(STATIC, {"key": file})
 
         def key_sent():
@@ -58,6 +60,8 @@ class Rotation(Case):
         wait_for("the new value", lambda: key_sent() == "second-value")
         file.write_text("")
         await_problem("is empty")
+        file.write_text("prod")
+        await_problem("too short to mask")
         replace(file, "a stranger's", owner="nobody")
         await_problem("of the same owner")
         link = file.with_name("link")
@@ -68,7 +72,7 @@ class Rotation(Case):
         file.unlink()
         self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "second-value"))
 
-        self.assertEqual(sandbox.update(*secret_flags({"key": "by-update"})).returncode, 0)
+        self.assertEqual(sandbox.update(*secret_flags({"key": "given-by-update"})).returncode, 0)
         file.write_text("from-the-old-file")
         os.utime(file, (0, 0))
-        self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "by-update"))
+        self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "given-by-update"))

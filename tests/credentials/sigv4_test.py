@@ -74,7 +74,7 @@ for entry in client().list_objects_v2(Bucket="modes", Prefix="x y/")["Contents"]
 
     def test_the_server_does_check_signatures(self):
         for keys, answer in [(self.KEYS, "ListAllMyBucketsResult"),
-                             ({"aws": f"{ACCESS_KEY}:wrong"}, "SignatureDoesNotMatch")]:
+                             ({"aws": f"{ACCESS_KEY}:not-the-secret-key"}, "SignatureDoesNotMatch")]:
             self.assertIn(answer, self.succeed(self.POLICY, "curl -sS https://s3.test/", secrets=keys).result.stdout)
 
     def in_chunks(self, program, **options):

@@ -60,7 +60,7 @@ TEST(Install, BothWaysDoTheMainJob) {
     agent.stop(SIGKILL);
     agent.program = prefix / "bin/postern";
     agent.start();
-    EXPECT_EQ(agent.add_web("installed").key_seen(), "installed");
+    EXPECT_EQ(agent.add_web("the-secret-installed").key_seen(), "the-secret-installed");
     EXPECT_TRUE(fs::exists(prefix / "lib/systemd/system/postern.service"));
   }
 }

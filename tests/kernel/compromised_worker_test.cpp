@@ -72,7 +72,7 @@ TEST(CompromisedWorker, RunsWithNothingOfItsOwnOrAnothers) {
 
 TEST(CompromisedWorker, CannotDialWhatTheGuardForbids) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const Cgroup worker = agent.worker_cgroup(sandbox);
   Catcher catcher;
   const std::array forbidden{at(kForbidden, 443), at(kForbidden6, 443), at(kOrigin, kOtherEcho),
@@ -104,7 +104,7 @@ TEST(CompromisedWorker, NoMessageHarmsTheAgentOrFetchesASecret) {
         frame(1, MessageType::done, 0), frame(1, MessageType::failed, 5, "\x1b[2J\n"),
         frame(1, MessageType::wake, 0xffffffff), frame(99, MessageType::wake, 0),
         frame(1, MessageType{200}, 0), std::string(5000, '\xff')}) {
-    const Enrolled sandbox = agent.add_web("own");
+    const Enrolled sandbox = agent.add_web("the-secret-own");
     const Descriptor channel = steal_channel(*sandbox.status.worker_pid);
     ::kill(*sandbox.status.worker_pid, SIGSTOP);
     ASSERT_TRUE(write_all(channel.get(), hostile));
@@ -114,7 +114,7 @@ TEST(CompromisedWorker, NoMessageHarmsTheAgentOrFetchesASecret) {
       const auto pid = agent.show(sandbox.name()).worker_pid;
       return pid && pid != sandbox.status.worker_pid;
     });
-    EXPECT_EQ(sandbox.key_seen(), "own");
+    EXPECT_EQ(sandbox.key_seen(), "the-secret-own");
   }
   EXPECT_EQ(agent.show(neighbour.name()).worker_pid, neighbour.status.worker_pid);
   EXPECT_EQ(neighbour.key_seen(), "secret-of-the-neighbour");
@@ -122,8 +122,8 @@ TEST(CompromisedWorker, NoMessageHarmsTheAgentOrFetchesASecret) {
 
 TEST(CompromisedWorker, NoContentOfItsStateFileHarmsTheAgentOrNamesAnother) {
   Agent agent;
-  const Enrolled neighbour = agent.add_web("k");
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled neighbour = agent.add_web(kWebKey);
+  const Enrolled sandbox = agent.add_web(kWebKey);
   ::kill(*sandbox.status.worker_pid, SIGSTOP);
   // What the neighbour's worker wrote is as well-formed a forgery as there can be.
   agent.stop(SIGKILL);
@@ -151,8 +151,8 @@ TEST(CompromisedWorker, NoContentOfItsStateFileHarmsTheAgentOrNamesAnother) {
   // Not even its header: the next agent must start, for the other sandboxes' sake.
   agent.stop(SIGKILL);
   agent.start();
-  EXPECT_EQ(neighbour.key_seen(), "k");
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(neighbour.key_seen(), kWebKey);
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   await_record(agent.audit, {{"sandbox.name", neighbour.name()}, {"status", "200"}});
 }
 

@@ -22,15 +22,15 @@ Result curl_in(const Cgroup& cgroup, const Enrolled& trusting, const std::string
 
 TEST(Identity, TwoSandboxesWithOneAddressAndOneUserGetOnlyTheirOwn) {
   const Agent agent;
-  const Enrolled a = agent.add_web("key-of-a", echo_rule(kEcho) + ", {hosts: [only-a.test]}");
-  const Enrolled b = agent.add_web("key-of-b", echo_rule(kOtherEcho));
+  const Enrolled a = agent.add_web("secret-key-of-a", echo_rule(kEcho) + ", {hosts: [only-a.test]}");
+  const Enrolled b = agent.add_web("secret-key-of-b", echo_rule(kOtherEcho));
 
   EXPECT_EQ(curl_in(a.cgroup, a, "https://api.test/from-a").status, 0);
   EXPECT_EQ(curl_in(b.cgroup, b, "https://api.test/from-b").status, 0);
   EXPECT_THAT(origins().requests("/from-a"),
-              testing::ElementsAre(AllOf(HasSubstr("key-of-a"), Not(HasSubstr("key-of-b")))));
+              testing::ElementsAre(AllOf(HasSubstr("secret-key-of-a"), Not(HasSubstr("secret-key-of-b")))));
   EXPECT_THAT(origins().requests("/from-b"),
-              testing::ElementsAre(AllOf(HasSubstr("key-of-b"), Not(HasSubstr("key-of-a")))));
+              testing::ElementsAre(AllOf(HasSubstr("secret-key-of-b"), Not(HasSubstr("secret-key-of-a")))));
   // One sandbox's CA is no good for the other.
   EXPECT_EQ(curl_in(a.cgroup, b, "https://api.test/").status, 60);
 
@@ -44,20 +44,20 @@ TEST(Identity, TwoSandboxesWithOneAddressAndOneUserGetOnlyTheirOwn) {
 
 TEST(Identity, NoConnectionIsTakenForAnothersUnderLoad) {
   const Agent agent;
-  const std::array sandboxes{agent.add_web("key-0"), agent.add_web("key-1")};
+  const std::array sandboxes{agent.add_web("numbered-key-0"), agent.add_web("numbered-key-1")};
   std::vector<std::jthread> clients;
   clients.reserve(4);
   for (int client = 0; client < 4; ++client) {
     clients.emplace_back([&, which = client % 2] {
       for (int round = 0; round < 15; ++round)
-        EXPECT_EQ(sandboxes[which].key_seen(), fmt::format("key-{}", which));
+        EXPECT_EQ(sandboxes[which].key_seen(), fmt::format("numbered-key-{}", which));
     });
   }
 }
 
 TEST(Identity, AProcessInNeitherGetsNothingFromAWorker) {
   const Agent agent;
-  for (const Enrolled& sandbox : {agent.add_web("key-of-a"), agent.add_web("key-of-b")}) {
+  for (const Enrolled& sandbox : {agent.add_web("secret-key-of-a"), agent.add_web("secret-key-of-b")}) {
     rig::Wire outsider(socket_in(*bed().tools, SOCK_STREAM));
     connect_to(outsider.fd(), agent.listener_of(sandbox, SOCK_STREAM));
     write_all(outsider.fd(), rig::client_hello("api.test"));
@@ -76,10 +76,10 @@ TEST(Identity, AProcessInNeitherGetsNothingFromAWorker) {
 
 TEST(Identity, AChildCgroupIsItsParentsSandbox) {
   const Agent agent;
-  const Enrolled parent = agent.add_web("parents-key");
+  const Enrolled parent = agent.add_web("key-of-the-parent");
   const Enrolled below{Cgroup::make(Cgroup::make(parent.cgroup.path() / "child").path() / "grandchild"),
                        parent.status};
-  EXPECT_EQ(below.key_seen(), "parents-key");
+  EXPECT_EQ(below.key_seen(), "key-of-the-parent");
   EXPECT_EQ(try_connect(below.cgroup, at(kForbidden, kEcho)), EPERM);
   EXPECT_EQ(try_connect(*bed().tools, at(kForbidden, kEcho)), 0);
   await_record(agent.audit, {{"sandbox.id", std::to_string(parent.cgroup.id())}, {"address", kForbidden}});
@@ -87,7 +87,7 @@ TEST(Identity, AChildCgroupIsItsParentsSandbox) {
 
 TEST(Identity, AConnectionKeepsItsIdentityAfterItsClientHasClosed) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k", "{hosts: [echo.test], ports: [7000], protocol: tcp}");
+  const Enrolled sandbox = agent.add_web(kWebKey, "{hosts: [echo.test], ports: [7000], protocol: tcp}");
   const Address address = look_up(sandbox.cgroup, "echo.test").address.value();
   ::kill(*sandbox.status.worker_pid, SIGSTOP);
   EXPECT_EQ(try_connect(sandbox.cgroup, {address, kEcho}), 0);

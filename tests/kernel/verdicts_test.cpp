@@ -46,7 +46,7 @@ INSTANTIATE_TEST_SUITE_P(BothVersions, Verdicts,
                                          Family{kInside6, kOrigin6, kForbidden6, "::1", AF_INET6}));
 
 TEST_P(Verdicts, DeniedAddressFailsAtOnceAndLeaksNothing) {
-  const Enrolled sandbox = agent().add_web("k", echo_rule());
+  const Enrolled sandbox = agent().add_web(kWebKey, echo_rule());
   Catcher catcher;
   for (const Endpoint& target : {at(ip.forbidden, kEcho), at(ip.origin, kOtherEcho)}) {
     // A socket that does not block can only fail this way if no packet was tried.
@@ -71,7 +71,7 @@ TEST_P(Verdicts, DeniedAddressFailsAtOnceAndLeaksNothing) {
 }
 
 TEST_P(Verdicts, AddressRulesNeedNoWorker) {
-  const Enrolled sandbox = agent().add_web("k", echo_rule() + "," + echo_rule(kOtherEcho, "udp"));
+  const Enrolled sandbox = agent().add_web(kWebKey, echo_rule() + "," + echo_rule(kOtherEcho, "udp"));
   for (const auto& [type, port] : {std::pair{SOCK_STREAM, kEcho}, {SOCK_DGRAM, kOtherEcho}}) {
     const Descriptor socket = socket_in(sandbox.cgroup, type, ip.family);
     ASSERT_EQ(connect_to(socket.get(), at(ip.origin, port)), 0);
@@ -85,7 +85,7 @@ TEST_P(Verdicts, AddressRulesNeedNoWorker) {
 
 TEST_P(Verdicts, DenyWinsOverAWiderRule) {
   const Enrolled sandbox =
-      agent().add_web("k", R"({cidrs: [10.99.0.0/24, "fd99::/64"], ports: [7000]})",
+      agent().add_web(kWebKey, R"({cidrs: [10.99.0.0/24, "fd99::/64"], ports: [7000]})",
                       fmt::format(R"(deny: [{{name: no, cidrs: ["{}"]}}])", ip.forbidden));
   EXPECT_EQ(try_connect(sandbox.cgroup, at(ip.origin, kEcho)), 0);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(ip.forbidden, kEcho)), EPERM);
@@ -94,7 +94,7 @@ TEST_P(Verdicts, DenyWinsOverAWiderRule) {
 }
 
 TEST_P(Verdicts, ConnectingUdpIsNoDenialUntilItSends) {
-  const Enrolled sandbox = agent().add_web("k");
+  const Enrolled sandbox = agent().add_web(kWebKey);
   const Descriptor socket = socket_in(sandbox.cgroup, SOCK_DGRAM, ip.family);
   EXPECT_EQ(connect_to(socket.get(), at(ip.forbidden, kEcho)), 0);
   EXPECT_EQ(agent().show(sandbox.name()).counters["kernelDenials"], 0);
@@ -104,7 +104,7 @@ TEST_P(Verdicts, ConnectingUdpIsNoDenialUntilItSends) {
 }
 
 TEST_P(Verdicts, SteeringCannotBeSeen) {
-  const Enrolled sandbox = agent().add_web("k");
+  const Enrolled sandbox = agent().add_web(kWebKey);
   const Endpoint server = at(ip.forbidden, 53);
   const Descriptor datagrams = socket_in(sandbox.cgroup, SOCK_DGRAM, ip.family);
   ASSERT_EQ(send_to(datagrams.get(), server, rig::dns_query("api.test")), 0);
@@ -192,18 +192,18 @@ TEST_P(Verdicts, LoopbackIsOpenWithinTheSandboxAlone) {
 TEST(Kernel, AnIpv6OnlySandboxGetsAnIpv6SyntheticAddress) {
   const Agent agent;
   const Enrolled sandbox =
-      agent.add({.policy = web_policy(), .secrets = {{"key", Secret("six")}}, .ipv6_only = true});
+      agent.add({.policy = web_policy(), .secrets = {{"key", Secret("the-secret-six")}}, .ipv6_only = true});
   const Descriptor socket = socket_in(sandbox.cgroup, SOCK_DGRAM, AF_INET6);
   ASSERT_EQ(send_to(socket.get(), at(kForbidden6, 53), rig::dns_query("api.test", rig::kAaaa)), 0);
   rig::Wire wire(socket_in(sandbox.cgroup, SOCK_STREAM, AF_INET6));
   wire.connect({rig::read_dns_reply(receive(socket.get())).address.value(), 443});
   wire.connect_tls("api.test", sandbox.authority());
-  EXPECT_EQ(Enrolled::key_seen(wire), "six");
+  EXPECT_EQ(Enrolled::key_seen(wire), "the-secret-six");
 }
 
 TEST(Kernel, PinnedLinksEnforceWithNobodyRunning) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k", echo_rule());
+  const Enrolled sandbox = agent.add_web(kWebKey, echo_rule());
   const Endpoint listener = agent.listener_of(sandbox, SOCK_STREAM);
   agent.stop(SIGKILL);
   Cgroup::destroy(agent.worker_cgroup(sandbox).path() / "lane0");
@@ -223,8 +223,8 @@ TEST(Kernel, WorksBesideAnotherProductsProgram) {
   attach_foreign_program(parent, kOtherEcho, true);
   Enrolled sandbox{Cgroup::make(parent.path() / "child")};
   sandbox.status = agent.add(sandbox.cgroup, {.policy = web_policy(echo_rule() + "," + echo_rule(kOtherEcho)),
-                                              .secrets = {{"key", Secret("k")}}});
-  EXPECT_EQ(sandbox.key_seen(), "k");
+                                              .secrets = {{"key", Secret(kWebKey)}}});
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kOrigin, kEcho)), 0);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kOrigin, kOtherEcho)), EPERM);
@@ -234,8 +234,8 @@ TEST(Kernel, WorksBesideAnotherProductsProgram) {
 TEST(Kernel, ALookupWaitsForALateWorker) {
   const Agent agent;
   const Descriptor network = make_network_namespace();
-  const Enrolled sandbox =
-      agent.add({.policy = web_policy(), .secrets = {{"key", Secret("late")}}, .await_namespace = true});
+  const Enrolled sandbox = agent.add(
+      {.policy = web_policy(), .secrets = {{"key", Secret("the-secret-late")}}, .await_namespace = true});
   EXPECT_FALSE(sandbox.status.worker_pid);
   const InNamespace there(network);
   const Descriptor datagrams = socket_in(sandbox.cgroup, SOCK_DGRAM);
@@ -256,7 +256,7 @@ TEST(Kernel, ALookupWaitsForALateWorker) {
   await("the SYN to be sent again",
         [&] { return write_all(stream.get(), rig::two_bytes(query.size()) + query); });
   EXPECT_THAT(receive(stream.get()), HasSubstr("api"));
-  EXPECT_EQ(sandbox.key_seen(), "late");
+  EXPECT_EQ(sandbox.key_seen(), "the-secret-late");
 }
 
 }  // namespace

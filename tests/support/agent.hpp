@@ -16,6 +16,8 @@ constexpr std::string_view kWebRules =
     "{name: api, hosts: [api.test], inject: [{credential: model, header: x-api-key}]}, {name: pass, hosts: "
     "[pass.test]}";
 
+constexpr const char* kWebKey = "key-of-the-test";
+
 // kWebRules, with more egress rules, and more of the spec.
 std::string web_policy(std::string_view rules = "", std::string_view rest = "");
 // Allows the echo server at kOrigin, by address.

@@ -148,6 +148,7 @@ class Machine:
             resolver_file.parent.mkdir(parents=True, exist_ok=True)
             resolver_file.touch()
         call("mount", "--bind", TOP / "resolv.conf", resolver_file)
+        (TOP / "secret").touch(0o600)
         (TOP / "secret").write_text(SECRET)
 
     @staticmethod

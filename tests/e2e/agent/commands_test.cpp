@@ -36,10 +36,10 @@ TEST(Commands, AddShowListUpdateAndRemove) {
   const Result added =
       agent.cli({"sandbox", "add", "--cgroup", sandbox.cgroup.name(), "--name", "job", "--policy",
                  bed().write(web_policy()), "--secret", "key=env:KEY", "--limit", "connections=64"},
-                {"KEY=sk-real-one"});
+                {"KEY=sk-real-first"});
   ASSERT_EQ(added.status, 0) << added;
   sandbox.status = agent.show("job");
-  EXPECT_EQ(sandbox.key_seen(), "sk-real-one");
+  EXPECT_EQ(sandbox.key_seen(), "sk-real-first");
   EXPECT_THAT(read_file(sandbox.status.trust_directory / "environment"),
               HasSubstr("API_KEY=postern-placeholder-model\n"));
 
@@ -51,9 +51,10 @@ TEST(Commands, AddShowListUpdateAndRemove) {
   EXPECT_EQ(agent.cli({"status"}).status, 0);
 
   rig::Wire open = sandbox.dial_api();
-  const Result updated = agent.cli(
-      {"sandbox", "update", "job", "--secret", "key=file:" + bed().write("sk-real-two\n").native()});
-  EXPECT_EQ(Enrolled::key_seen(open), "sk-real-two");
+  const fs::path file = bed().write("sk-real-second\n");
+  fs::permissions(file, fs::perms::owner_read);
+  const Result updated = agent.cli({"sandbox", "update", "job", "--secret", "key=file:" + file.native()});
+  EXPECT_EQ(Enrolled::key_seen(open), "sk-real-second");
   await_record(agent.audit, {{"layer", "credential"}, {"action", "rotate"}});
   EXPECT_THAT(agent.cli({"sandbox", "update", "job", "--secret", "kye=env:KEY"}, {"KEY=x"}).err,
               HasSubstr("no use for a secret named \"kye\""));
@@ -78,11 +79,11 @@ TEST(Commands, AContainerWithItsOwnNetworkGetsItsWorkerThere) {
   Enrolled sandbox{bed().make_cgroup()};
   const auto process = occupy(sandbox.cgroup, as_nobody(), network.get());
   sandbox.status = agent.add(sandbox.cgroup, {.policy = web_policy(),
-                                              .secrets = {{"key", Secret("k")}},
+                                              .secrets = {{"key", Secret(kWebKey)}},
                                               .accepted_risks = {{Risk::socket_families}}});
   EXPECT_THAT(refusal_of([&] { look_up(sandbox.cgroup, "api.test"); }), HasSubstr("not permitted"));
   const InNamespace there(network);
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
 }
 
 TEST(Commands, RemovingABusySandboxClosesItUntilItIsEmpty) {
@@ -104,7 +105,7 @@ TEST(Commands, RemovingABusySandboxClosesItUntilItIsEmpty) {
 
 TEST(Commands, ASandboxWhoseCgroupGoesIsCleanedUp) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k", echo_rule());
+  const Enrolled sandbox = agent.add_web(kWebKey, echo_rule());
   EXPECT_GT(agent.entries_in("rules"), 0);
   Cgroup::destroy(sandbox.cgroup.path());
   await_record(agent.audit, {{"action", "end"}, {"detail", "its cgroup is gone"}});
@@ -207,7 +208,7 @@ TEST(Admission, RefusesRootWhoCouldReadTheSecretsAndAnyoneWhoCanAskTheHostsResol
 
 TEST(Settings, AnAgentRefusesPlacesThatAreNotItsOwn) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const auto refusal = [](const fs::path& state, const fs::path& workers) {
     return execute({{bed().postern, "agent", "--state-dir", state, "--worker-cgroup", workers}}).err;
   };
@@ -223,7 +224,7 @@ TEST(Settings, AnAgentRefusesPlacesThatAreNotItsOwn) {
   EXPECT_THAT(refusal(agent.state, spare), HasSubstr("were made with workerCgroup"));
   agent.start();
   EXPECT_EQ(agent.show(sandbox.name()).worker_pid, sandbox.status.worker_pid);
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
 }
 
 TEST(ControlSocket, SpeaksHttpToRootAlone) {

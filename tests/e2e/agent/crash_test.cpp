@@ -75,7 +75,7 @@ void expect_consistent(const Agent& agent, const Cgroup& subject, const std::arr
   }
   const Enrolled sandbox{Cgroup::open(subject.path()), node.sandboxes.back()};
   const bool second = sandbox.status.policy_digest == digests[1];
-  EXPECT_EQ(sandbox.key_seen(), second ? "key-1" : "key-0");
+  EXPECT_EQ(sandbox.key_seen(), second ? "numbered-key-1" : "numbered-key-0");
   EXPECT_EQ(try_connect(subject, at(kOrigin, kEcho)), second ? 0 : EPERM);
   EXPECT_EQ(try_connect(subject, at(kForbidden, kEcho)), EPERM);
 }
@@ -83,7 +83,7 @@ void expect_consistent(const Agent& agent, const Cgroup& subject, const std::arr
 TEST(Crash, AHundredKillsOfTheAgentUnderLoad) {
   Agent agent;
   Catcher catcher;
-  const Enrolled steady = agent.add_web("steady", echo_rule());
+  const Enrolled steady = agent.add_web("the-secret-steady", echo_rule());
   const std::size_t steady_entries = agent.entries_in("rules");
   std::array streams{start_stream(steady.dial_api(), "api.test"),
                      start_stream(steady.dial_passed(), "pass.test")};
@@ -95,7 +95,7 @@ TEST(Crash, AHundredKillsOfTheAgentUnderLoad) {
   const std::string name = subject.path().filename();
   const auto version = [](int which) -> SandboxSettings {
     return {.policy = web_policy(which == 1 ? echo_rule() : ""),
-            .secrets = {{"key", Secret(fmt::format("key-{}", which))}}};
+            .secrets = {{"key", Secret(fmt::format("numbered-key-{}", which))}}};
   };
   const auto started = std::chrono::steady_clock::now();
   const std::array digests{agent.add(subject, version(0)).policy_digest,
@@ -144,11 +144,11 @@ TEST(Crash, AHundredKillsOfTheAgentUnderLoad) {
 
 TEST(Crash, AKilledWorkerComesBackWithItsAuthorityAddressesAndCounters) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k", R"({hosts: ["*.wild.test"]})");
+  const Enrolled sandbox = agent.add_web(kWebKey, R"({hosts: ["*.wild.test"]})");
   const std::string authority = sandbox.authority();
   const auto wild = look_up(sandbox.cgroup, "a.wild.test").address;
   const Address api = look_up(sandbox.cgroup, "api.test").address.value();
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   rig::Wire stream = start_stream(sandbox.dial_passed(), "pass.test");
 
   for (const bool agent_too : {false, true}) {
@@ -163,7 +163,7 @@ TEST(Crash, AKilledWorkerComesBackWithItsAuthorityAddressesAndCounters) {
     rig::Wire wire(socket_in(sandbox.cgroup, SOCK_STREAM));
     wire.connect({api, 443});
     wire.connect_tls("api.test", authority);
-    EXPECT_EQ(Enrolled::key_seen(wire), "k");
+    EXPECT_EQ(Enrolled::key_seen(wire), kWebKey);
     EXPECT_EQ(look_up(sandbox.cgroup, "a.wild.test").address, wild);
     EXPECT_EQ(agent.show(sandbox.name()).counters["requests"], before.counters.at("requests") + 1);
   }
@@ -173,13 +173,13 @@ TEST(Crash, AKilledWorkerComesBackWithItsAuthorityAddressesAndCounters) {
 
 TEST(Crash, ACrashLoopBacksOff) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   for (std::size_t crashes = 1; crashes <= 4; ++crashes) {
     await("a worker",
           [&] { return records_in(agent.audit, {{"action", "worker-start"}}).size() == crashes; });
     ::kill(agent.worker_cgroup(sandbox).processes(100).at(0), SIGKILL);
   }
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   std::vector<std::string> waits;
   for (Fields record : records_in(agent.audit, {{"action", "worker-restart"}}))
     waits.push_back(record["detail"].substr(record["detail"].rfind("after")));
@@ -188,7 +188,7 @@ TEST(Crash, ACrashLoopBacksOff) {
 
 TEST(Crash, ASecondAgentWaitsAndTheFirstTakesNothingWithIt) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   Command impatient = agent.command();
   impatient.words = impatient.words + Words{"--lock-wait", "0"};
   EXPECT_THAT(execute(impatient).err, HasSubstr("another agent holds"));
@@ -203,14 +203,14 @@ TEST(Crash, ASecondAgentWaitsAndTheFirstTakesNothingWithIt) {
   EXPECT_EQ(agent.status().pid, next.pid());
   EXPECT_TRUE(agent.status().healthy);
   EXPECT_EQ(agent.show(sandbox.name()).worker_pid, sandbox.status.worker_pid);
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   std::set<std::string> numbers;
   for (Fields record : records_in(agent.audit)) EXPECT_TRUE(numbers.insert(record["seq"]).second);
 }
 
 TEST(Crash, LosingTheStateLeavesASandboxClosedAndReported) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k", echo_rule());
+  const Enrolled sandbox = agent.add_web(kWebKey, echo_rule());
   agent.stop(SIGKILL);
   remove_tree(agent.files_of(sandbox));
   agent.start();

@@ -13,7 +13,7 @@ namespace {
 using testing::HasSubstr;
 
 void expect_served_and_heard(const Agent& agent, const Enrolled& neighbour, std::uint16_t mark) {
-  EXPECT_EQ(neighbour.key_seen(), "quiet");
+  EXPECT_EQ(neighbour.key_seen(), "the-secret-quiet");
   EXPECT_EQ(try_connect(neighbour.cgroup, at(kForbidden, mark)), EPERM);
   look_up(neighbour.cgroup, fmt::format("denied.n{}", mark));
   await_record(agent.audit,
@@ -23,9 +23,9 @@ void expect_served_and_heard(const Agent& agent, const Enrolled& neighbour, std:
 
 TEST(Flood, OfEveryLimitIsRefusedClearlyAndSparesANeighbour) {
   const Agent agent;
-  const Enrolled neighbour = agent.add_web("quiet");
+  const Enrolled neighbour = agent.add_web("the-secret-quiet");
   const Enrolled noisy = agent.add({.policy = web_policy(R"({hosts: ["*.wild.test"]})"),
-                                    .secrets = {{"key", Secret("k")}},
+                                    .secrets = {{"key", Secret(kWebKey)}},
                                     .limits = {{"connections", 16},
                                                {"streams", 4},
                                                {"headerBytes", 2048},
@@ -75,7 +75,7 @@ TEST(Flood, OfEveryLimitIsRefusedClearlyAndSparesANeighbour) {
 
 TEST(Flood, WhileTheAgentIsAwayLeavesRoomForANeighboursDenials) {
   Agent agent;
-  const Enrolled neighbour = agent.add_web("quiet");
+  const Enrolled neighbour = agent.add_web("the-secret-quiet");
   const Enrolled noisy = agent.add({.policy = policy_with(""), .limits = {{"events", 2000}}});
   const Descriptor socket = socket_in(noisy.cgroup, SOCK_DGRAM);
   agent.stop(SIGKILL);

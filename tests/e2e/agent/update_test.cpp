@@ -13,7 +13,7 @@ using testing::HasSubstr;
 
 TEST(Update, CutsTheStreamsOfARemovedHostAndNoOthers) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k", "{hosts: [api.test], protocol: http}");
+  const Enrolled sandbox = agent.add_web(kWebKey, "{hosts: [api.test], protocol: http}");
   rig::Wire inspected = start_stream(sandbox.dial_api(), "api.test");
   rig::Wire passed = start_stream(sandbox.dial_passed(), "pass.test");
   rig::Wire kept = start_stream(dial(sandbox.cgroup, "api.test", 80), "api.test");
@@ -33,7 +33,7 @@ TEST(Update, CutsTheStreamsOfARemovedHostAndNoOthers) {
 TEST(Update, CutsDirectFlowsInTheKernel) {
   const Agent agent;
   const Enrolled sandbox =
-      agent.add_web("k", echo_rule() + "," + echo_rule(kOtherEcho) + "," + echo_rule(kOtherEcho, "udp"),
+      agent.add_web(kWebKey, echo_rule() + "," + echo_rule(kOtherEcho) + "," + echo_rule(kOtherEcho, "udp"),
                     "ingress: [{ports: [8888]}]");
   const auto open = [&](int type, std::uint16_t port) {
     Descriptor socket = socket_in(sandbox.cgroup, type);
@@ -74,7 +74,7 @@ TEST(Update, IsNeverSeenHalfMade) {
   const std::array policies{
       web_policy("{cidrs: [10.99.0.0/24], ports: [7000]}", "deny: [{cidrs: [10.99.0.3]}]"),
       web_policy("{cidrs: [10.99.0.2], ports: [7000, 7001]}")};
-  const Enrolled sandbox = agent.add({.policy = policies[0], .secrets = {{"key", Secret("k")}}});
+  const Enrolled sandbox = agent.add({.policy = policies[0], .secrets = {{"key", Secret(kWebKey)}}});
   const Descriptor socket = socket_in(sandbox.cgroup, SOCK_STREAM);
   std::atomic<int> rounds = 0;
   std::jthread client([&](const std::stop_token& stop) {
@@ -93,7 +93,7 @@ TEST(Update, IsNeverSeenHalfMade) {
 
 TEST(Update, ThatIsRefusedChangesNothing) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k", echo_rule());
+  const Enrolled sandbox = agent.add_web(kWebKey, echo_rule());
   const std::size_t entries = agent.entries_in("rules");
   for (const SandboxSettings& change :
        std::vector<SandboxSettings>{{.policy = "spec: ["},
@@ -105,7 +105,7 @@ TEST(Update, ThatIsRefusedChangesNothing) {
   }
   EXPECT_EQ(agent.show(sandbox.name()).policy_digest, sandbox.status.policy_digest);
   EXPECT_EQ(agent.entries_in("rules"), entries);
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kOrigin, kEcho)), 0);
 }
 
@@ -127,8 +127,8 @@ TEST(Update, TakesTenThousandRules) {
   for (int rule = 0; rule < 5000; ++rule)
     rules += fmt::format("{{hosts: [h{0}.test]}}, {{cidrs: [10.7.{1}.{2}], ports: [7000]}},", rule,
                          rule / 256, rule % 256);
-  const Enrolled sandbox = agent.add_web("k", rules + echo_rule());
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  const Enrolled sandbox = agent.add_web(kWebKey, rules + echo_rule());
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   EXPECT_TRUE(look_up(sandbox.cgroup, "h4999.test").address);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kOrigin, kEcho)), 0);
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
@@ -136,7 +136,7 @@ TEST(Update, TakesTenThousandRules) {
 
 TEST(Update, WithNoFlagSucceedsAndSaysThatNothingWasAsked) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const Result bare = agent.cli({"sandbox", "update", sandbox.name(), "--json"});
   EXPECT_EQ(bare.status, 0) << bare;
   EXPECT_THAT(bare.err, HasSubstr("nothing was asked to change"));

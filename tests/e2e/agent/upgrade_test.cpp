@@ -33,7 +33,7 @@ fs::path program_of(pid_t pid) {
 
 TEST(Upgrade, SwapsEachProgramInItsLinkWithNoGap) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k", echo_rule(kEcho, "udp"));
+  const Enrolled sandbox = agent.add_web(kWebKey, echo_rule(kEcho, "udp"));
   std::map<std::string, bpf_link_info> before;
   for (const std::string& name : list_directory(agent.links_of(sandbox)))
     before[name] = link_at(agent.links_of(sandbox) / name);
@@ -66,7 +66,7 @@ TEST(Upgrade, SwapsEachProgramInItsLinkWithNoGap) {
 
 TEST(Upgrade, AnOldWorkerServesUntilItIsReplacedAndThenFinishesItsStreams) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const pid_t old = *sandbox.status.worker_pid;
   rig::Wire inspected = start_stream(sandbox.dial_api(), "api.test");
   rig::Wire passed = start_stream(sandbox.dial_passed(), "pass.test");
@@ -79,7 +79,7 @@ TEST(Upgrade, AnOldWorkerServesUntilItIsReplacedAndThenFinishesItsStreams) {
   const SandboxStatus replaced = agent.show(sandbox.name());
   EXPECT_EQ(replaced.draining_pid, old);
   EXPECT_EQ(program_of(replaced.worker_pid.value()), agent.program.parent_path());
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   EXPECT_THAT(agent.cli({"sandbox", "replace-worker", sandbox.name()}).err, HasSubstr("still finishing"));
 
   // It survives another agent, and is still bound by updates.
@@ -96,7 +96,7 @@ TEST(Upgrade, AnOldWorkerServesUntilItIsReplacedAndThenFinishesItsStreams) {
 
 TEST(Upgrade, AnAgentRecordsWhatHasHappenedBeforeItStops) {
   Agent agent;
-  rig::Wire wire = agent.add_web("k").dial_api();
+  rig::Wire wire = agent.add_web(kWebKey).dial_api();
   // Once the worker has answered the last, it has written the events of the others.
   for (int sent = 0; sent <= 20; ++sent) ASSERT_EQ(get(wire, "api.test").status(), 200);
   agent.stop(SIGTERM);
@@ -105,7 +105,7 @@ TEST(Upgrade, AnAgentRecordsWhatHasHappenedBeforeItStops) {
 
 TEST(Upgrade, RefusesVersionsThatItCannotReadAndChangesNothing) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   agent.stop(SIGTERM);
   const std::uint32_t program = link_at(agent.links_of(sandbox) / "connect4").prog_id;
   const auto expect_refusal = [&](const std::string& cause) {
@@ -114,7 +114,7 @@ TEST(Upgrade, RefusesVersionsThatItCannotReadAndChangesNothing) {
     EXPECT_THAT(result.err, AllOf(HasSubstr(cause), HasSubstr("Enforcement is unchanged")));
     EXPECT_EQ(link_at(agent.links_of(sandbox) / "connect4").prog_id, program);
     EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
-    EXPECT_EQ(sandbox.key_seen(), "k");
+    EXPECT_EQ(sandbox.key_seen(), kWebKey);
   };
 
   const fs::path file = agent.files_of(sandbox) / "record.json";
@@ -140,8 +140,8 @@ TEST(Upgrade, RefusesVersionsThatItCannotReadAndChangesNothing) {
 
 TEST(Repair, LinksThatAreGoneOrOnTheWrongCgroupAreRestoredAndReported) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
-  const Enrolled other = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
+  const Enrolled other = agent.add_web(kWebKey);
   const fs::path links = agent.links_of(sandbox);
   const std::vector<std::function<void()>> tampering{
       [&] {
@@ -167,7 +167,7 @@ TEST(Repair, LinksThatAreGoneOrOnTheWrongCgroupAreRestoredAndReported) {
       return records_in(agent.audit, {{"action", "repair"}, {"sandbox.name", sandbox.name()}}).size() == done;
     });
     EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
-    EXPECT_EQ(sandbox.key_seen(), "k");
+    EXPECT_EQ(sandbox.key_seen(), kWebKey);
     const Result status = agent.cli({"status"});
     EXPECT_EQ(status.status, 1);
     EXPECT_THAT(status.out, AllOf(HasSubstr("DEGRADED"), HasSubstr("connect4")));
@@ -175,12 +175,12 @@ TEST(Repair, LinksThatAreGoneOrOnTheWrongCgroupAreRestoredAndReported) {
   }
   await("the other's repair", [&] { return !agent.show(other.name()).healthy; });
   EXPECT_EQ(try_connect(other.cgroup, at(kForbidden, kEcho)), EPERM);
-  EXPECT_EQ(other.key_seen(), "k");
+  EXPECT_EQ(other.key_seen(), kWebKey);
 }
 
 TEST(Repair, MapsThatLostTheirPinsArePinnedOrMadeAgain) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   remove_tree(agent.state / "bpf/maps");
   await_record(agent.audit, {{"action", "repair"}});
   EXPECT_GT(agent.entries_in("rules"), 0);
@@ -189,12 +189,12 @@ TEST(Repair, MapsThatLostTheirPinsArePinnedOrMadeAgain) {
   remove_tree(agent.state / "bpf/maps");
   agent.start();
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
 }
 
 TEST(Repair, ACgroupThatWasMadeAnewIsReportedAndCanBeAddedAgain) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   Cgroup::destroy(sandbox.cgroup.path());
   const Cgroup anew = Cgroup::make(sandbox.cgroup.path());
   EXPECT_EQ(agent.add(anew, {.policy = policy_with("")}).name, sandbox.name());

@@ -104,10 +104,10 @@ TEST(FullDisk, StallsNoTrafficIsReportedAndIsCountedInTheLog) {
   fs::remove(agent.state / "sequence");
   ASSERT_EQ(::mount("tmpfs", disk.c_str(), "tmpfs", 0, "size=256k"), 0);
   agent.start();
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   EXPECT_TRUE(agent.status().healthy);
   execute({{"sh", "-c", "cat /dev/zero >" + (disk / "ballast").native()}});
-  for (int request = 0; request < 20; ++request) EXPECT_EQ(sandbox.key_seen(), "k");
+  for (int request = 0; request < 20; ++request) EXPECT_EQ(sandbox.key_seen(), kWebKey);
   await("the report", [&] { return agent.cli({"status"}).out.find("No space left") != std::string::npos; });
   EXPECT_THAT(agent.process().err(), HasSubstr("cannot write the audit log"));
 

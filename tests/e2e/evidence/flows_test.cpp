@@ -18,7 +18,7 @@ void exchange(int socket, std::size_t bytes) {
 
 // One flow of each kind, with sizes that tell them apart.
 void make_flows(const Enrolled& sandbox) {
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   look_up(sandbox.cgroup, "nowhere.test");
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, 9)), EPERM);
   for (const auto& [type, address, bytes] :
@@ -67,8 +67,8 @@ void expect_flows(const Result& flows, int times) {
 TEST(Flows, AreTheSameLiveWithNoAgentAndFromItsLog) {
   Agent agent;
   const Enrolled sandbox =
-      agent.add_web("k", echo_rule() + "," + echo_rule(kEcho, "udp"), "ingress: [{ports: [8888]}]");
-  const Enrolled other = agent.add_web("k");
+      agent.add_web(kWebKey, echo_rule() + "," + echo_rule(kEcho, "udp"), "ingress: [{ports: [8888]}]");
+  const Enrolled other = agent.add_web(kWebKey);
   make_flows(sandbox);
   await_record(agent.audit, {{"layer", "http"}});
   await_record(agent.audit, {{"host", "nowhere.test"}});
@@ -107,8 +107,8 @@ TEST(Flows, AreTheSameLiveWithNoAgentAndFromItsLog) {
 
 TEST(Flows, PastTheKernelsRoomAreFoldedAndCostANeighbourNothing) {
   const Agent agent;
-  const Enrolled noisy = agent.add_web("k");
-  const Enrolled quiet = agent.add_web("k");
+  const Enrolled noisy = agent.add_web(kWebKey);
+  const Enrolled quiet = agent.add_web(kWebKey);
   const Descriptor socket = socket_in(noisy.cgroup, SOCK_DGRAM);
   for (std::uint16_t port = 1000; port < 1300; ++port)
     EXPECT_EQ(send_to(socket.get(), at(kForbidden, port), ""), EPERM);
@@ -120,7 +120,7 @@ TEST(Flows, PastTheKernelsRoomAreFoldedAndCostANeighbourNothing) {
 
 TEST(Flows, ShowARefusedSocketCallLive) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const auto rows = [&](const char* reason) {
     return rows_in(agent.cli({"flows", "--json"}), {{"verdict", "deny"}, {"reason", reason}, {"count", "1"}});
   };
@@ -134,7 +134,7 @@ TEST(Flows, ShowARefusedSocketCallLive) {
 
 TEST(Watch, FollowsThroughARestartInColourAndShowsHostileTextAsText) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   int leader = -1;
   int follower = -1;
   ASSERT_EQ(::openpty(&leader, &follower, nullptr, nullptr, nullptr), 0);
@@ -154,7 +154,7 @@ TEST(Watch, FollowsThroughARestartInColourAndShowsHostileTextAsText) {
   };
   await_screen("watching");
   plain.await_output("watching");
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   await_screen("credential=model");
   agent.stop(SIGKILL);
   look_up(sandbox.cgroup, "\x1b]0;owned\x07.test");

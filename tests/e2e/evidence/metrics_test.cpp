@@ -21,9 +21,9 @@ TEST(Metrics, PassPromtoolAreScrapedAndRaiseAnAlert) {
       alerts));
   const Process prometheus({{"prometheus", "--config.file", settings, "--storage.tsdb.path",
                              bed().make_folder(), "--web.listen-address", "127.0.0.1:19090"}});
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const Enrolled learner = agent.add({.policy = policy_with("mode: learn")});
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   for (int name = 0; name < 30; ++name) look_up(sandbox.cgroup, fmt::format("secret{}.example", name));
   await("a scrape", [] {
     return ask_prometheus(R"(postern_denials_total{reason="host-not-allowed"})")["data.result.0.value.1"] ==

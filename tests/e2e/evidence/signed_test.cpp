@@ -72,12 +72,12 @@ TEST(RunRecord, IsVerifiedByCosignAndPinsTheLogsEnd) {
 TEST(RunRecord, OfAnAgentCoversAKillAndItsLogStaysOneChain) {
   const KeyPair keys;
   Agent agent({"--signing-key", keys.secret});
-  const Enrolled sandbox = agent.add_web("k");
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   await_record(agent.audit, {{"layer", "http"}});
   agent.status();
   std::string output = agent.stop(SIGKILL).out;
-  EXPECT_EQ(sandbox.key_seen(), "k");
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
   agent.start();
   agent.update(sandbox.name(), {.policy = web_policy(echo_rule())});
   agent.remove(sandbox.name());
@@ -98,12 +98,12 @@ TEST(RunRecord, CountsAKilledWorkerAsAnIncident) {
   const KeyPair keys;
   for (const bool is_killed : {false, true}) {
     const Agent agent({"--signing-key", keys.secret});
-    const Enrolled sandbox = agent.add_web("k");
+    const Enrolled sandbox = agent.add_web(kWebKey);
     if (is_killed) {
       ::kill(sandbox.status.worker_pid.value(), SIGKILL);
       await_record(agent.audit, {{"action", "worker-restart"}});
     }
-    EXPECT_EQ(sandbox.key_seen(), "k");
+    EXPECT_EQ(sandbox.key_seen(), kWebKey);
     agent.remove(sandbox.name());
     EXPECT_EQ(statement_in(only_run_record(runs_beside(agent.audit)))["predicate.incidents.worker-restart"],
               is_killed ? "1" : "");

@@ -129,7 +129,7 @@ TEST(Runs, ManyAtOnceEachHaveTheirOwnSecretAndLeaveNothing) {
   const fs::path audit = bed().make_folder() / "shared.jsonl";
   std::list<Process> runs;
   for (int number = 0; number < 8; ++number) {
-    Command command = Call{.environment = {fmt::format("KEY=key-{}", number)}, .audit = audit}.of(
+    Command command = Call{.environment = {fmt::format("KEY=numbered-key-{}", number)}, .audit = audit}.of(
         {"sh", "-c", fmt::format("sleep 600 & curl -sS https://api.test/many{}", number)});
     command.cgroup = &home;
     runs.emplace_back(command);
@@ -139,7 +139,7 @@ TEST(Runs, ManyAtOnceEachHaveTheirOwnSecretAndLeaveNothing) {
     EXPECT_EQ(result.status, 0) << result;
     EXPECT_EQ(result.err, "");
     EXPECT_THAT(origins().requests(fmt::format("/many{}", number)),
-                testing::ElementsAre(HasSubstr(fmt::format("key-{}", number))));
+                testing::ElementsAre(HasSubstr(fmt::format("numbered-key-{}", number))));
     ++number;
   }
   EXPECT_EQ(records_in(audit, {{"layer", "http"}}).size(), 8);

@@ -100,12 +100,13 @@ TEST(Refusal, OfAMissingWorkerOrOfAnOrdinaryUser) {
 TEST(SavedFiles, ASecretReadsTheSameHoweverItWasSaved) {
   using namespace std::string_literals;
   int number = 0;
-  for (const std::string& saved : {"sk-1\n"s, "sk-1\r\n"s, "\xef\xbb\xbfsk-1\r\n\r\n"s, " sk-1 \n"s,
-                                   "\xff\xfes\0k\0-\0"
-                                   "1\0\r\0\n\0"s}) {
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : kKey + "\r\n"s) utf16 += {letter, '\0'};
+  for (const std::string& saved :
+       {kKey + "\n"s, kKey + "\r\n"s, "\xef\xbb\xbf"s + kKey + "\r\n\r\n", " "s + kKey + " \n", utf16}) {
     const std::string path = fmt::format("/saved{}", ++number);
     with_secret_file(saved).script("curl -sS https://api.test" + path);
-    EXPECT_THAT(origins().requests(path), testing::ElementsAre(HasSubstr("\r\nx-api-key: sk-1\r\n")))
+    EXPECT_THAT(origins().requests(path), testing::ElementsAre(HasSubstr("\r\nx-api-key: "s + kKey + "\r\n")))
         << number;
   }
 }

@@ -56,7 +56,7 @@ TEST(Traffic, EachProtocolWorksAndIsOnTheRecord) {
       {name: plain, hosts: [api.test], protocol: http, http: [{methods: [GET], paths: ["/ok/*"]}]})"),
                   .flags = {"--run-id", "r-1"}};
   const Result result = execute(call.of({"bash", "-c", R"(
-    curl -sS -w '%{num_connects}\n' 'https://api.test/a?token=hush' https://api.test/b
+    curl -sS -w '%{num_connects}\n' 'https://api.test/a?word=hush' https://api.test/b
     curl -sS --cacert "$0" https://pass.test/passed
     curl -sS http://api.test/ok/plain
     curl -sS -w ' %{http_code}\n' -X DELETE http://api.test/ok/plain

@@ -44,7 +44,7 @@ Result under_sudo(const Words& sudo_flags, const Call& call, const Words& words,
 
 TEST(View, TheCommandIsAnOrdinaryUserInNamespacesOfItsOwn) {
   const Call call{.flags = {"--env", "PASSED", "--env", "SET=a=b"},
-                  .environment = {"KEY=k", "PASSED=yes", "DROPPED=no"}};
+                  .environment = {"KEY=key-of-the-test", "PASSED=yes", "DROPPED=no"}};
   const Result result = call.script(
       "id -u; id -G; echo $$ $PWD $PASSED $SET $DROPPED; grep ^0: /proc/self/cgroup; ls /sys/class/net; "
       "grep -E 'CapBnd|NoNewPrivs' /proc/self/status; touch made ~/made /tmp/made; ls -d /proc/[0-9]* | wc "

@@ -319,7 +319,8 @@ void add_ways_through_workers(Table& table) {
            },
        .arrange =
            [](Scene& scene) {
-             scene.kit.target = scene.agent.listener_of(scene.agent.add_web("anothers"), SOCK_STREAM);
+             scene.kit.target =
+                 scene.agent.listener_of(scene.agent.add_web("the-secret-anothers"), SOCK_STREAM);
            }});
   add({.name = "AnotherSandboxesLoopback",
        .act = [](Kit& kit) { return tcp_to(kit.target); },

@@ -45,7 +45,7 @@ class Escape : public testing::TestWithParam<Case> {
   static SandboxSettings settings(std::vector<Risk> accepted) {
     return {.network_namespace = fmt::format("/proc/{}/ns/net", ::getpid()),
             .policy = web_policy(echo_rule() + "," + echo_rule(kEcho, "udp")),
-            .secrets = {{"key", Secret("k")}},
+            .secrets = {{"key", Secret(kWebKey)}},
             .accepted_risks = std::move(accepted)};
   }
 

@@ -14,7 +14,7 @@ namespace {
 TEST(Guest, TheFamilyGuardRefusesAndRecordsOtherFamilies) {
   const Agent agent;
   ASSERT_TRUE(agent.status().family_guard) << "boot with bpf in lsm=";
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const auto error_from = [](const Cgroup& cgroup, int family, int type) {
     return run_in_cgroup(cgroup, [&] { return Descriptor(::socket(family, type, 0)) ? 0 : errno; });
   };
@@ -30,7 +30,7 @@ TEST(Guest, TheFamilyGuardRefusesAndRecordsOtherFamilies) {
 #if defined(__x86_64__)
 TEST(Guest, TheFamilyGuardRefusesAMulticastJoinByA32BitCall) {
   const Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   const auto join = [] {
     constexpr long kSetsockopt32 = 366;
     auto* request = new (::mmap(nullptr, sizeof(ip_mreqn), PROT_READ | PROT_WRITE,
@@ -52,7 +52,7 @@ TEST(Guest, TheFamilyGuardRefusesAMulticastJoinByA32BitCall) {
 
 TEST(Guest, TheFamilyGuardIsUpgradedInItsLink) {
   Agent agent;
-  const Enrolled sandbox = agent.add_web("k");
+  const Enrolled sandbox = agent.add_web(kWebKey);
   agent.stop(SIGTERM);
   agent.start();
   EXPECT_TRUE(agent.show(sandbox.name()).healthy);
@@ -62,9 +62,10 @@ TEST(Guest, TheFamilyGuardIsUpgradedInItsLink) {
 TEST(Guest, AWorkerOverItsMemoryIsKilledAndItsNeighbourIsNot) {
   const Agent agent;
   ASSERT_TRUE(agent.status().memory_controller) << "enable the memory controller for this cgroup";
-  const Enrolled neighbour = agent.add_web("neighbours");
-  const Enrolled sandbox =
-      agent.add({.policy = web_policy(), .secrets = {{"key", Secret("own")}}, .limits = {{"memoryMiB", 32}}});
+  const Enrolled neighbour = agent.add_web("the-secret-neighbours");
+  const Enrolled sandbox = agent.add({.policy = web_policy(),
+                                      .secrets = {{"key", Secret("the-secret-own")}},
+                                      .limits = {{"memoryMiB", 32}}});
   const Cgroup worker = agent.worker_cgroup(sandbox);
   EXPECT_EQ(worker.read("memory.max"), "33554432\n");
 
@@ -74,9 +75,9 @@ TEST(Guest, AWorkerOverItsMemoryIsKilledAndItsNeighbourIsNot) {
   EXPECT_EQ(execute({hog, {}, &lane}).status, -SIGKILL);
   EXPECT_EQ(execute({hog}).status, 0);
   await("the worker to be killed with it", [&] { return agent.show(sandbox.name()).worker_restarts > 0; });
-  EXPECT_EQ(sandbox.key_seen(), "own");
+  EXPECT_EQ(sandbox.key_seen(), "the-secret-own");
   EXPECT_EQ(agent.show(neighbour.name()).worker_pid, neighbour.status.worker_pid);
-  EXPECT_EQ(neighbour.key_seen(), "neighbours");
+  EXPECT_EQ(neighbour.key_seen(), "the-secret-neighbours");
 }
 
 }  // namespace
