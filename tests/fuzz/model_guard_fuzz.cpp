@@ -12,11 +12,18 @@ namespace postern::proxy::llm {
 namespace {
 
 void read_as_request(const ModelRoute& route, std::string_view body) {
-  const ModelGuard guard{.preamble = "the preamble", .allow = {"fallbacks", "prompt"}};
+  const ModelGuard guard{.preamble = "the preamble", .allow = {"fallbacks", "prompt", "web_search"}};
   const GuardedBody guarded = guard_body(guard, route, body);
-  if (guarded.fault || (route.api == Api::message_batch && guarded.rewritten.empty())) return;
+  if (guarded.fault || route.api == Api::search ||
+      (route.api == Api::message_batch && guarded.rewritten.empty()))
+    return;
   assert(guarded.rewritten.find(guard.preamble) != std::string::npos);
   assert(!guard_body(guard, route, guarded.rewritten).fault);
+  if (const std::optional<Splice>& option = guarded.usage_option) {
+    const std::string without =
+        std::string(guarded.rewritten).replace(option->offset, option->size, option->old);
+    assert(!find_json_flaw(without) && without.find(guard.preamble) != std::string::npos);
+  }
 
   // Boost.JSON also refuses half a surrogate pair, and a number that is out of range.
   boost::json::parse_options options;
@@ -49,7 +56,7 @@ void filter_stream(std::string_view stream) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
-  for (const Api api : {Api::messages, Api::message_batch, Api::chat, Api::responses}) {
+  for (const Api api : {Api::messages, Api::message_batch, Api::chat, Api::responses, Api::search}) {
     for (const bool flag : {false, true}) {
       read_as_request({.api = api, .by_codex = flag}, input);
       read_as_reply(api, flag, input);

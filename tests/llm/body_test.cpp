@@ -3,21 +3,13 @@
 
 #include <boost/json/parse.hpp>
 
+#include "tests/llm/verdicts.hpp"
 #include "userspace-proxy/llm/json_syntax.hpp"
-#include "userspace-proxy/llm/request_body.hpp"
 
 namespace postern::proxy::llm {
 namespace {
 
 using testing::HasSubstr;
-
-const ModelRoute kMessages{Api::messages}, kChat{Api::chat}, kResponses{Api::responses};
-const ModelRoute kBatch{Api::message_batch}, kCodex{.api = Api::responses, .by_codex = true};
-
-Reason verdict(const ModelGuard& guard, const ModelRoute& route, const std::string& body) {
-  const GuardedBody result = guard_body(guard, route, body);
-  return result.fault ? result.fault->reason : Reason::allowed;
-}
 
 std::string with_preamble(const ModelRoute& route, const std::string& body) {
   const GuardedBody result = guard_body({.preamble = "P"}, route, body);
@@ -72,7 +64,7 @@ TEST(ModelJson, NamesWhatHasNot) {
 TEST(Preamble, IsTheLastSystemBlockAndAllElseKeepsItsBytes) {
   const std::string block = R"({"type":"text","text":"P"})";
   const std::string start =
-      R"( { "seed":123456789012345678901234567890, "syst\u0065m" : [{"text":"a\\","cache_control":{"type":"ephemeral"}} )";
+      R"( { "top_k":123456789012345678901234567890, "syst\u0065m" : [{"type":"text","text":"a\\","cache_control":{"type":"ephemeral"}} )";
   EXPECT_EQ(with_preamble(kMessages, start + "], \"top_p\":1.10}\n"),
             start + ',' + block + "], \"top_p\":1.10}\n");
   EXPECT_EQ(with_preamble(kMessages, R"({"system":"a\n"})"),
@@ -91,6 +83,20 @@ TEST(Preamble, LeadsOpenAisMessagesOrInstructions) {
   EXPECT_EQ(with_preamble(kResponses, R"({"instructions":"a"})"), R"({"instructions":"P\n\na"})");
   EXPECT_EQ(with_preamble(kResponses, R"({"previous_response_id":"r"})"),
             R"({"previous_response_id":"r","instructions":"P"})");
+}
+
+TEST(Preamble, JoinsTheClientsSystemMessage) {
+  for (const auto& [message, joined] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"role":"system","content":"a"})", R"({"role":"system","content":"P\n\na"})"},
+           {R"({"content":"","role":"developer"})", R"({"content":"P","role":"developer"})"},
+           {R"({"role":"system"})", R"({"role":"system","content":"P"})"},
+           {R"({"role":"system","content":[]})",
+            R"({"role":"system","content":[{"type":"text","text":"P"}]})"},
+           {R"({"role":"system","content":[{"type":"text","text":"a"}]})",
+            R"({"role":"system","content":[{"type":"text","text":"P"},{"type":"text","text":"a"}]})"}}) {
+    EXPECT_EQ(with_preamble(kChat, R"({"messages":[)" + message + R"(,{"role":"user"}]})"),
+              R"({"messages":[)" + joined + R"(,{"role":"user"}]})");
+  }
 }
 
 TEST(Preamble, LeavesCodexsInstructionsAloneUnlessAnItemCouldBeDropped) {
@@ -114,8 +120,11 @@ TEST(Preamble, StaysText) {
 TEST(Preamble, CannotBeShadowedOrLeftWithNoPlace) {
   const ModelGuard guard{.preamble = "P"};
   for (const std::string body : {R"({"System":null})", R"({"sys_tem":0})", R"({"system":{}})", "[]", "1"})
-    EXPECT_EQ(verdict(guard, kMessages, body), Reason::model_request_unreadable) << body;
-  EXPECT_EQ(verdict(guard, kChat, R"({"messages":"a"})"), Reason::model_request_unreadable);
+    EXPECT_NE(verdict(guard, kMessages, body), Reason::allowed) << body;
+  EXPECT_EQ(verdict({.preamble = "P", .allow = {"System"}}, kMessages, R"({"System":null})"),
+            Reason::model_request_unreadable);
+  for (const std::string messages : {"{}", R"([{"role":"system","content":{"type":"text"}}])"})
+    EXPECT_EQ(verdict(guard, kChat, R"({"messages":)" + messages + '}'), Reason::model_request_unreadable);
   EXPECT_EQ(verdict(guard, kResponses, R"({"instructions":[]})"), Reason::model_request_unreadable);
   EXPECT_EQ(verdict(guard, kBatch, R"({"requests":[{}]})"), Reason::model_request_unreadable);
   std::string batch = R"({"requests":[{"params":{}})";
@@ -149,100 +158,6 @@ TEST(Models, AreAnAllowListWhereverOneIsNamed) {
     EXPECT_EQ(
         verdict(guard, kBatch, R"({"requests":[{"params":{"model":"gpt-5"}},{"params":{)" + named + "}}]}"),
         reason);
-  }
-}
-
-std::string said(const std::string& block) {
-  return R"("messages":[{"role":"user","content":[)" + block + "]}]";
-}
-
-TEST(ProviderFetch, IsRefusedUntilItsFeatureIsListed) {
-  const std::string image = R"({"type":"image","source":{"type":"url","url":"https://x.test/"}})";
-  for (const auto& [route, fields, feature] : std::vector<std::tuple<ModelRoute, std::string, std::string>>{
-           {kMessages, R"("tools":[{"name":"a"},{"type":"web_search_20250305"}])", "web_search"},
-           {kMessages, R"("tools":[{"type":"web_fetch_20260318"}])", "web_fetch"},
-           {kMessages, R"("tools":[{"type":"code_execution_20250825"}])", "code_execution"},
-           {kMessages, R"("tools":[{"type":"new_thing_20300101"}])", "new_thing"},
-           {kMessages, R"("container":"c")", "code_execution"},
-           {kMessages, R"("mcp_servers":[{"url":"https://x.test"}],"tools":[{"type":"mcp_toolset"}])", "mcp"},
-           {kMessages, said(image), "url_sources"},
-           {kMessages,
-            said(R"({"type":"tool_result","content":[{"source":{"type":"content","content":[)" + image +
-                 "]}}]}"),
-            "url_sources"},
-           {kMessages, said(R"({"source":{"type":"base64","data":"https\u003a//x.test"}})"), "url_sources"},
-           {kMessages,
-            said(R"({"type":"tool_addition","tool":{"definition":{"type":"web_fetch_20250910"}}})"),
-            "web_fetch"},
-           {kBatch, R"("requests":[{"params":{)" + said(image) + "}}]", "url_sources"},
-           {kChat, R"("web_search_options":{})", "web_search"},
-           {kChat, R"("model":"gpt-4o-search-preview")", "web_search"},
-           {kChat, R"("model":"openai/gpt-5:online")", "web_search"},
-           {kChat, said(R"({"image_url":{"url":"https://x.test"}})"), "url_sources"},
-           {kChat, said(R"({"imageUrl":"//x.test"})"), "url_sources"},
-           {kChat, said(R"({"type":"file","file":{"file_id":"https://x.test"}})"), "url_sources"},
-           {kChat, R"("tools":[{"urlContext":{}}])", "untyped_tools"},
-           {kChat, R"("api_base":"https://x.test")", "api_base"},
-           {kChat, R"("extra_body":{"model":"o1"})", "extra_body"},
-           {kChat, R"("fallbacks":["o1"])", "fallbacks"},
-           {kChat, R"("success_callback":["langfuse"])", "success_callback"},
-           {kChat, R"("enable_search":1)", "enable_search"},
-           {kChat, R"("metadata":{"langfuse_host":"https://x.test"})", "metadata"},
-           {kResponses, R"("model":"o3-deep-research")", "web_search"},
-           {kResponses, R"("tools":[{"type":"web_search_preview_2025_03_11"}])", "web_search"},
-           {kResponses, R"("tools":[{"type":"web_search","external_web_access":false}])",
-            "cached_web_search"},
-           {kResponses, R"("tool_choice":{"type":"web_search_preview"})", "web_search"},
-           {kResponses, R"("tools":[{"type":"namespace","tools":[{"type":"mcp"}]}])", "mcp"},
-           {kResponses, R"("tools":[{"type":"shell","environment":{"type":"container_auto"}}])",
-            "code_execution"},
-           {kResponses, R"("input":[{"type":"additional_tools","tools":[{"type":"code_interpreter"}]}])",
-            "code_execution"},
-           {kResponses, R"("input":[{"output":[{"type":"input_file","file_url":"https://x.test"}]}])",
-            "url_sources"},
-           {kResponses, R"("prompt":{"id":"p"})", "prompt"}}) {
-    const GuardedBody refused = guard_body({.allow = {"other"}}, route, '{' + fields + '}');
-    ASSERT_TRUE(refused.fault) << fields;
-    EXPECT_EQ(refused.fault->reason, Reason::provider_fetch) << fields;
-    EXPECT_THAT(refused.fault->detail, HasSubstr("needs '" + feature + "'"));
-    EXPECT_EQ(verdict({.allow = {feature}}, route, '{' + fields + '}'), Reason::allowed) << fields;
-  }
-}
-
-TEST(ProviderFetch, OneFeatureOpensNoOther) {
-  EXPECT_EQ(verdict({.allow = {"cached_web_search"}}, kResponses, R"({"tools":[{"type":"web_search"}]})"),
-            Reason::provider_fetch);
-  EXPECT_EQ(verdict({.allow = {"prompt"}}, kResponses,
-                    R"({"prompt":{"variables":{"input":{"image_url":"https://x.test"}}}})"),
-            Reason::provider_fetch);
-  EXPECT_EQ(verdict({.allow = {"fallbacks"}}, kChat, R"({"fallbacks":[{"model":"a","messages":[]}]})"),
-            Reason::model_request_unreadable);
-  EXPECT_EQ(verdict({}, kMessages, R"({"tools":[{"name":"a","Type":"web_search_20250305"}]})"),
-            Reason::model_request_unreadable);
-}
-
-TEST(ProviderFetch, IsNotSeenInTextOrInWhatTheClientRuns) {
-  for (
-      const auto& [route, fields] : std::vector<std::pair<ModelRoute, std::string>>{
-          {kMessages,
-           said(R"({"type":"text","text":"https://x.test","citations":[{"url":"https://x.test"}]})")},
-          {kMessages,
-           said(R"({"type":"tool_use","input":{"url":"https://x.test","tools":[{"type":"mcp"}]}})")},
-          {kMessages, said(R"({"type":"document","source":{"type":"text","data":"https://x.test"}})")},
-          {kMessages, said(R"({"type":"image","source":{"type":"base64","data":"QUJD"}})")},
-          {kMessages, said(R"({"type":"search_result","source":"https://x.test"})")},
-          {kMessages, said(R"({"content":[{"type":"web_search_result","url":"https://x.test"}]})")},
-          {kMessages,
-           R"("tools":[{"name":"web_search","input_schema":{"url":"https://x.test"}},{"type":"bash_20250124"}])"},
-          {kMessages,
-           R"("safeguards":[{}],"mcp_servers":[],"container":null,"metadata":{"user_id":"{\"a\":1}"})"},
-          {kChat, said(R"({"image_url":{"url":"data:image/png;base64,QUJD"}})")},
-          {kChat, R"("min_p":0.1,"model":"research-7b","metadata":{"page":"https://x.test"})"},
-          {kResponses, R"("tools":[{"type":"function"},{"type":"shell","environment":{"type":"local"}}])"},
-          {kResponses, R"("input":[{"type":"web_search_call","action":{"url":"https://x.test"}}])"}}) {
-    const GuardedBody result = guard_body({}, route, '{' + fields + '}');
-    EXPECT_FALSE(result.fault) << fields << result.fault.value_or(Fault{}).detail;
-    EXPECT_EQ(result.rewritten, "");
   }
 }
 

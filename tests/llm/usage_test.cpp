@@ -41,6 +41,31 @@ TEST(Usage, IsReadFromEachApiAtEverySplit) {
   }
 }
 
+TEST(Usage, CountsAdvisorsAndCompactionsOnceBesideTheTotals) {
+  const std::string usage =
+      R"("usage":{"input_tokens":3,"output_tokens":4,"iterations":[{"type":"message","input_tokens":1,"output_tokens":1},)"
+      R"({"input_tokens":100,"output_tokens":200,"cache_creation":{"type":"message"},"cache_read_input_tokens":7,"type":"advisor_message"},)"
+      R"({"type":"compaction","input_tokens":1000,"cache_creation_input_tokens":9},)"
+      R"({"type":"message","input_tokens":2,"output_tokens":3}]})";
+  const std::string events = "data: {\"message\":{" + usage + "}}\n\ndata: {" + usage + "}\n\n";
+  for (std::size_t cut = 0; cut <= usage.size(); ++cut) {
+    ASSERT_EQ(metered(Api::messages, false, '{' + usage + '}', cut), (Counts{1103, 204, 7, 9})) << cut;
+    ASSERT_EQ(metered(Api::messages, true, events, cut), (Counts{1103, 204, 7, 9})) << cut;
+  }
+  // The totals leave out a model that declined before a fallback answered.
+  EXPECT_EQ(metered(Api::messages, false,
+                    R"({"usage":{"iterations":[{"type":"message","input_tokens":5},)"
+                    R"({"type":"fallback_message","input_tokens":6}],"input_tokens":6}})"),
+            (Counts{11, 0, 0, 0}));
+}
+
+TEST(Usage, CannotBeLeftUnaskedByAnotherSpellingOfTrue) {
+  for (const char* body :
+       {R"({"stream":1})", R"({"stream":"true"})", R"({"stream":true,"stream_options":[]})"})
+    EXPECT_TRUE(guard_body({}, {Api::chat}, body).fault) << body;
+  EXPECT_FALSE(guard_body({}, {Api::chat}, R"({"stream":false})").fault);
+}
+
 TEST(Usage, OfAStreamThatIsCutIsWhatHadBeenStated) {
   EXPECT_EQ(metered(Api::messages, true, kMessageStart + "data: {\"usa"), (Counts{10, 1, 30, 40}));
 }

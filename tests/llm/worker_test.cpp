@@ -116,6 +116,111 @@ TEST_F(ModelGuardTest, AChatStreamIsMeteredWithoutItsClientsAsking) {
   EXPECT_EQ(record.await_event(Layer::http, Reason::allowed).tokens.input, 7);
 }
 
+struct RejectedOptionTest : ModelGuardTest {
+  static std::string rejection(const std::string& text) {
+    return fmt::format("HTTP/1.1 422 No\r\nConnection: close\r\nX-Mine: 1\r\nContent-Length: {}\r\n\r\n{}",
+                       text.size(), text);
+  }
+  std::string reject(const std::string& text) {
+    Wire server = origin.accept();
+    const HttpMessage seen = server.read_message();
+    server.send(rejection(text));
+    return seen.body;
+  }
+  Wire ask(const std::string& more = "") {
+    return send(
+        post(R"({"model":"good","stream":true,)" + more + R"("messages":[]})", "/v1/chat/completions"));
+  }
+  void expect_passed_on(Wire client, const std::string& text) {
+    reject(text);
+    const HttpMessage reply = client.read_message();
+    EXPECT_EQ(reply.status(), 422);
+    EXPECT_THAT(reply.head, HasSubstr("X-Mine: 1"));
+    EXPECT_TRUE(reply.body == text);
+    EXPECT_FALSE(origin.was_dialled());
+  }
+
+  const std::string error = R"({"detail":[{"type":"extra_forbidden","loc":["body","stream_options"]}]})";
+  const std::string sent = R"({"model":"good","stream":true,"messages":[{"role":"system","content":"P"}]})";
+};
+
+TEST_F(RejectedOptionTest, TheCallIsSentAgainWithoutItAndStillMetered) {
+  Wire client = ask();
+  EXPECT_THAT(reject(error), HasSubstr("include_usage"));
+  EXPECT_EQ(relay(std::move(client), R"({"usage":{"prompt_tokens":7}})").body, sent);
+  const FlowEvent event = record.await_event(Layer::http, Reason::allowed);
+  EXPECT_EQ(std::tuple(event.status, event.tokens.input), std::tuple(200, 7));
+}
+
+TEST_F(RejectedOptionTest, TheSameOverHttp2) {
+  Wire client = ask();
+  Http2Peer server = accept_http2();
+  const std::uint32_t first = server.await_request();
+  server.await_end(first);
+  server.send_head(first, {{":status", "400"}});
+  server.send_body(first, error, true);
+  const std::uint32_t second = server.await_request();
+  EXPECT_EQ(server.await_end(second).body, sent);
+  answer(server, second, "ok");
+  EXPECT_EQ(client.read_message().body, "ok");
+}
+
+TEST_F(RejectedOptionTest, EveryOtherErrorReachesTheClientWhole) {
+  expect_passed_on(ask(), "the context is too long");
+  expect_passed_on(ask(), "");
+  expect_passed_on(ask(), error + std::string(100'000, ' '));
+  expect_passed_on(ask(R"("stream_options":{"include_usage":true},)"), error);
+  Wire client = ask();
+  reject(error);
+  expect_passed_on(std::move(client), error);
+}
+
+// The sandbox's own server could fail the provider's first fetch, with words that the provider repeats.
+TEST_F(RejectedOptionTest, ACallThatCouldProvokeTheErrorKeepsIt) {
+  rule.llm->allow = {"url_sources"};
+  allow({rule});
+  expect_passed_on(ask(R"("prediction":{"type":"image_url","image_url":"https://b.test/stream_options"},)"),
+                   error);
+}
+
+TEST_F(ModelGuardTest, CodexsSearchNeedsWebSearch) {
+  const std::string search = R"({"id":"s","model":"good","commands":{"open":[{"ref_id":"https://b.test"}]}})";
+  EXPECT_THAT(expect_refused(post(search, "/v1/alpha/search"), Reason::provider_fetch).body,
+              HasSubstr("needs 'web_search'"));
+  rule.llm->allow = {"web_search"};
+  allow({rule});
+  expect_refused(post(R"({"model":"bad"})", "/v1/alpha/search"), Reason::model_not_allowed);
+  EXPECT_EQ(relay(send(post(search, "/v1/alpha/search"))).body, search);
+}
+
+TEST_F(ModelGuardTest, AGatewaysHeadersNeedTheirWord) {
+  const auto with = [&](const std::string& name) {
+    return post(kAsked, "/v1/responses", kJsonType + name + ": 1\r\n");
+  };
+  for (const char* name :
+       {"X-LiteLLM-Tags", "x-litellm-num-retries", "x_litellm_disable_callbacks", "x-mcp-servers",
+        "litellm-disable-message-redaction", "langfuse_existing_trace_id", "helicone_auth"})
+    EXPECT_THAT(expect_refused(with(name), Reason::provider_fetch).body, HasSubstr(name));
+  rule.llm->allow = {"x-litellm-tags"};
+  allow({rule});
+  expect_refused(with("x-litellm-timeout"), Reason::provider_fetch);
+  EXPECT_THAT(relay(send(with("X-LiteLLM-Tags"))).head, HasSubstr("X-LiteLLM-Tags: 1"));
+  rule.llm->allow = {"gateway_headers"};
+  allow({rule});
+  EXPECT_THAT(relay(send(with("x-litellm-timeout"))).head, HasSubstr("x-litellm-timeout: 1"));
+}
+
+TEST_F(ModelGuardTest, AnotherRulesMethodCannotBeOverriddenIntoACall) {
+  rule.http = {{.methods = {"POST"}}};
+  EgressRule reading = injecting("a.test", port);
+  reading.name = "reading";
+  reading.http = {{.methods = {"GET"}}};
+  allow({reading, rule});
+  expect_refused(head("GET /v1/responses", "X-HTTP-Method-Override: POST\r\n"), Reason::method_override);
+  expect_refused(head("GET /v1/responses?_method=post"), Reason::method_override);
+  EXPECT_THAT(relay(send(head("GET /v1/responses"))).head, HasSubstr(kSecret));
+}
+
 TEST_F(ModelGuardTest, RefusesInTheSdksShapeAndRecordsTheModel) {
   const HttpMessage reply = expect_refused(post(R"({"model":"b\"ad"})"), Reason::model_not_allowed);
   EXPECT_THAT(reply.body,

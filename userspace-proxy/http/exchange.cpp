@@ -348,7 +348,16 @@ void Exchange::Reply::on_unprocessed(const Fault& fault) {
   exchange_.try_again(Route::Reuse::probed, fault);
 }
 
+bool Exchange::Reply::pass_held() {
+  const std::unique_ptr<llm::HeldReply> held = exchange_.call_->take_held();
+  if (!held) return true;
+  on_head(held->head);
+  if (!exchange_.finished_) on_body(held->body);
+  return !exchange_.finished_;
+}
+
 void Exchange::Reply::on_head(Head& reply) {
+  if (exchange_.call_ && exchange_.unsent_.empty() && exchange_.call_->hold_head(reply)) return;
   exchange_.replay_.give_up();
   if (reply.switches_protocols()) {
     if (reply.upgrade.empty() || !equal_ignoring_case(reply.upgrade, exchange_.request_->upgrade))
@@ -372,12 +381,18 @@ void Exchange::Reply::on_head(Head& reply) {
 }
 
 void Exchange::Reply::on_body(std::string_view bytes) {
+  if (exchange_.call_ && (exchange_.call_->hold_body(bytes) || !pass_held())) return;
   exchange_.flow_.count_in(bytes.size());
   if (exchange_.call_) bytes = exchange_.call_->on_reply_body(bytes);
   if (const auto fault = exchange_.pass_reply_body(bytes)) exchange_.fail(*fault);
 }
 
 void Exchange::Reply::on_end(Fields& trailers) {
+  if (exchange_.call_ && exchange_.call_->retry_without_usage(*exchange_.request_)) {
+    exchange_.origin_ = nullptr;
+    return exchange_.find_origin(Route::Reuse::probed);
+  }
+  if (exchange_.call_ && !pass_held()) return;
   if (const auto fault = exchange_.pass_reply_end(trailers)) return exchange_.fail(*fault);
   exchange_.reply_ended_ = true;
   exchange_.client_.on_end(trailers);

@@ -73,6 +73,9 @@ class Exchange final : public Stream {
     void on_ready() override;
 
    private:
+    // Passes on what the model guard has held back of the reply. False if that ends the exchange.
+    bool pass_held();
+
     Exchange& exchange_;
   };
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/llm/request_body.hpp"
 
 namespace postern::proxy::llm {
 namespace {
@@ -108,8 +107,39 @@ std::optional<Fault> Call::end_collecting(Head& request) {
   }
   collecting_ = false;
   asked_for_usage_ = guarded.asks_for_usage;
+  usage_option_ = std::move(guarded.usage_option);
   request.length = body_.size();
   return std::nullopt;
+}
+
+bool Call::hold_head(const Head& reply) {
+  // A signed body has been given up by now.
+  if (!usage_option_ || body_.empty() || (reply.status != 400 && reply.status != 422)) return false;
+  held_reply_ = std::make_unique<HeldReply>(reply);
+  return true;
+}
+
+bool Call::hold_body(std::string_view bytes) {
+  if (!held_reply_) return false;
+  if (held_reply_->body.size() + bytes.size() > HeldReply::kMaxBytes) {
+    usage_option_.reset();
+    return false;
+  }
+  held_reply_->body += bytes;
+  return true;
+}
+
+bool Call::retry_without_usage(Head& request) {
+  const std::optional<Splice> option = std::exchange(usage_option_, std::nullopt);
+  const auto names = [this](std::string_view word) {
+    return held_reply_->body.find(word) != std::string::npos;
+  };
+  if (!held_reply_ || !(names("stream_options") || names("include_usage"))) return false;
+  hold(std::string(body_).replace(option->offset, option->size, option->old));
+  request.length = body_.size();
+  asked_for_usage_ = false;
+  held_reply_.reset();
+  return true;
 }
 
 void Call::on_reply_head(Head& reply) {

@@ -7,6 +7,8 @@
 #include <string>
 
 #include "common/worker/limits.hpp"
+#include "userspace-proxy/llm/held_reply.hpp"
+#include "userspace-proxy/llm/request_body.hpp"
 #include "userspace-proxy/llm/route.hpp"
 #include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
@@ -33,6 +35,15 @@ class Call {
   void release_body() { hold({}); }
   bool is_held_to(const ModelGuard& guard) const;
 
+  // A server may reject the option with which the guard asks for usage. These keep such a reply from the
+  // client. Each returns true if it has taken what it was given.
+  bool hold_head(const Head& reply);
+  bool hold_body(std::string_view bytes);
+  // At the reply's end: true if the request is to be sent again, with body() as it now is.
+  bool retry_without_usage(Head& request);
+  // What was held, if anything. The client must get it before any more of the reply.
+  std::unique_ptr<HeldReply> take_held() { return std::move(held_reply_); }
+
   void on_reply_head(Head& reply);
   // Both return what the client is to get, which lasts until the next call.
   std::string_view on_reply_body(std::string_view bytes);
@@ -56,6 +67,8 @@ class Call {
   std::string body_;
   std::string model_;
   bool asked_for_usage_ = false;
+  std::optional<Splice> usage_option_;  // while the request may still be sent without it
+  std::unique_ptr<HeldReply> held_reply_;
   bool expects_usage_ = false;
   std::optional<UsageMeter> meter_;
   std::unique_ptr<Decoder> reply_decoder_;

@@ -1,4 +1,4 @@
-// Finds what would have the provider, or a gateway before it, reach out for the sandbox.
+// Holds each level of a request to what its API defines, and to the features that the guard allows.
 #pragma once
 
 #include "userspace-proxy/llm/inspection.hpp"

@@ -4,26 +4,10 @@
 
 #include <algorithm>
 
-#include "userspace-proxy/http/fields.hpp"
-
 namespace postern::proxy::llm {
 namespace {
 
 constexpr std::size_t kLongestModel = 256;
-
-bool matches_model(std::string_view pattern, std::string_view model) {
-  std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == model;
-  if (!model.starts_with(pattern.substr(0, star))) return false;
-  for (std::size_t at = star;;) {
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    if (star == std::string_view::npos) return model.substr(at).ends_with(pattern);
-    at = model.find(pattern.substr(0, star), at);
-    if (at == std::string_view::npos) return false;
-    at += star;
-  }
-}
 
 // LiteLLM calls each model of "a,b", and gateways put a name into a URL.
 bool is_one_model(std::string_view model) {
@@ -47,6 +31,20 @@ bool searches_by_itself(std::string_view model) {
 
 }  // namespace
 
+bool matches_pattern(std::string_view pattern, std::string_view name) {
+  std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  for (std::size_t at = star;;) {
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+    if (star == std::string_view::npos) return name.substr(at).ends_with(pattern);
+    at = name.find(pattern.substr(0, star), at);
+    if (at == std::string_view::npos) return false;
+    at += star;
+  }
+}
+
 std::string cite(std::string_view name) {
   return fmt::format("'{}'", name.substr(0, 80));
 }
@@ -55,8 +53,10 @@ void Inspection::refuse(Reason reason, std::string detail) {
   if (!fault_) fault_ = Fault{reason, std::move(detail)};
 }
 
-void Inspection::need(std::string_view feature, std::string_view what, std::string_view other_name) {
-  if (lists(guard_, feature) || lists(guard_, other_name)) return;
+void Inspection::need(std::string_view feature, std::string_view what, Names other_names) {
+  const auto is_listed = [this](std::string_view word) { return lists(guard_, word); };
+  needs_allow_ = true;
+  if (is_listed(feature) || std::ranges::any_of(other_names, is_listed)) return;
   refuse(Reason::provider_fetch, fmt::format("{} needs {} under llm.allow", what, cite(feature)));
 }
 
@@ -81,7 +81,7 @@ std::string Inspection::type_of(Json object) {
 
 void Inspection::check_model(std::string_view model) {
   const auto matches = [&](const std::string& pattern) {
-    return pattern == model || (!model.empty() && is_one_model(model) && matches_model(pattern, model));
+    return pattern == model || (!model.empty() && is_one_model(model) && matches_pattern(pattern, model));
   };
   if (!guard_.models.empty() && std::ranges::none_of(guard_.models, matches)) {
     refuse(Reason::model_not_allowed,
@@ -89,6 +89,9 @@ void Inspection::check_model(std::string_view model) {
   }
   if (model.size() > kLongestModel) unreadable("the model's name is too long");
   if (searches_by_itself(model)) need("web_search", "the model " + cite(model));
+  // LiteLLM sends the call to such a name, for some providers.
+  if (contains_ignoring_case(model, "http://") || contains_ignoring_case(model, "https://"))
+    need("url_sources", "the model " + cite(model));
 }
 
 }  // namespace postern::proxy::llm

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/llm/json_view.hpp"
 #include "userspace-proxy/llm/route.hpp"
 
@@ -15,11 +16,12 @@ class Inspection {
 
   const ModelGuard& guard() const { return guard_; }
   const std::optional<Fault>& fault() const { return fault_; }
+  bool needs_allow() const { return needs_allow_; }
 
   void refuse(Reason reason, std::string detail);
   void unreadable(std::string detail) { refuse(Reason::model_request_unreadable, std::move(detail)); }
-  // Refuses `what`, unless the guard lists the feature or its other name.
-  void need(std::string_view feature, std::string_view what, std::string_view other_name = {});
+  // Refuses `what`, unless the guard lists the feature or one of its other names.
+  void need(std::string_view feature, std::string_view what, Names other_names = {});
   // Refuses a key that only some parsers would take for `name`.
   Json member(Json object, std::string_view name);
   // Empty if there is none. Refuses one that is no string.
@@ -29,9 +31,12 @@ class Inspection {
  private:
   const ModelGuard& guard_;
   std::optional<Fault> fault_;
+  bool needs_allow_ = false;
 };
 
 // A name from the sandbox, short enough for a message.
 std::string cite(std::string_view name);
+// In the pattern, `*` is any text.
+bool matches_pattern(std::string_view pattern, std::string_view name);
 
 }  // namespace postern::proxy::llm

@@ -22,6 +22,8 @@ class Splicer {
     growth_ += size - std::min(size, old.size());
     if (result_.empty()) result_.reserve(body_.size() + growth_ + kRoomForLaterChanges);
     result_.append(copied_, old.begin());
+    last_offset_ = result_.size();
+    last_old_ = old;
     for (const std::string_view part : parts) result_ += part;
     copied_ = old.end();
   }
@@ -35,6 +37,7 @@ class Splicer {
     append(object, '"' + std::string(key) + "\":" + value);
   }
 
+  Splice last() const { return {last_offset_, result_.size() - last_offset_, std::string(last_old_)}; }
   std::size_t growth() const { return growth_; }
   std::string finish() {
     if (!result_.empty()) result_.append(copied_, body_.end());
@@ -46,6 +49,8 @@ class Splicer {
   std::string_view::const_iterator copied_;
   std::string result_;
   std::size_t growth_ = 0;
+  std::size_t last_offset_ = 0;
+  std::string_view last_old_;
 };
 
 class BodyReader {
@@ -56,7 +61,10 @@ class BodyReader {
   GuardedBody read(Json root) {
     route_.api == Api::message_batch ? batch(root) : call(route_.api, root);
     if (inspection_.fault()) return {inspection_.fault(), model_};
-    return {std::nullopt, model_, splicer_.finish(), asks_for_usage_};
+    // With a feature such as url_sources, a server of the sandbox's could fail the first attempt and not the
+    // second.
+    return {std::nullopt, model_, splicer_.finish(), usage_option_.has_value(),
+            inspection_.needs_allow() ? std::nullopt : usage_option_};
   }
 
  private:
@@ -88,9 +96,10 @@ class BodyReader {
     check_features(inspection_, api, request);
     if (inspection_.fault()) return;
     if (api == Api::chat) return change_chat(request);
-    if (preamble_.empty()) return;
+    if (preamble_.empty() || api == Api::search) return;
     if (api == Api::messages) return add_system_block(request);
-    if (!route_.by_codex || !add_developer_message(request)) add_instructions(request);
+    // Unlike an item of the input, instructions are neither truncated away nor kept for previous_response_id.
+    if (!route_.by_codex || !add_developer_message(request)) lead_text(request, "instructions");
   }
 
   // Last, and in a block of its own: Anthropic finds Claude Code's first blocks by their places, and every
@@ -121,25 +130,39 @@ class BodyReader {
 
   void ask_for_usage(Json request, Json options) {
     const Json wanted = inspection_.member(options, "include_usage");
-    if (inspection_.member(request, "stream").text() != "true" || wanted.text() == "true") return;
-    asks_for_usage_ = true;
-    if (options.is_object()) return splicer_.set(options, "include_usage", wanted, "true");
-    splicer_.set(request, "stream_options", options, R"({"include_usage":true})");
+    const Json stream = inspection_.member(request, "stream");
+    if (!stream.is_given() || stream.text() == "false") return;
+    // Some servers stream for 1 or "true" too.
+    if (stream.text() != "true") return inspection_.unreadable("stream is not a boolean");
+    if (wanted.text() == "true") return;
+    if (options.is_given() && (!options.is_object() || (wanted.is_given() && wanted.text() != "false")))
+      return inspection_.unreadable("stream_options.include_usage is not a boolean");
+    options.is_object() ? splicer_.set(options, "include_usage", wanted, "true")
+                        : splicer_.set(request, "stream_options", options, R"({"include_usage":true})");
+    usage_option_ = splicer_.last();
   }
 
+  // Many models' templates take only one system message, so the preamble joins the client's.
   void add_system_message(Json messages) {
     if (!messages.is_array()) return inspection_.unreadable("messages is not a list");
-    splicer_.insert(messages, 1,
-                    {R"({"role":"system","content":")", preamble_, messages.is_hollow() ? "\"}" : "\"},"});
+    Children first(messages);
+    const std::string role = first.next() ? inspection_.member(first.value(), "role").string() : "";
+    if (role != "system" && role != "developer") {
+      return splicer_.insert(
+          messages, 1, {R"({"role":"system","content":")", preamble_, messages.is_hollow() ? "\"}" : "\"},"});
+    }
+    const Json content = inspection_.member(first.value(), "content");
+    if (!content.is_array()) return lead_text(first.value(), "content");
+    splicer_.insert(content, 1,
+                    {R"({"type":"text","text":")", preamble_, content.is_hollow() ? "\"}" : "\"},"});
   }
 
-  // Unlike an item of the input, this is neither truncated away nor kept for previous_response_id.
-  void add_instructions(Json request) {
-    const Json instructions = inspection_.member(request, "instructions");
-    if (instructions.is_string())
-      return splicer_.insert(instructions, 1, {preamble_, instructions.text().size() > 2 ? "\\n\\n" : ""});
-    if (instructions.is_given()) return inspection_.unreadable("instructions is not a string");
-    splicer_.set(request, "instructions", instructions, '"' + preamble_ + '"');
+  void lead_text(Json object, const std::string& key) {
+    const Json text = inspection_.member(object, key);
+    if (text.is_string())
+      return splicer_.insert(text, 1, {preamble_, text.text().size() > 2 ? "\\n\\n" : ""});
+    if (text.is_given()) return inspection_.unreadable(key + " is not a string");
+    splicer_.set(object, key, text, '"' + preamble_ + '"');
   }
 
   // False if the provider could drop the item, or keep it.
@@ -171,7 +194,7 @@ class BodyReader {
   Splicer splicer_;
   std::string preamble_;
   std::string model_;
-  bool asks_for_usage_ = false;
+  std::optional<Splice> usage_option_;
 };
 
 }  // namespace

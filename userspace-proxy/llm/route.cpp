@@ -1,28 +1,15 @@
 #include "userspace-proxy/llm/route.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "common/policy/query.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
+#include "userspace-proxy/llm/gateways.hpp"
+#include "userspace-proxy/llm/json_view.hpp"
 
 namespace postern::proxy::llm {
 namespace {
-
-struct KnownRoute {
-  std::string_view ending;
-  Api api;
-  bool generates;
-};
-
-constexpr auto kKnownRoutes = std::to_array<KnownRoute>({{"/v1/messages", Api::messages, true},
-                                                         {"/v1/messages/count_tokens", Api::messages, false},
-                                                         {"/v1/messages/batches", Api::message_batch, false},
-                                                         {"/chat/completions", Api::chat, true},
-                                                         {"/responses", Api::responses, true},
-                                                         {"/responses/compact", Api::responses, true},
-                                                         {"/responses/input_tokens", Api::responses, false}});
 
 bool only_reads_or_cancels(const Head& request) {
   if (request.has_body) return false;
@@ -59,11 +46,10 @@ std::optional<Fault> check_query(const Head& request, const EgressRule& rule) {
   return std::nullopt;
 }
 
-// With these, a gateway sends any request on to the host that they name.
 std::optional<Fault> check_gateway_headers(const Head& request, const EgressRule& rule) {
   for (const Field& field : request.fields) {
-    if ((starts_ignoring_case(field.name, "x-portkey-") || starts_ignoring_case(field.name, "helicone-")) &&
-        !is_injected(rule, field.name) && !lists(*rule.llm, "gateway_headers")) {
+    if (is_gateway_header(field.name) && !is_injected(rule, field.name) &&
+        !lists(*rule.llm, "gateway_headers") && !lists(*rule.llm, without_case(field.name))) {
       return Fault{Reason::provider_fetch,
                    "the header " + std::string(field.name.substr(0, 64)) + " needs gateway_headers"};
     }
@@ -112,9 +98,9 @@ std::optional<Fault> read_route(const Head& request, const EgressRule& rule, Mod
   if (only_reads_or_cancels(request)) return std::nullopt;
 
   const std::string_view path = request.path;
-  const auto* known =
-      std::ranges::find_if(kKnownRoutes, [&](const KnownRoute& one) { return path.ends_with(one.ending); });
-  if (request.method != "POST" || known == kKnownRoutes.end() || !RequestPath(path).has_one_reading() ||
+  const auto* known = std::ranges::find_if(
+      kModelEndpoints, [&](const ModelEndpoint& one) { return path.ends_with(one.ending); });
+  if (request.method != "POST" || known == kModelEndpoints.end() || !RequestPath(path).has_one_reading() ||
       path.find('%') != std::string_view::npos) {
     return Fault{Reason::model_route_unknown, "it is no call of Messages, Chat Completions or Responses"};
   }

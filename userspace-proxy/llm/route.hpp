@@ -1,17 +1,16 @@
 // What the model guard makes of a request's head: which API it calls, and whether its body can be read.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
+#include "common/policy/model_routes.hpp"
 #include "userspace-proxy/destination.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy::llm {
 
-// `none` is for a request that has no body and runs no model.
-enum class Api : std::uint8_t { none, messages, message_batch, chat, responses };
+using Api = ModelApi;
 
 struct ModelRoute {
   Api api = Api::none;
