@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "agent/policy/guard_bypass.hpp"
 #include "agent/policy/values.hpp"
+#include "common/policy/model_routes.hpp"
 #include "common/policy/rule_index.hpp"
 
 namespace postern {
@@ -29,6 +31,16 @@ class Claims {
 
 std::vector<std::uint16_t> ports_of(const DenyRule& rule) {
   return rule.ports.empty() ? std::vector{kEveryPort} : rule.ports;
+}
+
+GuardedRequests model_calls() {
+  GuardedRequests calls{.field = "llm",
+                        .is_guarded = [](const EgressRule& rule) { return rule.llm.has_value(); },
+                        .method = "POST",
+                        .websocket_paths = {"**/responses"}};
+  for (const ModelEndpoint& endpoint : kModelEndpoints)
+    calls.paths.push_back("**" + std::string(endpoint.ending));
+  return calls;
 }
 
 }  // namespace
@@ -76,6 +88,7 @@ void refuse_conflicts(const Policy& policy, const std::vector<YamlNode>& egress,
       }
     }
   }
+  refuse_guard_bypass(policy, egress, model_calls());
 }
 
 }  // namespace postern

@@ -8,8 +8,9 @@
 
 namespace postern {
 
-// Throws Error if two rules give a connection different protocols, or a deny entry needs to see the requests
-// of a raw TCP one. `egress` and `deny` are where the policy's rules were written.
+// Throws Error if two rules give a connection different protocols, a deny entry needs to see the requests
+// of a raw TCP one, or a rule goes round another's guard. `egress` and `deny` are where the policy's rules
+// were written.
 void refuse_conflicts(const Policy& policy, const std::vector<YamlNode>& egress,
                       const std::vector<YamlNode>& deny);
 

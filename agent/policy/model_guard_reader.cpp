@@ -15,8 +15,8 @@ constexpr std::size_t kMaxGuardName = 256;
 constexpr std::uint64_t kMaxGuardedBody = std::uint64_t{1} << 30U;
 // Any tool's type or field's name can be listed too, so these serve only to catch a slip.
 constexpr auto kGuardFeatures = std::to_array<std::string_view>(
-    {"web_search", "cached_web_search", "web_fetch", "url_sources", "file_search", "code_execution",
-     "mcp_servers", "gateway_headers", "untyped_tools"});
+    {"web_search", "cached_web_search", "client_web_search", "web_fetch", "url_sources", "file_search",
+     "code_execution", "mcp_servers", "gateway_headers", "untyped_tools"});
 
 std::string read_preamble(const YamlNode& node, ParameterSet& parameters) {
   if (node.is_null() || trim(node.text()).empty())
@@ -75,24 +75,17 @@ std::vector<std::string> read_guard_list(const YamlNode& block, std::string_view
   return {names.begin(), names.end()};
 }
 
-void refuse_idle_guard(const YamlNode& block, const EgressRule& rule, std::span<const EgressRule> earlier) {
+void refuse_idle_guard(const YamlNode& block, const EgressRule& rule) {
   if (!rule.upgrade.empty())
     block.fail("cannot guard what follows an upgrade: remove upgrade from this rule");
   if (!rule.git.empty()) block.fail("would refuse git's requests: give git a rule of its own");
-  for (const EgressRule& other : earlier) {
-    if (rule.hosts.empty() || other.llm || !other.http.empty() || !other.git.empty()) continue;
-    if (std::ranges::includes(other.hosts, rule.hosts) && std::ranges::includes(other.ports, rule.ports))
-      block.fail("would never apply, since {} takes every request first: put this rule before it",
-                 quote(other.name));
-  }
 }
 
 }  // namespace
 
-ModelGuard read_model_guard(const YamlNode& block, const EgressRule& rule,
-                            std::span<const EgressRule> earlier, ParameterSet& parameters) {
+ModelGuard read_model_guard(const YamlNode& block, const EgressRule& rule, ParameterSet& parameters) {
   block.allow_fields({"preamble", "models", "allow", "maxBody"});
-  refuse_idle_guard(block, rule, earlier);
+  refuse_idle_guard(block, rule);
   ModelGuard guard;
   if (const auto node = block.find("preamble")) guard.preamble = read_preamble(*node, parameters);
   guard.models = read_guard_list(block, "models", parameters, read_model_pattern);

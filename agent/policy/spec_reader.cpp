@@ -272,8 +272,7 @@ class SpecReader {
       node.require("cidrs").fail("{} is multicast, broadcast or unspecified, and cannot be allowed",
                                  range.text());
     }
-    if (const auto llm = node.find("llm"))
-      rule.llm = read_model_guard(*llm, rule, policy_.egress, parameters_);
+    if (const auto llm = node.find("llm")) rule.llm = read_model_guard(*llm, rule, parameters_);
     return rule;
   }
 

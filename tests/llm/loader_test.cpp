@@ -49,8 +49,7 @@ TEST(LlmBlock, IsRefusedWhereItCannotWork) {
              {"{hosts: [a.test], protocol: tcp, ports: [443], llm: {}}", "protocol tls or http"},
              {"{hosts: [a.test], inspect: false, llm: {}}", "always inspected"},
              {"{hosts: [a.test], upgrade: [websocket], llm: {}}", "remove upgrade"},
-             {"{hosts: [a.test], git: {fetch: [a/b]}, llm: {}}", "a rule of its own"},
-             {"{hosts: [a.test, b.test]}, {hosts: [a.test], llm: {}}", "would never apply"}}) {
+             {"{hosts: [a.test], git: {fetch: [a/b]}, llm: {}}", "a rule of its own"}}) {
     EXPECT_TRUE(spec_refused("egress: [" + rules + "]", error));
   }
   EXPECT_TRUE(spec_refused("deny: [{hosts: [a.test], llm: {}}]", "llm"));
