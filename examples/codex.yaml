@@ -15,11 +15,13 @@ spec:
       hosts: [api.openai.com]
       http:
         - methods: [POST]
-          paths: [/v1/responses, /v1/responses/compact]
-        - methods: [GET]  # it tries a WebSocket first
+          paths: [/v1/responses, /v1/responses/compact, /v1/alpha/search]
+        - methods: [GET]  # it tries a WebSocket first, and turns to HTTP when the guard refuses that
           paths: [/v1/responses]
-      upgrade: [websocket]
       inject:
         - credential: model
           header: authorization
           prefix: "Bearer "
+      llm:  # the model guard: without it, the sandbox could have the provider fetch any URL
+        # With some models, every call offers a search of OpenAI's own index. Live search needs web_search.
+        allow: [cached_web_search]

@@ -21,6 +21,7 @@ spec:
       allowAddresses: [10.2.0.0/16]
       http:
         - methods: [GET, HEAD]
+      maxUpload: 8Mi  # a GET can carry data too
     - name: database
       hosts: [db.corp.example]
       ports: [5432]

@@ -21,3 +21,4 @@ spec:
       inject:
         - credential: model
           header: x-api-key
+      llm: {}  # the model guard: without it, the sandbox could have the provider fetch any URL

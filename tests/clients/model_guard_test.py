@@ -33,6 +33,27 @@ class ModelGuard(Agent):
         self.assertEqual(len(self.records(model="stand-in")), 3)
         self.assertEqual(sorted(self.usage()), [(1, 2), (3, 4), (5, 6)])
 
+    def test_sdks_send_a_replys_blocks_back(self):
+        self.assertEqual(self.succeed(self.guarded(), "node", TOOLS / "tool_turns.mjs").splitlines(), [ANSWER] * 3)
+        self.assertEqual(len(models.bodies), 6)
+
+    def test_a_server_that_takes_one_system_message_and_no_stream_options(self):
+        call = {"model": "strict", "stream": True, "messages": [{"role": "system", "content": "Be brief."}]}
+        output = self.succeed(self.guarded(), "curl", "--silent", "--fail-with-body", "--json", json.dumps(call),
+                              "https://api.openai.com/v1/chat/completions")
+        self.assertIn(models.WORDS[-1], output)
+        joined = {"role": "system", "content": PREAMBLE + "\n\nBe brief."}
+        self.assertEqual(models.bodies[-1], {**call, "messages": [joined]})
+
+    def test_every_field_of_the_sdks_types_is_classed(self):
+        words = ["web_search", "web_fetch", "mcp", "code_execution", "url_sources", "prompt", "fallbacks",
+                 "untyped_tools", "advisor", "file_search", "image_generation"]
+        policy = self.policy({"hosts": ["public.test"], "llm": {"allow": words}})
+        result = json.loads(self.succeed(policy, "node", TOOLS / "sdk_fields.mjs"))
+        self.assertEqual(result["refusals"], {}, "give each a place in userspace-proxy/llm/api_table.hpp")
+        self.assertGreater(result["sent"], 1000)
+        self.assertEqual(len(self.records(layer="http", status=200)), result["sent"])
+
     def test_sdks_show_a_refusal_and_do_not_repeat_it(self):
         output = self.succeed(self.guarded(models=["stand-*"]), "node", TOOLS / "guarded_calls.mjs", "other")
         shown = "PermissionDeniedError: 403 postern: model-not-allowed: the request names the model 'other'"
@@ -69,6 +90,24 @@ class ModelGuard(Agent):
         self.assertIn("needs 'cached_web_search'", self.refuse(self.guarded("CODEX_API_KEY"), *ask))
         self.assertEqual(self.succeed(self.guarded("CODEX_API_KEY", allow=["cached_web_search"]), *ask).strip(), ANSWER)
         self.assertEqual([body["instructions"][:len(PREAMBLE)] for body in models.bodies], [PREAMBLE])
+
+    def test_codex_sends_a_tools_call_and_result_back(self):
+        for model, call in (((), "exec <text(6 * 7)>"),
+                            (("--model", "gpt-5.5"), 'exec_command <{"cmd": "expr 6 + 36"}>')):
+            with self.subTest(call=call):
+                models.tool_results.clear()
+                output = self.succeed(self.example("codex", "openai"), "codex", "exec", "--skip-git-repo-check", *model,
+                                      f"please call {call}")
+                self.assertEqual(output.strip(), ANSWER)
+                self.assertRegex("".join(models.tool_results), r'(\\n|")42(\\n|")')
+
+    def test_codex_searches_only_with_web_search(self):
+        script = 'text(await tools.web__run({search_query: [{q: "gap"}]}))'
+        ask = "codex", "exec", "--skip-git-repo-check", f"please call exec <{script}>"
+        self.succeed(self.guarded("CODEX_API_KEY", allow=["web_search"]), *ask)
+        self.assertIn("found by the search", "".join(models.tool_results))
+        self.succeed(self.example("codex", "openai"), *ask)
+        self.assertTrue(self.records(path="/v1/alpha/search", reason="provider-fetch"))
 
     def test_codex_shows_a_refusal(self):
         output = self.refuse(self.guarded("CODEX_API_KEY", models=["other"]),

@@ -1,5 +1,6 @@
 """The official SDKs and coding agents, with only a placeholder, against stand-ins for the model APIs."""
 
+import json
 import os
 import pty
 import re
@@ -7,7 +8,7 @@ import re
 from origins import models, web
 from origins.models import WORDS
 from sandbox import INJECT_BEARER, ClientTest
-from testbed import BEARER, SECRET, TOOLS
+from testbed import BEARER, GREETING, SECRET, TOOLS
 
 ANSWER = "".join(WORDS)
 
@@ -55,6 +56,19 @@ class ClaudeCode(Agent):
         self.finds_a_placeholder_in("ANTHROPIC_API_KEY", self.example("claude-code", "anthropic"))
         self.assertEqual(set(self.model_requests()), {(SECRET, "")})
 
+    def test_web_fetch_reads_the_examples_site_and_no_other(self):
+        def fetch(host):
+            models.bodies.clear()
+            call = json.dumps({"url": f"https://{host}/hello.txt", "prompt": "Quote it."})
+            self.succeed(self.example("claude-code", "anthropic", site="public.test"), "claude", "--print",
+                         f"please call WebFetch <{call}>", "--allowedTools", "WebFetch")
+            self.assertTrue(self.records(path="/api/web/domain_info", status=200))
+            return json.dumps(models.bodies)
+
+        self.assertIn(GREETING.strip(), fetch("public.test"))
+        self.assertNotIn(GREETING.strip(), fetch("registry.test"))
+        self.assertTrue(self.records(host="registry.test", verdict="deny"))
+
     def test_works_with_a_bearer_token(self):
         for variable in "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN":
             with self.subTest(variable=variable):
@@ -88,10 +102,14 @@ class Codex(Agent):
     def answers(self, script):
         self.assertEqual(self.succeed(self.example("codex", "openai"), "sh", "-ec", script).strip(), ANSWER)
         self.authenticated("api.openai.com")
-        self.assertEqual(self.denied_requests(), [])
+        self.assertEqual(set(self.denied_requests()), {("GET", "/v1/responses")})  # the WebSocket
 
-    def test_works_under_its_example_over_a_websocket(self):
+    def test_works_under_its_example(self):
         self.answers(self.ASK)
+
+    def test_works_over_a_websocket_where_there_is_no_guard(self):
+        rule = {"hosts": ["api.openai.com"], "inject": INJECT_BEARER, "upgrade": ["websocket"]}
+        self.assertEqual(self.succeed(self.policy(rule, env="CODEX_API_KEY"), *self.ASK.split()).strip(), ANSWER)
         self.assertTrue(self.records(path="/v1/responses", status=101))
         self.assertEqual(self.records(method="POST"), [])
 

@@ -238,9 +238,9 @@ TEST(PolicyCheck, SummarisesAPolicyWithOrWithoutItsParameters) {
   EXPECT_EQ(check_output(file, {}, false, 0),
             "policy one-repository is valid\n"
             "  digest      unknown until every parameter is set\n"
-            "  rules       3 egress, 1 deny, 0 ingress\n"
+            "  rules       3 egress, 0 deny, 0 ingress\n"
             "  secrets     github\n"
-            "  parameters  repository (needs --set repository=VALUE)\n");
+            "  parameters  repository (needs --set repository=VALUE), id\n");
   const Parameters parameters{{"repository", "acme/app"}};
   EXPECT_EQ(boost::json::parse(check_output(file, parameters, true, 0)).at("digest").as_string(),
             policy_digest(load_policy(read_policy_text(file), file, parameters)));
