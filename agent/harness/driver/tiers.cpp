@@ -1,19 +1,16 @@
 // What each tier demands of a sandbox's policies.
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "agent/harness/driver/policies.hpp"
 #include "agent/harness/driver/rule_probes.hpp"
 #include "agent/policy/words.hpp"
+#include "common/policy/model_routes.hpp"
 
 namespace postern {
 namespace harness {
 namespace {
 
 constexpr std::array<std::string_view, 2> kProviders{"api.anthropic.com", "api.openai.com"};
-constexpr std::array<std::string_view, 3> kModelPaths{"/v1/messages", "/v1/chat/completions",
-                                                      "/v1/responses"};
 
 Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
   Policy policy = load(text, spec.parameters);
@@ -24,18 +21,30 @@ Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
   return policy;
 }
 
-// Could a request to a model take this rule, which has no guard?
+// The endpoint's usual path, and those that the rule's wildcards could make of it.
+std::vector<std::string> paths_to(const ModelEndpoint& endpoint, const EgressRule& rule) {
+  const std::string ending(endpoint.ending);
+  std::vector<std::string> paths =
+      sample_paths(rule, {ending.substr(1), ending.substr(ending.rfind('/') + 1)});
+  // The guard takes it behind any prefix. Here /responses needs a known one, or `/telemetry/*` would count.
+  std::erase_if(paths, [&](std::string_view path) {
+    if (!path.ends_with(ending)) return true;
+    path.remove_suffix(ending.size());
+    return endpoint.api == ModelApi::responses && !path.empty() && !path.ends_with("/v1") &&
+           !path.ends_with("/codex") && !path.ends_with("/openai");
+  });
+  paths.push_back(ending.starts_with("/v1/") ? ending : "/v1" + ending);
+  return paths;
+}
+
+// Could a request to a model take this rule, which has no guard? The loader asks that only of the calls that
+// a guarded rule names. L3 also asks it of other ports, paths and providers.
 bool leads_to_model(const Policy& policy, const EgressRule& rule, const std::string& host) {
   if (!covers(rule, host) || only_reads(rule)) return false;
   if (rule.http.empty()) return rule.git.empty();
-  // The guard takes these behind any prefix. Here /responses needs a known one, or `/telemetry/*` would
-  // count.
-  static const RE2 kModelPath(
-      R"((/v1/messages(/batches)?|/chat/completions|(^|/v1|/codex|/openai)/responses(/compact)?)$)");
-  std::vector<std::string> paths = sample_paths(
-      rule, {"x", "messages", "batches", "completions", "chat/completions", "responses", "v1/messages"});
-  std::erase_if(paths, [](const std::string& path) { return !RE2::PartialMatch(path, kModelPath); });
-  paths.insert(paths.end(), kModelPaths.begin(), kModelPaths.end());
+  std::vector<std::string> paths;
+  for (const ModelEndpoint& endpoint : kModelEndpoints)
+    std::ranges::move(paths_to(endpoint, rule), std::back_inserter(paths));
   for (const EgressRule& guarded : policy.egress) {
     if (guarded.llm && covers(guarded, host))
       std::ranges::move(sample_paths(guarded, {"x"}), std::back_inserter(paths));

@@ -139,7 +139,7 @@ TEST_F(TaskFiles, AModelsPathCountsBehindAGatewaysPrefix) {
                                kModel, path, kInject));
   };
   for (const char* path : {"/openai/deployments/*/chat/completions", "/chat/completions", "/responses",
-                           "/openai/responses", "/backend-api/codex/responses/compact"})
+                           "/openai/responses", "/backend-api/codex/responses/compact", "/v1/alpha/search"})
     EXPECT_THAT(with(path), HasSubstr("reaches the model at model.test")) << path;
   for (const char* path : {"/openai/deployments/*/embeddings", "/surveys/*/responses"})
     EXPECT_EQ(with(path), "accepted") << path;
