@@ -65,10 +65,10 @@ Task task_from(const TaskFlags& flags) {
 
 std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
   const SandboxFlags& sandbox = flags.sandbox;
-  const bool for_local = flags.audit || flags.signing_key || flags.proxy.url || !flags.read_only.empty() ||
-                         !sandbox.upstream_authorities.empty() || !sandbox.resolvers.empty() ||
-                         !sandbox.allow_addresses.empty() || !sandbox.limits.empty() ||
-                         !sandbox.accepted_risks.empty();
+  const bool for_local = flags.audit || flags.signing_key || flags.proxy.url || flags.proxy.resolves ||
+                         !flags.read_only.empty() || !sandbox.upstream_authorities.empty() ||
+                         !sandbox.resolvers.empty() || !sandbox.allow_addresses.empty() ||
+                         !sandbox.limits.empty() || !sandbox.accepted_risks.empty();
   const bool for_cluster =
       flags.kubeconfig || flags.context || flags.space || flags.agent_space || flags.pod_template;
   const std::string backend = flags.backend.value_or(for_cluster ? "kubernetes" : "local");
@@ -79,7 +79,7 @@ std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
                               flags.signing_key.value_or(""), sandbox.upstream_authorities, sandbox.resolvers,
                               sandbox.allow_addresses, sandbox.limits, sandbox.accepted_risks,
                               flags.proxy.url.value_or(""), flags.proxy.login.value_or(""),
-                              flags.proxy.exceptions, flags.proxy.authorities});
+                              flags.proxy.exceptions, flags.proxy.authorities, flags.proxy.resolves});
   }
   if (backend != "kubernetes" && backend != "agent-sandbox")
     throw UsageError("--backend takes local, kubernetes or agent-sandbox, not {}", quote(backend));

@@ -38,6 +38,7 @@ void json_fields(LocalOptions& options, auto& visit) {
   visit("limits", options.limits), visit("acceptRisks", options.accept_risks);
   visit("proxy", options.proxy), visit("proxyLogin", options.proxy_login);
   visit("proxyExcept", options.proxy_except), visit("proxyCas", options.proxy_cas);
+  visit("proxyResolves", options.proxy_resolves);
 }
 
 void json_fields(KubernetesOptions& options, auto& visit) {

@@ -141,6 +141,7 @@ struct LocalOptions {
   std::string proxy_login;
   std::vector<std::string> proxy_except;
   std::vector<std::string> proxy_cas;
+  bool proxy_resolves = false;
 };
 
 // On this machine. L2 and L3 need root.
