@@ -13,9 +13,12 @@ constexpr Instant kKeptUnclaimed = 120'000;
 
 }  // namespace
 
-Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit)
+Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves)
     : office_{loop, audit, [this] { advance_soon(); }}, journal_(std::move(home)), timer_(loop) {
-  for (LeaseJournal::Orphan& orphan : journal_.adopt(unreadable_)) inherit(std::move(orphan));
+  for (LeaseJournal::Orphan& orphan : journal_.adopt(unreadable_)) {
+    if (auto& proxy = orphan.record.order.source.network.proxy) proxy->resolves |= proxy_resolves;
+    inherit(std::move(orphan));
+  }
   for (const std::string& problem : unreadable_) spdlog::warn("{}", problem);
   if (!leases_.empty()) advance_soon();
 }

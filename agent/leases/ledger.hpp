@@ -24,8 +24,8 @@ class StillMinting : public Error {
 class Ledger {
  public:
   // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not
-  // claimed.
-  Ledger(EventLoop& loop, fs::path home, AuditLog& audit);
+  // claimed. With `proxy_resolves`, their proxies may resolve names, even if they could not at the mint.
+  Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 

@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from fronts import GATEWAY, Case, finish, policy, secret_flags, start
+from fronts import CLIENT, GATEWAY, Case, finish, policy, secret_flags, start
 from standins import server
 from testbed import AUTHORITY, DEADLINE, call, new_folder, places, wait_for, write
 
@@ -121,6 +121,20 @@ class Upgrade(Case):
                                    "--run-record", run_record, self.agent.audit))
         self.assertEqual((verified["intact"], verified["chains"]), (True, 1))
 
+    def test_a_key_that_was_minted_through_a_proxy_that_resolves_is_revoked_through_it(self):
+        proxy = self.serve(server.ConnectProxy)
+        self.agent.stop(signal.SIGTERM)
+        self.agent.settings["proxy"] = {"url": "http://proxy.test:3128", "login": f"file:{write(proxy.LOGIN)}"}
+        self.agent.start()
+        hidden = {"url": "https://hidden.test/token", "revocationUrl": "https://hidden.test/revoke"}
+        sandbox = self.agent.add(policy({"oauth2": {**CLIENT, **hidden}}))
+        self.agent.stop()
+        sandbox.cgroup.rmdir()
+        self.assertEqual(len(self.login.alive()), 1)
+        self.agent.settings["proxy"]["resolves"] = True
+        self.upgrade()
+        wait_for("the revocation", lambda: not self.login.alive())
+
     def test_a_worker_too_old_for_an_update_loses_only_what_that_takes(self):
         sandbox = self.agent.add(static(INJECTING), {"key": FIRST})
         kept, taken, last = (self.open_stream(sandbox, f"/stream/{name}") for name in ("kept", "taken", "last"))
@@ -217,7 +231,7 @@ class Upgrade(Case):
     def test_what_today_would_be_refused_is_adopted_reported_and_can_be_revoked(self):
         open_rule = {**INJECTING, "name": "open", "http": [{"methods": ["GET", "POST"]}]}
         guarded = {**INJECTING, "http": [{"methods": ["POST"], "paths": ["/v1/messages"]}], "llm": {}}
-        inputs = [(static(INJECTING), "prod"), (static(open_rule, guarded), FIRST)][:1]
+        inputs = [(static(INJECTING), "prod"), (static(open_rule, guarded), FIRST)]
         sandboxes = [self.agent.add(text, {"key": value}) for text, value in inputs]
         self.upgrade()
         for sandbox, (text, value) in zip(sandboxes, inputs):
