@@ -117,24 +117,24 @@ void Resolver::ask(Query& query) {
   }
 }
 
-void Resolver::on_answer(void* asked, int status, int, ares_addrinfo* answer) {
+void Resolver::on_answer(void* query, int status, int, ares_addrinfo* answer) {
   const std::unique_ptr<ares_addrinfo, decltype(&ares_freeaddrinfo)> owner(answer, ares_freeaddrinfo);
-  Query& query = *static_cast<Query*>(asked);
+  Query& asked = *static_cast<Query*>(query);
   if (answer != nullptr) {
-    const std::vector<Address> found = addresses_of(*answer, query.ttl);
+    const std::vector<Address> found = addresses_of(*answer, asked.ttl);
     const bool is_v4 = !found.empty() && found.front().is_v4();
-    query.addresses.insert(is_v4 ? query.addresses.begin() : query.addresses.end(), found.begin(),
+    asked.addresses.insert(is_v4 ? asked.addresses.begin() : asked.addresses.end(), found.begin(),
                            found.end());
-    for (const auto& waiting : query.waiting) {
-      if (const auto resolution = waiting.lock()) resolution->addresses = query.addresses;
+    for (const auto& waiting : asked.waiting) {
+      if (const auto resolution = waiting.lock()) resolution->addresses = asked.addresses;
     }
   }
   // A failure says more than that a name has no address, and ends the search.
   const bool is_absent = status == ARES_ENOTFOUND || status == ARES_ENODATA;
-  if (status != ARES_SUCCESS && (!is_absent || query.failure.empty())) query.failure = ares_strerror(status);
-  if (!is_absent) query.names.clear();
-  if (--query.unanswered > 0) return;
-  query.names.empty() ? query.resolver->finish(query) : query.resolver->ask(query);
+  if (status != ARES_SUCCESS && (!is_absent || asked.failure.empty())) asked.failure = ares_strerror(status);
+  if (!is_absent) asked.names.clear();
+  if (--asked.unanswered > 0) return;
+  asked.names.empty() ? asked.resolver->finish(asked) : asked.resolver->ask(asked);
 }
 
 void Resolver::finish(Query& query) {

@@ -78,6 +78,7 @@ TEST(Proxy, GetsANameThatDoesNotResolveOnlyIfAskedAndTheRecordSaysSo) {
   call.flags.emplace_back("--proxy-resolves");
   auto request = std::async(std::launch::async, serve_tunnel, listener.get());
   EXPECT_EQ(call.script(script).out, "got 0\n");
+  EXPECT_THAT(request.get(), testing::StartsWith("CONNECT far.test:443 "));
   await_record(call.audit, {{"verdict", "allow"}, {"reason", "unchecked-address"}, {"unchecked", "true"}});
   EXPECT_THAT(execute({{bed().postern, "flows", "--from", call.audit}}).out,
               testing::ContainsRegex("allow[^\n]*unchecked-address"));
