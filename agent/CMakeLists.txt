@@ -2,9 +2,9 @@ add_subdirectory(policy)
 add_subdirectory(harness/neutralize)
 
 configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/agent/version.hpp)
-postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run evidence advice
+postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run workspace evidence advice
                 USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog
-                     PkgConfig::prometheus PkgConfig::zlib)
+                     PkgConfig::prometheus PkgConfig::zlib $<LINK_ONLY:postern_neutralize>)
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kubernetes)

@@ -16,7 +16,8 @@ namespace {
 constexpr int kUsage = 2;
 
 // Those of run's flags that take no value. Each other takes one.
-constexpr auto kRunToggles = std::to_array<std::string_view>({"--help", "-h", "--quiet", "--proxy-resolves"});
+constexpr auto kRunToggles =
+    std::to_array<std::string_view>({"--help", "-h", "--quiet", "--accept-policy", "--proxy-resolves"});
 
 // The command begins after "--", or at the first word that is neither a flag nor a flag's value.
 std::pair<int, Texts> split_off_command(int argc, char** argv) {

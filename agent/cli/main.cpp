@@ -6,6 +6,7 @@
 #include "agent/harness/holder/command_server.hpp"
 #include "agent/harness/holder/local.hpp"
 #include "agent/host/process.hpp"
+#include "agent/run/keeper.hpp"
 #include "agent/run/launch.hpp"
 
 int main(int argc, char** argv) {
@@ -18,5 +19,6 @@ int main(int argc, char** argv) {
   }
   postern::own_executable();
   postern::send_messages_to_stderr();
+  if (argc == 1 && argv[0] == postern::kKeeperName) return postern::run_keeper();
   return postern::dispatch(argc, argv);
 }

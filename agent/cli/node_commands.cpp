@@ -70,6 +70,7 @@ void NodeCommands::add_run() {
         request.policy_files.emplace_back(*flags_.policy);
         request.proxy = read_proxy_flags(proxy_);
         request.signing_key = signing_key_;
+        request.accept_policy = accept_policy_;
         request.quiet = quiet_;
         std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
         std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
@@ -83,7 +84,8 @@ void NodeCommands::add_run() {
   run.repeated("--env", "NAME[=VALUE]", environment_, "Pass this variable on, or set it");
   run.once("--audit", "FILE", audit_, "Append audit records here");
   run.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and the run record with this key");
-  run.toggle("--quiet", quiet_, "Print no summary of denials at the end");
+  run.toggle("--accept-policy", accept_policy_, "Use a policy that changed while a sandbox could write it");
+  run.toggle("--quiet", quiet_, "Print no summary of denials and lost files at the end");
   run.once("--name", "NAME", flags_.name, "The sandbox's name in audit records");
 }
 

@@ -39,6 +39,7 @@ class NodeCommands {
   bool json_ = false;
   bool force_ = false;
   bool all_ = false;
+  bool accept_policy_ = false;
   bool quiet_ = false;
 };
 

@@ -65,10 +65,6 @@ std::optional<Secret> read_again(const std::string& name, const SecretFile& file
   if (!found || ::fstat(found.get(), &info) != 0) return std::nullopt;
   if (!S_ISREG(info.st_mode) || (info.st_uid != file.owner && info.st_uid != 0))
     throw Error("{} is no longer a file of the same owner", file.path.native());
-  if (file.inode && *file.inode != info.st_ino) {
-    throw Error("{} was replaced in a folder that the sandbox sees, so it may be able to read the new file",
-                file.path.native());
-  }
   std::string bytes = read_file(path_of(found.get()), 4 * kMostSecretBytes);
   const Secret content(bytes);
   ::explicit_bzero(bytes.data(), bytes.size());

@@ -12,12 +12,11 @@ namespace postern {
 
 struct SecretFile {
   fs::path path;
-  std::uint32_t owner = 0;             // a file of anyone else's but root's is not read
-  std::optional<std::uint64_t> inode;  // if set, only this very file is read
+  std::uint32_t owner = 0;  // a file of anyone else's but root's is not read
 };
 
 void json_fields(SecretFile& file, auto& visit) {
-  visit("path", file.path), visit("owner", file.owner), visit("inode", file.inode);
+  visit("path", file.path), visit("owner", file.owner);
 }
 
 // Nothing for a pipe or a descriptor, which can be read only once.

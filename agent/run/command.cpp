@@ -69,6 +69,7 @@ class StandIn {
       if (notice->kind == Notice::Kind::failed) failure_ = notice->text;
       if (notice->kind == Notice::Kind::cannot_execute) outcome_.exec_error = notice->value;
       if (notice->kind == Notice::Kind::ended) outcome_.wait_status = notice->value;
+      if (notice->kind == Notice::Kind::lost) outcome_.lost = notice->text;
       if (notice->kind == Notice::Kind::stopped) stop_too(notice->value);
     });
   }

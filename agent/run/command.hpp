@@ -14,6 +14,7 @@ namespace postern {
 struct Outcome {
   int wait_status = 0;
   int exec_error = 0;  // the errno, if the command could not be executed
+  std::string lost;    // names what was written to the private folders
 };
 
 // Starts the sandbox's first process, which sends its notices to `socket`. The caller must wait for it.

@@ -1,8 +1,6 @@
 // A sandbox of `postern run`'s making that is kept for several commands.
 #pragma once
 
-#include <functional>
-
 #include "agent/run/launch.hpp"
 #include "agent/sandbox/node.hpp"
 
@@ -14,8 +12,6 @@ struct Held {
   Sandbox& sandbox;
   Launch& launch;
   const Descriptor& network_namespace;
-  // For the secrets of a later policy: keeps one whose file the sandbox could come to see from rotating.
-  std::function<void(SandboxSettings&)> pin_exposed_files;
 };
 
 // A first process that has no command, and serves its socket instead. Destroying it ends every process.

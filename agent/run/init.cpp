@@ -1,34 +1,23 @@
 // The first process of a sandbox under `postern run`: it builds the view, gives up root, starts the command
 // and passes signals on. When it ends, the kernel kills whatever is left.
 #include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
 
 #include "agent/host/process.hpp"
 #include "agent/host/signals.hpp"
 #include "agent/run/launch.hpp"
+#include "agent/run/private_files.hpp"
+#include "agent/workspace/plain_files.hpp"
 #include "common/error.hpp"
 
 namespace postern {
 namespace {
-
-void become_user(const Launch& launch) {
-  for (unsigned long capability = 0; ::prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
-    check(::prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
-  }
-  check(::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0), "drop capabilities");
-  check(::setgroups(launch.groups.size(), launch.groups.data()), "drop root's groups");
-  check(::setresgid(launch.gid, launch.gid, launch.gid), "change to group {}", launch.gid);
-  check(::setresuid(launch.uid, launch.uid, launch.uid), "change to user {}", launch.uid);
-  // The command has the same user, and must not get at this process's socket.
-  check(::prctl(PR_SET_DUMPABLE, 0), "make init private");
-  check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to postern");
-}
 
 [[noreturn]] void execute(Launch launch) {
   if (launch.takes_terminal && ::setpgid(0, 0) == 0) ::tcsetpgrp(STDIN_FILENO, ::getpid());
@@ -118,15 +107,23 @@ int run_init(void (*serve)(Descriptor socket)) {
                {launch.staging, launch.uid, launch.gid, launch.accept_host_sockets,
                 [](const std::string& text) { send_notice(kInitSocket, {Notice::Kind::warning, 0, text}); }});
     check(::chdir(launch.directory.c_str()), "enter {}", launch.directory.native());
-    become_user(launch);
-    install_syscall_filter();
+    become_user(launch.uid, launch.gid, launch.groups);
+    check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to postern");
+    install_syscall_filter(
+        {.refuses_mount_namespaces =
+             std::ranges::count(launch.view, ViewStep::Kind::pinned, &ViewStep::kind) > 0});
     if (launch.command.empty()) {
       send_notice(kInitSocket, {Notice::Kind::ready});
       serve(Descriptor(kInitSocket));
       return 0;
     }
     Signals signals(every_signal());
+    for (const auto& [path, content] : launch.home_files) workspace::create_file(path, {content});
+    const PrivateFiles private_files(launch.private_folders);
     Init(launch, signals).run();
+    ::kill(-1, SIGKILL);
+    if (const std::string added = private_files.describe_added(); !added.empty())
+      send_notice(kInitSocket, {Notice::Kind::lost, 0, added});
     return 0;
   } catch (const std::exception& error) {
     send_notice(kInitSocket, {Notice::Kind::failed, 0, error.what()});

@@ -13,7 +13,7 @@ namespace {
 struct Datagram {
   Notice::Kind kind{};
   int value = 0;
-  std::array<char, 2048> text{};
+  std::array<char, 4096> text{};
 };
 
 }  // namespace
@@ -24,6 +24,7 @@ void json_fields(Launch& launch, auto& visit) {
   visit("uid", launch.uid), visit("gid", launch.gid), visit("groups", launch.groups);
   visit("directory", launch.directory), visit("command", launch.command),
       visit("environment", launch.environment);
+  visit("homeFiles", launch.home_files), visit("privateFolders", launch.private_folders);
   visit("blockedSignals", launch.blocked_signals), visit("takesTerminal", launch.takes_terminal);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,6 +28,8 @@ struct Launch {
   fs::path directory;
   std::vector<std::string> command;
   Environment environment;
+  std::map<std::string, std::string> home_files;  // to make, by whole path
+  std::vector<fs::path> private_folders;          // those whose losses are reported
   std::vector<int> blocked_signals;
   bool takes_terminal = false;  // the command gets a process group of its own, in the foreground
 };
@@ -44,6 +47,7 @@ struct Notice {
     cannot_execute,  // with errno
     stopped,         // with the signal
     ended,           // with the wait status
+    lost,            // with text: what was written to the private folders
   };
 
   Kind kind{};
@@ -57,7 +61,14 @@ std::optional<Notice> receive_notice(int socket);
 
 // The body of the first process. If the launch has no command, it gives its socket to `serve`.
 int run_init(void (*serve)(Descriptor socket));
+
+struct FilterOptions {
+  // The kernel lets a mount point be renamed from a namespace that lacks the mount.
+  bool refuses_mount_namespaces = false;
+  bool refuses_sockets = false;
+};
+
 // Refuses the calls that would get round the cgroup programs or reach the user's session.
-void install_syscall_filter();
+void install_syscall_filter(FilterOptions options);
 
 }  // namespace postern

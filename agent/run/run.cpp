@@ -11,12 +11,15 @@
 
 #include "agent/advice/denial_summary.hpp"
 #include "agent/host/network_namespace.hpp"
+#include "agent/policy/text_encoding.hpp"
 #include "agent/run/command.hpp"
 #include "agent/run/diagnosis.hpp"
 #include "agent/run/environment.hpp"
 #include "agent/run/held.hpp"
 #include "agent/run/leases.hpp"
+#include "agent/run/policy_watch.hpp"
 #include "agent/run/run_directory.hpp"
+#include "agent/run/workspace.hpp"
 #include "agent/sandbox/node.hpp"
 
 namespace postern {
@@ -37,21 +40,26 @@ fs::path choose_workspace(const RunRequest& request, const User& user) {
   return {};
 }
 
-// The user keeps none of their other groups, unless the workspace is writable only through one.
-std::vector<gid_t> groups_for(const fs::path& workspace, const User& user) {
+// The user keeps none of their other groups, unless the workspace is writable only through one. Nothing if
+// no group would help.
+std::optional<std::vector<gid_t>> groups_for(const fs::path& workspace, const User& user) {
   struct stat info{};
-  if (workspace.empty() || ::stat(workspace.c_str(), &info) != 0) return {};
-  if (info.st_uid == user.uid || (info.st_mode & S_IWOTH) != 0) return {};
+  if (workspace.empty() || ::stat(workspace.c_str(), &info) != 0 || info.st_uid == user.uid ||
+      (info.st_mode & S_IWOTH) != 0)
+    return std::vector<gid_t>();
   if ((info.st_mode & S_IWGRP) != 0 && info.st_gid != 0 && user.is_member_of(info.st_gid))
-    return {info.st_gid};
-  spdlog::warn(
-      "the command runs as {0}, who cannot write to the workspace {1}: give it to {0}, or use sudo as its "
-      "owner",
-      user.name, workspace.native());
-  return {};
+    return std::vector{info.st_gid};
+  return std::nullopt;
 }
 
-void warn_of_oddities(const RunRequest& request, const Policy& policy) {
+void warn_of_oddities(const RunRequest& request, const Policy& policy, const fs::path& workspace,
+                      const User& user) {
+  if (!groups_for(workspace, user)) {
+    spdlog::warn(
+        "the command runs as {0}, who cannot write to the workspace {1}: give it to {0}, or use sudo as its "
+        "owner",
+        user.name, workspace.native());
+  }
   if (policy.mode == Mode::learn) spdlog::warn("LEARN MODE: the command can reach every public destination");
   for (const EgressRule& rule : policy.egress) {
     if (rule.protocol != Protocol::udp) continue;
@@ -75,18 +83,38 @@ int ending_signal(const Signals& signals) {
   return 0;
 }
 
-// Where the sandbox sees a secret's folder, only a mount hides the file, and that goes if the file is
-// replaced.
-void pin_exposed_files(SandboxSettings& settings, const View& view, const User& user) {
-  for (auto& [name, file] : settings.secret_files) {
-    struct stat info{};
-    if (::stat(file.path.c_str(), &info) != 0 || view.hides(fs::canonical(file.path).parent_path())) continue;
-    if (info.st_uid == user.uid || (info.st_mode & (S_IRGRP | S_IROTH)) != 0) file.inode = info.st_ino;
+// Each file that decides what a run may do, with what this run read from it.
+std::map<fs::path, std::string> read_policy_files(const RunRequest& request) {
+  std::map<fs::path, std::string> files;
+  for (const fs::path& file : request.policy_files) {
+    if (std::error_code error; !fs::is_regular_file(file, error)) continue;
+    files[file] = read_file(file);
+    if (file == request.settings.policy_source && decode_text(files[file]) != request.settings.policy)
+      throw Error("{} changed while it was read", file.native());
   }
+  return files;
+}
+
+// Returns the whole view.
+View add_survey(workspace::Survey survey, ViewRequest wanted, const User& user, Launch& launch) {
+  // Git stops looking for its folder where the mounts change.
+  if (!survey.mounts.shown.empty()) launch.environment.emplace("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
+  wanted.repositories = std::move(survey.mounts);
+  View view(wanted, user);
+  launch.view = view.steps();
+  for (const auto& [name, content] : survey.home_files) {
+    if (view.is_private(user.home / name)) launch.home_files[user.home / name] = content;
+  }
+  for (const fs::path& folder : {user.home, fs::path("/tmp"), fs::path("/var/tmp")}) {
+    if (view.is_private(folder)) launch.private_folders.push_back(folder);
+  }
+  return view;
 }
 
 Outcome confine_and_run(RunRequest& request, Signals& signals) {
   // All that can be wrong with the request is found before anything is made.
+  const std::map<fs::path, std::string> policies = read_policy_files(request);
+  for (const auto& [file, content] : policies) require_unchanged_policy(file, content, request.accept_policy);
   SandboxSettings settings;
   const Policy policy = apply_change(settings, std::move(request.settings));
   const User user = User::for_sandbox();
@@ -104,9 +132,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
 
   if (std::error_code error; request.signing_key && fs::is_regular_file(*request.signing_key, error))
     request.secret_files.push_back(*request.signing_key);
-  ViewRequest wanted{workspace, request.read_only, request.writable, request.secret_files,
-                     request.policy_files};
-  wanted.secret.emplace_back(kRunsDirectory);
+  ViewRequest wanted{workspace, request.read_only,   request.writable, request.secret_files,
+                     {},        request.policy_files};
   std::vector<Descriptor> audit_files;
   AuditOptions audit_options{.readers = user.gid};
   if (request.signing_key) {
@@ -117,11 +144,11 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   if (request.audit) {
     audit_files.push_back(open_audit_file(*request.audit, user.gid));
     if (std::error_code error; fs::is_regular_file(path_of(audit_files[0].get()), error)) {
-      wanted.secret.push_back(fs::read_symlink(path_of(audit_files[0].get())));
+      wanted.masked.push_back(fs::read_symlink(path_of(audit_files[0].get())));
       if (!stream_named(*request.audit)) {
-        make_runs_folder(wanted.secret.back(), user.uid);
-        wanted.secret.push_back(runs_beside(wanted.secret.back()));
-        audit_options.run_record_prefix = wanted.secret.back() / "";
+        make_runs_folder(wanted.masked.back(), user.uid);
+        wanted.masked.push_back(runs_beside(wanted.masked.back()));
+        audit_options.run_record_prefix = wanted.masked.back() / "";
       }
     }
   }
@@ -136,9 +163,11 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   node_settings.proxy = request.proxy;
   if (!settings.name) settings.name = "run-" + directory.path().filename().native();
   wanted.trust_directory = trust_directory(node_settings, *settings.name);
-  const View view(wanted, user);
-  launch.view = view.steps();
-  pin_exposed_files(settings, view, user);
+  launch.groups = groups_for(workspace, user).value_or(std::vector<gid_t>());
+  const std::vector<fs::path> logs = wanted.masked;
+  wanted.masked.emplace_back(kRunsDirectory);
+  Workspace files({user, launch.groups, directory.sandbox_cgroup(), logs, request.secret_files, policies},
+                  View(wanted, user), settings.secrets);
   launch.staging = directory.path() / "staging";
   make_directory(launch.staging, 0700);
   prepare_standard_files(request.secret_files);
@@ -156,13 +185,12 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   if (added == nullptr) return {.wait_status = ending_signal(signals)};
   Sandbox& sandbox = *added;
   if (!audit.failure().empty()) throw Error("the command is not started, as it would be off the record");
-  launch.groups = groups_for(workspace, user);
-  warn_of_oddities(request, policy);
+  const View view = add_survey(files.take_survey(), wanted, user, launch);
+  warn_of_oddities(request, policy, workspace, user);
 
   Outcome outcome{.wait_status = ending_signal(signals)};
   if (request.hold) {
-    Held held{loop, sandbox, launch, network_namespace,
-              [&](SandboxSettings& change) { pin_exposed_files(change, view, user); }};
+    Held held{loop, sandbox, launch, network_namespace};
     request.hold(held);
   } else if (outcome.wait_status == 0) {
     outcome = run_command(loop, signals, launch, cgroup, network_namespace);
@@ -173,6 +201,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   }
   if (!node.empty()) node.remove(sandbox, false);
   summary.print();
+  if (!request.quiet && !outcome.lost.empty())
+    spdlog::info("these were in the private home or temporary folders, and are gone: {}", outcome.lost);
   return outcome;
 }
 

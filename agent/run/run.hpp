@@ -24,8 +24,9 @@ struct RunRequest {
   std::vector<std::string> command;
   ProxySettings proxy;
   std::optional<fs::path> signing_key;
-  bool quiet = false;   // no summary of denials
-  int audit_copy = -1;  // a file that gets the records too
+  bool accept_policy = false;  // though it changed while a sandbox could write it
+  bool quiet = false;          // no summary of denials and lost files
+  int audit_copy = -1;         // a file that gets the records too
   // Takes the place of the command and the workspace. The sandbox ends when it returns; it must not throw.
   std::function<void(Held&)> hold;
 };

@@ -1,4 +1,5 @@
 // The seccomp filter of a command under `postern run`.
+#include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -10,7 +11,7 @@
 
 namespace postern {
 
-void install_syscall_filter() {
+void install_syscall_filter(FilterOptions options) {
   const std::unique_ptr<void, decltype(&::seccomp_release)> filter(::seccomp_init(SCMP_ACT_ALLOW),
                                                                    ::seccomp_release);
   const auto require = [](int result) {
@@ -27,7 +28,7 @@ void install_syscall_filter() {
   for (const int call : {SCMP_SYS(socket), SCMP_SYS(socketpair)}) {
     refuse(call, EPERM, {{0, SCMP_CMP_GT, AF_NETLINK}});
     for (scmp_datum_t family = 0; family < AF_NETLINK; ++family) {
-      if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
+      if (options.refuses_sockets || (family != AF_UNIX && family != AF_INET && family != AF_INET6))
         refuse(call, EPERM, {{0, SCMP_CMP_EQ, family}});
     }
   }
@@ -40,6 +41,15 @@ void install_syscall_filter() {
   // The user's keyring is the host's, and request_key() makes the host look up a name.
   for (const int call : {SCMP_SYS(keyctl), SCMP_SYS(add_key), SCMP_SYS(request_key)}) refuse(call, ENOSYS);
   for (const int call : {SCMP_SYS(bpf), SCMP_SYS(perf_event_open), SCMP_SYS(syslog)}) refuse(call, EPERM);
+  if (options.refuses_mount_namespaces) {
+    constexpr scmp_datum_t kUnshareEmptyMounts = 0x00100000;  // UNSHARE_EMPTY_MNTNS
+    for (const scmp_datum_t flag : {scmp_datum_t{CLONE_NEWNS}, kUnshareEmptyMounts})
+      refuse(SCMP_SYS(unshare), EPERM, {{0, SCMP_CMP_MASKED_EQ, flag, flag}});
+    refuse(SCMP_SYS(clone), EPERM, {{0, SCMP_CMP_MASKED_EQ, CLONE_NEWNS, CLONE_NEWNS}});
+    refuse(SCMP_SYS(setns), EPERM);
+    // Its flags are out of the filter's sight. libc falls back to clone().
+    refuse(SCMP_SYS(clone3), ENOSYS);
+  }
   // This also sets no_new_privs.
   require(::seccomp_load(filter.get()));
 }

@@ -2,12 +2,14 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
 
 #include "agent/policy/words.hpp"
+#include "common/error.hpp"
 
 namespace postern {
 namespace {
@@ -29,7 +31,9 @@ std::uint32_t id_from(const char* variable) {
 
 User User::for_sandbox() {
   const uid_t caller = id_from("SUDO_UID");
-  User user{.uid = caller != 0 ? caller : kNobody, .gid = caller != 0 ? id_from("SUDO_GID") : 0};
+  User user{.uid = caller != 0 ? caller : kNobody,
+            .gid = caller != 0 ? id_from("SUDO_GID") : 0,
+            .is_caller = caller != 0};
   const passwd* entry = ::getpwuid(user.uid);
   user.name = entry != nullptr ? entry->pw_name : std::to_string(user.uid);
   if (user.gid == 0) user.gid = entry != nullptr && entry->pw_gid != 0 ? entry->pw_gid : kNobody;
@@ -49,6 +53,17 @@ bool User::is_member_of(gid_t group) const {
   if (::getgrouplist(name.c_str(), gid, groups.data(), &count) < 0) return false;
   groups.resize(static_cast<std::size_t>(count));
   return std::ranges::count(groups, group) > 0;
+}
+
+void become_user(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
+  for (unsigned long capability = 0; ::prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
+    check(::prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
+  }
+  check(::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0), "drop capabilities");
+  check(::setgroups(groups.size(), groups.data()), "drop root's groups");
+  check(::setresgid(gid, gid, gid), "change to group {}", gid);
+  check(::setresuid(uid, uid, uid), "change to user {}", uid);
+  check(::prctl(PR_SET_DUMPABLE, 0), "make a process private");
 }
 
 }  // namespace postern

@@ -55,7 +55,8 @@ std::set<fs::path> system_bundles() {
 }
 
 bool is_region(Kind kind) {
-  return kind != Kind::link && kind != Kind::text && kind != Kind::host;
+  return kind != Kind::link && kind != Kind::text && kind != Kind::host && kind != Kind::pinned &&
+         kind != Kind::frozen;
 }
 
 }  // namespace
@@ -73,33 +74,44 @@ View::View(const ViewRequest& request, const User& user) : mounts_(read_mounts()
   for (const char* folder : {"/run", "/var/run", "/tmp", "/var/tmp"}) hide(folder);
   steps_.push_back({Kind::home, user.home});
 
-  std::vector<fs::path> writable = request.writable;
+  if (!request.workspace.empty()) share(request.workspace, Kind::writable, "--workspace");
   for (const fs::path& path : request.writable) share(path, Kind::writable, "--rw");
   for (const fs::path& path : request.read_only) share(path, Kind::read_only, "--ro");
-  if (!request.workspace.empty())
-    share(writable.emplace_back(request.workspace), Kind::writable, "--workspace");
-
-  for (const auto* paths : {&request.read_only, &request.writable, &request.unwritten, &request.secret}) {
+  for (const auto* paths :
+       {&request.read_only, &request.writable, &request.policies, &request.secret, &request.masked}) {
     for (const fs::path& path : *paths) refuse_writable_links(fs::absolute(path));
   }
-  for (const fs::path& folder : writable) protect_repository(fs::canonical(folder));
-  for (const fs::path& path : request.unwritten) protect(path, Kind::read_only);
-  for (const fs::path& path : request.secret) protect(path, Kind::masked);
+  add_repositories(request.repositories);
+  if (!request.workspace.empty()) close_folder_above(request.workspace);
+  // Moving a folder above a mount would free the mount's path for something else.
+  for (const auto* paths : {&request.read_only, &request.writable}) {
+    for (const fs::path& path : *paths) pin(fs::canonical(path).parent_path());
+  }
+  pin(request.workspace.parent_path());
+  for (const fs::path& path : request.secret) protect_secret(path);
+  for (const fs::path& path : request.masked) mask(path);
   for (const Mount& mount : mounts_) {
     if (is_kernel_interface(mount.type) && !hides(mount.point)) steps_.push_back({Kind::masked, mount.point});
   }
   add_host_mounts();
 
-  steps_.push_back({Kind::read_only, kTrustPath, request.trust_directory});
+  if (!request.trust_directory.empty()) add_trust(request.trust_directory);
+  // The copy of a git folder has the longer source, and so covers the folder if that is shared too.
+  std::ranges::sort(steps_, {},
+                    [](const ViewStep& step) { return std::tie(step.target, step.kind, step.source); });
+}
+
+void View::add_trust(const fs::path& directory) {
+  for (const fs::path& path : pinned_) steps_.push_back({Kind::pinned, kTrustPath, path});
+  steps_.push_back({Kind::read_only, kTrustPath, directory});
   // apt, wget and other users of GnuTLS read no variable.
   for (const fs::path& bundle : system_bundles()) {
-    steps_.push_back({Kind::read_only, bundle, request.trust_directory / "ca-bundle.pem"});
+    steps_.push_back({Kind::read_only, bundle, directory / "ca-bundle.pem"});
   }
   // Every name must go to the worker's resolver, which answers at any address.
   steps_.push_back({Kind::text, "/etc/resolv.conf", "nameserver 127.0.0.1\n"});
   steps_.push_back(
       {Kind::text, "/etc/hosts", fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", host_name())});
-  std::ranges::sort(steps_, {}, [](const ViewStep& step) { return std::tie(step.target, step.kind); });
 }
 
 // The step that decides what is at this path; none if it is the host's, read-only.
@@ -121,6 +133,23 @@ bool View::hides(const fs::path& path) const {
 bool View::is_writable(const fs::path& path) const {
   const ViewStep* step = enclosing(path);
   return step != nullptr && step->kind == Kind::writable;
+}
+
+bool View::is_private(const fs::path& path) const {
+  const ViewStep* step = enclosing(path);
+  return step != nullptr &&
+         (step->kind == Kind::home ||
+          (step->kind == Kind::scratch && step->target.filename() == "tmp" && step->source.empty()));
+}
+
+std::vector<fs::path> View::unwritable_paths() const {
+  std::vector<fs::path> paths;
+  for (const ViewStep& step : steps_) {
+    const auto holds = [&](const fs::path& root) { return is_within(step.target, root); };
+    if (is_region(step.kind) && !is_writable(step.target) && std::ranges::any_of(writable_, holds))
+      paths.push_back(step.target);
+  }
+  return paths;
 }
 
 // An earlier run may have planted such a link, for root to follow now.
@@ -170,54 +199,80 @@ void View::share(const fs::path& path, Kind kind, std::string_view flag) {
                 flag, path.native());
   }
   steps_.push_back({kind, real, real, kind == Kind::read_only});
+  if (kind == Kind::writable && std::ranges::count(writable_, real) == 0) writable_.push_back(real);
   fs::path named = fs::absolute(path).lexically_normal();
   if (!named.has_filename()) named = named.parent_path();
   if (named != real && hides(named)) steps_.push_back({Kind::link, named, real});
 }
 
-void View::protect(const fs::path& path, Kind kind) {
+void View::add_repositories(const workspace::Mounts& mounts) {
+  for (const fs::path& work_tree : mounts.shown) {
+    if (hides(work_tree)) steps_.push_back({Kind::read_only, work_tree, work_tree, true});
+  }
+  for (const auto& [source, target] : mounts.writable) steps_.push_back({Kind::writable, target, source});
+  for (const auto& [source, target] : mounts.read_only) steps_.push_back({Kind::read_only, target, source});
+  pinned_.insert(mounts.pinned.begin(), mounts.pinned.end());
+}
+
+// What is written beside the workspace would be lost, so it fails. The home and its dot folders are needed.
+void View::close_folder_above(const fs::path& shared) {
+  fs::path folder = shared.parent_path();
+  while (!hides(folder) && folder != "/") folder = folder.parent_path();
+  const ViewStep* region = enclosing(folder);
+  if (region != nullptr && region->kind == Kind::home && region->target != folder &&
+      !folder.filename().native().starts_with('.'))
+    steps_.push_back({Kind::scratch, folder, "0755"});
+}
+
+// A mount on the file would not do. An editor writes a draft beside it, and the kernel drops the mount when
+// the draft is renamed.
+void View::protect_secret(const fs::path& path) {
   std::error_code error;
-  const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
-  if (error) return;  // a pipe, which has no name
-  for (const fs::path& name : kind == Kind::masked ? names_of(real) : std::vector{real}) {
-    const ViewStep* region = enclosing(name);
-    const bool writable = region != nullptr && region->kind == Kind::writable;
-    if (hides(name) || (kind == Kind::read_only && !writable)) continue;
-    // A mount point cannot be renamed, so neither can the file be swapped by moving a folder above it.
-    const fs::path top = writable ? region->target : name;
-    for (fs::path above = name.parent_path(); above != top && is_within(above, top);
-         above = above.parent_path()) {
-      steps_.push_back({Kind::writable, above, above});
+  const fs::path real = fs::canonical(path, error);
+  if (error || !fs::is_regular_file(real, error)) return mask(path);
+  std::vector<fs::path> names = names_of(real);
+  // The file may be saved over the link that leads to it, or the link turned to a new folder beside it.
+  const fs::path named = fs::canonical(fs::absolute(path).parent_path()) / path.filename();
+  if (named != real) names.push_back(named);
+  for (const fs::path& name : names) {
+    std::erase_if(steps_, [&](const ViewStep& step) { return step.target == name; });
+    if (hides(name)) continue;
+    const fs::path folder = name.parent_path();
+    const ViewStep* region = enclosing(folder);
+    // The sandbox must be able to add names at the top of its workspace, and in a git folder.
+    if (is_writable(folder) && (region->target == folder || region->target != region->source)) {
+      throw Error(
+          "{} could not stay hidden if it were saved again, since the sandbox can add files beside it: move "
+          "it to your home, or to a folder of its own",
+          name.native());
     }
-    steps_.push_back({kind, name, name});
+    pin(folder);
+    freeze(folder, name.filename());
   }
 }
 
-// git would run what the sandbox wrote there, later, as the user.
-void View::protect_repository(const fs::path& folder) {
-  const fs::path git = folder / ".git";
-  std::error_code error;
-  if (fs::is_symlink(git, error)) steps_.push_back({Kind::read_only, git, git});
-  if (fs::is_regular_file(git, error)) protect(git, Kind::read_only);
-  if (fs::is_directory(git, error)) protect_git_folder(fs::canonical(git));
+void View::freeze(const fs::path& folder, const std::string& without) {
+  const auto frozen = std::ranges::find_if(
+      steps_, [&](const ViewStep& step) { return step.kind == Kind::frozen && step.target == folder; });
+  (frozen != steps_.end() ? *frozen : steps_.emplace_back(ViewStep{Kind::frozen, folder}))
+      .without.push_back(without);
 }
 
-void View::protect_git_folder(const fs::path& git) {
-  // A link may lead anywhere, and must not make that place writable.
-  if (!is_writable(git)) return;
+void View::mask(const fs::path& path) {
   std::error_code error;
-  for (const char* name : {"hooks", "config"}) {
-    const fs::path path = git / name;
-    if (fs::exists(path, error)) {
-      protect(path, Kind::read_only);
-      // The link itself must stay too.
-      if (fs::is_symlink(path, error)) steps_.push_back({Kind::read_only, path, path});
-    } else if (!hides(path) && !fs::is_symlink(path, error)) {
-      // There has to be something to mount on.
-      steps_.push_back({Kind::writable, path.parent_path(), path.parent_path()});
-      steps_.push_back(name == std::string_view("hooks") ? ViewStep{Kind::read_only, path, ""}
-                                                         : ViewStep{Kind::text, path, ""});
-    }
+  const fs::path real = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) return;  // a pipe, which has no name
+  for (const fs::path& name : names_of(real)) {
+    if (hides(name)) continue;
+    if (fs::exists(name, error)) pin(name);
+    steps_.push_back({Kind::masked, name, name});
+  }
+}
+
+// With the folders above it.
+void View::pin(const fs::path& path) {
+  for (fs::path each = path; each.has_relative_path(); each = each.parent_path()) {
+    if (is_writable(each.parent_path())) pinned_.insert(each);
   }
 }
 

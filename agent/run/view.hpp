@@ -4,11 +4,13 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "agent/host/mounts.hpp"
 #include "agent/run/user.hpp"
+#include "agent/workspace/guards.hpp"
 
 namespace postern {
 
@@ -19,13 +21,15 @@ struct ViewStep {
   // Of two steps on one path, the later kind ends on top.
   enum class Kind : std::uint8_t {
     host,     // a mount of the host's, read-only, with its sockets and pipes cut off
-    scratch,  // empty and writable
+    scratch,  // empty; with a `source`, or unless it is named tmp, only root can write there
     home,     // the same, for the user alone
     devices,
     processes,
     system,
+    pinned,  // `source` cannot be renamed or removed; the mounts for that lie covered, below the target
     writable,
     read_only,
+    frozen,  // the folder shows the names that it has now, less those in `without`
     link,    // to `source`, if nothing is there
     text,    // a file that holds `source`
     masked,  // unreadable, if it is there at all
@@ -35,25 +39,28 @@ struct ViewStep {
   fs::path target;
   std::string source;
   bool cuts_sockets = false;  // for a read-only folder, where its file system allows
+  std::vector<std::string> without;
 };
 
-constexpr std::array<std::string_view, 11> json_names(ViewStep::Kind) {
-  return {"host",     "scratch",  "home", "devices", "processes", "system",
-          "writable", "readOnly", "link", "text",    "masked"};
+constexpr std::array<std::string_view, 13> json_names(ViewStep::Kind) {
+  return {"host",     "scratch",  "home",   "devices", "processes", "system", "pinned",
+          "writable", "readOnly", "frozen", "link",    "text",      "masked"};
 }
 
 void json_fields(ViewStep& step, auto& visit) {
   visit("kind", step.kind), visit("target", step.target), visit("source", step.source);
-  visit("cutsSockets", step.cuts_sockets);
+  visit("cutsSockets", step.cuts_sockets), visit("without", step.without);
 }
 
 struct ViewRequest {
   fs::path workspace;  // may be empty
   std::vector<fs::path> read_only;
   std::vector<fs::path> writable;
-  std::vector<fs::path> secret;     // never visible
-  std::vector<fs::path> unwritten;  // never writable, since they decide what the next run may do
-  fs::path trust_directory;
+  std::vector<fs::path> secret;  // never visible, however they are saved
+  std::vector<fs::path> masked;  // what only postern writes
+  std::vector<fs::path> policies;
+  fs::path trust_directory;  // may be empty
+  workspace::Mounts repositories;
 };
 
 class View {
@@ -64,6 +71,11 @@ class View {
   const std::vector<ViewStep>& steps() const { return steps_; }
   // Is the host's file at this path out of the sandbox's sight?
   bool hides(const fs::path& path) const;
+  // The shared paths that the sandbox can write, the workspace first; and those below them that it cannot.
+  const std::vector<fs::path>& writable_paths() const { return writable_; }
+  std::vector<fs::path> unwritable_paths() const;
+  // Is a file that is made here the sandbox's own, and gone afterwards?
+  bool is_private(const fs::path& path) const;
   // Would sharing this folder show a whole home, all temporary files, or more?
   static bool is_too_wide(const fs::path& folder, const User& user);
 
@@ -73,14 +85,20 @@ class View {
   void refuse_writable_links(const fs::path& path, int links_left = 8) const;
   void hide(const fs::path& folder);
   void share(const fs::path& path, ViewStep::Kind kind, std::string_view flag);
-  void protect(const fs::path& path, ViewStep::Kind kind);
-  void protect_repository(const fs::path& folder);
-  void protect_git_folder(const fs::path& git);
+  void add_repositories(const workspace::Mounts& mounts);
+  void close_folder_above(const fs::path& shared);
+  void protect_secret(const fs::path& path);
+  void freeze(const fs::path& folder, const std::string& without);
+  void mask(const fs::path& path);
+  void pin(const fs::path& path);
+  void add_trust(const fs::path& directory);
   void add_host_mounts();
   std::vector<fs::path> names_of(const fs::path& path) const;
 
   std::vector<Mount> mounts_;
   std::vector<ViewStep> steps_;
+  std::vector<fs::path> writable_;
+  std::set<fs::path> pinned_;
 };
 
 struct ViewBuilding {

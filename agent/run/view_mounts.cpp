@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <map>
 
 #include "agent/run/view.hpp"
@@ -20,6 +21,7 @@ using Kind = ViewStep::Kind;
 using Options = std::map<std::string, std::string>;
 
 constexpr unsigned kPlain = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+constexpr std::size_t kMaxFrozenNames = 2000;
 
 Descriptor open_without_links(int from, const fs::path& path) {
   open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
@@ -79,7 +81,9 @@ class Builder {
       case Kind::host:
         return add_host_mount(target, step.source);
       case Kind::scratch:
-        return put(new_mount("tmpfs", {{"mode", target.filename() == "tmp" ? "1777" : "0755"}}), target);
+        return put(new_mount("tmpfs",
+                             {{"mode", target.filename() == "tmp" && step.source.empty() ? "1777" : "0755"}}),
+                   target);
       case Kind::home:
         return put(new_mount("tmpfs", {{"mode", "0700"},
                                        {"uid", std::to_string(building_.uid)},
@@ -91,13 +95,16 @@ class Builder {
         return put(new_mount("proc", {{"hidepid", "invisible"}}, kPlain | MOUNT_ATTR_NOEXEC), target);
       case Kind::system:
         return put(new_mount("sysfs", {}, kPlain | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY), target);
+      case Kind::pinned:
+        return add_pin(step.source, target);
+      case Kind::frozen:
+        return freeze(target, step.without);
       case Kind::writable:
         return put(bind_mount(step.source, kPlain), target);
       case Kind::read_only:
         if (const Descriptor overlay = step.cuts_sockets ? try_overlay(step.source) : Descriptor())
           return put(overlay, target);
-        return put_read_only(step.source.empty() ? building_.staging / "empty" : fs::path(step.source),
-                             target);
+        return put_read_only(step.source, target);
       case Kind::link:
         return link(step.source, target);
       case Kind::text:
@@ -160,10 +167,50 @@ class Builder {
 
   void add_text(std::string_view text, const fs::path& target) {
     // A host that lacks the file gets by on libc's defaults, and so does the sandbox.
-    if (is_within(target, "/etc") && !find(target)) return;
-    const fs::path file = building_.staging / std::to_string(++texts_);
+    if (!find(target)) return;
+    const fs::path file = building_.staging / std::to_string(++made_);
     replace_file(file, text, 0644);
     put_read_only(file, target);
+  }
+
+  // The kernel refuses to rename or remove what is a mount point anywhere in the namespace. A mount at the
+  // path itself would also stop files from being renamed into and out of it.
+  void add_pin(const fs::path& path, const fs::path& hideout) {
+    const fs::path place = hideout / std::to_string(++made_);
+    put(bind_mount(path.parent_path(), kPlain | MOUNT_ATTR_RDONLY, 0), place);
+    const bool is_folder = type_of(find(place / path.filename())) == S_IFDIR;
+    put_read_only(building_.staging / (is_folder ? "masked-folder" : "masked-file"), place / path.filename());
+  }
+
+  // A tmpfs takes the folder's place, with each present name mounted on it.
+  void freeze(const fs::path& folder, const std::vector<std::string>& without) const {
+    const Descriptor original = find(folder);
+    struct stat info{};
+    if (::fstat(original.get(), &info) != 0) return;
+    std::vector<std::string> names = list_directory(path_of(original.get()));
+    std::erase_if(names, [&](const std::string& name) { return std::ranges::count(without, name) > 0; });
+    if (names.size() > kMaxFrozenNames) {
+      throw Error("{} holds a secret's file among over {} others: move that to a folder of its own",
+                  folder.native(), kMaxFrozenNames);
+    }
+    const Descriptor mount = new_mount("tmpfs", {{"mode", fmt::format("{:o}", info.st_mode & 0777)},
+                                                 {"uid", std::to_string(info.st_uid)},
+                                                 {"gid", std::to_string(info.st_gid)}});
+    put(mount, folder);
+    for (const std::string& name : names) {
+      std::error_code not_a_link;
+      const fs::path target = fs::read_symlink(path_of(original.get()) / name, not_a_link);
+      if (!not_a_link) {
+        link(target, folder / name);
+      } else if (const Descriptor entry{
+                     ::open_tree(original.get(), name.c_str(),
+                                 OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW | AT_RECURSIVE)}) {
+        put(entry, folder / name);
+      }
+    }
+    mount_attr read_only{.attr_set = MOUNT_ATTR_RDONLY};
+    check(::mount_setattr(mount.get(), "", AT_EMPTY_PATH, &read_only, sizeof read_only), "restrict {}",
+          folder.native());
   }
 
   // A read-only mount does not stop connect() to a Unix socket, or a write to a pipe. Through an overlay
@@ -219,7 +266,7 @@ class Builder {
 
   const ViewBuilding& building_;
   fs::path root_;
-  int texts_ = 0;
+  int made_ = 0;
 };
 
 }  // namespace

@@ -15,6 +15,16 @@ from testbed import BEARER, DEADLINE, NOBODY, SECRET, TOOLS, TOP, places
 INJECT_BEARER = [{"credential": "token", "header": "authorization", "prefix": "Bearer "}]
 
 
+def watch(test, process):
+    """The process ends at the deadline, or with the test."""
+    watchdog = threading.Timer(DEADLINE, process.kill)
+    watchdog.start()
+    test.enterContext(process)
+    test.addCleanup(process.kill)
+    test.addCleanup(watchdog.cancel)
+    return process
+
+
 class ClientTest(unittest.TestCase):
     maxDiff = None
 
@@ -52,12 +62,7 @@ class ClientTest(unittest.TestCase):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         client = subprocess.Popen([str(word) for word in (places.postern, "run", *policy, *flags, "--", *command)],
                                   text=True, errors="replace", **{**streams, **options})
-        watchdog = threading.Timer(DEADLINE, client.kill)
-        watchdog.start()
-        self.enterContext(client)
-        self.addCleanup(client.kill)
-        self.addCleanup(watchdog.cancel)
-        return client
+        return watch(self, client)
 
     def finish(self, client, succeeds=True):
         errors = []

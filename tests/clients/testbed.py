@@ -23,6 +23,7 @@ SERVED = TOP / "served"
 AUTHORITY = TOP / "authority.pem"
 CERTIFICATE = TOP / "origin.pem"
 KEY = TOP / "origin.key"
+STATE = Path("/var/lib/postern")
 
 RANGE = "192.0.2.0/24"
 WEB, WEB_HTTP1, GRPC, DATABASE, TASKS, RESOLVER = (f"192.0.2.{n}" for n in (10, 11, 12, 13, 20, 53))
@@ -92,6 +93,8 @@ def isolate():
     call("mount", "-t", "tmpfs", "-o", "mode=0755", "clients", "/run")
     # The machine's own mirrors and proxies are no part of a test.
     call("mount", "-t", "tmpfs", "-o", "mode=0755", "clients", "/etc/apt")
+    STATE.mkdir(exist_ok=True)
+    call("mount", "-t", "tmpfs", "-o", "mode=0755", "clients", STATE)
 
 
 def issue_certificates():

@@ -28,18 +28,17 @@ class Rotation(Case):
         self.assertEqual([request.headers["x-api-key"] for request in self.api.requests],
                          ["the-first-value", "second-value"])
 
-    def test_in_the_workspace_only_the_hidden_file_is_followed(self):
+    def test_in_a_folder_of_the_workspace(self):
         workspace = new_folder()
-        file = workspace / "key"
+        file = workspace / "keys/key"
+        file.parent.mkdir()
         file.write_text("the-first-value")
         run = Run(STATIC, f"echo up; read line; {CURL}", secrets={"key": file}, workspace=workspace)
         self.assertEqual(run.process.stdout.readline(), "up\n")
-        file.write_text("second-value")
+        replace(file, "the-second-value")
         run.await_record("rotate")
-        replace(file, "the-third-value", mode=0o644)
-        self.assertIn("may be able to read the new file", run.await_record("rotate-failed")["detail"])
         run.wait("\n")
-        self.assertEqual(self.api.last_key(), "second-value")
+        self.assertEqual(self.api.last_key(), "the-second-value")
 
     def test_under_the_agent(self):
         agent, file = self.start_agent(), write("the-first-value")

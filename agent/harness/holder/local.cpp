@@ -43,8 +43,7 @@ class LocalSession final : public CommandSession {
         order_(order) {}
 
   void bind_main_policy() override {
-    SandboxSettings change = settings_under(*order_.policy, order_);
-    held_.pin_exposed_files(change);
+    const SandboxSettings change = settings_under(*order_.policy, order_);
     while (!caller_.interrupts()) {
       try {
         held_.sandbox.update(change);

@@ -99,14 +99,16 @@ TEST(Refusal, OfAMissingWorkerOrOfAnOrdinaryUser) {
 
 TEST(SavedFiles, ASecretReadsTheSameHoweverItWasSaved) {
   using namespace std::string_literals;
+  // These files stay, and another test searches the machine for kKey.
+  const std::string key = "sk-saved-0123456789";
   int number = 0;
   std::string utf16 = "\xff\xfe";
-  for (const char letter : kKey + "\r\n"s) utf16 += {letter, '\0'};
+  for (const char letter : key + "\r\n"s) utf16 += {letter, '\0'};
   for (const std::string& saved :
-       {kKey + "\n"s, kKey + "\r\n"s, "\xef\xbb\xbf"s + kKey + "\r\n\r\n", " "s + kKey + " \n", utf16}) {
+       {key + "\n"s, key + "\r\n"s, "\xef\xbb\xbf"s + key + "\r\n\r\n", " "s + key + " \n", utf16}) {
     const std::string path = fmt::format("/saved{}", ++number);
     with_secret_file(saved).script("curl -sS https://api.test" + path);
-    EXPECT_THAT(origins().requests(path), testing::ElementsAre(HasSubstr("\r\nx-api-key: "s + kKey + "\r\n")))
+    EXPECT_THAT(origins().requests(path), testing::ElementsAre(HasSubstr("\r\nx-api-key: "s + key + "\r\n")))
         << number;
   }
 }

@@ -53,7 +53,7 @@ TEST(View, TheCommandIsAnOrdinaryUserInNamespacesOfItsOwn) {
                               "65534\n65534\n2 {} yes a=b\n0::/\nlo\nCapBnd:\t0+\nNoNewPrivs:\t1\n[1-3]\n",
                               bed().workspace.native())))
       << result;
-  EXPECT_EQ(result.err, "");
+  EXPECT_THAT(result.err, testing::EndsWith("are gone: /home/nobody/made, /tmp/made\n"));
   struct stat made{};
   ASSERT_EQ(::stat((bed().workspace / "made").c_str(), &made), 0);
   EXPECT_EQ(made.st_uid, 65534);
@@ -104,42 +104,15 @@ TEST(View, ASecretOnStandardInputIsNotInherited) {
   EXPECT_THAT(origins().requests("/stdin"), testing::ElementsAre(HasSubstr("sk-real-piped")));
 }
 
-TEST(View, GitWorksButItsHooksAndConfigAndThePolicyStay) {
-  const std::vector<std::string> tampering{"echo x >.git/hooks/pre-commit", "echo '#' >>.git/config",
-                                           "echo '#' >>rules/policy.yaml", "mv rules moved",
-                                           "mv .git .moved"};
-  for (const bool with_hooks : {true, false}) {
-    const fs::path repository = bed().make_folder();
-    shell(fmt::format("cd {}; git init -q .; mkdir rules; cp {} rules/policy.yaml; {} chown -R 65534 .",
-                      repository.native(), bed().write(policy_with("")).native(),
-                      with_hooks ? "" : "rm -r .git/hooks;"));
-    const Words run{bed().postern, "run", "--policy", "rules/policy.yaml", "sh", "-ec"};
-    const Result commit = execute(
-        {run + Words{"git add .; git -c user.name=test -c user.email=test@example.test commit -qm work"},
-         {},
-         nullptr,
-         repository});
-    EXPECT_EQ(commit.status, 0) << commit;
-    for (const std::string& script : tampering) {
-      const Result result = execute({run + Words{"mkdir -p .git/hooks; " + script}, {}, nullptr, repository});
-      EXPECT_THAT(result.err, AnyOf(HasSubstr("Read-only"), HasSubstr("busy"))) << script;
-    }
-    for (const std::string& script : tampering) {
-      EXPECT_EQ(execute({as_nobody() + Words{"sh", "-c", script}, {}, nullptr, repository}).status, 0)
-          << script;
-    }
-  }
-}
-
 TEST(View, LinksThatAnEarlierRunPlantedLeadNowhere) {
   const fs::path workspace = bed().make_folder();
   const fs::path elsewhere = bed().make_folder();
   const Words flags{"--workspace", workspace};
-  ASSERT_EQ(
-      Call{.flags = flags}.script(fmt::format("ln -s {0} .git; ln -s {0} tools", elsewhere.native())).status,
-      0);
+  ASSERT_EQ(Call{.flags = flags}.script(fmt::format("ln -s {0} tools", elsewhere.native())).status, 0);
+  fs::create_symlink(elsewhere, workspace / ".git");
   EXPECT_THAT(Call{.flags = flags}.script("touch .git/escaped").err, HasSubstr("Read-only"));
   EXPECT_THAT(list_directory(elsewhere), IsEmpty());
+  fs::remove(workspace / ".git");
   for (const char* flag : {"--ro", "--rw"}) {
     const Result refused = Call{.flags = flags + Words{flag, workspace / "tools"}}.script("true");
     EXPECT_EQ(refused.status, 125);
