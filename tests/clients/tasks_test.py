@@ -135,6 +135,10 @@ class Tasks(LocalTest):
         self.assertEqual(report["files"], {})
         self.assertNotIn("evidenceProblem", report)
 
+    def test_proxy_resolves_reaches_the_sandboxs_settings(self):
+        report, _ = self.run_task(self.write_task("true"), "--proxy-resolves", status=125)
+        self.assertIn("--proxy-resolves are given, but not its URL", report["reason"])
+
     def test_the_run_record_can_be_signed(self):
         call("openssl", "genpkey", "-algorithm", "ed25519", "-out", self.folder / "key.pem")
         self.run_task(self.write_task("true"), "--signing-key", self.folder / "key.pem")

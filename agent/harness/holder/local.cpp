@@ -77,8 +77,8 @@ RunRequest request_for(const StartOrder& order) {
       .secret_files = order.secrets.files,
       .read_only = {options.read_only.begin(), options.read_only.end()},
       .audit = given(options.audit),
-      .proxy = read_proxy_flags(
-          {given(options.proxy), given(options.proxy_login), options.proxy_except, options.proxy_cas}),
+      .proxy = read_proxy_flags({given(options.proxy), given(options.proxy_login), options.proxy_except,
+                                 options.proxy_cas, options.proxy_resolves}),
       .signing_key = given(options.signing_key),
       .quiet = true};
   std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
