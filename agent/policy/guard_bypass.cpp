@@ -186,8 +186,7 @@ void refuse_guard_bypass(const Policy& policy, const std::vector<YamlNode>& egre
   if (!bypass) return;
   egress[bypass->unguarded].fail(
       "this rule has no {0}, and can take {1}, which {2} guards: narrow the methods or paths of one of them, "
-      "or give "
-      "this rule {0} too",
+      "or give this rule {0} too",
       requests.field, bypass->request, quote(policy.egress[bypass->guarded].name));
 }
 

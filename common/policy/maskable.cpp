@@ -49,8 +49,7 @@ void require_maskable(std::string_view credential, bool signs, std::string_view 
   if (!too_short) return;
   throw Error(
       "the credential \"{}\" is too short to mask without damaging downloads: use {} characters or more ({} "
-      "for a "
-      "plain word or number), or give it `mask: false`",
+      "for a plain word or number), or give it `mask: false`",
       credential, kShortestMasked, kShortestMaskedWord);
 }
 
