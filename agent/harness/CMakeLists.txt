@@ -8,6 +8,8 @@ postern_library(postern_pod_holder FOLDERS kubernetes kubernetes/wire USES poste
 
 # What is installed: the same code, with nothing but the public headers' names exported.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Raise it when a public struct changes, so that a program built for the old layout never loads the new library.
+set(abi 1)
 add_library(libpostern SHARED)
 add_library(postern::postern ALIAS libpostern)
 target_link_libraries(libpostern PRIVATE postern_driver_objects)
@@ -17,7 +19,7 @@ target_include_directories(libpostern PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_S
 target_compile_features(libpostern PUBLIC cxx_std_20)
 set_target_properties(libpostern PROPERTIES
   OUTPUT_NAME postern EXPORT_NAME postern LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  SOVERSION ${abi})
 
 include(CMakePackageConfigHelpers)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/postern)
