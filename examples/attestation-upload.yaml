@@ -1,7 +1,7 @@
 # A build may add an attestation to a Grafeas server over gRPC, but not list, change or delete any.
 #
 #   sudo postern run --policy examples/attestation-upload.yaml --set host=grafeas.corp.example \
-#     --secret attestations=file:token.txt -- COMMAND
+#     --secret attestations=file:$HOME/token.txt -- COMMAND
 #
 # For a host with a private address, add --allow-addresses CIDR.
 apiVersion: postern.dev/v1alpha1

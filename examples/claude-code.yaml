@@ -1,6 +1,6 @@
 # Claude Code calls Anthropic's API with a key that it never sees. docs/clients.md has the other ways to log in.
 #
-#   sudo postern run --policy examples/claude-code.yaml --secret anthropic=file:key.txt -- claude
+#   sudo postern run --policy examples/claude-code.yaml --secret anthropic=file:$HOME/key.txt -- claude
 #
 # Its WebFetch tool can read one site, which --set site=HOST names. Its WebSearch tool needs `allow: [web_search]`.
 apiVersion: postern.dev/v1alpha1

@@ -1,6 +1,9 @@
 # Codex calls OpenAI's API with a key that it never sees. docs/clients.md has the other ways to log in.
 #
-#   sudo postern run --policy examples/codex.yaml --secret openai=file:key.txt -- codex exec "Fix the tests"
+#   sudo postern run --policy examples/codex.yaml --secret openai=file:$HOME/key.txt -- \
+#     codex exec --sandbox danger-full-access "Fix the tests"
+#
+# That flag turns off Codex's own sandbox, which cannot start inside postern's where the workspace holds a repository.
 apiVersion: postern.dev/v1alpha1
 kind: EgressPolicy
 metadata:

@@ -1,7 +1,7 @@
 # Clone and fetch one GitHub repository, and read it through the API, but never push.
 #
 #   sudo postern run --policy examples/one-repository.yaml --set repository=OWNER/NAME \
-#     --secret github=file:token.txt -- git clone https://github.com/OWNER/NAME.git
+#     --secret github=file:$HOME/token.txt -- git clone https://github.com/OWNER/NAME.git
 #
 # GitHub links to a listing's later pages by the repository's number. To follow those links, add
 # --set id=$(gh api repos/OWNER/NAME --jq .id).

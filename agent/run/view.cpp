@@ -130,6 +130,13 @@ bool View::hides(const fs::path& path) const {
   return step != nullptr && step->kind != Kind::writable && step->kind != Kind::read_only;
 }
 
+bool View::leads_to_shared(const fs::path& path) const {
+  return std::ranges::any_of(steps_, [&](const ViewStep& step) {
+    return (step.kind == Kind::writable || step.kind == Kind::read_only || step.kind == Kind::link) &&
+           is_within(step.target, path);
+  });
+}
+
 bool View::is_writable(const fs::path& path) const {
   const ViewStep* step = enclosing(path);
   return step != nullptr && step->kind == Kind::writable;
@@ -206,9 +213,8 @@ void View::share(const fs::path& path, Kind kind, std::string_view flag) {
 }
 
 void View::add_repositories(const workspace::Mounts& mounts) {
-  for (const fs::path& work_tree : mounts.shown) {
-    if (hides(work_tree)) steps_.push_back({Kind::read_only, work_tree, work_tree, true});
-  }
+  for (const auto& [work_tree, hidden] : mounts.shown)
+    steps_.push_back({Kind::read_only, work_tree, work_tree, true, hidden});
   for (const auto& [source, target] : mounts.writable) steps_.push_back({Kind::writable, target, source});
   for (const auto& [source, target] : mounts.read_only) steps_.push_back({Kind::read_only, target, source});
   pinned_.insert(mounts.pinned.begin(), mounts.pinned.end());

@@ -39,7 +39,8 @@ struct ViewStep {
   fs::path target;
   std::string source;
   bool cuts_sockets = false;  // for a read-only folder, where its file system allows
-  std::vector<std::string> without;
+  std::vector<std::string>
+      without;  // relative paths to leave out of a frozen folder, or one that cuts sockets
 };
 
 constexpr std::array<std::string_view, 13> json_names(ViewStep::Kind) {
@@ -71,6 +72,8 @@ class View {
   const std::vector<ViewStep>& steps() const { return steps_; }
   // Is the host's file at this path out of the sandbox's sight?
   bool hides(const fs::path& path) const;
+  // Is this a shared path, or a folder above one?
+  bool leads_to_shared(const fs::path& path) const;
   // The shared paths that the sandbox can write, the workspace first; and those below them that it cannot.
   const std::vector<fs::path>& writable_paths() const { return writable_; }
   std::vector<fs::path> unwritable_paths() const;

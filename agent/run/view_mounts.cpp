@@ -102,8 +102,13 @@ class Builder {
       case Kind::writable:
         return put(bind_mount(step.source, kPlain), target);
       case Kind::read_only:
-        if (const Descriptor overlay = step.cuts_sockets ? try_overlay(step.source) : Descriptor())
+        if (const Descriptor overlay =
+                step.cuts_sockets ? try_overlay(step.source, step.without) : Descriptor())
           return put(overlay, target);
+        if (!step.without.empty()) {
+          throw Error("cannot lay an overlay on {} to hide its untracked files: {}; start at its top",
+                      target.native(), describe_errno(errno));
+        }
         return put_read_only(step.source, target);
       case Kind::link:
         return link(step.source, target);
@@ -213,18 +218,40 @@ class Builder {
           folder.native());
   }
 
+  // The top layer of an overlay, which hides these paths of `source`. Its folders give the overlay's their
+  // owners and modes.
+  Descriptor make_whiteouts(const Descriptor& source, const std::vector<std::string>& paths) {
+    const fs::path layer = building_.staging / std::to_string(++made_);
+    for (const fs::path path : paths) {
+      fs::path folder;
+      for (const fs::path& name : "." / path.parent_path()) {
+        folder /= name;
+        const fs::path made = (layer / folder).lexically_normal();
+        if (::mkdir(made.c_str(), 0) != 0) continue;
+        struct stat info{};
+        ::fstat(open_without_links(source.get(), folder).get(), &info);
+        check(::chown(made.c_str(), info.st_uid, info.st_gid) | ::chmod(made.c_str(), info.st_mode & 0777),
+              "hide {}", path.native());
+      }
+      check(::mknod((layer / path).c_str(), S_IFCHR, 0), "hide {}", path.native());
+    }
+    return open_file(layer, O_PATH);
+  }
+
   // A read-only mount does not stop connect() to a Unix socket, or a write to a pipe. Through an overlay
   // they are other inodes, with nobody at the far end. Empty, with errno set, on failure.
-  Descriptor try_overlay(const fs::path& folder) const {
+  Descriptor try_overlay(const fs::path& folder, const std::vector<std::string>& without = {}) {
     const Descriptor source = open_without_links(AT_FDCWD, folder);
     const Descriptor empty = open_file(building_.staging / "empty", O_PATH);
     errno = ENOTDIR;
     if (type_of(source) != S_IFDIR) return {};
-    const std::string layers = path_of(source.get()).native() + ":" + path_of(empty.get()).native();
+    std::string layers = path_of(source.get()).native() + ":" + path_of(empty.get()).native();
+    const Descriptor whiteouts = without.empty() ? Descriptor() : make_whiteouts(source, without);
+    if (whiteouts) layers = path_of(whiteouts.get()).native() + ":" + layers;
     return try_new_mount("overlay", {{"lowerdir", layers}}, kPlain | MOUNT_ATTR_RDONLY);
   }
 
-  void add_host_mount(const fs::path& point, std::string_view type) const {
+  void add_host_mount(const fs::path& point, std::string_view type) {
     const Descriptor source = open_without_links(AT_FDCWD, point);
     if (point != "/" && !find(point)) return;
     const unsigned attributes = kPlain | MOUNT_ATTR_RDONLY;

@@ -25,12 +25,15 @@ fs::path roots_home() {
   return home != nullptr && home[0] == '/' ? home : "/root";
 }
 
-void survey_as_user(const WorkspaceRequest& request, const Secrets& secrets, workspace::Survey& survey) {
+void survey_as_user(const WorkspaceRequest& request, const View& view, const Secrets& secrets,
+                    workspace::Survey& survey) {
   const User& user = request.user;
   workspace::SurveyRequest wanted{
       .home = user.is_caller ? user.home : roots_home(),
       .logs = request.logs,
-      .is_too_wide = [&](const fs::path& path) { return View::is_too_wide(path, user); }};
+      .is_too_wide = [&](const fs::path& path) { return View::is_too_wide(path, user); },
+      .is_hidden = [&](const fs::path& path) { return view.hides(path); },
+      .leads_to_shared = [&](const fs::path& path) { return view.leads_to_shared(path); }};
   for (const fs::path& file : request.secret_files) wanted.secret_files.push_back(workspace::real_path(file));
   if (!user.is_caller) wanted.setup = workspace::read_user_setup(wanted.home);
   become_user(user.uid, user.gid, request.groups);
@@ -63,7 +66,7 @@ Workspace::Workspace(const WorkspaceRequest& request, const View& view, const Se
   try {
     // If `run` is killed meanwhile, the keeper still learns what to remove.
     ::setsid();
-    survey_as_user(request, secrets, journal.survey);
+    survey_as_user(request, view, secrets, journal.survey);
   } catch (const std::exception& error) {
     journal.failure = error.what();
   }

@@ -12,7 +12,9 @@ namespace postern::workspace {
 struct Mounts {
   std::vector<Cover> writable;
   std::vector<Cover> read_only;
-  std::vector<fs::path> shown;   // work trees above the workspace, read-only
+  // Hidden work trees above the workspace, to be shown read-only; each with the relative paths that stay
+  // hidden.
+  std::map<std::string, std::vector<std::string>> shown;
   std::vector<fs::path> pinned;  // cannot be renamed or removed
 };
 

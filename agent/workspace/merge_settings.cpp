@@ -33,6 +33,15 @@ bool may_change(const std::vector<neutral::GitSetting>& before,
   return std::ranges::all_of(before, may_go) && std::ranges::all_of(after, neutral::is_harmless);
 }
 
+// Could changing it alter where the user's next push goes, or what that sends?
+bool redirects_push(const neutral::GitSetting& setting) {
+  const std::string& key = setting.key;
+  if (setting.section == "branch" && key == "remote")
+    return setting.value != "origin" && setting.value != ".";
+  if (setting.section == "remote") return key == "url" || key == "mirror" || key.starts_with("push");
+  return key == "pushremote" || setting.name() == "push.default";
+}
+
 }  // namespace
 
 std::vector<std::string> merge_settings(const Sides& sides, const std::string& name, Report& report) {
@@ -60,11 +69,8 @@ std::vector<std::string> merge_settings(const Sides& sides, const std::string& n
               {"config", "--file", file, &setting == wanted.data() ? "--replace-all" : "--add", "--", key,
                setting.value.value_or("true")});
     }
-    // It decides where the user's next push goes.
-    if (key.starts_with("remote.") && !wanted.empty() &&
-        (key.ends_with(".pushurl") || (key.ends_with(".url") && !before.empty()))) {
-      report.kept.push_back(fmt::format("the sandbox changed {} in {}", key, file.native()));
-    }
+    if (!wanted.empty() && redirects_push(wanted.back()))
+      report.kept.push_back(fmt::format("the sandbox set {} in {}", key, file.native()));
   }
   return left_out;
 }

@@ -115,13 +115,35 @@ class Surveyor {
         std::ranges::any_of(plan_.skipped, is_read_only))
       return;
     git_folders_.insert(common);
-    if (plan_.is_writable(work_tree) || std::ranges::count(mounts_.shown, work_tree) > 0) return;
-    mounts_.shown.push_back(work_tree);
+    if (!plan_.is_writable(work_tree) && shared_.insert(work_tree).second) show(work_tree, git_folder);
+  }
+
+  // Git would take the tracked files for deleted if they were hidden, and their history is shared anyway. The
+  // others, such as an ignored `.env`, stay hidden.
+  void show(const fs::path& work_tree, const fs::path& git_folder) {
+    const bool is_hidden = request_.is_hidden(work_tree);
+    const IndexEntries tracked = is_hidden ? list_index(git_folder, git_folder / "index") : IndexEntries();
+    const auto is_shown = [&](const fs::path& path, const std::string& name) {
+      const auto below = tracked.lower_bound(name + '/');
+      return name == ".git" || path.filename() == ".gitignore" || tracked.contains(name) ||
+             (below != tracked.end() && below->first.starts_with(name + '/')) ||
+             request_.leads_to_shared(path);
+    };
+    std::vector<std::string> hidden;
     walk(work_tree, Closed::skip, [&](const fs::path& folder, std::vector<Entry>& entries) {
-      if (plan_.is_boundary(folder)) return entries.clear();
+      if (plan_.is_boundary(folder) || folder == work_tree / ".git") return entries.clear();
+      if (is_hidden && !request_.is_hidden(folder)) return entries.clear();
+      std::erase_if(entries, [&](const Entry& entry) {
+        const fs::path path = folder / entry.name;
+        std::string name = path.native().substr(work_tree.native().size() + 1);
+        if (!is_hidden || is_shown(path, name)) return false;
+        hidden.push_back(std::move(name));
+        return true;
+      });
       search_.search_folder(folder, entries);
-      if (is_git_folder(folder, entries)) entries.clear();
+      if (!is_hidden && is_git_folder(folder, entries)) entries.clear();
     });
+    if (is_hidden) mounts_.shown[work_tree] = std::move(hidden);
   }
 
   fs::path work_tree_above(const fs::path& path) const {
@@ -207,6 +229,7 @@ class Surveyor {
   Guards guards_;
   SecretSearch search_;
   std::set<fs::path> work_trees_;
+  std::set<fs::path> shared_;  // those of them that lie around a writable path
   std::set<fs::path> git_folders_;
   std::map<fs::path, IndexEntries> indexes_;
 };

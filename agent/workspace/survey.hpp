@@ -13,6 +13,9 @@ struct SurveyRequest {
   std::vector<fs::path> secret_files;  // hidden already
   // Would showing this folder show a whole home, or more?
   std::function<bool(const fs::path&)> is_too_wide;
+  std::function<bool(const fs::path&)> is_hidden;
+  // Is it shared with the sandbox, or above something that is?
+  std::function<bool(const fs::path&)> leads_to_shared;
 };
 
 struct Survey {

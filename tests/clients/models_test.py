@@ -118,3 +118,10 @@ class Codex(Agent):
 
     def test_its_own_sandbox_works_inside_posterns(self):
         self.assertEqual(self.succeed(self.example("codex", "openai"), "codex", "sandbox", "--", "echo", "in"), "in\n")
+
+    def test_in_a_repository_its_own_sandbox_must_be_off(self):
+        policy = self.example("codex", "openai")
+        self.succeed(policy, "git", "init", "--quiet")
+        self.assertIn("namespace", self.refuse(policy, "codex", "sandbox", "--", "echo", "in"))
+        self.assertEqual(self.succeed(policy, "codex", "sandbox", "-c", "sandbox_mode=danger-full-access", "--",
+                                      "echo", "in"), "in\n")

@@ -51,12 +51,13 @@ class WorkspaceGit(DeveloperTest):
         self.outside("""git init -q --bare ../remote.git; git branch old; git branch gone; git tag -am packed packed
                         git pack-refs --all; git branch loose; echo '# my comment' >>.git/config""")
         look = f"{STATE}; git config --local -l | sort"
+        self.inside("git remote add origin ../remote.git")
         seen = self.same_afterwards("""
-            git remote add origin ../remote.git; commit second; git push -qu origin main old
+            commit second; git push -qu origin main old
             git branch -u origin/old old; git branch -m old old/new; git branch -D gone loose; git tag -d packed
             git tag -am tag v1; for n in 1 2; do echo $n >first; git stash -q; done; echo staged >third; git add third
             """, look, flags=["--rw", HOME / "src/remote.git"])
-        for part in "main...origin/main", "branch.old/new.merge", "stash@{1}", "A  third", "commit: second":
+        for part in "main...origin/main", "branch.old/new.merge", "remote.origin.url", "stash@{1}", "A  third", "commit: second":
             self.assertIn(part, seen)
         self.assertNotRegex(seen, "gone|loose|packed")
         self.assertIn("# my comment", (APP / ".git/config").read_text())
@@ -127,6 +128,25 @@ class WorkspaceGit(DeveloperTest):
         self.outside("mkdir sub; commit sub/file")
         self.same_afterwards("echo new >file; git add -A; git commit -qm second; ! touch ../first", folder=APP / "sub")
         self.assertEqual(self.outside("git show --name-status --format="), "M\tsub/file")
+
+    def test_around_a_sub_folder_only_the_tracked_files_are_shown(self):
+        self.outside(f"""mkdir -p sub lib/cache new/sub tools; commit sub/file; commit lib/file; repository ../inner
+                         {LOCAL} submodule -q add ../inner; echo .env >.gitignore; git add -A; git commit -qm ignore
+                         for name in .env notes lib/.env lib/cache/x inner/.env sub/.env new/x tools/x; do
+                             echo private >$name; done""")
+        look = "cd $(git rev-parse --show-toplevel); grep -rlx private . | sort; ls lib; git status -s"
+        self.assertEqual(self.inside(look, APP / "sub").split(), ["./sub/.env", "file"])
+        self.assertEqual(self.inside(look, APP / "new/sub", ["--ro", APP / "tools"]).split(),
+                         ["./tools/x", "file", "??", "tools/"])
+        self.assertEqual(self.inside("grep -rlx private . | wc -l"), "8")
+
+    def test_a_setting_that_would_redirect_the_users_push_is_named(self):
+        self.outside("git remote add origin https://example.test/app.git")
+        self.quietly_inside("git config branch.main.remote origin")
+        for name, value in (("remote.origin.url", "https://other.test/"), ("remote.pushdefault", "other"),
+                            ("branch.main.remote", "https://other.test/"), ("remote.origin.mirror", "true")):
+            self.inside(f"git config {name} {value}")
+            self.assertIn(f"the sandbox set {name} in", self.said)
 
     def test_a_pointer_to_a_strangers_repository_does_not_share_it(self):
         self.outside(f"mkdir ../stray; echo gitdir: {APP}/.git >../stray/.git; git -C ../stray log")
