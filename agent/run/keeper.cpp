@@ -10,6 +10,7 @@
 
 #include "agent/host/process.hpp"
 #include "agent/host/unix_socket.hpp"
+#include "agent/run/closed_folders.hpp"
 #include "agent/run/launch.hpp"
 #include "agent/run/policy_watch.hpp"
 #include "agent/run/workspace_journal.hpp"
@@ -42,6 +43,7 @@ void confine_keeper(const WorkspaceJournal& journal) {
   check(::unshare(CLONE_NEWNS | CLONE_NEWIPC), "make namespaces");
   // Nothing is ever shared from /sys, so the view can be put together there.
   enter_view(view.steps(), {"/sys", journal.user.uid, journal.user.gid, true, [](const std::string&) {}});
+  open_ways_to(request.writable, journal.user, journal.groups);
   become_user(journal.user.uid, journal.user.gid, journal.groups);
   install_syscall_filter({.refuses_sockets = true});
 }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "agent/run/closed_folders.hpp"
 #include "agent/run/policy_watch.hpp"
 #include "agent/workspace/git_layout.hpp"
 #include "common/error.hpp"
@@ -36,6 +37,7 @@ void survey_as_user(const WorkspaceRequest& request, const View& view, const Sec
       .leads_to_shared = [&](const fs::path& path) { return view.leads_to_shared(path); }};
   for (const fs::path& file : request.secret_files) wanted.secret_files.push_back(workspace::real_path(file));
   if (!user.is_caller) wanted.setup = workspace::read_user_setup(wanted.home);
+  open_ways_to(survey.plan.roots, user, request.groups);
   become_user(user.uid, user.gid, request.groups);
   if (user.is_caller) wanted.setup = workspace::read_user_setup(wanted.home);
   workspace::make_survey(wanted, secrets, survey);

@@ -33,6 +33,17 @@ bool is_copy_of(const fs::path& path, const fs::path& trusted) {
          file->content == read_start(trusted, kMaxFileBytes);
 }
 
+void copy_objects(const fs::path& from, const fs::path& to) {
+  walk(from / "objects", Closed::skip, [&](const fs::path& folder, const std::vector<Entry>& entries) {
+    for (const Entry& entry : entries) {
+      const std::string name = (folder / entry.name).lexically_relative(from);
+      if (!is_object_file(name) || is_there(to / name)) continue;
+      make_folders((to / name).parent_path());
+      fs::copy_file(from / name, to / name);
+    }
+  });
+}
+
 }  // namespace
 
 fs::path Disarmer::final_place(const fs::path& path) const {
@@ -214,19 +225,24 @@ void Disarmer::check_settings(const fs::path& git_folder, const std::string& nam
           "it set " + some_of(dropped));
 }
 
-// A clone of a private copy borrows objects from where the sandbox saw the original's.
+// A clone or a copy of a private copy borrows the objects that the sandbox saw there. Without postern it
+// would have had them itself, so it gets them now.
 void Disarmer::fix_alternates(const fs::path& git_folder) {
   const fs::path path = git_folder / "objects/info/alternates";
   const std::optional<File> file = read_plain(present_place(path));
   if (!file) return;
   std::string content;
   for (const fs::path line : split(file->content, "\n")) {
-    const fs::path folder = line.parent_path();
-    content += (folder.filename() == kStoreName && plan_.repository_holding(folder) != nullptr
-                    ? folder.parent_path() / "objects"
-                    : line)
-                   .native() +
-               '\n';
+    const fs::path lender = line.parent_path().parent_path();
+    const Repository* repository = plan_.repository_holding(lender);
+    const auto is_lender = [&](const std::string& part) { return below(repository->path, part) == lender; };
+    if (line != lender / kStoreName / "objects" || repository == nullptr ||
+        std::ranges::none_of(repository->parts, is_lender)) {
+      content += line.native() + '\n';
+      continue;
+    }
+    copy_objects(lender, present_place(git_folder));
+    if (is_there(lender / "objects/info/alternates")) content += (lender / "objects\n").native();
   }
   rewrite(path, *file, content, "");
 }

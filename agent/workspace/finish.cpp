@@ -124,6 +124,7 @@ class Finish {
   }
 
   void bring_back(const Repository& repository, MergeOptions options) {
+    if (was_wiped(repository)) throw Error("the sandbox deleted its git folder, so yours stays as it was");
     for (const Cover& arrival : arrivals_) {
       if (!is_within(arrival.source, repository.store())) continue;
       if (!options.takes_index) throw Error("a new repository could not be disarmed");

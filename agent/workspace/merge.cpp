@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "agent/workspace/arming.hpp"
 #include "agent/workspace/git_files.hpp"
 #include "agent/workspace/git_layout.hpp"
 #include "common/error.hpp"
@@ -52,6 +53,8 @@ class PartMerge {
     delete_files();
     // A ref that is saved elsewhere takes its log along, and an index needs its shared part.
     for (const Role role : {Role::state, Role::ref, Role::log, Role::settings, Role::index, Role::foreign}) {
+      // After the state, which says where a shallow history ends.
+      if (role == Role::ref) judge_refs();
       for (const auto& [name, file] : changed_) {
         if (role_of(name) == role) merge_or_keep(name, role, file);
       }
@@ -79,6 +82,10 @@ class PartMerge {
     });
     // Git takes a pack to be whole once it has an index.
     std::ranges::partition(objects, [](const std::string& name) { return !name.ends_with(".idx"); });
+    // Git prefers a new pack's objects to the original's, and does not check them against their names.
+    for (const std::string& name : objects) {
+      if (name.ends_with(".idx")) run_git(sides_.original, {"verify-pack", sides_.copy / name});
+    }
     for (const std::string& name : objects) {
       if (!is_there(sides_.original / name)) move_tree(sides_.copy / name, sides_.original / name);
     }
@@ -111,6 +118,28 @@ class PartMerge {
     });
   }
 
+  void judge_refs() {
+    Refs refs;
+    for (const auto& [name, file] : changed_) {
+      if (role_of(name) == Role::ref && safe_content(name, file.content)) refs[name] = file.content;
+    }
+    objections_ = arming_.judge_refs(refs);
+    // HEAD does not follow the sandbox to a branch that stays behind.
+    for (const auto& [name, unused] : objections_) {
+      if (refs["HEAD"] == "ref: " + name + '\n') changed_.erase("HEAD");
+    }
+  }
+
+  // A linked worktree stays even if the sandbox has removed or pruned it, and so does its branch.
+  bool is_needed_by_worktree(const std::string& name) const {
+    return std::ranges::any_of(repository_.parts, [&](const std::string& part) {
+      const fs::path original = below(repository_.path, part);
+      return original.parent_path() == sides_.original / "worktrees" &&
+             !is_there(repository_.copy() / part / "HEAD") &&
+             read_pointer(original / "HEAD", "ref: ") == name;
+    });
+  }
+
   std::string digest_outside(const std::string& name) {
     if (const std::optional<File> file = read_plain(sides_.original / name)) return digest_of(file->content);
     if (const std::int64_t stamp = stamp_of(sides_.original / "packed-refs"); stamp != packed_stamp_) {
@@ -133,7 +162,11 @@ class PartMerge {
       const bool is_state =
           role == Role::state && !name.starts_with("reftable/") && !name.starts_with("sharedindex.");
       if (!is_ref && !is_state) continue;
-      if (is_as_at_start(name)) {
+      if (is_ref && is_needed_by_worktree(name)) {
+        report_.kept.push_back(
+            fmt::format("{} in {} was deleted inside, and stays: remove its worktree first", name,
+                        sides_.original.native()));
+      } else if (is_as_at_start(name)) {
         is_ref ? void(refs[name]) : remove_with_empty_folders(name);
       } else if (is_ref && !digest_outside(name).empty()) {
         report_.kept.push_back(fmt::format("{} in {} was deleted inside and moved outside, so it stays", name,
@@ -191,7 +224,7 @@ class PartMerge {
     if (role == Role::index && !options_.takes_index) return "it could lead git into an armed repository";
     if (role == Role::index || role == Role::settings) {
       const auto left_out =
-          role == Role::index ? merge_index(sides_, file) : merge_settings(sides_, name, report_);
+          role == Role::index ? merge_index(sides_, file, arming_) : merge_settings(sides_, name, report_);
       if (left_out.empty()) return "";
       return fmt::format(
           "{}: {}", role == Role::index ? "these were also staged outside" : "these settings were left out",
@@ -230,6 +263,8 @@ class PartMerge {
   void merge_ref(const std::string& name, const File& file) {
     std::string why = "also changed outside";
     try {
+      if (const auto objection = objections_.find(name); objection != objections_.end())
+        throw Error("{}", objection->second);
       if (!clashes(name) && replace(name, file)) return;
     } catch (const Error& error) {
       why = fmt::format("was not updated ({})", error.what());
@@ -266,6 +301,8 @@ class PartMerge {
   MergeOptions options_;
   Report& report_;
   Sides sides_;
+  ArmingCheck arming_{repository_, sides_};
+  std::map<std::string, std::string> objections_;  // by the ref's name
   Digests base_;
   Digests inside_;
   std::map<std::string, File> changed_;

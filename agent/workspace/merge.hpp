@@ -6,6 +6,8 @@
 
 namespace postern::workspace {
 
+class ArmingCheck;
+
 struct Sides {
   fs::path base;
   fs::path copy;
@@ -29,7 +31,7 @@ class GitLock {
 
 // Where both sides changed the same thing, the original's stays. These two return what of the sandbox's was
 // left out, and throw Error if all of it was.
-std::vector<std::string> merge_index(const Sides& sides, const File& file);
+std::vector<std::string> merge_index(const Sides& sides, const File& file, ArmingCheck& arming);
 // It takes only settings that are known to run no command.
 std::vector<std::string> merge_settings(const Sides& sides, const std::string& name, Report& report);
 

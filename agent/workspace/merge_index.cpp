@@ -1,7 +1,7 @@
 // Merges an index by its entries: `git status` rewrites the file, and changes none of them.
 #include <algorithm>
 
-#include "agent/workspace/git_program.hpp"
+#include "agent/workspace/arming.hpp"
 #include "agent/workspace/merge.hpp"
 #include "common/error.hpp"
 
@@ -24,10 +24,11 @@ std::string change_to(const std::string& path, const std::vector<std::string>& b
 
 }  // namespace
 
-std::vector<std::string> merge_index(const Sides& sides, const File& file) {
+std::vector<std::string> merge_index(const Sides& sides, const File& file, ArmingCheck& arming) {
   const fs::path index = sides.original / "index";
   const IndexEntries inside = list_index(sides.original, sides.copy / "index");
   require_valid_paths(inside);
+  arming.judge_index(inside);
   IndexEntries base;
   IndexEntries outside;
   {

@@ -30,7 +30,11 @@ bool may_change(const std::vector<neutral::GitSetting>& before,
   const auto may_go = [](const neutral::GitSetting& setting) {
     return neutral::is_harmless(setting) || setting.section == "branch";
   };
-  return std::ranges::all_of(before, may_go) && std::ranges::all_of(after, neutral::is_harmless);
+  // `core.bare` would part the repository from its work tree.
+  const auto may_come = [](const neutral::GitSetting& setting) {
+    return neutral::is_harmless(setting) && setting.name() != "core.bare";
+  };
+  return std::ranges::all_of(before, may_go) && std::ranges::all_of(after, may_come);
 }
 
 // Could changing it alter where the user's next push goes, or what that sends?

@@ -16,8 +16,9 @@ constexpr std::string_view kStoreName = "postern";
 // A git folder that existed at the start. The sandbox sees `copy()` at its path.
 struct Repository {
   fs::path path;
-  std::string name;                // of this run's store
-  std::vector<std::string> parts;  // "" for itself, and those of its submodules and linked worktrees
+  std::string name;                  // of this run's store
+  std::vector<std::string> parts;    // "" for itself, and those of its submodules and linked worktrees
+  std::vector<std::string> trusted;  // where, in any of its work trees, git takes hooks or settings from
 
   fs::path store() const { return path / kStoreName / name; }
   fs::path copy() const { return store() / "git"; }
@@ -65,6 +66,7 @@ struct Plan {
 
 void json_fields(Repository& repository, auto& visit) {
   visit("path", repository.path), visit("name", repository.name), visit("parts", repository.parts);
+  visit("trusted", repository.trusted);
 }
 
 void json_fields(Cover& cover, auto& visit) {

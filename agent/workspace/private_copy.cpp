@@ -9,6 +9,9 @@
 namespace postern::workspace {
 namespace {
 
+// Git leaves this file alone, and `rm -r .git` does not.
+constexpr const char* kCopyMark = "mark";
+
 bool is_copied_folder(const std::string& name) {
   return is_gits_own_folder(name) && name != "objects" && name != "lfs" && name != "modules" &&
          name != "worktrees";
@@ -28,8 +31,7 @@ void copy_files(const fs::path& original, const fs::path& copy, const fs::path& 
     const std::string prefix = folder == original ? "" : folder.lexically_relative(original).native() + '/';
     make_folders(rebase(folder, original, copy));
     std::erase_if(entries, [&](const Entry& entry) {
-      if (entry.is_folder())
-        return prefix.empty() ? !is_copied_folder(entry.name) : prefix + entry.name == "logs/refs/remotes";
+      if (entry.is_folder()) return prefix.empty() && !is_copied_folder(entry.name);
       return entry.name.ends_with(".lock") || prefix + entry.name == "packed-refs" ||
              (prefix == "hooks/" && entry.name.ends_with(".sample"));
     });
@@ -44,6 +46,17 @@ void copy_files(const fs::path& original, const fs::path& copy, const fs::path& 
   // Last, so that no ref is missed while git packs them.
   copy_file("packed-refs");
   create_file(base / "digests", {digests});
+}
+
+// The sandbox sees the original's objects one folder deeper, where a relative path would miss.
+void fix_relative_alternates(const fs::path& original, const fs::path& base, std::vector<Cover>& mounts) {
+  const std::string text = read_start(original / "objects/info/alternates", kMaxFileBytes);
+  std::string whole;
+  for (const std::string_view line : split(text, "\n"))
+    whole += (line.starts_with('.') ? original / "objects" / line : fs::path(line)).native() + '\n';
+  if (whole == text) return;
+  create_file(base / "alternates", {whole});
+  mounts.push_back({base / "alternates", original / kStoreName / "objects/info/alternates"});
 }
 
 }  // namespace
@@ -74,9 +87,15 @@ std::vector<Cover> make_private_copy(const Repository& repository, const std::st
     }
     if (!is_there(copy / kStoreName / "objects")) continue;
     make_folders(copy / "objects/pack");
+    fix_relative_alternates(original, below(repository.base(), part), mounts);
     create_file(copy / "objects/info/alternates", {(original / kStoreName / "objects\n").native()});
   }
+  create_file(repository.copy() / kStoreName / kCopyMark, {});
   return mounts;
+}
+
+bool was_wiped(const Repository& repository) {
+  return !is_there(repository.copy() / kStoreName / kCopyMark);
 }
 
 Digests read_base_digests(const Repository& repository, const std::string& part) {

@@ -14,6 +14,8 @@ std::string digest_of(std::string_view content);
 // and other tools' folders.
 std::vector<Cover> make_private_copy(const Repository& repository, const std::string& token);
 // The files of a part as they were copied. Of these, `base()` also has the index, settings and packed refs.
+// Has the sandbox deleted its copy, perhaps to start a new repository there?
+bool was_wiped(const Repository& repository);
 Digests read_base_digests(const Repository& repository, const std::string& part);
 void remove_store(const Repository& repository);
 

@@ -69,6 +69,8 @@ class Surveyor {
 
  private:
   void look_below(const fs::path& root) {
+    if (!is_there(root))
+      throw Error("cannot look for repositories in {}: {}", root.native(), describe_errno(errno));
     search_.search_file(root);
     walk(root, Closed::skip, [&](const fs::path& folder, std::vector<Entry>& entries) {
       if (folder.native().size() > kMaxPathBytes)
@@ -195,6 +197,7 @@ class Surveyor {
       guards_.guard_trusted({.hooks = global.hooks, .programs = global.programs}, work_tree, repository);
       if (repository != nullptr) note_relative(local, work_tree, repository->path);
       note_relative(global, work_tree, "");
+      note_trusted(local, work_tree), note_trusted(global, work_tree);
     }
     for (const Repository& repository : plan_.repositories) {
       guards_.guard(repository.path, std::nullopt);
@@ -204,6 +207,29 @@ class Surveyor {
     guards_.guard_trusted(global, "", nullptr);
     note_relative(global, "", "");
     guards_.guard_hard_links();
+    for (const auto& [path, stamp] : plan_.read_only) trusted_.insert(path);
+    for (const fs::path& work_tree : work_trees_) list_trusted_in(work_tree);
+  }
+
+  void note_trusted(const Trusted& trusted, const fs::path& work_tree) {
+    for (const auto* paths : {&trusted.files, &trusted.hooks, &trusted.programs}) {
+      for (const fs::path& path : *paths)
+        trusted_.insert(
+            {(work_tree / path / ".").lexically_normal().parent_path(), real_path(work_tree / path)});
+    }
+  }
+
+  // No checkout writes in a `.git`.
+  void list_trusted_in(const fs::path& work_tree) {
+    const fs::path git_folder = real_path(named_git_folder(work_tree));
+    for (Repository& repository : plan_.repositories) {
+      if (!is_within(git_folder, repository.path)) continue;
+      for (auto path = trusted_.upper_bound(work_tree); path != trusted_.end() && is_within(*path, work_tree);
+           ++path) {
+        const std::string name = path->lexically_relative(work_tree);
+        if (is_valid_index_path(name)) repository.trusted.push_back(name);
+      }
+    }
   }
 
   Trusted trusted_by(const fs::path& git_folder) const {
@@ -231,6 +257,7 @@ class Surveyor {
   std::set<fs::path> work_trees_;
   std::set<fs::path> shared_;  // those of them that lie around a writable path
   std::set<fs::path> git_folders_;
+  std::set<fs::path> trusted_;
   std::map<fs::path, IndexEntries> indexes_;
 };
 

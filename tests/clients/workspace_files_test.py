@@ -43,7 +43,7 @@ class WorkspaceFiles(DeveloperTest):
         for name, script, folder in [
                 (".env", f"echo KEY={SECRET} >.env", APP), ("notes", f"echo {SECRET} >notes", APP),
                 ("a/b/c/.env.local", f"echo KEY={SECRET} >a/b/c/.env.local", APP),
-                (".env", f"echo KEY={SECRET} >.env", APP / "sub"),
+                ("first", f"echo KEY={SECRET} >first", APP / "sub"),
                 (".git/config", f"git remote add origin https://me:{SECRET}@web.test/app", APP)]:
             with self.subTest(name):
                 self.outside(script)

@@ -159,6 +159,28 @@ class WorkspaceGit(DeveloperTest):
                                     look, APP.parent)
         self.assertEqual(seen.split(), ["a", "first", "b", "first", "a", "first", "first"])
 
+    def test_a_clone_or_a_copy_outlives_its_source(self):
+        self.inside("git clone -q app clone; git clone -q --mirror app mirror.git; cp -a app copy", APP.parent)
+        look = "rm -rf app; for each in clone mirror.git copy; do git -C $each log --format=%s; done"
+        self.assertEqual(self.outside(look, APP.parent).split(), ["first"] * 3)
+
+    def test_objects_that_are_borrowed_by_a_relative_path(self):
+        self.outside("git clone -q --shared app b; echo ../../../app/.git/objects >b/.git/objects/info/alternates", APP.parent)
+        self.assertEqual(self.same_afterwards("cd b; commit second", "git -C b log --format=%s", APP.parent), "second\nfirst")
+
+    def test_a_rebase_leaves_out_what_upstream_has_dropped(self):
+        self.outside("""git clone -q app clone; (cd app; commit dropped); (cd clone; git pull -q; commit mine)
+                        (cd app; git reset -q --hard @~; commit other); git -C clone fetch -q""", APP.parent)
+        seen = self.same_afterwards("git rebase -q", "git log --format=%s", APP.with_name("clone"))
+        self.assertEqual(seen.split(), ["mine", "other", "first"])
+
+    def test_tracked_hooks_hold_up_no_other_work(self):
+        self.outside("""mkdir tools; commit tools/note; git config core.hooksPath tools
+                        git switch -qc side; commit tools/more; git switch -q main; commit second""")
+        self.inside("commit third; git merge -q --no-edit side; git switch -qc next; commit fourth")
+        self.assertEqual(self.outside("git branch --show-current; git ls-files").split(),
+                         ["next", "first", "fourth", "second", "third", "tools/more", "tools/note"])
+
     def test_a_tracked_bare_repository_looks_unchanged(self):
         self.outside("git clone -q --bare . fixture.git; cd fixture.git; hook hooks/update; cd ..; git add -A; git commit -qm x")
         self.assertEqual(self.same_afterwards("git -C fixture.git log; git add -A", "git status -s"), "")
@@ -236,6 +258,18 @@ class WorkspaceLosesNothing(DeveloperTest):
         self.assertIn(f"finishing a run in {APP}", self.said)
         self.expect_the_work_and_no_trap()
         self.assertEqual({path.lstat().st_uid for path in APP.rglob("*")}, {UID})
+
+    def test_when_the_sandbox_deletes_the_repository_and_starts_anew(self):
+        before = self.outside("git branch side; git tag v1; git for-each-ref")
+        self.inside("rm -rf .git || true; git init -q; commit fresh")
+        self.assertEqual(self.outside("git for-each-ref"), before)
+        self.assertIn("the sandbox deleted its git folder, so yours stays as it was", self.said)
+
+    def test_when_the_sandbox_deletes_the_branch_of_a_worktree_that_it_cannot_see(self):
+        self.outside("git worktree add -q ../feature")
+        self.inside("git worktree prune; git branch -qD feature; git config core.bare true")
+        self.assertEqual(self.outside("git status -s; git -C ../feature log --format=%s"), "first")
+        self.assertIn("remove its worktree first", self.said)
 
     def test_when_refs_move_outside(self):
         self.outside("git branch doomed")

@@ -1,5 +1,6 @@
 """Git outside runs nothing that a sandbox gave a repository. Each trap is first seen to fire without postern."""
 
+import testbed
 from developer import APP, HOME, LOCAL, DeveloperTest
 
 COMMIT = "git commit --allow-empty -m outside"
@@ -107,6 +108,42 @@ class WorkspaceTraps(DeveloperTest):
         self.check("hook tools/post-commit", COMMIT, "mkdir tools; rm -r .git/hooks; ln -s ../tools .git/hooks")
         self.check("git worktree add new; hook new/tools/post-commit", f"cd new; {COMMIT}", "git config core.hooksPath tools",
                    is_new=True)
+
+    def test_hooks_and_settings_that_a_checkout_would_bring(self):
+        # Plumbing stages a file wherever the work tree is guarded.
+        stage = 'stage() { git update-index --add --cacheinfo $1,$(git hash-object -w $2),$3; }; hook made; arm -f armed'
+        on_side = f"{stage}; git switch -qc side; %s; git commit -qm side; git switch -qf main"
+        hooks = "git config core.hooksPath .husky/_"
+        self.check([on_side % "stage 100755 made .husky/_/post-commit",
+                    f"{stage}; stage 100755 made .husky/_/post-commit"],
+                   f"git switch -f side || git checkout .; {COMMIT}", hooks)
+        self.check(on_side % "stage 100644 armed shared", "git switch -f side; git status",
+                   "commit shared; git config include.path ../shared; : >shared; git commit -qam empty")
+        self.check(on_side % ("git init -q --bare s; git -C s config core.bare false; git -C s config core.worktree .; "
+                              "arm -f s/config; touch s/objects/x s/refs/x; git add s"),
+                   "git switch -f side; cd s; git status")
+        self.assertRegex(self.said, r"refs/heads/side in .* its s/HEAD could make git run .* is refs/postern/\w+/heads/side")
+
+    def test_an_object_that_stands_in_for_a_tracked_hook(self):
+        before = "mkdir tools; echo : >tools/post-commit; chmod +x tools/*; git add tools; git commit -qm x; git config core.hooksPath tools"
+        forged = '''hook made; old=$(git rev-parse :tools/post-commit); new=$(git hash-object -w made)
+            pack=$(echo $new | git pack-objects -q .git/objects/pack/pack); index=.git/objects/pack/pack-$pack.idx; chmod u+w $index
+            python3 -c "import sys; old, new = map(bytes.fromhex, sys.argv[2:]); text = open(sys.argv[1], 'rb').read()
+counts = b''.join((first >= old[0]).to_bytes(4, 'big') for first in range(256))
+open(sys.argv[1], 'wb').write(text[:8] + counts + text[1032:].replace(new, old))" $index $old $new'''
+        self.check([forged, "hook made; git replace $(git rev-parse :tools/post-commit) $(git hash-object -w made)"],
+                   f"rm tools/post-commit; git checkout tools; {COMMIT}", before)
+
+    def test_a_workspace_below_a_folder_that_is_closed_to_the_user(self):
+        self.outside("git config alias.mine log")
+        testbed.call("chown", "root:root", APP.parent)
+        APP.parent.chmod(0o700)
+        run = self.start_until_pause("arm; commit second; repository new; cd new; arm; pause")
+        self.assertNotIn("fsmonitor", (APP / ".git/config").read_text())
+        self.finish(run)
+        APP.parent.chmod(0o755)
+        self.assertFalse(self.fires("git status; git -C new status"))
+        self.assertEqual(self.outside("git mine --format=%s"), "second\nfirst")
 
     def test_the_users_own_settings_in_a_shared_folder(self):
         self.check(["arm --global", "mkdir -p ~/.config/git; arm -f ~/.config/git/config"], flags=["--workspace", HOME])
