@@ -156,6 +156,7 @@ const std::map<std::string, std::string>& ways_in() {
       {"spec.credentials[].oauth2", "{credentials: [{name: a, oauth2: %}]}"},
       {"spec.egress[].git", "{egress: [{hosts: [a.test], git: %}]}"},
       {"spec.egress[].llm", "{egress: [{hosts: [a.test], llm: %}]}"},
+      {"spec.egress[].keep", "{egress: [{hosts: [a.test], keep: %}]}"},
       {"spec.egress[].inject[].sigv4",
        "{credentials: [{name: a, secret: a}], egress: [{hosts: [a.test], inject: [{credential: a, sigv4: "
        "%}]}]}"},
