@@ -74,7 +74,7 @@ class PartMerge {
       });
       for (const Entry& entry : entries) {
         const std::string name = prefix + entry.name;
-        if (entry.type == fs::file_type::symlink) note_link(name);
+        if (entry.type == fs::file_type::symlink && !name.starts_with("lfs/objects/")) note_link(name);
         if (entry.type != fs::file_type::regular) continue;
         if (is_object_file(name)) objects.push_back(name);
         if (!name.starts_with("objects/") && !name.starts_with("lfs/")) read_file_of_copy(name);

@@ -59,6 +59,19 @@ void fix_relative_alternates(const fs::path& original, const fs::path& base, std
   mounts.push_back({base / "alternates", original / kStoreName / "objects/info/alternates"});
 }
 
+// Git LFS checks out borrowed objects, but pushes only its own.
+void link_large_files(const fs::path& original, const fs::path& copy) {
+  walk(original / "lfs/objects", Closed::skip,
+       [&](const fs::path& folder, const std::vector<Entry>& entries) {
+         for (const Entry& entry : entries) {
+           if (entry.is_folder()) continue;
+           const fs::path name = (folder / entry.name).lexically_relative(original);
+           make_folders((copy / name).parent_path());
+           fs::create_symlink(original / kStoreName / name, copy / name);
+         }
+       });
+}
+
 }  // namespace
 
 // It tells changes from no change, and guards against nobody.
@@ -85,6 +98,7 @@ std::vector<Cover> make_private_copy(const Repository& repository, const std::st
       make_folders(copy / kStoreName / name);
       mounts.push_back({original / name, original / kStoreName / name});
     }
+    link_large_files(original, copy);
     if (!is_there(copy / kStoreName / "objects")) continue;
     make_folders(copy / "objects/pack");
     fix_relative_alternates(original, below(repository.base(), part), mounts);

@@ -190,6 +190,10 @@ class WorkspaceGit(DeveloperTest):
         self.quietly_inside("rm old.bin; git checkout -q old.bin; grep -q old.bin old.bin; commit new.bin")
         self.assertEqual(self.outside("rm *.bin; git checkout -q .; cat *.bin; git lfs ls-files -n").split(),
                          ["new.bin", "old.bin"] * 2)
+        self.outside("git init -q --bare ../remote.git; git remote add origin file://$PWD/../remote.git")
+        self.quietly_inside("rm *.bin; git push -q origin main", flags=["--rw", HOME / "src/remote.git"])
+        self.assertEqual(self.outside("find ../remote.git/lfs/objects -type f -exec cat {} + | sort").split(),
+                         ["new.bin", "old.bin"])
 
     def test_the_users_hooks_run_inside(self):
         self.outside("printf '#!/bin/sh\\necho checked\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit")
