@@ -1,7 +1,6 @@
 #include "userspace-proxy/sigv4/reach.hpp"
 
-#include <charconv>
-
+#include "common/policy/query.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
 namespace postern::proxy::sigv4 {
@@ -12,23 +11,6 @@ bool reaches_further(std::string_view name, std::string_view value) {
     return value != "private" && value != "bucket-owner-full-control";
   return is_one_of(name, {"x-amz-copy-source", "x-amz-rename-source"}) ||
          starts_ignoring_case(name, "x-amz-grant-");
-}
-
-std::string decoded(std::string_view text) {
-  std::string out;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    auto byte = static_cast<unsigned char>(text.front());
-    if (byte == '%' && text.size() >= 3) {
-      const std::string_view digits = text.substr(1, 2);
-      if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end()) {
-        text.remove_prefix(2);
-      } else {
-        byte = '%';
-      }
-    }
-    out += static_cast<char>(byte);
-  }
-  return out;
 }
 
 Fault refusal(std::string_view name) {
@@ -52,7 +34,7 @@ std::optional<Fault> check_reach(const Head& request, const EgressRule& rule,
     const std::string_view part = rest.substr(1, rest.find('&', 1) - 1);
     rest.remove_prefix(part.size() + 1);
     const std::string_view name = part.substr(0, part.find('='));
-    if (reaches_further(decoded(name), part.substr(std::min(name.size() + 1, part.size()))))
+    if (reaches_further(decode_query_text(name), part.substr(std::min(name.size() + 1, part.size()))))
       return refusal(name);
   }
   return std::nullopt;
