@@ -5,6 +5,8 @@ configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/agent/version.hpp)
 postern_library(postern_agent FOLDERS host datapath audit credentials leases sandbox control run workspace evidence advice
                 USES postern_common postern_policy_loader postern_bpf PkgConfig::seccomp spdlog::spdlog
                      PkgConfig::prometheus PkgConfig::zlib $<LINK_ONLY:postern_neutralize>)
+# libpostern parses records, and must not link the kernel's maps for that.
+set_source_files_properties(evidence/live_flows.cpp PROPERTIES UNITY_GROUP live_flows)
 target_include_directories(postern_agent PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 add_subdirectory(kubernetes)

@@ -48,7 +48,7 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_LPM_TRIE);
   __uint(map_flags, BPF_F_NO_PREALLOC);
-  __uint(max_entries, 1 << 22);
+  __uint(max_entries, 1 << 28);  // costs nothing; the agent bounds what is used
   __type(key, struct postern_rule_key);
   __type(value, struct postern_rule);
 } rules SEC(".maps");

@@ -2,6 +2,7 @@
 
 install(TARGETS postern postern-kubernetes postern-minter postern-proxy)
 install(FILES deploy/systemd/postern.service deploy/systemd/postern-workers.service DESTINATION lib/systemd/system)
+install(FILES deploy/systemd/enrol.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/postern)
 install(FILES README.md LICENSE bpf/LICENSE.GPL-2.0 deploy/systemd/agent.yaml TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 # Only the package has the settings file, so that an install from source overwrites none.

@@ -10,7 +10,6 @@
 namespace postern::minter {
 namespace {
 
-constexpr std::uint32_t kDefaultTimeout = 15;
 constexpr std::chrono::milliseconds kPause{400};
 constexpr std::size_t kMostFailureBytes = 600;
 // A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
@@ -64,7 +63,7 @@ Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
       journal_(std::move(journal)),
       spec_(parse_json(job_.source.provider).as_object()),
       https_(job_.source.network, ranges_of(list("allowAddresses")), std::move(roots),
-             std::chrono::seconds(number("timeout", kDefaultTimeout))) {
+             timeout_of(job_.source)) {
   // A mint is shown its predecessor's handle, which is not this lease's to revoke.
   if (job_.operation == Operation::mint) report.grant = {};
   report.grant.seconds = 0;

@@ -1,4 +1,4 @@
-postern_library(postern_proxy FOLDERS . dns http io llm mask process relay sigv4 tls upstream
+postern_library(postern_proxy FOLDERS . dns http io learn llm mask process relay sigv4 tls upstream
                 USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp
                      PkgConfig::decoders PkgConfig::nghttp2)
 

@@ -4,9 +4,11 @@
 
 #include <cstring>
 
+#include "common/policy/learning.hpp"
 #include "userspace-proxy/dns/dns_connection.hpp"
 #include "userspace-proxy/dns/name_table.hpp"
 #include "userspace-proxy/http/http1_client.hpp"
+#include "userspace-proxy/learn/sniffer.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
 #include "userspace-proxy/relay/relay.hpp"
 #include "userspace-proxy/services.hpp"
@@ -34,6 +36,18 @@ std::optional<postern_origin> origin_from_kernel(int socket) {
     return std::nullopt;
   }
   return origin;
+}
+
+void start_flow(Services& services, Destination destination, std::unique_ptr<Socket> socket) {
+  Flows& flows = services.flows;
+  if (destination.protocol == Protocol::tls) {
+    flows.add(std::make_unique<Greeting>(services, std::move(destination), std::move(socket)));
+  } else if (destination.protocol == Protocol::http) {
+    flows.add(std::make_unique<Http1Client>(services, std::move(destination),
+                                            std::make_unique<Link>(std::move(socket))));
+  } else {
+    flows.add(std::make_unique<Relay>(services, std::move(destination), std::move(socket)));
+  }
 }
 
 Admission::Admission(Services& services, const NameTable& names, Responder& responder, std::uint64_t sandbox,
@@ -90,22 +104,24 @@ void Admission::admit(Descriptor connection, bool last_descriptor) {
     record(destination, fault);
     return reset_connection(std::move(connection));
   }
-  auto socket = Socket::adopt(services_.agenda.loop(), std::move(connection), true);
+  auto socket =
+      Socket::adopt(services_.agenda.loop(), services_.allowance, std::move(connection), Peer::client);
   if (!socket) return record(destination, {Reason::memory_limit});
   socket->expect_input();
 
-  Flows& flows = services_.flows;
   if (destination.dialled.port == kDnsPort) {
-    flows.add(
+    return services_.flows.add(
         std::make_unique<DnsConnection>(services_, responder_, std::move(destination), std::move(socket)));
-  } else if (destination.protocol == Protocol::tls) {
-    flows.add(std::make_unique<Greeting>(services_, std::move(destination), std::move(socket)));
-  } else if (destination.protocol == Protocol::http) {
-    flows.add(std::make_unique<Http1Client>(services_, std::move(destination),
-                                            std::make_unique<Link>(std::move(socket))));
-  } else {
-    flows.add(std::make_unique<Relay>(services_, std::move(destination), std::move(socket)));
   }
+  if (destination.protocol == Protocol::tcp && !destination.host.empty()) {
+    const ConnectionDecision decision =
+        services_.settings->matcher.judge_connection(destination.host, destination.dialled.port);
+    if (is_left_to_learning(decision)) {
+      return services_.flows.add(
+          std::make_unique<Sniffer>(services_, std::move(destination), std::move(socket), *decision.rule));
+    }
+  }
+  start_flow(services_, std::move(destination), std::move(socket));
 }
 
 }  // namespace postern::proxy

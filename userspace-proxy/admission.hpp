@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "bpf/flow_origin.h"
@@ -13,12 +14,16 @@ namespace postern::proxy {
 
 class NameTable;
 class Responder;
+class Socket;
 struct Services;
 
 // Says whose connection an accepted socket is, or nothing if it was not steered from a sandbox.
 using OriginLookup = std::function<std::optional<postern_origin>(int socket)>;
 
 std::optional<postern_origin> origin_from_kernel(int socket);
+
+// Serves an allowed connection by the destination's protocol.
+void start_flow(Services& services, Destination destination, std::unique_ptr<Socket> socket);
 
 class Admission {
  public:

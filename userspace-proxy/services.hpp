@@ -5,6 +5,7 @@
 
 #include "userspace-proxy/flow.hpp"
 #include "userspace-proxy/http/exchange.hpp"
+#include "userspace-proxy/learn/lessons.hpp"
 #include "userspace-proxy/recorder.hpp"
 #include "userspace-proxy/relay/pipes.hpp"
 #include "userspace-proxy/settings.hpp"
@@ -21,6 +22,7 @@ struct Services {
       : agenda(loop), recorder(state, std::move(listener)) {}
 
   Agenda agenda;
+  Allowance allowance;
   Recorder recorder;
   LiveSettings settings;
   std::unique_ptr<Resolver> resolver;
@@ -29,6 +31,7 @@ struct Services {
   Pipes pipes;
   OriginPool origins{*this};
   Pipeline pipeline{settings, recorder, origins};
+  Lessons lessons;
   Flows flows;
   bool draining = false;
 };

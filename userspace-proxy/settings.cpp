@@ -66,7 +66,7 @@ InjectedField parameter_for(const Injection& injection, const Configuration& con
 }  // namespace
 
 Settings::Settings(const Configuration& configuration)
-    : matcher(configuration.policy, configuration.allow_addresses),
+    : matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses),
       limits(configuration.limits),
       synthetic(configuration.synthetic),
       answer_v6(configuration.answer_v6),

@@ -62,7 +62,8 @@ bool UploadBudget::spend(std::uint64_t bytes) const {
 Fault UploadBudget::refusal() const {
   if (spent_ == nullptr) {
     return {Reason::upload_limit,
-            fmt::format("the sandbox has had {} rules with maxUpload", kUploadAccounts)};
+            fmt::format("the sandbox has had {} rules with maxUpload, or the agent's tmpfs is full",
+                        kUploadAccounts)};
   }
   return {Reason::upload_limit, fmt::format("{} of {} bytes are spent", spent_->load(), *limit_)};
 }

@@ -34,6 +34,7 @@ class Worker::Parts {
 
  private:
   static constexpr std::chrono::seconds kTidyingDelay{1};
+  static constexpr std::size_t kAllowancePerMiB = 128 << 10;  // of the worker's memory
 
   void obey(const Message& message);
   void configure(const Configuration& configuration);
@@ -91,6 +92,7 @@ void Worker::Parts::configure(const Configuration& configuration) {
   [&]() noexcept {
     services_.settings.swap(settings);
     services_.recorder.set_denials_per_second(configuration.limits.events);
+    services_.allowance.set_size(configuration.limits.memory_mib * kAllowancePerMiB);
     services_.recorder.set_ending(configuration.ending);
     if (origin_tls || resolver || (settings && settings->proxy != services_.settings->proxy))
       services_.origins.retire_all();
@@ -112,6 +114,7 @@ void Worker::Parts::start_serving() {
   std::list<Acceptor> acceptors;
   std::list<DnsSocket> dns_sockets;
   for (Descriptor& listener : unserved_.tcp) {
+    start_with_small_buffers(listener.get(), Peer::client);
     acceptors.emplace_back(loop_, std::move(listener), [this](Descriptor connection, bool last) {
       admission_.admit(std::move(connection), last);
       services_.agenda.run();

@@ -6,6 +6,7 @@
 
 #include <sstream>
 
+#include "agent/policy/yaml_escapes.hpp"
 #include "common/error.hpp"
 #include "common/policy/policy_json.hpp"
 
@@ -24,7 +25,7 @@ void use_block_style(YAML::Node node, int depth) {
 
 std::string written_anew(std::string_view text, const Suggestion& suggestion) {
   YAML::Node policy;
-  for (const YAML::Node& document : YAML::LoadAll(std::string(text))) {
+  for (const YAML::Node& document : YAML::LoadAll(respell_escapes(std::string(text)))) {
     if (document.IsMap()) policy.reset(document["items"] ? document["items"][0] : document);
   }
   YAML::Node spec = policy["spec"];
@@ -109,11 +110,14 @@ std::string edited_in_place(std::string_view text, const Suggestion& suggestion)
 std::string amend_policy(std::string_view text, const Parameters& parameters, const Suggestion& suggestion) {
   std::string anew = written_anew(text, suggestion);
   const std::string digest = policy_digest(load_policy(anew, "the suggested policy", parameters));
-  try {
-    std::string edited = edited_in_place(text, suggestion);
-    if (policy_digest(load_policy(edited, "", parameters)) == digest) return edited;
-  } catch (const Error&) {
-    // It was not in block style.
+  // The second is in block style, so that a policy in any other still gets the rules' comments.
+  for (const std::string& base : {std::string(text), written_anew(text, {})}) {
+    try {
+      std::string edited = edited_in_place(base, suggestion);
+      if (policy_digest(load_policy(edited, "", parameters)) == digest) return edited;
+    } catch (const Error&) {
+      // It was not in block style.
+    }
   }
   return anew;
 }

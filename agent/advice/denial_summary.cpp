@@ -1,17 +1,39 @@
 #include "agent/advice/denial_summary.hpp"
 
+#include <re2/re2.h>
 #include <spdlog/spdlog.h>
 
 #include "agent/evidence/event_record.hpp"
+#include "common/policy/host.hpp"
 
 namespace postern {
 
+DenialSummary::DenialSummary(const Policy& policy, const std::vector<std::string>& command)
+    : policy_(policy) {
+  static const RE2 kAuthority(R"((?:(https?)://(?:[^/@\s]*@)?)?([\w.-]+)(?::(\d{1,5})\b)?)", RE2::Latin1);
+  for (const std::string& word : command) {
+    re2::StringPiece rest(word);
+    for (std::string scheme, name, digits; RE2::FindAndConsume(&rest, kAuthority, &scheme, &name, &digits);) {
+      const int port = !digits.empty() ? std::stoi(digits) : scheme.empty() ? 0 : scheme == "http" ? 80 : 443;
+      if (const auto host = normalize_host(name); host && port > 0 && port <= UINT16_MAX)
+        named_ports_.emplace(*host, static_cast<std::uint16_t>(port));
+    }
+  }
+}
+
 void DenialSummary::take(const FlowEvent& event) {
   if (event.verdict == Verdict::allow) return;
-  if (event.verdict == Verdict::deny) ++denied_;
-  if (event.verdict == Verdict::would_deny && event.action != Action::traffic) ++would_deny_;
   if (!suggester_) suggester_.emplace(policy_);
-  show_as_record(event, {}, [this](const AuditRecord& record) { suggester_->take(record); });
+  show_as_record(event, {}, [this](const AuditRecord& record) {
+    (record.verdict == "deny" ? denied_ : would_deny_) += record.occurrences();
+    suggester_->take(record);
+    if (record.layer != "dns" || record.verdict != "deny" || record.reason != "host-not-allowed") return;
+    for (const auto& [host, port] : named_ports_) {
+      if (host != record.host) continue;
+      suggester_->take(
+          {.layer = "tcp", .verdict = "deny", .reason = record.reason, .host = host, .port = port});
+    }
+  });
 }
 
 void DenialSummary::print() const {

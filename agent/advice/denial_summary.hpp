@@ -8,7 +8,8 @@ namespace postern {
 
 class DenialSummary {
  public:
-  explicit DenialSummary(const Policy& policy) : policy_(policy) {}
+  // A lookup that is refused shows no port. If `command` names one for that host, it is the best guess.
+  explicit DenialSummary(const Policy& policy, const std::vector<std::string>& command = {});
 
   void take(const FlowEvent& event);
   // To standard error; nothing if there was no denial.
@@ -16,6 +17,7 @@ class DenialSummary {
 
  private:
   const Policy& policy_;
+  std::set<std::pair<std::string, std::uint16_t>> named_ports_;
   std::optional<Suggester> suggester_;
   std::uint64_t denied_ = 0;
   std::uint64_t would_deny_ = 0;

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "agent/policy/synthetic_rules.hpp"
 #include "agent/policy/values.hpp"
 #include "common/policy/git.hpp"
 #include "common/policy/host.hpp"
+#include "common/policy/learning.hpp"
 #include "common/policy/logins.hpp"
 
 namespace postern {
@@ -55,12 +57,22 @@ std::string injection_text(const Injection& injection) {
   return fmt::format("{} signs for {} in {}", injection.credential, injection.service, injection.region);
 }
 
+bool is_never_relayed(std::string_view method) {
+  return method == "CONNECT" || method == "TRACE" || method == "TRACK";
+}
+
 Decision judge_named(const Matcher& matcher, std::string_view method, const Url& url, Explanation& result) {
   const ConnectionDecision connection = matcher.judge_connection(url.host, url.port);
   if (!connection.allowed()) return {connection.reason, connection.rule_name};
   if (url.scheme == "udp") {
     result.notes.emplace_back("only a rule with cidrs can allow UDP");
     return {Reason::port_not_allowed};
+  }
+  if (is_left_to_learning(connection) && (connection.protocol == Protocol::tcp || url.scheme == "https")) {
+    result.handling = url.scheme == "tcp" ? "relay" : "inspect";
+    result.notes.emplace_back("learn mode inspects what it can, and lets the rest through unread");
+    if (url.scheme != "tcp" && is_never_relayed(method)) return {Reason::unsupported_request};
+    return {connection.reason, connection.rule_name, connection.rule};
   }
   result.handling = connection.inspect ? "inspect" : connection.protocol == Protocol::tls ? "pass" : "relay";
   const Decision admitted{connection.reason, connection.rule_name, connection.rule};
@@ -75,7 +87,7 @@ Decision judge_named(const Matcher& matcher, std::string_view method, const Url&
     result.notes.emplace_back("the connection is not inspected: every method and path gets through");
     return admitted;
   }
-  if (method == "CONNECT" || method == "TRACE" || method == "TRACK") return {Reason::unsupported_request};
+  if (is_never_relayed(method)) return {Reason::unsupported_request};
   if (is_lfs_batch(method, url.path))
     result.notes.emplace_back("the body says whether this is a fetch or a push");
   if (to_lower(url.query).find("method") != std::string::npos)
@@ -112,7 +124,7 @@ void describe_rule(const EgressRule& rule, Explanation& result) {
 }  // namespace
 
 Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view text,
-                            const std::optional<Address>& resolved) {
+                            const std::optional<Address>& resolved, const SyntheticRanges& synthetic) {
   Url url = read_url(text);
   if (url.port == 53) throw Error("port 53 always goes to postern's own resolver");
   Explanation result;
@@ -122,6 +134,10 @@ Explanation explain_request(const Matcher& matcher, std::string_view method, std
     decision = matcher.judge_address(Cidr::of(*address), url.port,
                                      url.scheme == "udp" ? Transport::udp : Transport::tcp);
     if (address->is_loopback()) result.notes.emplace_back("the sandbox's own listeners need no rule");
+    if (std::string why = explain_synthetic(Cidr::of(*address), synthetic); !why.empty()) {
+      decision = {Reason::unknown_address};
+      result.notes.push_back(std::move(why));
+    }
   } else {
     const auto host = normalize_host(url.host);
     if (!host) throw Error("{} is not a host name: write international ones in punycode", quote(url.host));

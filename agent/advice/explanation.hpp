@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/policy/address_guard.hpp"
 #include "common/policy/matcher.hpp"
 
 namespace postern {
@@ -20,6 +21,7 @@ struct Explanation {
 // `text` is a URL of https://, http://, tcp:// or udp://. `resolved` is an address that its name leads to.
 // Throws Error.
 Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view text,
-                            const std::optional<Address>& resolved = {});
+                            const std::optional<Address>& resolved = {},
+                            const SyntheticRanges& synthetic = {});
 
 }  // namespace postern

@@ -1,5 +1,7 @@
 #include "agent/advice/path_summary.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/policy/path.hpp"
@@ -7,7 +9,6 @@
 namespace postern {
 namespace {
 
-// A record's path may have been cut, and escapes triple a character.
 constexpr std::size_t kLongestSpeltOut = 300;
 
 // Keeps `depth` segments.
@@ -18,13 +19,11 @@ std::string folded(std::string_view pattern, std::size_t depth) {
                                          : std::string(pattern.substr(0, slash)) + "/**";
 }
 
-std::string pattern_for(std::string_view path) {
+std::string escaped(std::string_view path) {
   std::string pattern;
   for (const char c : path) {
-    if (c <= ' ' || c > '~' || c == '?' || c == '#' || pattern.size() > kLongestSpeltOut)
-      return pattern.substr(0, pattern.rfind('/')) + "/**";
-    if (c == '*' || c == '{' || c == '}') {
-      pattern += c == '*' ? "%2A" : c == '{' ? "%7B" : "%7D";
+    if (c <= ' ' || c > '~' || std::string_view("*{}?#").find(c) != std::string_view::npos) {
+      pattern += fmt::format("%{:02X}", static_cast<unsigned char>(c));
     } else {
       pattern += c;
     }
@@ -32,21 +31,40 @@ std::string pattern_for(std::string_view path) {
   return pattern;
 }
 
+std::string pattern_for(std::string_view path) {
+  std::string pattern = escaped(path.substr(0, kLongestSpeltOut + 1));
+  if (pattern.size() <= kLongestSpeltOut) return pattern;
+  return pattern.substr(0, pattern.rfind('/', kLongestSpeltOut)) + "/**";
+}
+
+bool fits(const std::string& pattern, const RequestPath& path) {
+  return RequestPath(pattern).plain() &&
+         PathPattern(pattern, PathPattern::Purpose::allow).match(path) == Match::yes;
+}
+
 }  // namespace
+
+// A record's path is cut at the length of the longest pattern.
+std::optional<std::string> exact_pattern(std::string_view path) {
+  std::string pattern = escaped(path.substr(0, kMaxPathPattern));
+  if (pattern.size() >= kMaxPathPattern || !fits(pattern, RequestPath(path))) return std::nullopt;
+  return pattern;
+}
+
+bool PathSummary::is_exact() const {
+  return !any_ && std::ranges::none_of(patterns_, [](const std::string& one) { return one.ends_with('*'); });
+}
 
 void PathSummary::add(std::string_view path) {
   if (any_) return;
   const RequestPath request(path);
   std::string pattern = path.starts_with('/') ? folded(pattern_for(path), depth_) : "";
   if (request.has_one_reading() && patterns_.contains(pattern)) return;
-  const auto fits = [&] {
-    return RequestPath(pattern).plain() &&
-           PathPattern(pattern, PathPattern::Purpose::allow).match(request) == Match::yes;
-  };
   if (!pattern.empty() && !request.has_one_reading()) {
-    for (auto depth = static_cast<std::size_t>(std::ranges::count(pattern, '/')); depth > 0 && !fits();)
+    for (auto depth = static_cast<std::size_t>(std::ranges::count(pattern, '/'));
+         depth > 0 && !fits(pattern, request);)
       pattern = folded(pattern, --depth);
-    any_ = !fits();
+    any_ = !fits(pattern, request);
   }
   if (any_ || pattern.empty()) {
     any_ = true;

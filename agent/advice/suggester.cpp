@@ -8,16 +8,15 @@
 #include "agent/audit/tally.hpp"
 #include "agent/evidence/reason_names.hpp"
 #include "common/policy/address_guard.hpp"
-#include "common/policy/git.hpp"
 #include "common/policy/host.hpp"
 #include "common/policy/learning.hpp"
+#include "common/worker/flow_notes.hpp"
 
 namespace postern {
 namespace {
 
 constexpr std::size_t kMostLeft = 50;
 constexpr std::size_t kMostInList = 16;
-constexpr std::size_t kMostPathSummaries = 10'000;
 
 Policy enforcing(Policy policy) {
   policy.mode = Mode::enforce;
@@ -29,11 +28,11 @@ Policy denying_whole(std::vector<DenyRule> deny) {
   return {.deny = std::move(deny)};
 }
 
-bool is_made_of(std::string_view text, std::string_view others, bool lower_case_too) {
-  return !text.empty() && text.size() <= 200 && std::ranges::all_of(text, [&](char c) {
-    return (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || (lower_case_too && c >= 'a' && c <= 'z') ||
-           others.find(c) != std::string_view::npos;
-  });
+Policy allowing_any_query(std::vector<EgressRule> egress) {
+  for (EgressRule& rule : egress) {
+    for (RequestCondition& condition : rule.http) condition.query.clear();
+  }
+  return {.egress = std::move(egress)};
 }
 
 bool lacks_a_rule(const AuditRecord& record) {
@@ -43,6 +42,21 @@ bool lacks_a_rule(const AuditRecord& record) {
          (reason == "private-address" && record.rule.empty());
 }
 
+// Why learn mode could not inspect the connection; empty if that is not what the record says.
+std::string_view obstacle_in(const AuditRecord& record) {
+  if (record.layer != "tls" || !record.detail.starts_with(kNoteUnread)) return {};
+  const std::string_view rest = record.detail.substr(kNoteUnread.size(), 100);
+  return rest.substr(0, rest.find(';'));
+}
+
+// As far as the record shows it.
+Protocol protocol_in(const AuditRecord& record, std::uint16_t port) {
+  if (record.layer == "tls" || has_note(record, kNoteTls)) return Protocol::tls;
+  if (record.layer == "http")
+    return port == 80 || has_note(record, kNotePlainHttp) ? Protocol::http : Protocol::tls;
+  return record.layer == "tcp" && record.verdict != "deny" ? Protocol::tcp : usual_protocol(port);
+}
+
 void add_to(std::set<std::string>& list, std::string_view item) {
   if (list.size() < kMostInList) list.emplace(item.substr(0, 200));
 }
@@ -50,7 +64,9 @@ void add_to(std::set<std::string>& list, std::string_view item) {
 }  // namespace
 
 Suggester::Suggester(const Policy& base)
-    : matcher_(enforcing(base), {}), relay_denials_(denying_whole(base.deny), {}) {
+    : matcher_(enforcing(base), {}),
+      relay_denials_(denying_whole(base.deny), {}),
+      any_query_(allowing_any_query(base.egress), {}) {
   for (const EgressRule& rule : matcher_.policy().egress) {
     if (!rule.git.empty() ||
         std::ranges::any_of(rule.http, [](const auto& one) { return !one.query.empty(); }))
@@ -79,14 +95,8 @@ std::optional<Suggester::Key> Suggester::key_of(const AuditRecord& record) const
   }
   auto host = normalize_host(record.host);
   if (!host || udp) return std::nullopt;
-  Protocol protocol = usual_protocol(port);
-  if (const ConnectionDecision known = matcher_.judge_connection(*host, port); known.allowed()) {
-    protocol = known.protocol;
-  } else if (record.layer == "tls" || (record.layer == "http" && port != 80)) {
-    protocol = Protocol::tls;
-  } else if (record.layer == "tcp" && record.verdict == "allow") {
-    protocol = Protocol::tcp;
-  }
+  const ConnectionDecision known = matcher_.judge_connection(*host, port);
+  const Protocol protocol = known.allowed() ? known.protocol : protocol_in(record, port);
   return Key{Kind::host, std::move(*host), port, protocol};
 }
 
@@ -95,9 +105,11 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
     return true;
   Decision decision;
   if (key.kind == Kind::host) {
+    const GitHints hints = git_hints(record);
     decision = record.method.empty()
                    ? static_cast<const Decision&>(matcher_.judge_connection(key.name, key.port))
-                   : matcher_.judge_request(key.name, key.port, record.method, record.path);
+                   : matcher_.judge_request(key.name, key.port, record.method, record.path, hints.query,
+                                            hints.operation);
   } else {
     const Cidr address = Cidr::parse(key.name).value();
     decision = key.kind == Kind::inbound
@@ -110,61 +122,31 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
 }
 
 void Suggester::take_lookup(const AuditRecord& record) {
-  if (lookups_.contains(record.host)) return;
+  const bool refused = record.verdict == "deny";
+  if (const auto known = lookups_.find(record.host); known != lookups_.end()) {
+    // Once it has been answered, the log shows what was dialled.
+    known->second = known->second && refused;
+    return;
+  }
   const auto host = normalize_host(record.host);
   if (!host || matcher_.judge_name(*host).reason != Reason::host_not_allowed) return;
   if (lookups_.size() < kMostDestinations) {
-    lookups_.insert(*host);
+    lookups_.emplace(*host, refused);
   } else {
     ++left_["lookups past the limit of 5,000 names: filter the log, or write a wildcard"];
   }
 }
 
-void Suggester::take_request(const AuditRecord& record, Need& need) {
-  if (record.status == 101) need.websocket = true;
-  const auto git = record.path.ends_with("-pack")
-                       ? read_git_request(record.method, record.path, "", LfsOperation::unread)
-                       : std::nullopt;
-  if (git && RequestPath(git->repository).has_one_reading() && !git->repository.ends_with('/') &&
-      !git->repository.ends_with(".git") && is_made_of(git->repository, "/._-", true) &&
-      need.fetch.size() + need.push.size() < kMostInList) {
-    return add_to(git->by_push ? need.push : need.fetch, git->repository.substr(1));
+void Suggester::take_connection(const AuditRecord& record, Need& need) {
+  const std::string_view obstacle = obstacle_in(record);
+  if (need.obstacle.empty()) need.obstacle = obstacle;
+  if (record.action == "inspect") {
+    if (!obstacle.empty() && need.refusers.size() < kMostInList) need.refusers.insert(record.pid);
+  } else if (record.layer != "kernel" && (record.bytes_out != 0 || record.bytes_in != 0)) {
+    need.passed = true;
+  } else {
+    need.unseen = true;
   }
-  const std::string method(record.method.substr(0, 201));
-  if (!is_made_of(method, "-_", false) ||
-      (need.requests.size() == kMostInList && !need.requests.contains(method))) {
-    need.any_request = true;
-    return;
-  }
-  if (!need.requests.contains(method) && !need.requests.empty() && ++path_summaries_ > kMostPathSummaries) {
-    ++left_["requests past the limit of 10,000 further methods: filter the log"];
-    return;
-  }
-  need.requests[method].add(record.path);
-}
-
-// A host's port takes one protocol. Where it was seen with two, only a relay carries both.
-bool Suggester::needs_relay(const Key& key) const {
-  const auto was_seen_with = [&](Protocol other) {
-    return other != key.protocol && needs_.contains({key.kind, key.name, key.port, other});
-  };
-  return key.kind == Kind::host &&
-         (key.protocol == Protocol::tcp || was_seen_with(Protocol::tls) || was_seen_with(Protocol::http));
-}
-
-// It turns what the port had under another protocol into a relay.
-Suggester::Need* Suggester::need_for(const Key& key) {
-  if (const auto found = needs_.find(key); found != needs_.end()) return &found->second;
-  for (const Protocol other : {Protocol::tls, Protocol::http, Protocol::tcp}) {
-    const auto found =
-        key.kind == Kind::host ? needs_.find({key.kind, key.name, key.port, other}) : needs_.end();
-    if (found == needs_.end()) continue;
-    auto entry = needs_.extract(found);
-    entry.key().protocol = Protocol::tcp;
-    entry.mapped().whole = true;
-    return &needs_.insert(std::move(entry)).position->second;
-  }
-  return needs_.size() < kMostDestinations ? &needs_[key] : nullptr;
 }
 
 void Suggester::take(const AuditRecord& record) {
@@ -172,32 +154,51 @@ void Suggester::take(const AuditRecord& record) {
   const bool refused = record.verdict == "deny";
   // Its detail has the line that admits the name.
   if (refused && record.reason == "possible-login") return leave(record, record.detail);
-  if (refused && !lacks_a_rule(record)) return leave(record, hint_for_reason(record.reason));
-  if (record.layer == "dns") return take_lookup(record);
-  // A connection that was inspected and carried no request.
-  if (record.action == "inspect" && record.method.empty()) return;
+  if (refused && !lacks_a_rule(record) && obstacle_in(record).empty())
+    return leave(record, hint_for_reason(record.reason));
+  if (record.layer == "dns" && !record.host.empty()) return take_lookup(record);
   const std::optional<Key> key = key_of(record);
+  const bool lacks_requests = record.layer == "http" && (record.method.empty() || record.path.empty());
+  if (record.count != 0 && (lacks_requests || record.port == 0)) {
+    if (record.verdict != "allow" || (key && !is_allowed(record, *key)))
+      leave(record, "the log has only their sum, as the sandbox was past its budget of records");
+    return;
+  }
+  if (lacks_requests) return;
   if (!key) {
     if (record.verdict != "allow") leave(record, "no rule is suggested for this");
     return;
   }
   if (is_allowed(record, *key)) return;
-  if (needs_relay(*key) &&
+  if (key->kind == Kind::host && key->protocol == Protocol::tcp &&
       relay_denials_.judge_connection(key->name, key->port).reason == Reason::denied_by_rule) {
     return leave(record, "deny lists requests to this host, and a tcp rule could not see them");
   }
-  Need* const found = need_for(*key);
-  if (found == nullptr) {
-    ++left_["flows past the limit of 5,000 destinations: filter the log, or write a wildcard"];
+  if (key->kind == Kind::host && record.layer == "http" && !is_read(record.method) &&
+      any_query_
+          .judge_request(key->name, key->port, record.method, record.path, {}, git_hints(record).operation)
+          .allowed()) {
+    return leave(record, "a rule limits this write's query, which the log does not hold: edit that rule");
+  }
+  if (needs_.size() == kMostDestinations && !needs_.contains(*key)) {
+    add_up(left_["flows past the limit of 5,000 destinations: filter the log, or write a wildcard"],
+           record.occurrences());
     return;
   }
-  Need& need = *found;
+
+  Need& need = needs_[*key];
+  if (key->kind == Kind::host && record.layer == "http") {
+    if (const std::string_view obstacle = need.requests.add(record, room_); !obstacle.empty()) {
+      if (need.count == 0) needs_.erase(*key);
+      return leave(record, obstacle);
+    }
+    need.refusers.erase(record.pid);
+  } else if (key->kind == Kind::host) {
+    take_connection(record, need);
+  }
   add_up(need.count, record.occurrences());
   add_up(need.bytes_out, record.bytes_out);
-  need.refused = need.refused || refused;
   for (const std::string_view credential : record.credentials) add_to(need.credentials, credential);
-  if (key->kind != Kind::host) return;
-  record.method.empty() ? void(need.whole = true) : take_request(record, need);
   // The kernel's records have the address that the resolver made up.
   const auto address = record.layer == "kernel" ? std::nullopt : Address::parse(record.address);
   if (address && reach_of(Cidr::of(*address)) == Reach::local && (refused || record.verdict == "allow"))

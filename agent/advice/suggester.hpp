@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "agent/advice/path_summary.hpp"
+#include "agent/advice/request_summary.hpp"
 #include "agent/evidence/audit_record.hpp"
 #include "common/policy/matcher.hpp"
 
@@ -34,6 +34,8 @@ class Suggester {
   Suggestion suggestion() const;
 
  private:
+  class Writer;
+
   enum class Kind : std::uint8_t { host, address, inbound };
   struct Key {
     Kind kind;
@@ -45,30 +47,30 @@ class Suggester {
   struct Need {
     std::uint64_t count = 0;
     std::uint64_t bytes_out = 0;
-    bool refused = false;      // so its bytes are not known
-    bool whole = false;        // the connection was not inspected
-    bool any_request = false;  // a method that no rule can name
-    bool websocket = false;
-    std::map<std::string, PathSummary> requests;  // by method
-    std::set<std::string> fetch, push, private_addresses, credentials;
+    bool passed = false;   // a connection carried bytes that were not inspected
+    bool unseen = false;   // a connection was refused or failed before it showed what it would carry
+    std::string obstacle;  // why learn mode did not inspect
+    // The processes that learn mode could not inspect, and that have sent no request since.
+    std::set<std::uint64_t> refusers;
+    RequestSummary requests;
+    std::set<std::string> private_addresses, credentials;
+
+    bool is_unread() const { return passed || !refusers.empty(); }
   };
 
   bool is_allowed(const AuditRecord& record, const Key& key) const;
   std::optional<Key> key_of(const AuditRecord& record) const;
   void take_lookup(const AuditRecord& record);
-  bool needs_relay(const Key& key) const;
-  Need* need_for(const Key& key);
-  void take_request(const AuditRecord& record, Need& need);
+  static void take_connection(const AuditRecord& record, Need& need);
   void leave(const AuditRecord& record, std::string_view advice);
-  bool is_search_form(std::string_view name, const std::set<std::string_view>& dialled) const;
-  SuggestedRule host_rule(const Key& key, const Need& need, bool may_budget) const;
 
   Matcher matcher_;
   Matcher relay_denials_;  // `deny` as it applies to a tcp rule, which sees no requests
+  Matcher any_query_;      // `egress` without its conditions on queries
   std::set<std::string, std::less<>> unseen_conditions_;  // rules that go by what no record holds
   std::map<Key, Need> needs_;
-  std::size_t path_summaries_ = 0;
-  std::set<std::string, std::less<>> lookups_;
+  std::size_t room_ = 10'000;                         // for entries of all RequestSummaries
+  std::map<std::string, bool, std::less<>> lookups_;  // whether it was refused
   std::map<std::string, std::uint64_t> left_;
 };
 

@@ -17,13 +17,11 @@ struct Rotation {
 std::optional<int> stream_named(const fs::path& name);
 // Opens a log, or such a stream, for appending.
 Descriptor open_audit_file(const fs::path& path, gid_t readers);
-// Renames PATH to PATH.1, that to PATH.2, and so on. Run records in PATH.runs go with the log that ends.
+// Renames PATH to PATH.1, that to PATH.2, and so on.
 void rotate_audit_file(const fs::path& path, unsigned keep);
 // The folder of a log's run records.
 fs::path runs_beside(const fs::path& log);
-// Makes that folder, as `owner` if the log is where they may write, so that they can delete both.
-void make_runs_folder(const fs::path& log, uid_t owner, mode_t mode = 0755);
-// A reader sees the old content or the new.
-void replace_evidence_file(const fs::path& path, std::string_view content, gid_t readers);
+// Gives an O_PATH descriptor.
+Descriptor open_audit_folder(const fs::path& folder);
 
 }  // namespace postern

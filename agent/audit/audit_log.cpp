@@ -1,10 +1,10 @@
-// What records say, and how they are chained. Getting them to their files is in audit_delivery.cpp.
+// What records say, and how they are chained. Getting them to their files is in audit_delivery.cpp, and run
+// records are in audit_runs.cpp.
 #include "agent/audit/audit_log.hpp"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "agent/audit/json_line.hpp"
 #include "agent/audit/run_book.hpp"
@@ -13,18 +13,6 @@
 
 namespace postern {
 namespace {
-
-constexpr std::size_t kLongestNameInFile = 100;
-
-std::string run_record_name(const RunStory& story) {
-  std::string name = story.namespace_name.empty() ? story.name : story.namespace_name + '_' + story.name;
-  name.resize(std::min(name.size(), kLongestNameInFile));
-  std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
-  std::string time = story.started;
-  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  return fmt::format("{}-{}.dsse.json", time, name);
-}
 
 void count_flow(AuditTotals& totals, const FlowEvent& event) {
   if (event.action != Action::traffic) ++totals.flows[{event.layer, event.verdict, event.reason}];
@@ -51,18 +39,10 @@ AuditLog::AuditLog(std::vector<Descriptor> files, std::string_view node, AuditOp
 
 AuditLog::~AuditLog() {
   try {
-    // A node that was dismantled has no room for them.
-    runs_.reset();
-    wants_checkpoint_ = true;
-    flush();
+    if (!is_finished_) finish();
   } catch (const std::exception& error) {
     spdlog::warn("{}", error.what());
   }
-}
-
-void AuditLog::keep_runs(const fs::path& directory) {
-  runs_ = std::make_unique<RunBook>(
-      directory, [this](const RunStory& story, const Tally& tally) { publish(story, tally); });
 }
 
 JsonLine AuditLog::begin(const Subject& subject, std::string_view time, std::string_view layer) {
@@ -119,12 +99,35 @@ void AuditLog::checkpoint() {
   signed_at_ = std::chrono::steady_clock::now();
 }
 
-void AuditLog::write(const Subject& subject, const FlowEvent& reported) {
-  const FlowEvent event = as_recorded(reported);
+void AuditLog::unsettle(std::uint64_t sandbox, std::uint64_t events) {
+  add_up(unflushed_events_, events);
+  chain_.unsettled_sandbox = sandbox;
+  chain_.unsettled_events = unflushed_events_;
+}
+
+void AuditLog::count(const Subject& subject, const FlowEvent& event) {
   if (observer_) observer_(subject, event);
   count_flow(totals_, event);
   if (runs_) runs_->take(subject.id, event);
-  if (outlets_.empty()) return;
+  unsettle(subject.id, 1);
+}
+
+std::size_t AuditLog::write(const Subject& subject, const FlowEvent& reported) {
+  const FlowEvent event = as_recorded(reported);
+  count(subject, event);
+  return write_flow(subject, event, 0, {});
+}
+
+std::size_t AuditLog::write_sum(const Subject& subject, const FlowEvent& sum, std::uint64_t flows,
+                                std::chrono::system_clock::time_point since) {
+  unsettle(subject.id, std::max<std::uint64_t>(flows, 1));
+  return write_flow(subject, sum, flows, format_time(since));
+}
+
+std::size_t AuditLog::write_flow(const Subject& subject, const FlowEvent& event, std::uint64_t flows,
+                                 std::string_view since) {
+  if (outlets_.empty()) return 0;
+  const std::size_t before = pending_.size();
   link(begin(subject, format_time(event.time), layer_name(event.layer))
            .text("verdict", verdict_name(event.verdict))
            .text("action", action_name(event.action))
@@ -148,10 +151,14 @@ void AuditLog::write(const Subject& subject, const FlowEvent& reported) {
            .number("bytesIn", event.bytes_in)
            .number("durationMs", event.duration_ms)
            .number("pid", event.pid)
-           .text("comm", event.comm));
+           .text("comm", event.comm)
+           .number("count", flows)
+           .text("since", since));
+  return pending_.size() - before;
 }
 
-void AuditLog::write(const Subject& subject, const Note& note) {
+std::size_t AuditLog::write(const Subject& subject, const Note& note) {
+  const std::size_t before = pending_.size();
   add_up(totals_.notes[std::string(note.action)], std::max<std::uint64_t>(note.count, 1));
   const std::string time = format_time(std::chrono::system_clock::now());
   const std::uint64_t seq = chain_.head.seq + 1;
@@ -165,33 +172,7 @@ void AuditLog::write(const Subject& subject, const Note& note) {
              .json("resolvedPolicy", note.resolved_policy));
   }
   if (runs_) runs_->take(subject, note, time, seq);
-}
-
-void AuditLog::publish(const RunStory& story, const Tally& tally) {
-  if (outlets_.empty()) return;
-  const std::string envelope =
-      seal_statement(run_statement(story, tally, node_, chain_), options_.key ? &*options_.key : nullptr);
-  std::string detail;
-  if (!options_.run_record_prefix.empty()) {
-    const fs::path file = options_.run_record_prefix + run_record_name(story);
-    try {
-      replace_evidence_file(file, envelope + '\n', options_.readers);
-      detail = file;
-    } catch (const Error& error) {
-      detail = upkeep_failure_ = error.what();
-      ++totals_.notes["run-record-unwritten"];
-    }
-  }
-  const Subject subject{.id = story.id,
-                        .name = story.name,
-                        .run_id = story.run_id,
-                        .namespace_name = story.namespace_name,
-                        .uid = story.uid};
-  link(begin(subject, format_time(std::chrono::system_clock::now()), "lifecycle")
-           .text("action", "run-record")
-           .text("detail", detail)
-           .json("envelope", envelope));
-  wants_checkpoint_ = true;
+  return pending_.size() - before;
 }
 
 }  // namespace postern

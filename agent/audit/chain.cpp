@@ -7,6 +7,8 @@
 
 namespace postern {
 
+static_assert(std::has_unique_object_representations_v<Chain> && sizeof(Chain) <= 4096);
+
 Chain Chain::begin() {
   Chain chain;
   try_read_file("/proc/sys/kernel/random/boot_id")
@@ -20,7 +22,8 @@ Chain Chain::begin() {
 std::optional<Chain> Chain::read(int file) {
   const Chain fresh = begin();
   Chain kept;
-  if (::pread(file, &kept, sizeof kept, 0) != sizeof kept) return std::nullopt;
+  if (::pread(file, &kept, sizeof kept, 0) < static_cast<ssize_t>(offsetof(Chain, undeclared)))
+    return std::nullopt;
   return kept.version == fresh.version && kept.boot_id == fresh.boot_id ? std::optional(kept) : std::nullopt;
 }
 

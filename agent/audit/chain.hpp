@@ -17,8 +17,17 @@ struct ChainLink {
   Digest hash;  // of that record's line
 };
 
-// It is kept as these bytes, in the state directory, from one agent to the next.
+// Records that a destination did not get, though it has later ones.
+struct ChainLoss {
+  ChainLink after;
+  std::uint64_t count = 0;
+};
+
+// It is kept as these bytes, in the state directory, from one agent to the next. It fits in one page, so it
+// is saved whole or not at all, and also when its file system is full.
 struct Chain {
+  static constexpr std::size_t kMostLosses = 8;
+
   struct Reader {
     ChainLink has;  // the last record that it took
     std::uint64_t in_use = 0;
@@ -31,6 +40,13 @@ struct Chain {
   ChainLink head;
   std::uint64_t signed_seq = 0;
   std::array<Reader, kMostSinks> readers;
+
+  // The rest may be missing from a file, and is then zero.
+  std::array<std::array<ChainLoss, kMostLosses>, kMostSinks> undeclared{};
+  // Events that are being recorded, and that their source still holds.
+  std::uint64_t unsettled_sandbox = 0;
+  std::uint64_t unsettled_events = 0;
+  std::uint64_t sums_unsaved = 0;  // 1 while some sandbox's sums are only in memory
 
   static Chain begin();
   // The one that `file` holds, if it is of this boot and version.

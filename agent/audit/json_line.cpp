@@ -9,6 +9,8 @@
 #include <ctime>
 #include <iterator>
 
+#include "common/utf8.hpp"
+
 namespace postern {
 namespace {
 
@@ -22,8 +24,13 @@ bool is_plain(char c) {
   return c >= ' ' && c <= '~';
 }
 
-void append_escape(std::string& out, std::uint32_t unit) {
-  fmt::format_to(std::back_inserter(out), "\\u{:04x}", unit);
+void append_escape(std::string& out, std::uint32_t point) {
+  if (point < 0x10000) {
+    fmt::format_to(std::back_inserter(out), "\\u{:04x}", point);
+  } else {
+    fmt::format_to(std::back_inserter(out), "\\u{:04x}\\u{:04x}", 0xd800 + ((point - 0x10000) >> 10U),
+                   0xdc00 + (point & 0x3ffU));
+  }
 }
 
 bool needs_escapes(std::string_view text) {
@@ -73,21 +80,6 @@ bool append_field(std::string& out, std::string_view name, std::string_view valu
   return true;
 }
 
-// Takes one character of UTF-8 off `text`; or, where that is broken, one byte.
-std::uint32_t take_character(std::string_view& text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<std::size_t>(std::countl_one(first));
-  bool whole = length >= 2 && length <= 4 && length <= text.size();
-  std::uint32_t point = first & (0x7fU >> length);
-  for (std::size_t at = 1; whole && at < length; ++at) {
-    whole = (text[at] & 0xc0) == 0x80;
-    point = point << 6U | (static_cast<unsigned char>(text[at]) & 0x3fU);
-  }
-  whole = whole && point >= 0x80 && point <= 0x10ffff && (point & ~0x7ffU) != 0xd800;
-  text.remove_prefix(whole ? length : 1);
-  return whole ? point : first;
-}
-
 }  // namespace
 
 void JsonLine::key(std::string_view name) {
@@ -102,12 +94,13 @@ void JsonLine::quote(std::string_view value) {
         std::ranges::find_if(value, [](char c) { return !is_plain(c) || c == '"' || c == '\\'; });
     out_.append(value.begin(), odd);
     if (odd == value.end()) break;
+    value = {odd, value.end()};
+    const std::uint32_t point = take_character(value);
     if (is_plain(*odd)) {
       out_.append(1, '\\').append(1, *odd);
     } else {
-      append_escape(out_, static_cast<unsigned char>(*odd));
+      append_escape(out_, point);
     }
-    value = {odd + 1, value.end()};
   }
   out_ += '"';
 }
@@ -155,11 +148,8 @@ JsonLine& JsonLine::json(std::string_view name, std::string_view value) {
     const std::uint32_t point = take_character(value);
     if (point >= ' ' && point <= '~') {
       out_ += static_cast<char>(point);
-    } else if (point < 0x10000) {
-      append_escape(out_, point);
     } else {
-      append_escape(out_, 0xd800 + ((point - 0x10000) >> 10U));
-      append_escape(out_, 0xdc00 + (point & 0x3ffU));
+      append_escape(out_, point);
     }
   }
   return *this;

@@ -10,8 +10,8 @@
 
 namespace postern {
 
-// It is written here, not by the JSON library, so that every byte outside printable ASCII is escaped: a
-// sandbox's text need not be UTF-8, and must do nothing to a terminal.
+// It is written here, not by the JSON library, so that every character outside printable ASCII is escaped: a
+// sandbox's text must do nothing to a terminal. A byte that is not UTF-8 becomes the character of its number.
 class JsonLine {
  public:
   explicit JsonLine(std::string& out) : out_(out) { out_ += '{'; }

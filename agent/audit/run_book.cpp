@@ -18,16 +18,19 @@ fs::path page_file(const fs::path& directory, const std::string& stem, std::stri
 
 }  // namespace
 
-RunBook::RunBook(fs::path directory, Publish publish)
-    : directory_(std::move(directory)), publish_(std::move(publish)) {
-  make_directory(directory_, 0700);
+RunBook::RunBook(fs::path directory) : directory_(std::move(directory)) {
   for (const std::string& name : list_directory(directory_)) {
     if (!name.ends_with(kStoryEnding)) continue;
     const std::string stem = fs::path(name).stem();
     try {
       pages_.push_back({stem, RunStory::decode(read_file(directory_ / name)),
                         Tally(page_file(directory_, stem, kTallyEnding))});
-      if (pages_.back().story.ended.empty()) living_[pages_.back().story.id] = std::prev(pages_.end());
+      const auto page = std::prev(pages_.end());
+      if (page->story.ended.empty()) {
+        living_[page->story.id] = page;
+      } else {
+        due_.push_back(page);
+      }
     } catch (const std::exception& error) {
       spdlog::warn("a sandbox will have no whole run record: cannot read {}: {}", name, error.what());
     }
@@ -63,16 +66,33 @@ void RunBook::take(const Subject& subject, const Note& note, const std::string& 
   const bool ends = note.action == "end";
   const bool settled = !story.has_open_lease();
   if (ends) living_.erase(subject.id);
-  if (!story.started.empty() && !story.ended.empty() && (ends || settled)) publish_(story, page->tally);
   // One that never started has no record: it was refused, perhaps after a mint.
-  const bool over =
-      story.started.empty() ? ends || (settled && !note.lease.empty()) : !story.ended.empty() && settled;
-  if (over) return discard(page);
-  try {
-    replace_file(page_file(directory_, page->stem, kStoryEnding), story.encode(), 0600);
-  } catch (const Error& error) {
-    spdlog::warn("{}", error.what());
+  if (story.started.empty() && (ends || (settled && !note.lease.empty()))) return discard(page);
+  page->is_story_saved = false;
+  unsaved_.insert(&*page);
+  if (story.ended.empty() || (!ends && !settled)) return;
+  page->delivery = {};
+  due_.remove(page);
+  due_.push_back(page);
+}
+
+void RunBook::publish(const std::function<bool(Page&)>& attempt) {
+  for (auto next = due_.begin(); next != due_.end();) {
+    const Pages::iterator page = *next;
+    if (!attempt(*page)) {
+      ++next;
+      continue;
+    }
+    next = due_.erase(next);
+    if (!page->story.has_open_lease()) discard(page);
   }
+}
+
+std::vector<Subject> RunBook::living() const {
+  std::vector<Subject> subjects;
+  subjects.reserve(living_.size());
+  for (const auto& [id, page] : living_) subjects.push_back(page->story.subject());
+  return subjects;
 }
 
 void RunBook::discard(Pages::iterator page) {
@@ -83,8 +103,21 @@ void RunBook::discard(Pages::iterator page) {
   pages_.erase(page);
 }
 
+bool RunBook::save(Page& page) const {
+  try {
+    if (!page.is_story_saved) {
+      make_directory(directory_, 0700);
+      replace_file(page_file(directory_, page.stem, kStoryEnding), page.story.encode(), 0600);
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  page.is_story_saved = true;
+  return page.tally.save();
+}
+
 bool RunBook::save() {
-  std::erase_if(unsaved_, [](Page* page) { return page->tally.save(); });
+  std::erase_if(unsaved_, [this](Page* page) { return save(*page); });
   return unsaved_.empty();
 }
 

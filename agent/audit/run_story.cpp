@@ -64,7 +64,7 @@ void write_rows(JsonLine& json, std::string_view name, const Tally& tally, bool 
     json.open().flag("folded", key.folded).text(key.is_address ? "address" : "host", key.host.text());
     json.number("port", key.port).text("protocol", key.protocol.text()).flag("inbound", key.inbound);
     json.text("layer", layer_name(key.layer)).text("verdict", verdict_name(key.verdict));
-    if (!key.folded) json.text("reason", reason_name(key.reason));
+    if (!key.folded || key.has_failed()) json.text("reason", reason_name(key.reason));
     json.text("rule", key.rule.text()).list("credentials", key.credentials.text()).number("count", row.count);
     json.number("bytesOut", row.bytes_out).number("bytesIn", row.bytes_in).text("model", key.model.text());
     json.tokens(row.tokens).text("first", time_of(row.first_ns)).text("last", time_of(row.last_ns)).close();
@@ -91,8 +91,8 @@ bool RunStory::take(const Subject& subject, const Note& note, const std::string&
   if (first_seq == 0) first_seq = seq;
   id = subject.id;
   if (note.layer == "credential") return take_credential(*this, note, time);
-  if (is_among(note.action,
-               {"events-dropped", "events-damaged", "worker-restart", "repair", "risk", "risk-accepted"})) {
+  if (is_among(note.action, {"events-dropped", "events-damaged", "worker-restart", "repair", "risk",
+                             "risk-accepted", "cut-short"})) {
     add_up(incidents[std::string(note.action)], std::max<std::uint64_t>(note.count, 1));
     return true;
   }
@@ -114,6 +114,10 @@ bool RunStory::take(const Subject& subject, const Note& note, const std::string&
   }
   policies.push_back({subject.policy_name, subject.policy_digest, time, note.learning});
   return true;
+}
+
+Subject RunStory::subject() const {
+  return {.id = id, .name = name, .run_id = run_id, .namespace_name = namespace_name, .uid = uid};
 }
 
 bool RunStory::has_open_lease(std::string_view lease) const {
@@ -145,7 +149,9 @@ std::string run_statement(const RunStory& story, const Tally& tally, std::string
   json.text("node", node).text("bootId", chain.boot()).open("sandbox").number("id", story.id);
   json.text("name", story.name).text("namespace", story.namespace_name).text("uid", story.uid);
   json.text("runId", story.run_id).close().text("startedAt", story.started).text("endedAt", story.ended);
-  json.text("cause", story.cause).open_list("policies");
+  json.text("cause", story.cause)
+      .flag("cutShort", story.incidents.contains("cut-short"))
+      .open_list("policies");
   for (const RunStory::PolicyTerm& term : story.policies) {
     json.open().text("name", term.name).text("digest", term.digest);
     json.text("mode", term.learning ? "learn" : "enforce").text("from", term.from).close();

@@ -34,6 +34,7 @@ struct RunStory {
 
   // False if the note changes nothing.
   bool take(const Subject& subject, const Note& note, const std::string& time, std::uint64_t seq);
+  Subject subject() const;
   bool has_open_lease(std::string_view lease = {}) const;
 
   static RunStory decode(std::string_view json);

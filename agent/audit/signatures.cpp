@@ -89,6 +89,16 @@ EvidenceKey EvidenceKey::read_private(const fs::path& file) {
       file.native());
 }
 
+void EvidenceKey::save_private(const fs::path& file) const {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> memory(::BIO_new(::BIO_s_secmem()), BIO_free);
+  if (!memory ||
+      ::PEM_write_bio_PrivateKey(memory.get(), key_.get(), nullptr, nullptr, 0, nullptr, nullptr) != 1)
+    throw Error("cannot copy the signing key");
+  char* text = nullptr;
+  const auto size = static_cast<std::size_t>(BIO_get_mem_data(memory.get(), &text));
+  replace_file(file, {text, size}, 0600);
+}
+
 EvidenceKey EvidenceKey::read_public(const fs::path& file) {
   const Secret text = read_key_file(file);
   if (EVP_PKEY* key = read_pem(text, ::PEM_read_bio_PUBKEY)) return {key, file};

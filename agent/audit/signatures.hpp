@@ -28,6 +28,8 @@ class EvidenceKey {
   static EvidenceKey read_private(const fs::path& file);
   // From a public key, a certificate or a private key.
   static EvidenceKey read_public(const fs::path& file);
+  // For read_private(). Only its owner can read the file.
+  void save_private(const fs::path& file) const;
 
   // The SHA-256 of the public key in DER.
   const std::string& id() const { return id_; }

@@ -16,6 +16,8 @@ struct Subject {
   std::string policy_digest;
   std::string namespace_name;
   std::string uid;
+
+  bool operator==(const Subject&) const = default;
 };
 
 // Something that the agent did or found.

@@ -31,22 +31,39 @@ std::size_t Tally::insert(const TallyRow& row) {
   return rows_.size() - 1;
 }
 
-std::size_t Tally::row_for(const TallyRow::Key& key) {
+std::optional<std::size_t> Tally::find(const TallyRow::Key& key) const {
+  // Most events are like the one before, and a key is long to hash.
+  if (!rows_.empty() && key_bytes(rows_[latest_].key) == key_bytes(key)) return latest_;
   for (auto [found, end] = places_.equal_range(std::hash<std::string_view>{}(key_bytes(key))); found != end;
        ++found) {
     if (key_bytes(rows_[found->second].key) == key_bytes(key)) return found->second;
   }
+  return std::nullopt;
+}
+
+bool Tally::has_room(const TallyRow::Key& key, std::size_t max_rows) const {
+  return rows_of_verdict_.at(static_cast<std::size_t>(key.verdict)) < max_rows || find(key);
+}
+
+void Tally::clear() {
+  ::unlink(path_.c_str());
+  *this = Tally(path_);
+}
+
+std::size_t Tally::row_for(const TallyRow::Key& key) {
+  if (const std::optional<std::size_t> place = find(key)) return *place;
   if (key.folded || rows_of_verdict_.at(static_cast<std::size_t>(key.verdict)) < kMostRows)
     return insert({key});
-  return row_for({.layer = key.layer, .verdict = key.verdict, .folded = true});
+  return row_for({.layer = key.layer,
+                  .verdict = key.verdict,
+                  .reason = key.has_failed() ? key.reason : Reason::none,
+                  .folded = true});
 }
 
 void Tally::add(const FlowEvent& event) {
   // The connection that follows has an event of its own.
   if (event.layer == Layer::dns && event.verdict != Verdict::deny) return;
   const bool is_address = event.host.empty() && event.address;
-  // Why an allowed flow failed is in its record.
-  const Reason allowed = event.unchecked ? Reason::unchecked_address : Reason::allowed;
   const TallyRow::Key key{.host = is_address ? std::string_view(event.address->text()) : event.host,
                           .rule = event.rule,
                           .credentials = event.credentials,
@@ -55,14 +72,18 @@ void Tally::add(const FlowEvent& event) {
                           .port = event.port,
                           .layer = event.layer,
                           .verdict = event.verdict,
-                          .reason = event.verdict == Verdict::allow ? allowed : event.reason,
+                          .reason = event.reason,
                           .is_address = is_address,
-                          .inbound = event.inbound};
-  // Most events are like the one before, and a key is long to hash.
-  if (rows_.empty() || key_bytes(rows_[latest_].key) != key_bytes(key)) latest_ = row_for(key);
+                          .inbound = event.inbound,
+                          .unchecked = event.unchecked};
+  add(key, event, event.action == Action::traffic ? 0 : 1);
+}
+
+void Tally::add(const TallyRow::Key& key, const FlowEvent& event, std::uint64_t count) {
+  latest_ = row_for(key);
   changed_.insert(latest_);
   TallyRow& row = rows_[latest_];
-  if (event.action != Action::traffic) ++row.count;
+  add_up(row.count, count);
   add_up(row.bytes_out, event.bytes_out);
   add_up(row.bytes_in, event.bytes_in);
   add_up(row.tokens, event.tokens);

@@ -36,7 +36,15 @@ struct TallyRow {
     bool is_address = false;
     bool inbound = false;
     bool folded = false;  // it stands for all of its verdict that found no room
-    std::array<char, 4> reserved{};
+    bool unchecked = false;
+    Action action{};  // only in a budget's sums
+    std::array<char, 2> reserved{};
+
+    // Was it allowed, and then did not complete?
+    bool has_failed() const {
+      return verdict == Verdict::allow && reason != Reason::none && reason != Reason::allowed &&
+             reason != Reason::unchecked_address;
+    }
   } key;
   std::uint64_t count = 0;
   std::uint64_t bytes_out = 0;
@@ -57,11 +65,18 @@ class Tally {
   explicit Tally(fs::path file);
 
   void add(const FlowEvent& event);
+  // Under a key of the caller's making. One that is `folded` always gets a row.
+  void add(const TallyRow::Key& key, const FlowEvent& event, std::uint64_t count);
+  // Has the key a row, or its verdict fewer than `max_rows`?
+  bool has_room(const TallyRow::Key& key, std::size_t max_rows) const;
+  // Also removes the file.
+  void clear();
   // Writes the rows that have changed. False if that failed; they are tried again next time.
   bool save();
   const std::vector<TallyRow>& rows() const { return rows_; }
 
  private:
+  std::optional<std::size_t> find(const TallyRow::Key& key) const;
   std::size_t row_for(const TallyRow::Key& key);
   std::size_t insert(const TallyRow& row);
 

@@ -19,7 +19,8 @@ int print_manifest(const SandboxFlags& flags, const ManifestFlags& more) {
   const std::string policy = read_policy_text(*flags.policy);
   kubernetes::ManifestRequest request{.policy = summarize_policy(policy, *flags.policy, {}),
                                       .parameters = read_assignments(flags.parameters, "--set"),
-                                      .secret = more.secret};
+                                      .secret = more.secret,
+                                      .keep_seccomp = more.keep_seccomp};
   if (more.mount_path) request.mount_path = *more.mount_path;
   for (const std::string& file : more.switch_to)
     request.switch_to.push_back(summarize_policy(read_policy_text(file), file, {}));

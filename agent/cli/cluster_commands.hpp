@@ -20,6 +20,7 @@ struct ManifestFlags {
   std::optional<std::string> secret;
   std::optional<std::string> mount_path;
   std::vector<std::string> switch_to;
+  bool keep_seccomp = false;
 };
 
 int print_manifest(const SandboxFlags& flags, const ManifestFlags& more);

@@ -12,7 +12,8 @@ void json_fields(LogFinding& finding, auto& visit) {
 }
 
 void json_fields(Verification& result, auto& visit) {
-  visit("intact", result.intact), visit("signaturesChecked", result.signatures_checked);
+  visit("intact", result.intact), visit("complete", result.complete);
+  visit("signaturesChecked", result.signatures_checked);
   visit("records", result.records), visit("signedRecords", result.signed_records);
   visit("checkpoints", result.checkpoints), visit("chains", result.chains),
       visit("otherLines", result.other_lines);
@@ -49,8 +50,9 @@ void print_verification(const Verification& result) {
   add("FAULT", result.faults, result.fault_count);
   add("caveat", result.caveats, result.caveat_count);
   print_table(rows);
-  fmt::print("{}: {} records in {} chain{}; {}\n", result.intact ? "intact" : "NOT INTACT", result.records,
-             result.chains, result.chains == 1 ? "" : "s",
+  const char* verdict = !result.intact ? "NOT INTACT" : result.complete ? "intact" : "INCOMPLETE";
+  fmt::print("{}: {} records in {} chain{}; {}\n", verdict, result.records, result.chains,
+             result.chains == 1 ? "" : "s",
              result.signatures_checked
                  ? fmt::format("{} are signed, by {} checkpoints", result.signed_records, result.checkpoints)
                  : "NO SIGNATURE WAS CHECKED, so a log rewritten whole would pass: give --key");

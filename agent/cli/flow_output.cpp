@@ -26,10 +26,13 @@ std::string cell(std::string_view text) {
   return fmt::format("{}...{}", text.substr(0, 20), text.substr(text.size() - (kWidest - 23)));
 }
 
-template <typename Flow>
-std::string peer_text(const Flow& flow, const std::string& destination) {
-  if (flow.inbound && !flow.address.empty()) return fmt::format(":{} <- {}", flow.port, flow.address);
-  return flow.protocol == "udp" ? destination + "/udp" : destination;
+std::string verdict_text(std::string_view verdict, bool failed) {
+  return fmt::format("{}{}", verdict, failed ? "/failed" : "");
+}
+
+std::string reason_text(const FlowRow& row) {
+  if (row.failed && row.unchecked) return row.reason + ",unchecked-address";
+  return row.reason == "allowed" ? "" : row.reason;
 }
 
 std::string row_json(const FlowRow& row) {
@@ -44,7 +47,9 @@ std::string row_json(const FlowRow& row) {
   json.text("address", row.address).number("port", row.port).text("protocol", row.protocol);
   json.flag("inbound", row.inbound)
       .text("verdict", row.verdict)
+      .flag("failed", row.failed)
       .text("reason", row.reason)
+      .flag("unchecked", row.unchecked)
       .text("rule", row.rule);
   json.list("credentials", row.credentials).json("count", std::to_string(row.count));
   json.json("bytesOut", std::to_string(row.bytes_out)).json("bytesIn", std::to_string(row.bytes_in));
@@ -56,15 +61,18 @@ std::string flow_words(const AuditRecord& record) {
   std::vector<std::string> words;
   if (!record.method.empty()) words.emplace_back(record.method);
   if (record.layer == "dns") words.emplace_back("lookup");
-  words.push_back(peer_text(record, record.destination()) + std::string(record.path));
+  words.push_back(record.peer() + std::string(record.path));
   if (record.status != 0) words.push_back(std::to_string(record.status));
   if (record.reason != "allowed") words.push_back(fmt::format("({})", record.reason));
+  if (record.count > 1) words.push_back(fmt::format("{} times", record.count));
   if (!record.rule.empty()) words.push_back(fmt::format("rule={}", record.rule));
   if (!record.credentials.empty())
     words.push_back(fmt::format("credential={}", fmt::join(record.credentials, ",")));
   if (record.bytes_out != 0 || record.bytes_in != 0)
     words.push_back(fmt::format("{} out, {} in", size_text(record.bytes_out), size_text(record.bytes_in)));
-  if (!record.comm.empty()) words.push_back(fmt::format("{}[{}]", record.comm, record.pid));
+  if (!record.comm.empty())
+    words.push_back(record.pid == 0 ? std::string(record.comm)
+                                    : fmt::format("{}[{}]", record.comm, record.pid));
   return fmt::format("{}", fmt::join(words, " "));
 }
 
@@ -87,10 +95,10 @@ void print_flows(const FlowTable& table, bool json) {
       fmt::print("{}\n{}", std::exchange(separator, ","), json_for_terminal(row_json(*row)));
       continue;
     }
-    lines.push_back({row->label, cell(row->process), cell(peer_text(*row, row->destination)),
-                     cell(row->verdict), cell(row->rule), cell(row->credentials), std::to_string(row->count),
-                     size_text(row->bytes_out), size_text(row->bytes_in), row->last.substr(0, 19) + 'Z',
-                     cell(row->reason == "allowed" ? "" : row->reason)});
+    lines.push_back({row->label, cell(row->process), cell(row->peer),
+                     cell(verdict_text(row->verdict, row->failed)), cell(row->rule), cell(row->credentials),
+                     std::to_string(row->count), size_text(row->bytes_out), size_text(row->bytes_in),
+                     row->last.substr(0, 19) + 'Z', cell(reason_text(*row))});
   }
   json ? fmt::print("\n]\n") : print_table(lines);
   std::fflush(stdout);
@@ -102,15 +110,17 @@ void print_flows(const FlowTable& table, bool json) {
 void print_record(const AuditRecord& record, bool json, bool colour) {
   if (json) return print_json(record.line);
   const char* style = "\x1b[2m";
-  if (record.verdict == "allow") style = "\x1b[32m";
+  if (record.verdict == "allow") style = record.has_failed() ? "\x1b[35m" : "\x1b[32m";
   if (record.verdict == "would-deny") style = "\x1b[33m";
   if (record.verdict == "deny") style = "\x1b[1;31m";
-  fmt::print("{}  {}{:<12}{}  {:<20}  {}\n",
-             for_terminal(record.time.substr(std::min<std::size_t>(11, record.time.size()), 12)),
-             colour ? style : "", for_terminal(record.is_flow() ? record.verdict : record.action),
-             colour ? "\x1b[0m" : "",
-             for_terminal(record.sandbox_id == 0 ? std::string(record.node) : record.sandbox_label()),
-             for_terminal(record.is_flow() ? flow_words(record) : note_words(record)));
+  fmt::print(
+      "{}  {}{:<12}{}  {:<20}  {}\n",
+      for_terminal(record.time.substr(std::min<std::size_t>(11, record.time.size()), 12)),
+      colour ? style : "",
+      for_terminal(verdict_text(record.is_flow() ? record.verdict : record.action, record.has_failed())),
+      colour ? "\x1b[0m" : "",
+      for_terminal(record.sandbox_id == 0 ? std::string(record.node) : record.sandbox_label()),
+      for_terminal(record.is_flow() ? flow_words(record) : note_words(record)));
 }
 
 }  // namespace postern

@@ -1,5 +1,7 @@
 #include "agent/cli/node_commands.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "agent/cli/demo.hpp"
 #include "agent/cli/doctor.hpp"
 #include "agent/control/agent.hpp"
@@ -70,6 +72,7 @@ void NodeCommands::add_run() {
         request.policy_files.emplace_back(*flags_.policy);
         request.proxy = read_proxy_flags(proxy_);
         request.signing_key = signing_key_;
+        request.audit_mib = audit_mib_;
         request.accept_policy = accept_policy_;
         request.quiet = quiet_;
         std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
@@ -83,6 +86,8 @@ void NodeCommands::add_run() {
   run.repeated("--rw", "PATH", writable_, "Share this, writable");
   run.repeated("--env", "NAME[=VALUE]", environment_, "Pass this variable on, or set it");
   run.once("--audit", "FILE", audit_, "Append audit records here");
+  run.number("--audit-sandbox-mib", audit_mib_,
+             "Sum flows past this many MiB of records an hour (default: 16)");
   run.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and the run record with this key");
   run.toggle("--accept-policy", accept_policy_, "Use a policy that changed while a sandbox could write it");
   run.toggle("--quiet", quiet_, "Print no summary of denials and lost files at the end");
@@ -141,6 +146,20 @@ void NodeCommands::add_sandbox() {
   add_policy_flags(add, Need::required);
   add_namespace_flag(add);
 
+  const Command add_unit =
+      client(sandbox, "add-unit", "Make a sandbox of a systemd unit, from its ExecCondition=", [this] {
+        try {
+          return agent().add_unit(subject_, read_flags(flags_).settings);
+        } catch (const std::exception& error) {
+          spdlog::error("{}", error.what());
+          return 255;  // systemd takes a lower status to mean "skip the unit", not that it failed
+        }
+      });
+  add_unit.word("unit", "UNIT", subject_, "Its full name, %n");
+  add_unit.once("--name", "NAME", flags_.name, "The sandbox's name (default: the unit's)");
+  add_policy_flags(add_unit, Need::required);
+  add_namespace_flag(add_unit);
+
   client(sandbox, "list", "List the sandboxes", [this] { return agent().list(); });
   named("show", "Describe a sandbox", [this] { return agent().show(subject_); });
   const Command update =
@@ -179,6 +198,8 @@ void NodeCommands::add_cluster() {
                     "An EgressPolicy that the pod may be bound to later");
   manifest.once("--mount-path", "DIR", manifest_.mount_path,
                 "Where containers see the volume (default: /var/run/postern)");
+  manifest.toggle("--keep-seccomp", manifest_.keep_seccomp,
+                  "Do not replace RuntimeDefault with postern's profile");
   client(root_, "coverage",
          "Say what the kernel enforces on each of this node's pods that should be a sandbox", [this] {
            require_root("coverage");

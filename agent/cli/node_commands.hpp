@@ -36,6 +36,7 @@ class NodeCommands {
   Text workspace_, audit_, worker_cgroup_, pod_, signing_key_, metrics_;
   std::string subject_;
   unsigned lock_wait_ = 10;
+  unsigned audit_mib_ = 0;
   bool json_ = false;
   bool force_ = false;
   bool all_ = false;

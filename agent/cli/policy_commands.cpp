@@ -23,19 +23,35 @@ constexpr std::string_view kEmptyPolicy =
 
 struct PolicyFlags {
   std::string file, method, url;
-  Text base, address;
-  Texts assignments, allow_addresses;
+  Text base, address, synthetic_range;
+  Texts assignments, allow_addresses, local_addresses;
   RecordFlags records;
   bool json = false;
   bool strict = false;
 
   Parameters parameters() const { return read_assignments(assignments, "--set"); }
+  SyntheticRanges synthetic() const;
 };
+
+Cidr range_of_flag(std::string_view flag, const std::string& text) {
+  const std::optional<Cidr> range = Cidr::parse(text);
+  if (!range) throw UsageError("{} takes a range such as 10.0.0.0/8", flag);
+  return *range;
+}
+
+SyntheticRanges PolicyFlags::synthetic() const {
+  return synthetic_range ? SyntheticRanges{.v4 = range_of_flag("--synthetic-range", *synthetic_range)}
+                         : SyntheticRanges{};
+}
 
 int explain(const PolicyFlags& flags) {
   const SandboxSettings node = read_flags({.allow_addresses = flags.allow_addresses}).settings;
+  std::vector<Cidr> local;
+  local.reserve(flags.local_addresses.size());
+  for (const std::string& text : flags.local_addresses)
+    local.push_back(range_of_flag("--local-addresses", text));
   const Matcher matcher(load_policy(read_policy_text(flags.file), flags.file, flags.parameters()),
-                        node.allow_addresses.value_or(std::vector<Cidr>{}));
+                        node.allow_addresses.value_or(std::vector<Cidr>{}), as_local_ranges(local));
   const std::optional<Address> address = flags.address ? Address::parse(*flags.address) : std::nullopt;
   if (flags.address && !address) throw UsageError("--address takes an IP address");
   std::string method = flags.method;
@@ -43,7 +59,7 @@ int explain(const PolicyFlags& flags) {
                          [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
   if (method.empty() || method.find_first_of(":/ ") != std::string::npos)
     throw UsageError("give a method, such as GET, and then a URL");
-  const Explanation found = explain_request(matcher, method, flags.url, address);
+  const Explanation found = explain_request(matcher, method, flags.url, address, flags.synthetic());
 
   std::vector<std::vector<std::string>> rows{{"verdict", found.verdict},
                                              {"rule", found.rule.empty() ? "none" : found.rule}};
@@ -83,8 +99,9 @@ void add_policy_commands(const Command& root) {
   };
 
   const Command check =
-      add("check", "Say whether a policy is valid, what it needs, and what is risky in it",
-          [flags] { return check_policy(flags->file, flags->parameters(), flags->json, flags->strict); });
+      add("check", "Say whether a policy is valid, what it needs, and what is risky in it", [flags] {
+        return check_policy(flags->file, flags->parameters(), flags->json, flags->strict, flags->synthetic());
+      });
   check.word("file", "FILE", flags->file, "The EgressPolicy");
   check.toggle("--strict", flags->strict, "Also fail on a warning");
   check.toggle("--json", flags->json, "Print JSON");
@@ -96,7 +113,11 @@ void add_policy_commands(const Command& root) {
   ask.word("url", "URL", flags->url, "With https://, http://, tcp:// or udp://");
   ask.once("--address", "ADDR", flags->address, "Take the URL's name to resolve to this");
   ask.repeated("--allow-addresses", "CIDR", flags->allow_addresses, "The node's private ranges");
+  ask.repeated("--local-addresses", "CIDR", flags->local_addresses,
+               "Global ranges that the node takes for private");
   ask.toggle("--json", flags->json, "Print JSON");
+  for (const Command& command : {check, ask})
+    command.once("--synthetic-range", "CIDR", flags->synthetic_range, "The node's syntheticRange");
 
   const Command learn = add("suggest", "Print a policy under which the logged runs would pass",
                             [flags] { return suggest(*flags); });

@@ -11,9 +11,19 @@ void RecordFlags::add_filter_flags(const Command& command) {
   command.repeated("--sandbox", "NAME", sandboxes,
                    "Only this sandbox: its name, NS/NAME, ID or run ID; * is any text");
   command.repeated("-n,--namespace", "NAME", namespaces, "Only this namespace");
+  command.repeated("--node", "NAME", nodes, "Only this node");
+  command.repeated("--instance", "NODE/BOOT/ID", instances,
+                   "Only the sandbox with this node, boot ID and ID");
   command.repeated("--host", "HOST|CIDR", hosts, "Only this name, *.NAME, **.NAME, address or range");
-  command.repeated("--credential", "NAME", credentials, "Only what carried this credential");
-  command.repeated("--verdict", "VERDICT", verdicts, "Only allow, deny or would-deny");
+  command.repeated("--port", "PORT", ports, "Only this port");
+  command.repeated("--destination", "TEXT", destinations,
+                   "Only this destination, exactly as flows prints it");
+  command.repeated("--process", "NAME", processes, "Only this process; - is none");
+  command.repeated("--rule", "NAME", rules, "Only what this rule decided; - is none");
+  command.repeated("--credential", "NAME", credentials, "Only what carried this credential; - is none");
+  command.repeated("--verdict", "VERDICT", verdicts,
+                   "Only allow, deny or would-deny; or failed, after an allow");
+  command.repeated("--reason", "NAME", reasons, "Only this reason, such as resolve-failed or allowed");
   command.once("--since", "TIME", since, "From this time, or this long ago, as in 15m");
   command.once("--until", "TIME", until, "Before this time");
 }
@@ -28,7 +38,10 @@ void RecordFlags::add_flags(const Command& command) {
 RecordFilter RecordFlags::filter() const {
   RecordFilter filter;
   filter.sandboxes = sandboxes, filter.namespaces = namespaces, filter.credentials = credentials;
+  filter.nodes = nodes, filter.instances = instances, filter.destinations = destinations;
+  filter.processes = processes, filter.rules = rules, filter.reasons = reasons;
   for (const std::string& host : hosts) filter.add_host(host);
+  for (const std::string& port : ports) filter.add_port(port);
   for (const std::string& list : verdicts) {
     for (const std::string_view verdict : split(list, ",")) filter.add_verdict(verdict);
   }

@@ -8,7 +8,8 @@ namespace postern {
 
 struct RecordFlags {
   AgentLocation agent;
-  Texts logs, sandboxes, namespaces, hosts, credentials, verdicts;
+  Texts logs, sandboxes, namespaces, nodes, instances, hosts, ports, destinations;
+  Texts processes, rules, credentials, verdicts, reasons;
   Text since, until;
 
   void add_filter_flags(const Command& command);

@@ -5,6 +5,7 @@
 
 #include "agent/cli/output.hpp"
 #include "agent/control/client.hpp"
+#include "agent/host/cgroup.hpp"
 #include "agent/sandbox/status.hpp"
 #include "common/json_codec.hpp"
 
@@ -109,6 +110,14 @@ void print_removal(const SandboxStatus& sandbox) {
                           sandbox.name)}});
 }
 
+// systemd puts an underscore before a name that could be taken for a controller's file.
+Cgroup cgroup_of_own_unit(const std::string& unit) {
+  for (fs::path path = Cgroup::own().path(); path.has_relative_path(); path = path.parent_path()) {
+    if (path.filename() == unit || path.filename() == "_" + unit) return Cgroup::open(path);
+  }
+  throw Error("this is not a process of {}: run it from the unit's ExecCondition=", printable(unit));
+}
+
 template <typename Reply>
 Reply present(const AgentCommands& agent, const ControlRequest& request, void (*print)(const Reply&)) {
   const std::string body = ask_agent(agent.socket, request);
@@ -122,6 +131,18 @@ Reply present(const AgentCommands& agent, const ControlRequest& request, void (*
 int AgentCommands::add(const SandboxSettings& settings) const {
   present(*this, {"POST", kSandboxes, encode_json(settings)}, print_sandbox);
   return 0;
+}
+
+int AgentCommands::add_unit(const std::string& unit, SandboxSettings settings) const {
+  const Cgroup cgroup = cgroup_of_own_unit(unit);
+  settings.cgroup = cgroup.path();
+  if (!settings.name) settings.name = unit;
+  try {
+    ask_agent(socket, {"DELETE", target_of(std::to_string(cgroup.id()))});
+  } catch (const Error&) {
+    // There is one only if a process outlived the last stop. Any other cause fails the next request too.
+  }
+  return add(settings);
 }
 
 int AgentCommands::list() const {

@@ -12,6 +12,9 @@ struct AgentCommands {
   bool json = false;
 
   int add(const SandboxSettings& settings) const;
+  // For a systemd unit's ExecCondition=: makes a sandbox of the unit that the caller is in, in place of any
+  // that an earlier start left.
+  int add_unit(const std::string& unit, SandboxSettings settings) const;
   int list() const;
   int show(const std::string& sandbox) const;
   int update(const std::string& sandbox, const SandboxSettings& change) const;

@@ -1,9 +1,11 @@
 // The commands under `postern task`.
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <thread>
 
+#include "agent/audit/audit_file.hpp"
 #include "agent/cli/commands.hpp"
 #include "agent/cli/output.hpp"
 #include "agent/cli/task_output.hpp"
@@ -63,6 +65,19 @@ Task task_from(const TaskFlags& flags) {
   return task;
 }
 
+// The command's output and the report are printed there, and could pose as records or overwrite them.
+void require_separate_log(const std::string& log) {
+  const auto identity = [](const fs::path& path) {
+    struct stat info{};
+    const bool keeps = ::stat(path.c_str(), &info) == 0 && !S_ISCHR(info.st_mode);
+    return keeps ? std::optional(std::pair(info.st_dev, info.st_ino)) : std::nullopt;
+  };
+  const auto file = identity(log);
+  if (stream_named(log) ||
+      (file && (file == identity(path_of(STDOUT_FILENO)) || file == identity(path_of(STDERR_FILENO)))))
+    throw UsageError("--audit needs a file of its own, and not standard output or standard error");
+}
+
 std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
   const SandboxFlags& sandbox = flags.sandbox;
   const bool for_local = flags.audit || flags.signing_key || flags.proxy.url || flags.proxy.resolves ||
@@ -74,6 +89,7 @@ std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
   const std::string backend = flags.backend.value_or(for_cluster ? "kubernetes" : "local");
   if (backend == "local") {
     if (for_cluster) throw UsageError("the flags about a cluster do not go with --backend local");
+    if (flags.audit) require_separate_log(*flags.audit);
     if (task.sandbox.tier != Tier::l1) require_root("task run");
     return make_local_driver({own_executable(), flags.read_only, flags.audit.value_or(""),
                               flags.signing_key.value_or(""), sandbox.upstream_authorities, sandbox.resolvers,

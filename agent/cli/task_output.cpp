@@ -78,6 +78,41 @@ void add_omissions(std::vector<std::vector<std::string>>& rows, const char* labe
     rows.push_back({"", fmt::format("and {} more, in {}", omissions.size() - listed, kReportName)});
 }
 
+boost::json::array denials_as_json(const std::vector<Denial>& denials) {
+  boost::json::array items;
+  for (const Denial& denial : denials) {
+    boost::json::object item;
+    const auto add = [&](const char* name, const std::string& text) {
+      if (!text.empty()) item[name] = text;
+    };
+    add("destination", denial.destination), add("method", denial.method), add("path", denial.path);
+    add("reason", denial.reason), add("rule", denial.rule), add("detail", denial.detail);
+    add("hint", denial.hint);
+    item["count"] = denial.count;
+    items.emplace_back(std::move(item));
+  }
+  return items;
+}
+
+// Each reason's hint is given once, after the denials.
+void add_denials(std::vector<std::vector<std::string>>& rows, const std::vector<Denial>& denials) {
+  const std::size_t listed = std::min(denials.size(), kMostListedChanges);
+  std::map<std::string_view, std::string_view> hints;
+  for (const Denial& denial : std::span(denials).first(listed)) {
+    std::string text = denial.destination;
+    for (const std::string& part : {denial.method, denial.path}) text += part.empty() ? "" : ' ' + part;
+    text += ": " + denial.reason;
+    if (!denial.rule.empty()) text += ", by the rule " + denial.rule;
+    if (!denial.detail.empty()) text += " (" + denial.detail + ')';
+    if (denial.count > 1) text += fmt::format(", {} times", denial.count);
+    rows.push_back({"denied", text});
+    if (!denial.hint.empty()) hints.emplace(denial.reason, denial.hint);
+  }
+  if (denials.size() > listed)
+    rows.push_back({"", fmt::format("and {} more, in {}", denials.size() - listed, kReportName)});
+  for (const auto& [reason, hint] : hints) rows.push_back({"hint", fmt::format("{}: {}", reason, hint)});
+}
+
 // "runRecord" becomes "run record".
 std::string as_words(std::string_view key) {
   std::string words;
@@ -154,6 +189,7 @@ void TaskFolder::save(const TaskReport& report) {
   if (report.malformed_result) write("malformedResult", kMalformedName, *report.malformed_result);
   if (!report.evidence.run_record.empty()) write("runRecord", kRunRecordName, report.evidence.run_record);
   if (!report.evidence.audit.empty()) write("audit", kAuditName, report.evidence.audit);
+  denials_ = denials_in(report.evidence);
   write("report", kReportName, describe(report) + "\n");
   written_.pop_back();
 }
@@ -176,6 +212,7 @@ std::string TaskFolder::describe(const TaskReport& report) const {
   if (!report.folder.empty()) whole["folder"] = as_json_text(report.folder);
   whole["notCopied"] = omissions_as_json(report.not_copied);
   whole["notKept"] = omissions_as_json(report.not_kept);
+  whole["denials"] = denials_as_json(denials_);
   if (!earlier_.empty()) whole["earlierRun"] = as_json_text(earlier_);
   if (!report.evidence.problem.empty()) whole["evidenceProblem"] = as_json_text(report.evidence.problem);
   boost::json::object& files = whole["files"].emplace_object();
@@ -203,6 +240,7 @@ void TaskFolder::print(const TaskReport& report, bool json) const {
   if (const std::size_t more = report.changes.size() - changes.size(); more > 0)
     rows.push_back({"", fmt::format("and {} more, in {}", more, kReportName)});
   add_omissions(rows, "not kept", report.not_kept);
+  add_denials(rows, denials_);
   for (const auto& [what, path] : written_) rows.push_back({as_words(what), path});
   if (!earlier_.empty()) rows.push_back({"earlier run", earlier_});
   print_table(rows);

@@ -19,6 +19,7 @@ class TaskFolder {
 
   // Moves an earlier run's files aside, so that none can pass for this run's.
   void save(const TaskReport& report);
+  // Call it after save().
   void print(const TaskReport& report, bool json) const;
 
  private:
@@ -32,6 +33,7 @@ class TaskFolder {
   Descriptor folder_;
   fs::path earlier_;  // where an earlier run's files went
   bool is_new_ = false;
+  std::vector<Denial> denials_;
   std::vector<std::pair<std::string, fs::path>> written_;
 };
 

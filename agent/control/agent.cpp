@@ -37,6 +37,7 @@ void prepare_process() {
   // Its memory holds every sandbox's secrets.
   ::prctl(PR_SET_DUMPABLE, 0);
   ::signal(SIGPIPE, SIG_IGN);
+  ::signal(SIGXFSZ, SIG_IGN);
   ::signal(SIGCHLD, SIG_DFL);
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -86,6 +87,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open
   if (front) front->leave();
   node.ledger().settle(kLeavingPatience);
   node.collect_all();
+  for (const auto& [id, sandbox] : node.sandboxes()) sandbox->journal().write_sums();
   audit.write({}, Note{.action = "agent-stop"});
   audit.flush();
   return node.empty() && node.ledger().empty();
@@ -106,17 +108,24 @@ void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const Ope
   if (!settings.audit.empty() && stream_named(settings.audit) != STDOUT_FILENO)
     file.emplace(settings.audit, settings.rotation);
   if (file && !file->path().empty()) {
+    options.run_folder = {
+        .log = file->path(), .owner = ::geteuid(), .mode = 0750, .retention = settings.run_records};
     try {
-      make_runs_folder(file->path(), ::geteuid(), 0750);
+      options.run_folder->make();
     } catch (const Error& error) {
       spdlog::warn("{}", error.what());
     }
-    options.run_record_prefix = runs_beside(file->path()) / "";
+    // One sandbox's share is never most of what rotation keeps.
+    options.sandbox_budget =
+        std::min(options.sandbox_budget, settings.rotation.most_bytes * settings.rotation.keep / 8);
   }
+  options.sandbox_budget = settings.sandbox_budget.value_or(options.sandbox_budget);
   AuditLog audit(std::move(files), settings.node.name, std::move(options));
   if (file) audit.add_sink(std::move(*file));
+  const bool is_empty = serve(settings, audit, open_front);
+  audit.finish();
   // This is still under the lock, so the next agent finds either everything or nothing.
-  if (serve(settings, audit, open_front)) dismantle_node(settings.node);
+  if (is_empty && !audit.owes_run_records()) dismantle_node(settings.node);
 }
 
 }  // namespace postern

@@ -66,10 +66,20 @@ fs::path read_host_path(const YamlNode& node) {
   return (path / "").lexically_normal().parent_path();
 }
 
+std::vector<std::string> read_device_names(const YamlNode& node, std::string_view field) {
+  std::vector<std::string> names;
+  for (const YamlNode& item : list_of(node, field)) {
+    const std::string& name = names.emplace_back(trim(item.text()));
+    if (name.empty() || name.find('*') < name.size() - 1) item.fail("give a name, or a prefix and one *");
+  }
+  return names;
+}
+
 KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder) {
   node.allow_fields({"kubeletDirectory", "listen", "runtimeClasses", "allowHostPaths", "clusterDns",
                      "clusterDomain", "nodeResolvConf", "cgroupRoot", "republishSeconds", "namespaceLabel",
-                     "daemonSet", "apiServer", "serviceAccountDirectory"});
+                     "daemonSet", "apiServer", "serviceAccountDirectory", "deviceResources", "deviceClasses",
+                     "seccompProfiles", "watchNodes"});
   KubernetesSettings settings;
   if (const auto found = node.find("kubeletDirectory")) settings.kubelet_directory = read_host_path(*found);
   if (const auto found = node.find("listen")) settings.listen = read_endpoint(*found, settings.listen.port);
@@ -89,6 +99,11 @@ KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder)
   if (const auto found = node.find("apiServer")) settings.api_server = trim(found->text());
   if (const auto found = node.find("serviceAccountDirectory"))
     settings.service_account_directory = folder / trim(found->text());
+  if (node.find("deviceResources")) settings.device_resources = read_device_names(node, "deviceResources");
+  if (node.find("deviceClasses")) settings.device_classes = read_device_names(node, "deviceClasses");
+  if (const auto found = node.find("watchNodes")) settings.watch_nodes = found->boolean();
+  for (const YamlNode& item : list_of(node, "seccompProfiles"))
+    settings.seccomp_profiles.emplace_back(trim(item.text()));
   for (const YamlNode& item : list_of(node, "runtimeClasses"))
     settings.runtime_classes.emplace_back(trim(item.text()));
   for (const YamlNode& item : list_of(node, "allowHostPaths")) {
@@ -122,11 +137,19 @@ ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
 
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder) {
   const YamlNode root = YamlNode::parse(text, source);
-  root.allow_fields({"nodeName",       "stateDirectory", "pinDirectory",   "workerCgroup", "socket",
-                     "audit",          "auditMaxMiB",    "auditKeep",      "signingKey",   "metrics",
-                     "resolver",       "upstreamCa",     "allowAddresses", "acceptRisks",  "checkSeconds",
-                     "syntheticRange", "limits",         "proxy",          "issuers",      "requireIssuer",
-                     "kubernetes"});
+  root.allow_fields({"nodeName",         "stateDirectory",
+                     "pinDirectory",     "workerCgroup",
+                     "socket",           "audit",
+                     "auditMaxMiB",      "auditKeep",
+                     "signingKey",       "metrics",
+                     "resolver",         "upstreamCa",
+                     "allowAddresses",   "acceptRisks",
+                     "checkSeconds",     "syntheticRange",
+                     "limits",           "proxy",
+                     "issuers",          "requireIssuer",
+                     "kubernetes",       "auditSandboxMiB",
+                     "runRecordsMaxMiB", "runRecordsDays",
+                     "localAddresses",   "sharedTableEntries"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -145,6 +168,12 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
     settings.rotation.most_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
   if (const auto found = root.find("auditKeep"))
     settings.rotation.keep = static_cast<unsigned>(found->integer(1, 1000));
+  if (const auto found = root.find("auditSandboxMiB"))
+    settings.sandbox_budget = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
+  if (const auto found = root.find("runRecordsMaxMiB"))
+    settings.run_records.max_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
+  if (const auto found = root.find("runRecordsDays"))
+    settings.run_records.max_age = std::chrono::days(found->integer(1, 36500));
   if (const auto found = root.find("metrics")) settings.metrics = read_endpoint(*found, kMetricsPort);
   if (const auto found = root.find("workerCgroup")) node.worker_cgroup = trim(found->text());
   if (const auto found = root.find("nodeName")) node.name = trim(found->text());
@@ -170,6 +199,10 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   }
   for (const YamlNode& item : list_of(root, "allowAddresses"))
     node.allow_addresses.push_back(read_range(item));
+  for (const YamlNode& item : list_of(root, "localAddresses"))
+    node.local_addresses.push_back(read_range(item));
+  if (const auto found = root.find("sharedTableEntries"))
+    node.shared_table_entries = static_cast<std::size_t>(found->integer(0, 100'000'000));
   node.issuers = read_issuers(root, folder);
   if (const auto found = root.find("requireIssuer")) node.require_issuer = found->boolean();
   for (const YamlNode& item : list_of(root, "acceptRisks"))

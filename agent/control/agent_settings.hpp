@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/audit/audit_file.hpp"
+#include "agent/audit/run_folder.hpp"
 #include "agent/sandbox/settings.hpp"
 
 namespace postern {
@@ -19,9 +19,15 @@ struct KubernetesSettings {
   Endpoint listen = Endpoint::parse("0.0.0.0", kMetricsPort).value();
   std::vector<std::string> runtime_classes;  // those that share the host's network stack
   std::vector<fs::path> allow_host_paths;
-  std::vector<Endpoint> cluster_dns;  // none: the agent's own
-  std::string cluster_domain;         // none: the agent's own
-  fs::path node_resolv_conf;          // on the host
+  // Each is a name, or a prefix and a star. The chart's admission policies have the same defaults.
+  std::vector<std::string> device_resources{"nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*",
+                                            "amd.com/gpu", "gpu.intel.com/*"};
+  std::vector<std::string> device_classes{"gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com", "gpu.intel.com"};
+  std::vector<std::string> seccomp_profiles;  // the Localhost profiles that stop vsock, beside postern's
+  bool watch_nodes = true;                    // else it learns only its own node's ranges
+  std::vector<Endpoint> cluster_dns;          // none: the agent's own
+  std::string cluster_domain;                 // none: the agent's own
+  fs::path node_resolv_conf;                  // on the host
   fs::path cgroup_root;
   std::chrono::seconds republish_limit{300};
   std::string namespace_label = "postern.dev/sandboxes=required";
@@ -35,6 +41,8 @@ struct AgentSettings {
   fs::path socket;
   fs::path audit;  // beside standard output
   Rotation rotation;
+  std::optional<std::uint64_t> sandbox_budget;  // bytes of log
+  Retention run_records{.max_bytes = std::uint64_t{1} << 30U};
   fs::path signing_key;
   std::optional<Endpoint> metrics;
   std::optional<KubernetesSettings> kubernetes;

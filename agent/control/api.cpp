@@ -20,7 +20,32 @@ ControlReply recent_records(const Node& node, std::string_view query) {
   return {200, node.audit().recent(parts[1], static_cast<std::uint64_t>(*seq))};
 }
 
+ControlReply with_errors_as_replies(const std::function<ControlReply()>& reply) {
+  try {
+    return reply();
+  } catch (const StillMinting&) {
+    throw;
+  } catch (const NotFound& error) {
+    return error_reply(404, error.what());
+  } catch (const Error& error) {
+    return error_reply(400, error.what());
+  } catch (const std::exception& error) {
+    return error_reply(500, error.what());
+  }
+}
+
+// A reply that tells of health waits for a survey that started after the request came. That survey also
+// finishes a change: it claims old sockets, and resets connections. `id` 0 stands for every sandbox.
+ControlReply once_surveyed(Node& node, std::uint64_t id, SurveyClock::time_point since,
+                           std::function<ControlReply()> reply) {
+  return {.later = [&node, id, since, reply = std::move(reply)] {
+    node.require_surveyed(id, since);
+    return with_errors_as_replies(reply);
+  }};
+}
+
 ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
+  const SurveyClock::time_point since = SurveyClock::now();
   const std::string_view target = request.target;
   const std::size_t mark = target.find('?');
   const std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
@@ -32,16 +57,22 @@ ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
   const std::string& method = request.method;
 
   if (path.size() == 2 && path[0] == "v1" && path[1] == "status") {
-    return method == "GET" ? ControlReply{200, encode_json(node.status())} : wrong_method(request);
+    if (method != "GET") return wrong_method(request);
+    return once_surveyed(node, 0, since, [&node] { return ControlReply{200, encode_json(node.status())}; });
   }
   if (path.size() < 2 || path.size() > 4 || path[0] != "v1" || path[1] != "sandboxes" ||
       (path.size() == 4 && path[3] != "replace-worker")) {
     throw NotFound("there is no route {}", target);
   }
   if (path.size() == 2) {
-    if (method == "GET") return {200, encode_json(node.status().sandboxes)};
+    if (method == "GET")
+      return once_surveyed(node, 0, since,
+                           [&node] { return ControlReply{200, encode_json(node.status().sandboxes)}; });
     if (method != "POST") return wrong_method(request);
-    return {201, encode_json(node.add(decode_json<SandboxSettings>(request.body), caller).status())};
+    const std::uint64_t id = node.add(decode_json<SandboxSettings>(request.body), caller).record().id;
+    return once_surveyed(node, id, since, [&node, id] {
+      return ControlReply{201, encode_json(node.find(std::to_string(id)).status())};
+    });
   }
 
   const std::string key = percent_decode(path[2]);
@@ -62,23 +93,14 @@ ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
   } else if (method != "GET") {
     return wrong_method(request);
   }
-  return {200, encode_json(node.status(key))};
+  return once_surveyed(node, node.find(key).record().id, since,
+                       [&node, key] { return ControlReply{200, encode_json(node.status(key))}; });
 }
 
 }  // namespace
 
 ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller) {
-  try {
-    return route(node, request, caller);
-  } catch (const StillMinting&) {
-    throw;
-  } catch (const NotFound& error) {
-    return error_reply(404, error.what());
-  } catch (const Error& error) {
-    return error_reply(400, error.what());
-  } catch (const std::exception& error) {
-    return error_reply(500, error.what());
-  }
+  return with_errors_as_replies([&] { return route(node, request, caller); });
 }
 
 }  // namespace postern

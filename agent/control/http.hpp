@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,9 @@ struct ControlRequest {
 struct ControlReply {
   unsigned status = 200;
   std::string body;
+  // If set, the request has been carried out, and this gives the reply. It throws StillSurveying until it
+  // can.
+  std::function<ControlReply()> later;
 };
 
 class RequestReader {

@@ -67,7 +67,7 @@ void require_same_place(const NodeSettings& node, std::string_view setting, cons
     throw Error("this node's sandboxes were made with {} {}: keep it until they are all removed", setting,
                 *earlier);
   }
-  replace_file(note, place.native(), 0600);
+  update_file(note, place.native(), 0600);
 }
 
 // Only root can open the file, so nobody else can hold the lock. A dying agent lets go of its locks one by

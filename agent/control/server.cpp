@@ -71,19 +71,27 @@ void ControlServer::read(Connection& connection) {
   } catch (const Error& error) {
     return answer(connection, error_reply(400, error.what()));
   }
-  if (request) return handle(connection, *request, std::chrono::milliseconds(10));
+  if (request) {
+    return handle(
+        connection,
+        [this, request = std::move(*request), caller = connection.peer.pid] {
+          return handler_(request, caller);
+        },
+        std::chrono::milliseconds(10));
+  }
   connection.idle.start(kIdle, [this, &connection] { close(connection); });
   connection.watch.when_readable([this, &connection] { read(connection); });
 }
 
-// A request that waits for a provider is put again and again, and holds up no other.
-void ControlServer::handle(Connection& connection, const ControlRequest& request,
+// A request that waits for a provider or a survey is put again and again, and holds up no other.
+void ControlServer::handle(Connection& connection, const std::function<ControlReply()>& attempt,
                            std::chrono::milliseconds pause) {
   try {
-    answer(connection, handler_(request, connection.peer.pid));
+    const ControlReply reply = attempt();
+    reply.later ? handle(connection, reply.later, std::chrono::milliseconds(1)) : answer(connection, reply);
   } catch (const StillMinting&) {
-    connection.idle.start(pause, [this, &connection, request, pause] {
-      handle(connection, request, std::min(pause * 5 / 4, kLongestPause));
+    connection.idle.start(pause, [this, &connection, attempt, pause] {
+      handle(connection, attempt, std::min(pause * 5 / 4 + std::chrono::milliseconds(1), kLongestPause));
     });
   }
 }

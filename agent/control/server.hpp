@@ -27,7 +27,8 @@ class ControlServer {
   struct Connection;
   void accept();
   void read(Connection& connection);
-  void handle(Connection& connection, const ControlRequest& request, std::chrono::milliseconds pause);
+  void handle(Connection& connection, const std::function<ControlReply()>& attempt,
+              std::chrono::milliseconds pause);
   void answer(Connection& connection, const ControlReply& reply);
   void write(Connection& connection);
   void close(const Connection& connection);

@@ -7,6 +7,7 @@
 
 #include "agent/credentials/secrets.hpp"
 #include "agent/host/trusted_path.hpp"
+#include "agent/policy/words.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -62,14 +63,14 @@ void require_private(const SecretFile& file) {
 std::optional<Secret> read_again(const std::string& name, const SecretFile& file) {
   const Descriptor found = find_without_foreign_links(file.path);
   struct stat info{};
-  if (!found || ::fstat(found.get(), &info) != 0) return std::nullopt;
+  if (!found || ::fstat(found.get(), &info) != 0) return Secret();
   if (!S_ISREG(info.st_mode) || (info.st_uid != file.owner && info.st_uid != 0))
     throw Error("{} is no longer a file of the same owner", file.path.native());
   std::string bytes = read_file(path_of(found.get()), 4 * kMostSecretBytes);
   const Secret content(bytes);
   ::explicit_bzero(bytes.data(), bytes.size());
   if (::fstat(found.get(), &info) != 0 || is_fresh(info)) return std::nullopt;
-  return clean_secret(name, content.reveal());
+  return trim(content.reveal()).empty() ? Secret() : clean_secret(name, content.reveal());
 }
 
 }  // namespace postern

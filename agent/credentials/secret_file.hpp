@@ -23,7 +23,8 @@ void json_fields(SecretFile& file, auto& visit) {
 std::optional<SecretFile> followable_file(const fs::path& path);
 // Throws Error if anyone but the file's owner can read it or write it.
 void require_private(const SecretFile& file);
-// Nothing while the file is missing, or is being written. Throws Error if it cannot be trusted or used.
+// Nothing while the file is being written; an empty value if it is missing or blank. Throws Error if it
+// cannot be trusted or used.
 std::optional<Secret> read_again(const std::string& name, const SecretFile& file);
 
 }  // namespace postern

@@ -1,7 +1,6 @@
 #include "agent/datapath/enforcement.hpp"
 
 #include <bpf/bpf.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,7 +8,6 @@
 
 #include "agent/datapath/kernel_flows.hpp"
 #include "agent/datapath/links.hpp"
-#include "bpf/flow_origin.h"
 #include "common/error.hpp"
 
 namespace postern {
@@ -126,20 +124,8 @@ bool Enforcement::is_listener(int socket) const {
   return record && record->route == POSTERN_ROUTE_LISTENER;
 }
 
-bool Enforcement::claim(int socket) const {
-  // The call reaches our program only if the socket is in the sandbox's cgroup.
-  const int unused = 0;
-  ::setsockopt(socket, POSTERN_SOL, POSTERN_SO_CLAIM, &unused, sizeof unused);
-  return record_of(socket).has_value();
-}
-
-std::optional<postern_socket> Enforcement::stale_connection(int socket) const {
-  const auto record = record_of(socket);
-  if (!record || !record_ || record->generation == 0 || record->generation == record_->generation) {
-    return std::nullopt;
-  }
-  return record->route == POSTERN_ROUTE_DIRECT || record->route == POSTERN_ROUTE_INBOUND ? record
-                                                                                         : std::nullopt;
+std::uint64_t Enforcement::stale_before() const {
+  return record_ && record_->generation != 0 ? record_->generation : fresh_generation();
 }
 
 KernelCounters Enforcement::counters() const {

@@ -60,10 +60,8 @@ class Enforcement {
 
   void mark_listener(int socket) const;
   bool is_listener(int socket) const;
-  // Gives a socket from before enrolment its record. False if it belongs to another cgroup.
-  bool claim(int socket) const;
-  // Is this a TCP connection that was approved under an earlier policy? If so, gives what it was for.
-  std::optional<postern_socket> stale_connection(int socket) const;
+  // A connection whose record has a lower generation was approved under an earlier policy.
+  std::uint64_t stale_before() const;
   KernelCounters counters() const;
 
  private:

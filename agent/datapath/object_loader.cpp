@@ -1,5 +1,6 @@
 #include "agent/datapath/object_loader.hpp"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sched.h>
 #include <unistd.h>
@@ -41,6 +42,16 @@ Error refusal(int error) {
                complaints());
 }
 
+// A map that is pinned already cannot be resized.
+void keep_pinned_size(bpf_map* map, const fs::path& pin) {
+  const Descriptor pinned(::bpf_obj_get(pin.c_str()));
+  bpf_map_info info;
+  std::memset(&info, 0, sizeof info);
+  std::uint32_t size = sizeof info;
+  if (pinned && ::bpf_obj_get_info_by_fd(pinned.get(), &info, &size) == 0)
+    ::bpf_map__set_max_entries(map, info.max_entries);
+}
+
 BpfObject open_object(const void* (*embedded)(std::size_t*), const fs::path& map_pins,
                       std::uint32_t event_bytes) {
   complaints().clear();
@@ -54,6 +65,7 @@ BpfObject open_object(const void* (*embedded)(std::size_t*), const fs::path& map
     if (::bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF) ::bpf_map__set_max_entries(map, event_bytes);
     if (::bpf_map__name(map) == std::string_view("flows"))
       ::bpf_map__set_max_entries(map, event_bytes / kRingBytesPerFlow);
+    if (::bpf_map__type(map) == BPF_MAP_TYPE_LPM_TRIE) keep_pinned_size(map, map_pins / ::bpf_map__name(map));
     check(::bpf_map__set_pin_path(map, (map_pins / ::bpf_map__name(map)).c_str()), "name a map's pin");
   }
   return object;

@@ -88,6 +88,7 @@ Programs::Programs(fs::path pins, const Cgroup& scratch, std::uint32_t event_byt
   const std::uint32_t version = POSTERN_LAYOUT_VERSION;
   check(::bpf_map_update_elem(map("layout"), &kOnlyKey, &version, BPF_ANY), "record the maps' layout");
   maps_ = {map("sandboxes"), map("sockets"), map("rules"), map("counters"), map("events"), map("flows")};
+  sockets_map_id_ = info_of<bpf_map_info>(maps_.sockets).id;
 
   for (const bpf_program* program : loaded.programs) programs_.push_back(describe(program));
   std::ranges::partition(programs_, [](const Program& one) { return one.hook == BPF_CGROUP_INET_EGRESS; });

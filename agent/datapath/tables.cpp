@@ -25,6 +25,7 @@ class Compiler {
   Compiler(const Matcher& matcher, const TableOptions& options) : matcher_(matcher), options_(options) {
     edges_.insert(special_ranges().begin(), special_ranges().end());
     edges_.insert(matcher.node_allowed().begin(), matcher.node_allowed().end());
+    edges_.insert(matcher.node_local().begin(), matcher.node_local().end());
     for (const DenyRule& rule : matcher.policy().deny) {
       add(denied_, rule.ports, rule.cidrs);
       if (!rule.ports.empty()) continue;

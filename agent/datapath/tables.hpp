@@ -16,7 +16,7 @@
 
 namespace postern {
 
-// For one sandbox, so that it cannot fill the map that all share.
+// For one policy. table_shares.hpp bounds what a node's policies hold together.
 constexpr std::size_t kMostTableEntries = 400'000;
 
 struct TableEntry {

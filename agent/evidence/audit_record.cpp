@@ -24,4 +24,16 @@ std::string AuditRecord::destination() const {
                                                              : fmt::format("{}:{}", name, port);
 }
 
+std::string AuditRecord::peer() const {
+  std::string text = destination();
+  if (inbound) text = address.empty() ? "<- " + text : fmt::format(":{} <- {}", port, address);
+  if (protocol == "udp") text += "/udp";
+  return text;
+}
+
+std::string_view AuditRecord::row_reason() const {
+  if (verdict != "allow" || (!reason.empty() && reason != "allowed")) return reason;
+  return unchecked ? "unchecked-address" : "allowed";
+}
+
 }  // namespace postern

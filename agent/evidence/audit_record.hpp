@@ -30,6 +30,10 @@ struct AuditRecord {
   bool is_flow() const { return !verdict.empty(); }
   // A lookup that was answered. It is no traffic: the connection that follows has a record of its own.
   bool is_answered_lookup() const { return layer == "dns" && verdict != "deny"; }
+  // Was it allowed, and then did not complete? `reason` says why.
+  bool has_failed() const {
+    return verdict == "allow" && !reason.empty() && reason != "allowed" && reason != "unchecked-address";
+  }
   // Does it say that the log lacks events or records?
   bool reports_loss() const {
     return action == "events-dropped" || action == "events-damaged" || action == "records-lost";
@@ -42,6 +46,13 @@ struct AuditRecord {
   std::string sandbox_label() const;
   // The host or else the address, with the port; or what else was refused, such as "(socket)".
   std::string destination() const;
+  // The far end as `flows` prints it: the destination, or ":PORT <- CALLER"; then "/udp" if it is that.
+  std::string peer() const;
+  // The reason that it is summed under: a failure's or a refusal's own, else "allowed" or
+  // "unchecked-address".
+  std::string_view row_reason() const;
+  // The process that it is summed under. Only some of an inbound flow's records know the listener.
+  std::string_view row_process() const { return inbound ? "" : comm; }
 };
 
 using RecordSink = std::function<void(const AuditRecord&)>;

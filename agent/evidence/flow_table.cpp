@@ -9,32 +9,31 @@
 namespace postern {
 
 FlowRow& FlowTable::row_for(const AuditRecord& record) {
-  // Why an allowed flow failed is in its record.
-  const std::string_view allowed = record.unchecked ? "unchecked-address" : "allowed";
-  const std::string_view reason = record.verdict == "allow" ? allowed : record.reason;
   const std::string credentials = fmt::format("{}", fmt::join(record.credentials, ","));
-  // Only some of an inbound flow's records know the listener.
-  const std::string_view process = record.inbound ? "" : record.comm;
   const std::string_view protocol =
       record.protocol.empty() && record.layer != "dns" ? "tcp" : record.protocol;
-  const std::string destination = record.destination();
-  const std::string key = fmt::format("{:?}{:?}{:?}{:?}{:?}{:?}{:?}{:d}", destination, protocol, process,
-                                      record.verdict, reason, record.rule, credentials, record.inbound);
+  const std::string peer = record.peer();
+  const std::string key = fmt::format("{:?}{:?}{:?}{:?}{:?}{:?}{:?}{:d}{:d}", peer, protocol,
+                                      record.row_process(), record.verdict, record.row_reason(), record.rule,
+                                      credentials, record.inbound, record.unchecked);
   auto& rows = sandboxes_[record.sandbox_key() + std::string(record.run_id)];
   if (const auto found = rows.find(key); found != rows.end()) return found->second;
 
   const bool fits = rows.size() < kMostRowsEach && size_ < kMostRows;
-  const auto [added, is_new] = rows.try_emplace(fits ? key : std::string(record.verdict));
+  const auto [added, is_new] =
+      rows.try_emplace(fits ? key : fmt::format("{:d}{}", record.has_failed(), record.verdict));
   FlowRow& row = added->second;
   size_ += is_new ? 1 : 0;
   folded_ += fits ? 0 : 1;
   row.node = record.node, row.namespace_name = record.namespace_name, row.sandbox = record.sandbox;
   row.label = record.sandbox_label(), row.run_id = record.run_id, row.sandbox_id = record.sandbox_id;
-  row.verdict = record.verdict;
-  row.destination = fits ? destination : "(others)";
+  row.verdict = record.verdict, row.failed = record.has_failed();
+  row.destination = row.peer = "(others)";
   if (!fits) return row;
+  row.destination = record.destination(), row.peer = peer, row.process = record.row_process();
   row.host = record.host, row.port = record.port, row.protocol = protocol, row.inbound = record.inbound;
-  row.reason = reason, row.rule = record.rule, row.credentials = credentials;
+  row.reason = record.row_reason(), row.unchecked = record.unchecked;
+  row.rule = record.rule, row.credentials = credentials;
   return row;
 }
 
@@ -64,8 +63,8 @@ std::vector<const FlowRow*> FlowTable::rows() const {
   }
   std::ranges::sort(sorted, {}, [](const FlowRow* row) {
     return std::tuple(std::string_view(row->label), std::string_view(row->node), row->sandbox_id,
-                      row->verdict != "deny", row->verdict == "allow", std::string_view(row->destination),
-                      std::string_view(row->first));
+                      row->verdict != "deny", row->verdict == "allow", !row->failed,
+                      std::string_view(row->destination), std::string_view(row->first));
   });
   return sorted;
 }

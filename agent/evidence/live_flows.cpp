@@ -47,40 +47,45 @@ class LiveSandbox {
           event.address ? state_.name_of(*event.address, record_.synthetic).value_or("") : "";
       event.host = name;
       if (!name.empty()) event.address.reset();
-      if (flow.key.route != POSTERN_ROUTE_STEERED || join(event, rows))
-        show(as_recorded(event), flow.value.traffic.count);
+      std::uint64_t count = flow.value.traffic.count;
+      if (flow.key.route != POSTERN_ROUTE_STEERED || join(event, count, rows))
+        show(as_recorded(event), count);
     }
     for (const TallyRow& row : rows) show(event_of(row), row.count);
   }
 
  private:
   // Gives the worker's row the bytes that only the kernel has counted. True if the flow needs a row of its
-  // own.
-  bool join(FlowEvent& event, std::vector<TallyRow>& rows) const {
+  // own, for the connections that are left in `count`.
+  bool join(FlowEvent& event, std::uint64_t& count, std::vector<TallyRow>& rows) const {
     if (event.protocol.empty()) return false;
     const std::string name = event.address ? event.address->text() : std::string(event.host);
     TallyRow* latest = nullptr;
+    const auto rank = [](const TallyRow& row) { return std::pair(!row.key.has_failed(), row.last_ns); };
     bool reported = false;
     for (TallyRow& row : rows) {
       if (row.key.port != event.port || row.key.host.text() != name) continue;
       reported = true;
       event.bytes_out -= std::min(event.bytes_out, row.bytes_out);
       event.bytes_in -= std::min(event.bytes_in, row.bytes_in);
-      if (row.key.verdict != Verdict::deny && (latest == nullptr || row.last_ns > latest->last_ns))
-        latest = &row;
+      if (row.key.has_failed() || row.key.verdict == Verdict::deny) count -= std::min(count, row.count);
+      if (row.key.verdict != Verdict::deny && (latest == nullptr || rank(row) > rank(*latest))) latest = &row;
     }
-    if (latest != nullptr) {
+    const bool is_any_open = state_.open_flows(record_.serving_lane) > 0;
+    // A connection that is still open is no part of an earlier failure.
+    if (latest != nullptr && !(latest->key.has_failed() && count > 0 && is_any_open)) {
       add_up(latest->bytes_out, event.bytes_out);
       add_up(latest->bytes_in, event.bytes_in);
       latest->last_ns =
           std::max(latest->last_ns, std::chrono::nanoseconds(event.time.time_since_epoch()).count());
       return false;
     }
-    if (reported && state_.open_flows(record_.serving_lane) == 0) return false;
+    if (reported && !is_any_open) return false;
     const Decision decision =
         event.address ? matcher_.judge_address(Cidr::of(*event.address), event.port, Transport::tcp)
                       : static_cast<const Decision&>(matcher_.judge_connection(event.host, event.port));
     event.rule = decision.rule_name;
+    count = std::max<std::uint64_t>(count, 1);
     if (!decision.allowed()) event.verdict = Verdict::deny, event.reason = decision.reason;
     return decision.allowed() || !reported;
   }
@@ -100,7 +105,8 @@ class LiveSandbox {
             .bytes_out = row.bytes_out,
             .bytes_in = row.bytes_in,
             .pid = static_cast<std::uint32_t>(row.pid),
-            .comm = row.comm.text()};
+            .comm = row.comm.text(),
+            .unchecked = key.unchecked};
   }
 
   void show(const FlowEvent& event, std::uint64_t count) const {

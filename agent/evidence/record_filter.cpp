@@ -4,16 +4,24 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "agent/audit/json_line.hpp"
+#include "agent/evidence/shown_text.hpp"
 #include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {
 
-template <typename Test>
-bool is_free_or(const std::vector<std::string>& values, const Test& test) {
+template <typename Value, typename Test>
+bool is_free_or(const std::vector<Value>& values, const Test& test) {
   return values.empty() || std::ranges::any_of(values, test);
+}
+
+bool is_free_or_lists(const std::vector<std::string>& values, std::string_view text) {
+  return is_free_or(values, [&](const std::string& value) {
+    return shown(value, kLongestPeer) == shown(text.empty() ? "-" : text, kLongestPeer);
+  });
 }
 
 bool fits_name(const std::string& pattern, std::string_view name) {
@@ -49,10 +57,18 @@ void RecordFilter::add_host(std::string_view text) {
   hosts_.push_back(to_lower(text));
 }
 
+void RecordFilter::add_port(std::string_view text) {
+  std::uint16_t port = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
+  if (error != std::errc() || end != text.end() || port == 0)
+    throw Error("--port takes a number from 1 to 65535, not {}", quote(text));
+  ports_.push_back(port);
+}
+
 void RecordFilter::add_verdict(std::string_view text) {
   const std::string verdict = to_lower(text);
-  if (verdict != "allow" && verdict != "deny" && verdict != "would-deny")
-    throw Error("--verdict takes allow, deny or would-deny, not {}", quote(text));
+  if (verdict != "allow" && verdict != "deny" && verdict != "would-deny" && verdict != "failed")
+    throw Error("--verdict takes allow, deny, would-deny or failed, not {}", quote(text));
   verdicts_.push_back(verdict);
 }
 
@@ -64,6 +80,10 @@ bool RecordFilter::has_host(const AuditRecord& record) const {
   return address && std::ranges::any_of(ranges_, [&](const Cidr& range) { return range.contains(*address); });
 }
 
+bool RecordFilter::has_node(const AuditRecord& record) const {
+  return is_free_or(nodes, [&](const std::string& name) { return fits_name(name, record.node); });
+}
+
 bool RecordFilter::has_time(const AuditRecord& record) const {
   return record.time >= since && (until.empty() || record.time < until);
 }
@@ -73,22 +93,28 @@ bool RecordFilter::has_sandbox(const AuditRecord& record) const {
     return fits_name(wanted, record.sandbox) || fits_name(wanted, record.run_id) || wanted == record.uid ||
            fits_name(wanted, record.sandbox_label()) || wanted == std::to_string(record.sandbox_id);
   };
-  return is_free_or(sandboxes, is_sandbox) && is_free_or(namespaces, [&](const std::string& name) {
-           return fits_name(name, record.namespace_name);
-         });
+  const auto is_namespace = [&](const std::string& name) { return fits_name(name, record.namespace_name); };
+  return is_free_or(sandboxes, is_sandbox) && is_free_or(namespaces, is_namespace) &&
+         (instances.empty() || is_free_or_lists(instances, record.sandbox_key()));
 }
 
 bool RecordFilter::is_touched_by_loss(const AuditRecord& record) const {
-  return record.reports_loss() && has_time(record) && (record.sandbox_id == 0 || has_sandbox(record));
+  return record.reports_loss() && has_time(record) && has_node(record) &&
+         (record.sandbox_id == 0 || has_sandbox(record));
 }
 
 bool RecordFilter::passes(const AuditRecord& record) const {
-  return has_time(record) && has_sandbox(record) &&
-         is_free_or(verdicts_, [&](const std::string& verdict) { return verdict == record.verdict; }) &&
-         is_free_or(
-             credentials,
-             [&](const std::string& name) { return std::ranges::count(record.credentials, name) > 0; }) &&
-         has_host(record);
+  const auto is_verdict = [&](const std::string& verdict) {
+    return verdict == "failed" ? record.has_failed() : verdict == record.verdict;
+  };
+  const auto is_credential = [&](std::string_view name) { return is_free_or_lists(credentials, name); };
+  return has_time(record) && has_node(record) && has_sandbox(record) && is_free_or(verdicts_, is_verdict) &&
+         (record.credentials.empty() ? is_credential("")
+                                     : std::ranges::any_of(record.credentials, is_credential)) &&
+         is_free_or(ports_, [&](std::uint16_t port) { return port == record.port; }) &&
+         is_free_or_lists(processes, record.comm) && is_free_or_lists(rules, record.rule) &&
+         is_free_or_lists(reasons, record.row_reason()) && has_host(record) &&
+         (destinations.empty() || is_free_or_lists(destinations, record.peer()));
 }
 
 std::string read_moment(std::string_view text, std::chrono::system_clock::time_point now) {

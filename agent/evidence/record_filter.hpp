@@ -1,4 +1,4 @@
-// Chooses records by sandbox, namespace, host, credential, verdict and time.
+// Chooses records by their sandbox, destination, process, outcome and time.
 #pragma once
 
 #include <chrono>
@@ -12,12 +12,15 @@ namespace postern {
 class RecordFilter {
  public:
   std::vector<std::string> sandboxes;  // by name, NAMESPACE/NAME, ID, UID or run ID; `*` is any text
-  std::vector<std::string> namespaces;
-  std::vector<std::string> credentials;
+  std::vector<std::string> namespaces, nodes;
+  // These are whole texts, as `flows` prints them, with "-" for none.
+  std::vector<std::string> instances;  // NODE/BOOT/ID
+  std::vector<std::string> destinations, processes, rules, credentials, reasons;
   std::string since, until;  // as records have times
 
-  // A name, a pattern as in policies, an address or a range. Both throw Error.
+  // These three throw Error. A host is a name, a pattern as in policies, an address or a range.
   void add_host(std::string_view text);
+  void add_port(std::string_view text);
   void add_verdict(std::string_view text);
   bool passes(const AuditRecord& record) const;
   // Does it report a loss that may have taken records which would pass? Such a report has no host, credential
@@ -28,9 +31,11 @@ class RecordFilter {
   bool has_time(const AuditRecord& record) const;
   bool has_sandbox(const AuditRecord& record) const;
   bool has_host(const AuditRecord& record) const;
+  bool has_node(const AuditRecord& record) const;
 
   std::vector<std::string> hosts_;
   std::vector<Cidr> ranges_;
+  std::vector<std::uint16_t> ports_;
   std::vector<std::string> verdicts_;
 };
 

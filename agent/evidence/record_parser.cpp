@@ -8,6 +8,8 @@
 #include <unordered_map>
 
 #include "agent/evidence/line_reader.hpp"
+#include "agent/evidence/record_filter.hpp"
+#include "agent/policy/words.hpp"
 
 namespace postern {
 namespace {
@@ -18,9 +20,27 @@ std::string_view text_in(const boost::json::value* value) {
   return value != nullptr && value->is_string() ? std::string_view(value->get_string()) : std::string_view();
 }
 
+// Some log stores give numbers back as text.
 std::uint64_t number_in(const boost::json::value* value) {
+  if (value != nullptr && value->is_string())
+    return static_cast<std::uint64_t>(parse_decimal(text_in(value)).value_or(0));
   boost::system::error_code error;
   return value != nullptr ? value->to_number<std::uint64_t>(error) : 0;
+}
+
+// Times are compared and shown as text, so one that a log store has respelt is put back. Empty if there is no
+// need, or no way.
+std::string respelt_time(std::string_view time) {
+  constexpr std::string_view kUsual = "2026-01-31T09:30:00.000000Z";
+  constexpr std::size_t kDateSize = kUsual.find('T');
+  if (time.size() <= kDateSize || time[4] != '-' ||
+      (time.size() == kUsual.size() && time[kDateSize] == 'T' && time.back() == 'Z'))
+    return "";
+  try {
+    return read_moment(time, {});
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 const boost::json::value* member(const boost::json::value& value, std::string_view name) {
@@ -99,6 +119,7 @@ struct RecordParser::State {
   boost::json::monotonic_resource memory{room.data(), room.size()};
   boost::json::parser parser;
   std::optional<boost::json::value> document;
+  std::string time;
 };
 
 RecordParser::RecordParser() : state_(std::make_unique<State>()) {}
@@ -107,8 +128,9 @@ RecordParser::~RecordParser() = default;
 RecordParser::Found RecordParser::parse(std::string_view line) {
   // A runtime's own file has "TIME stdout F " before each line, and P for F where it split a long one.
   constexpr std::string_view kStream = " stdout ";
-  if (const std::size_t space = line.find(' ');
-      !line.starts_with('{') && space != std::string_view::npos && line.substr(space).starts_with(kStream)) {
+  if (const std::size_t space = line.find(' '); !line.starts_with('{') && !line.starts_with("postern: ") &&
+                                                space != std::string_view::npos &&
+                                                line.substr(space).starts_with(kStream)) {
     const std::string_view rest = line.substr(space + kStream.size());
     const bool whole = !rest.starts_with('P');
     if (parts_.size() < LineReader::kLongestLine)
@@ -141,6 +163,7 @@ RecordParser::Found RecordParser::parse_object(std::string_view text) {
   proof_ = {};
   for (const auto& field : state.document.emplace(state.parser.release()).get_object())
     read_field(field.key(), field.value(), record_, proof_);
+  if (state.time = respelt_time(record_.time); !state.time.empty()) record_.time = state.time;
   return record_.time.empty() || record_.layer.empty() ? Found::other : Found::record;
 }
 

@@ -46,6 +46,8 @@ struct Stretch {
   std::vector<DeclaredLoss> losses;  // a declaration counts once it is signed
   std::size_t signed_losses = 0;
   bool follows_edit = false;
+  bool follows_removal = false;  // the file before it was deleted
+  bool has_start = false, has_run_record = false, is_agents = false;
   std::vector<Fingerprint> prints;  // of each record
 };
 
@@ -66,7 +68,7 @@ class Verifier {
     if (found == RecordParser::Found::other) ++result_.other_lines;
     // If a record is missing because of it, that shows as a gap.
     if (found == RecordParser::Found::torn)
-      caveat("torn-line", text_of(place), "half a record, as a crash leaves");
+      incomplete("torn-line", text_of(place), "half a record, as a crash leaves");
     if (found != RecordParser::Found::record) return;
     ++result_.records;
     if (result_.fault_count < kMostFaults) take_record(parser.record(), parser.proof(), place);
@@ -74,12 +76,13 @@ class Verifier {
 
   Verification finish() {
     result_.chains = chains_.size();
-    for (auto& [name, stretches] : chains_) join(stretches);
+    for (auto& [name, stretches] : chains_) join(name, stretches);
     for (const auto& [seq, anchor] : anchors_)
       fault(
           "gap", anchor.file,
           fmt::format("record {} of chain {}, which this run record names, is in no log", seq, anchor.chain));
     result_.intact = result_.fault_count == 0;
+    result_.complete = result_.complete && result_.intact;
     return std::move(result_);
   }
 
@@ -96,6 +99,11 @@ class Verifier {
   void caveat(const char* kind, std::string place, std::string detail) {
     if (result_.caveat_count++ < Verification::kMostFindings)
       result_.caveats.push_back({kind, std::move(place), std::move(detail)});
+  }
+
+  void incomplete(const char* kind, std::string place, std::string detail) {
+    result_.complete = false;
+    caveat(kind, std::move(place), std::move(detail));
   }
 
   void edited(const Stretch& earlier, const LinePlace& later) {
@@ -129,12 +137,20 @@ class Verifier {
     stretch.last = {record.seq, Digest::of(record.line)};
     stretch.prints.push_back(fingerprint_of(stretch.last.hash));
     stretch.ends = place;
-    if (record.action == "records-lost") {
+    stretch.has_start |= record.action == "start";
+    stretch.follows_removal |= record.action == "log-removed";
+    stretch.has_run_record |= record.action == "run-record";
+    stretch.is_agents |= record.action == "agent-start" || record.action == "agent-stop";
+    if (record.action == "cut-short" || record.action == "run-record-lost") {
+      incomplete(
+          record.action == "cut-short" ? "cut-short" : "records-lost", text_of(place),
+          fmt::format("{} of {}: {}", record.action, record.sandbox_label(), record.detail.substr(0, 200)));
+    } else if (record.action == "records-lost") {
       stretch.losses.push_back({proof.after_seq, record.count, std::string(proof.after_hash.substr(0, 65))});
     } else if (record.action == "events-dropped" || record.action == "events-damaged") {
-      caveat("events-lost", text_of(place),
-             fmt::format("{} of {}: {}", std::max<std::uint64_t>(record.count, 1), record.sandbox_label(),
-                         record.detail.substr(0, 200)));
+      incomplete("events-lost", text_of(place),
+                 fmt::format("{} of {}: {}", std::max<std::uint64_t>(record.count, 1), record.sandbox_label(),
+                             record.detail.substr(0, 200)));
     } else if (record.action == "checkpoint" && !keys_.empty() && is_signed(record, proof, place)) {
       ++result_.checkpoints;
       stretch.signed_to = record.seq;
@@ -178,7 +194,8 @@ class Verifier {
       fault("gap", text_of(later.begins), what + " missing before this line");
       return false;
     }
-    caveat("records-lost", text_of(later.begins), what + " missing, and the log says that they were lost");
+    incomplete("records-lost", text_of(later.begins),
+               what + " missing, and the log says that they were lost");
     if (loss->after != earlier.last.seq) return false;
     if (loss->hash != earlier.last.hash.text()) edited(earlier, later.begins);
     return loss->hash == earlier.last.hash.text();
@@ -194,16 +211,45 @@ class Verifier {
                       later.first, shared, text_of(earlier.begins)));
   }
 
+  // What lies before the first line and after the last, and the lines that run records name and no log has.
+  void check_ends(const std::string& chain, const std::vector<Stretch>& stretches,
+                  const std::vector<DeclaredLoss>& losses) {
+    const auto is_lost = [&](std::uint64_t seq) {
+      return std::ranges::any_of(losses, [&](const DeclaredLoss& loss) {
+        return loss.after < seq && seq - loss.after <= loss.count;
+      });
+    };
+    const auto any = [&](bool Stretch::* mark) { return std::ranges::any_of(stretches, mark); };
+    const Stretch& first = stretches[0];
+    if (first.first != 1) {
+      incomplete("late-start", text_of(first.begins),
+                 fmt::format("the chain's first {} records are in none of these files", first.first - 1));
+      if (is_lost(first.first - 1) || first.follows_removal)
+        incomplete("records-lost", text_of(first.begins),
+                   "the log says that records before this line were lost");
+    } else if (any(&Stretch::has_start) && !any(&Stretch::has_run_record) && !any(&Stretch::is_agents)) {
+      incomplete(
+          "no-end", text_of(stretches.back().ends),
+          "this run has no run record: it is still going, or was killed, or its last records are missing");
+    }
+    std::erase_if(anchors_, [&](const auto& entry) {
+      const RunAnchor& anchor = entry.second;
+      if (anchor.chain != chain || !is_lost(anchor.seq)) return false;
+      incomplete(
+          "records-lost", anchor.file,
+          fmt::format("the log says that record {}, which this run record names, was lost", anchor.seq));
+      return true;
+    });
+  }
+
   // Stretches can overlap, since a node's records go both to a file and to standard output.
-  void join(std::vector<Stretch>& stretches) {
+  void join(const std::string& chain, std::vector<Stretch>& stretches) {
     std::ranges::sort(stretches, {}, &Stretch::first);
     std::vector<DeclaredLoss> losses;
     for (const Stretch& stretch : stretches)
       std::copy_n(stretch.losses.begin(), keys_.empty() ? stretch.losses.size() : stretch.signed_losses,
                   std::back_inserter(losses));
-    if (stretches[0].first != 1)
-      caveat("late-start", text_of(stretches[0].begins),
-             fmt::format("the chain's first {} records are in none of these files", stretches[0].first - 1));
+    check_ends(chain, stretches, losses);
 
     std::multimap<std::uint64_t, std::size_t> by_end;
     std::vector<std::vector<std::size_t>> covers(stretches.size());  // those that each is tied to

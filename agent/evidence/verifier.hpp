@@ -18,7 +18,8 @@ struct Verification {
   // Of each list; the counts go on.
   static constexpr std::size_t kMostFindings = 100;
 
-  bool intact = true;
+  bool intact = true;    // there is no fault
+  bool complete = true;  // nor a sign that records are missing, as after a full disk or a kill
   bool signatures_checked = false;
   std::uint64_t records = 0;
   std::uint64_t signed_records = 0;

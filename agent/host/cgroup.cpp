@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <chrono>
 #include <thread>
 
@@ -43,12 +44,43 @@ std::vector<fs::path> subtree(const fs::path& directory, std::size_t most) {
   for (std::size_t next = 0; next < found.size() && found.size() < most; ++next) {
     // Most have no children, as their count of links shows, and many files to look through.
     if (struct stat info{}; ::stat(found[next].c_str(), &info) == 0 && info.st_nlink == 2) continue;
-    for (fs::directory_iterator entry(found[next], error), end; !error && entry != end;
+    for (fs::directory_iterator entry(found[next], error), end; !error && entry != end && found.size() < most;
          entry.increment(error)) {
       if (entry->is_directory(error)) found.push_back(entry->path());
     }
   }
   return found;
+}
+
+// Empty if the cgroup has been removed.
+Descriptor open_in_cgroup(const Descriptor& directory, const std::string& name) {
+  Descriptor file(::openat(directory.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file && errno != ENOENT && errno != ENODEV) check(-1, "open a cgroup's {}", printable(name));
+  return file;
+}
+
+void append_threads(const Descriptor& directory, std::vector<pid_t>& threads) {
+  const Descriptor file = open_in_cgroup(directory, "cgroup.threads");
+  std::string list;
+  std::array<char, 16384> buffer;
+  ssize_t count = 0;
+  while (file && (count = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()))) > 0)
+    list.append(buffer.data(), static_cast<std::size_t>(count));
+  if (count < 0 && errno != ENODEV) check(-1, "list a cgroup's threads");
+  for (const std::string_view line : split(list, "\n")) threads.push_back(std::stoi(std::string(line)));
+}
+
+std::vector<std::string> children_of(const Descriptor& directory) {
+  std::vector<std::string> names;
+  if (struct stat info{}; ::fstat(directory.get(), &info) == 0 && info.st_nlink == 2) return names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path_of(directory.get()), error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_directory(error)) names.push_back(entry->path().filename());
+  }
+  if (error && error.value() != ENOENT && error.value() != ENODEV)
+    throw Error("cannot list a cgroup's children: {}", error.message());
+  return names;
 }
 
 }  // namespace
@@ -111,6 +143,11 @@ void Cgroup::destroy(const fs::path& directory) {
   }
 }
 
+Cgroup Cgroup::duplicate() const {
+  return {Descriptor(check(::fcntl(fd(), F_DUPFD_CLOEXEC, 0), "open the cgroup {}", path_.native())), path_,
+          id_};
+}
+
 fs::path Cgroup::name() const {
   return rebase(path_, main_mount().point, main_mount().root);
 }
@@ -135,6 +172,22 @@ std::vector<pid_t> Cgroup::processes(std::size_t most) const {
     }
   }
   return pids;
+}
+
+// It goes by descriptors, since a workload can nest cgroups deeper than a path can name.
+std::vector<pid_t> Cgroup::threads() const {
+  std::vector<pid_t> threads;
+  std::vector<std::pair<std::shared_ptr<Descriptor>, std::string>> pending{
+      {std::make_shared<Descriptor>(duplicate().directory_), "."}};
+  while (!pending.empty()) {
+    const auto directory =
+        std::make_shared<Descriptor>(open_in_cgroup(*pending.back().first, pending.back().second));
+    pending.pop_back();
+    if (!*directory) continue;
+    append_threads(*directory, threads);
+    for (std::string& name : children_of(*directory)) pending.emplace_back(directory, std::move(name));
+  }
+  return threads;
 }
 
 std::optional<std::string> Cgroup::read(std::string_view file) const {

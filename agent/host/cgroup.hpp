@@ -23,6 +23,7 @@ class Cgroup {
   // Kills every process in and below the directory's cgroup, and removes them all. It may be missing.
   static void destroy(const fs::path& directory);
 
+  Cgroup duplicate() const;
   std::uint64_t id() const { return id_; }
   int fd() const { return directory_.get(); }
   const fs::path& path() const { return path_; }
@@ -31,8 +32,10 @@ class Cgroup {
 
   bool exists() const;
   bool populated() const;
-  // Those in it and below it; no more than `most`.
+  // A sample of those in it and below it, nearest first: no more than `most`, from as many cgroups.
   std::vector<pid_t> processes(std::size_t most) const;
+  // Every thread in it and below it, at any depth. Throws Error if a cgroup cannot be read.
+  std::vector<pid_t> threads() const;
 
   // These reach this very cgroup, even if another has taken its path.
   std::optional<std::string> read(std::string_view file) const;

@@ -62,8 +62,18 @@ bool try_write_file(const fs::path& path, std::string_view text) {
 void replace_file(const fs::path& path, std::string_view content, mode_t mode) {
   const fs::path draft = path.native() + ".new";
   const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, mode);
-  check(write_all(file.get(), content) ? ::fchmod(file.get(), mode) : -1, "write {}", draft.native());
-  check(::rename(draft.c_str(), path.c_str()), "replace {}", path.native());
+  try {
+    check(write_all(file.get(), content) ? ::fchmod(file.get(), mode) : -1, "write {}", draft.native());
+    check(::rename(draft.c_str(), path.c_str()), "replace {}", path.native());
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+void update_file(const fs::path& path, std::string_view content, mode_t mode) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file || read_up_to(file.get(), content.size()) != content) replace_file(path, content, mode);
 }
 
 void make_directory(const fs::path& path, mode_t mode) {

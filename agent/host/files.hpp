@@ -28,6 +28,8 @@ bool write_all(int fd, std::string_view bytes);
 bool try_write_file(const fs::path& path, std::string_view text);
 // A reader, and a crash, sees the old content or the new.
 void replace_file(const fs::path& path, std::string_view content, mode_t mode);
+// The same, unless the file has this content already. Then it needs no room.
+void update_file(const fs::path& path, std::string_view content, mode_t mode);
 
 // Reads a directory name by name. std::filesystem would parse a whole path for each.
 class Directory {

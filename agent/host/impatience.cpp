@@ -13,9 +13,10 @@ Impatience::Impatience() {
   event._sigev_un._tid = ::gettid();
   check(::timer_create(CLOCK_MONOTONIC, &event, &timer_), "make a timer");
 
+  // The handler stays, since another thread may be relying on it.
   struct sigaction action{};
   action.sa_handler = [](int) {};
-  ::sigaction(SIGRTMAX, &action, &earlier_action_);
+  ::sigaction(SIGRTMAX, &action, nullptr);
   sigset_t signal{};
   ::sigaddset(&signal, SIGRTMAX);
   ::pthread_sigmask(SIG_UNBLOCK, &signal, &earlier_mask_);
@@ -25,11 +26,10 @@ Impatience::Impatience() {
   ::timer_settime(timer_, 0, &kRepeated, nullptr);
 }
 
-// A signal that was on its way is taken as the first call returns, while the handler is still there.
+// A signal that was on its way is taken as the first call returns, while it is still unblocked.
 Impatience::~Impatience() {
   ::timer_delete(timer_);
   ::pthread_sigmask(SIG_SETMASK, &earlier_mask_, nullptr);
-  ::sigaction(SIGRTMAX, &earlier_action_, nullptr);
 }
 
 }  // namespace postern

@@ -16,7 +16,6 @@ class Impatience {
 
  private:
   timer_t timer_{};
-  struct sigaction earlier_action_{};
   sigset_t earlier_mask_{};
 };
 

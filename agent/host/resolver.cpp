@@ -1,10 +1,16 @@
 #include "agent/host/resolver.hpp"
 
+#include <fmt/format.h>
+#include <sys/stat.h>
+
 #include "agent/host/files.hpp"
 #include "common/policy/host.hpp"
 
 namespace postern {
 namespace {
+
+constexpr const char* kResolvConf = "/etc/resolv.conf";
+constexpr const char* kHostsFile = "/etc/hosts";
 
 std::vector<std::string_view> words_of(std::string_view line) {
   return split(line.substr(0, line.find_first_of("#;")), " \t\r");
@@ -33,8 +39,19 @@ ResolverSettings parse_resolver_files(std::string_view resolv_conf, std::string_
 }
 
 ResolverSettings host_resolver() {
-  return parse_resolver_files(try_read_file("/etc/resolv.conf").value_or(""),
-                              try_read_file("/etc/hosts").value_or(""));
+  return parse_resolver_files(try_read_file(kResolvConf).value_or(""),
+                              try_read_file(kHostsFile).value_or(""));
+}
+
+std::string host_resolver_version() {
+  std::string version;
+  for (const char* file : {kResolvConf, kHostsFile}) {
+    struct stat info{};
+    ::stat(file, &info);
+    version += fmt::format("{}:{}:{}:{}.{} ", info.st_dev, info.st_ino, info.st_size, info.st_ctim.tv_sec,
+                           info.st_ctim.tv_nsec);
+  }
+  return version;
 }
 
 }  // namespace postern

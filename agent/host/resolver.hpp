@@ -9,5 +9,7 @@ namespace postern {
 
 ResolverSettings parse_resolver_files(std::string_view resolv_conf, std::string_view hosts);
 ResolverSettings host_resolver();
+// Differs once a file that host_resolver() reads has changed.
+std::string host_resolver_version();
 
 }  // namespace postern

@@ -8,6 +8,7 @@
 #include "agent/kubernetes/pods/cgroups.hpp"
 #include "agent/kubernetes/pods/checks.hpp"
 #include "agent/kubernetes/pods/resolvers.hpp"
+#include "agent/kubernetes/pods/stop.hpp"
 #include "agent/policy/words.hpp"
 #include "agent/sandbox/node.hpp"
 
@@ -35,10 +36,12 @@ Identity pod_in(const Attributes& attributes) {
 Driver::Driver(EventLoop& loop, Surroundings around, fs::path pods_root)
     : around_(std::move(around)),
       pods_root_(std::move(pods_root)),
-      changes_(loop, [this] { each_pod([this](PodSandbox& pod) { look_at(pod); }); }),
+      misplaced_(Cgroup::locate("/"), {pods_root_, around_.settings.node.worker_cgroup}),
+      changes_(loop, [this] { look_at_all(); }),
       hunt_timer_(loop),
       sweep_timer_(loop) {
   around_.family_guard = around_.node.status().family_guard;
+  changes_.watch_top(Cgroup::locate("/"));
   for (const auto& [id, sandbox] : around_.node.sandboxes()) {
     std::optional<PodSandbox> pod = PodSandbox::adopt(around_, *sandbox);
     if (!pod) continue;
@@ -77,6 +80,8 @@ void Driver::publish(const Publication& publication) {
   if (!cgroup)
     throw NotYet("it has no cgroup below {}: the kubelet needs cgroup v2, and cgroupsPerQOS",
                  pods_root_.native());
+  // Told of a failure, the kubelet would remove the link.
+  if (stopped_.contains(id.uid) || !why_stopped(*cgroup).empty()) return shut_volume(publication.target);
 
   if (const auto known = pods_.find(id.uid); known != pods_.end()) {
     PodSandbox& pod = known->second;
@@ -105,6 +110,17 @@ void Driver::publish(const Publication& publication) {
   admit(publication, id, *cgroup);
 }
 
+// The node's other pods show where its runtimes put containers. The agent's own is always among them.
+void Driver::require_placing_runtime(const Pod& pod) {
+  misplaced_.refresh();
+  for (const auto& [key, other] : around_.view.pods.objects) {
+    if (!other.runtime_class.empty() && other.runtime_class != pod.runtime_class) continue;
+    for (const Cgroup& cgroup : misplaced_.of(other.id.uid)) {
+      if (cgroup.populated()) throw Error("{}", explain_misplaced(cgroup));
+    }
+  }
+}
+
 void Driver::admit(const Publication& publication, const Identity& id, const Cgroup& cgroup) {
   const Volume volume = read_volume(publication.attributes);
   if (!publication.read_only) throw Error("its volume must have readOnly: true, beside the driver's name");
@@ -116,9 +132,13 @@ void Driver::admit(const Publication& publication, const Identity& id, const Cgr
                                                around_.settings.node.name)
                                  : trouble);
   }
+  if (const std::string why = around_.view.why_ranges_unknown(); !why.empty()) throw NotYet("{}", why);
   if (const std::string causes = why_not_holdable(*pod, around_.settings, around_.family_guard);
       !causes.empty())
     throw Error("{}", causes);
+  require_placing_runtime(*pod);
+  // A pod that was stopped before a reboot gets another try.
+  if (std::error_code missing; fs::is_symlink(publication.target, missing)) remove_tree(publication.target);
 
   const NodeResolvers resolvers = read_node_resolvers(*around_.settings.kubernetes);
   PodSandbox added(around_,
@@ -153,15 +173,40 @@ void Driver::unpublish(const fs::path& target) {
   remove_tree(target);
 }
 
-void Driver::close_if_loose(const Identity& id) {
-  const std::optional<Cgroup> cgroup = open_pod_cgroup(pods_root_, id.uid);
-  if (cgroup && cgroup->populated()) close_pod(around_.node, id, *cgroup);
+void Driver::close_if_loose(const Pod& pod) {
+  const std::optional<Cgroup> cgroup = open_pod_cgroup(pods_root_, pod.id.uid);
+  if (!cgroup) return;
+  misplaced_.refresh();
+  if (const std::string why = find_bypass(*cgroup, misplaced_.of(pod.id.uid), pod.host_users).found;
+      !why.empty()) {
+    stop(pod.id, *cgroup, why);
+  } else if (cgroup->populated()) {
+    close_pod(around_.node, pod.id, *cgroup);
+  }
+}
+
+void Driver::stop(const Identity& id, const Cgroup& cgroup, const std::string& why) {
+  const bool is_news = why_stopped(cgroup).empty();
+  stop_pod(cgroup, misplaced_.of(id.uid), why);
+  const std::string message = "the pod was killed, and cannot start again, since " + why;
+  if (is_news) {
+    spdlog::warn("pod {}/{}: {}", id.space, id.name, message);
+    around_.raise({id, "CoverageGap", message});
+  }
+  if (const auto known = pods_.find(id.uid); known != pods_.end()) {
+    stopped_.try_emplace(id.uid, why);
+    hunted_since_.erase(id.uid);
+    shut_volume(known->second.record().target);
+  }
+  if (const auto held = around_.node.sandboxes().find(cgroup.id()); held != around_.node.sandboxes().end())
+    held->second->close(message);
 }
 
 void Driver::forget(const std::string& uid) {
   changes_.forget(uid);
   hunted_since_.erase(uid);
   troubles_.erase(uid);
+  stopped_.erase(uid);
   pods_.erase(uid);
 }
 
@@ -180,7 +225,7 @@ void Driver::each_pod(const std::function<void(PodSandbox&)>& task) {
 
 void Driver::reconcile(const std::string& space) {
   each_pod([&](PodSandbox& pod) {
-    if (!space.empty() && pod.record().id.space != space) return;
+    if ((!space.empty() && pod.record().id.space != space) || stopped_.contains(pod.record().id.uid)) return;
     pod.reconcile();
     if (pod.minting()) look_at(pod);
   });
@@ -189,12 +234,17 @@ void Driver::reconcile(const std::string& space) {
 void Driver::deny_all(std::string_view reason, const std::string& why) {
   each_pod([&](PodSandbox& pod) {
     pod.deny(reason, why);
-    pod.report();
+    if (!stopped_.contains(pod.record().id.uid)) pod.report();
   });
 }
 
 void Driver::look_at(PodSandbox& pod) {
   const std::string& uid = pod.record().id.uid;
+  if (stopped_.contains(uid)) {
+    if (const auto cgroup = open_pod_cgroup(pods_root_, uid))
+      stop(pod.record().id, *cgroup, stopped_.at(uid));
+    return;
+  }
   // Whatever fails below is tried again soon.
   if (hunted_since_.empty()) hunt_timer_.start(kShortestHuntPause, [this] { hunt(); });
   hunted_since_.try_emplace(uid, PodSandbox::Clock::now());
@@ -205,8 +255,18 @@ void Driver::look_at(PodSandbox& pod) {
       pod.reconcile();
     }
   }
+  RuntimeSigns signs;
+  if (const Sandbox* sandbox = pod.sandbox(); sandbox != nullptr && sandbox->cgroup().exists()) {
+    signs = find_bypass(sandbox->cgroup(), misplaced_.of(uid), pod.record().host_users);
+    if (!signs.found.empty()) return stop(pod.record().id, sandbox->cgroup(), signs.found);
+  }
   if (pod.minting()) pod.reconcile();
-  if (pod.follow_network() && !pod.minting()) hunted_since_.erase(uid);
+  if (pod.follow_network() && !pod.minting() && !signs.starting) hunted_since_.erase(uid);
+}
+
+void Driver::look_at_all() {
+  if (!pods_.empty()) misplaced_.refresh();
+  each_pod([this](PodSandbox& pod) { look_at(pod); });
 }
 
 // The kernel does not say when a process enters a namespace. It is a matter of moments after the first
@@ -225,13 +285,14 @@ void Driver::hunt() {
 void Driver::sweep() {
   sweep_timer_.start(around_.settings.node.check_interval, [this] { sweep(); });
   std::vector<std::string> ended;
+  look_at_all();
   each_pod([&](PodSandbox& pod) {
-    look_at(pod);
     // Its volume may never be unpublished, and its secrets must not stay for that.
     const Identity& id = pod.record().id;
     if (pod.sandbox() == nullptr && around_.view.pods.listed && around_.view.find(id) == nullptr) {
       ended.push_back(id.uid);
-    } else {
+    } else if (!stopped_.contains(id.uid)) {
+      pod.await_secret();
       pod.report();
     }
   });

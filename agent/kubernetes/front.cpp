@@ -11,6 +11,7 @@
 #include "agent/kubernetes/csi/service.hpp"
 #include "agent/kubernetes/driver.hpp"
 #include "agent/kubernetes/pods/cgroups.hpp"
+#include "agent/kubernetes/pods/seccomp.hpp"
 #include "agent/leases/ledger.hpp"
 #include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
@@ -65,8 +66,9 @@ class ClusterFront final : public Front {
         events_(server_, settings.node.name),
         driver_(loop, {node, settings, view_, [this](Event event) { events_.raise(std::move(event)); }},
                 pods_root_),
-        watch_(loop, server_, settings, view_,
-               [this](const std::string& space) { driver_.reconcile(space); }),
+        watch_(
+            loop, server_, settings, view_, [this](const std::string& space) { driver_.reconcile(space); },
+            [&node](std::vector<Cidr> ranges) { node.set_cluster_ranges(std::move(ranges)); }),
         probes_(loop, settings.kubernetes->listen, [this](std::string_view path) { return probe(path); }),
         survey_timer_(loop),
         csi_(loop, settings.kubernetes->kubelet_directory, settings.node.name,
@@ -122,6 +124,7 @@ class ClusterFront final : public Front {
     if (path != "/readyz") return {404, "there are /healthz, /readyz and /metrics\n"};
     // Once it has its lists, an agent can do its work while the API server is away.
     if (!view_.listed()) return {503, "the API server has not answered yet: see the agent's log\n"};
+    if (const std::string why = view_.why_ranges_unknown(); !why.empty()) return {503, why + "\n"};
     return csi_.trouble().empty() ? ControlReply{200, "ok\n"} : ControlReply{503, csi_.trouble() + "\n"};
   }
 
@@ -136,11 +139,14 @@ class ClusterFront final : public Front {
         "postern_api_watch_up{{resource=\"pods\"}} {:d}\n"
         "postern_api_watch_up{{resource=\"egresspolicies\"}} {:d}\n"
         "postern_api_watch_up{{resource=\"namespaces\"}} {:d}\n"
+        "postern_api_watch_up{{resource=\"nodes\"}} {:d}\n"
+        "postern_api_watch_up{{resource=\"servicecidrs\"}} {:d}\n"
         "# HELP postern_events_dropped_total Events that never reached the API server.\n"
         "# TYPE postern_events_dropped_total counter\n"
         "postern_events_dropped_total {}\n",
         coverage_ ? coverage_metrics(*coverage_) : "", driver_.overdue(), view_.pods.trouble.empty(),
-        view_.policies.trouble.empty(), view_.namespaces.trouble.empty(), events_.dropped());
+        view_.policies.trouble.empty(), view_.namespaces.trouble.empty(), view_.nodes.trouble.empty(),
+        view_.services.trouble.empty(), events_.dropped());
   }
 
   void survey() {
@@ -148,7 +154,7 @@ class ClusterFront final : public Front {
     // If this one fails, the metric goes, instead of standing at its last value.
     coverage_.reset();
     if (!view_.listed()) return;
-    coverage_ = read_coverage(view_, settings_, pods_root_);
+    coverage_ = read_coverage(view_, settings_, pods_root_, absences_);
     // The watch lags behind the kernel, so a gap gets its Event only when it is seen again.
     std::map<std::string, unsigned> sightings;
     for (const PodCoverage& pod : coverage_->pods) {
@@ -156,12 +162,12 @@ class ClusterFront final : public Front {
         events_.raise({{pod.space, pod.name, pod.uid}, "CoverageGap", pod.detail});
     }
     sightings_ = std::move(sightings);
-    // Its cgroup was made anew while no agent ran.
+    // Its cgroup was made anew while no agent ran, or an earlier agent stopped it.
     for (const PodCoverage& gap : coverage_->pods) {
       const Pod* pod = view_.pods.find(gap.space, gap.name);
       if (gap.state != Cover::gap || !pod->mounts_volume) continue;
       try {
-        driver_.close_if_loose(pod->id);
+        driver_.close_if_loose(*pod);
       } catch (const Error& error) {
         spdlog::warn("pod {}/{}: {}", gap.space, gap.name, error.what());
       }
@@ -175,6 +181,7 @@ class ClusterFront final : public Front {
   fs::path pods_root_;
   ClusterView view_;
   std::optional<Coverage> coverage_;
+  Absences absences_;
   std::map<std::string, unsigned> sightings_;
   EventPoster events_;
   Driver driver_;
@@ -189,6 +196,7 @@ class ClusterFront final : public Front {
 std::unique_ptr<Front> open_front(EventLoop& loop, Node& node, AuditLog& audit,
                                   const AgentSettings& settings) {
   require_host_view(settings.node);
+  install_seccomp_profile(settings.kubernetes->kubelet_directory);
   return std::make_unique<ClusterFront>(loop, node, audit, settings);
 }
 

@@ -7,6 +7,8 @@ namespace postern::kubernetes {
 
 constexpr std::string_view kDriverName = "postern.dev";
 constexpr std::string_view kPolicyVersion = "postern.dev/v1alpha1";
+// Below the kubelet's folder of seccomp profiles, as a pod's `localhostProfile` names it.
+constexpr std::string_view kSeccompProfile = "postern.dev/sandbox.json";
 
 // Attributes of the volume.
 constexpr std::string_view kPolicyAttribute = "policy";

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "agent/credentials/secrets.hpp"
+#include "agent/host/resolver.hpp"
 #include "common/error.hpp"
 #include "common/minting/handle.hpp"
 #include "common/policy/maskable.hpp"
@@ -42,6 +43,20 @@ bool same_access(const Source& one, const Source& other) {
   return one.keys == other.keys && one.network == other.network;
 }
 
+// The machine's resolver is read for each job, since a lease can outlast a laptop's network.
+Source with_resolver(Source source) {
+  ProviderNetwork& network = source.network;
+  if (!network.resolvers.empty()) return source;
+  ResolverSettings machine = host_resolver();
+  std::erase_if(machine.hosts, [&](const auto& host) {
+    if (network.proxy && network.proxy->host == host.first) return false;
+    return host.first != "api.github.com" && source.provider.find("//" + host.first) == std::string::npos;
+  });
+  network.resolvers = std::move(machine.servers);
+  network.hosts = std::move(machine.hosts);
+  return source;
+}
+
 }  // namespace
 
 Instant backoff_after(std::uint32_t failures, RetryAdvice advice) {
@@ -56,7 +71,9 @@ Instant backoff_after(std::uint32_t failures, RetryAdvice advice) {
 
 Lease::Lease(const LeaseOffice& office, LeaseEntry entry, LeaseRecord record, bool inherited)
     : office_(office), entry_(std::move(entry)), record_(std::move(record)), inherited_(inherited) {
-  if (record_.running) minter_ = std::make_unique<MinterProcess>(entry_.report_file());
+  if (!record_.running) return;
+  minter_ = std::make_unique<MinterProcess>(entry_.report_file(), timeout_of(record_.order.source),
+                                            std::chrono::milliseconds(instant_now() - record_.started));
 }
 
 bool Lease::usable(Instant now) const {
@@ -89,8 +106,10 @@ Job Lease::job_for(Operation operation) {
       if (operation != Operation::revoke) throw;
     }
   }
-  return {
-      .operation = operation, .lease = record_.name, .source = record_.order.source, .grant = record_.grant};
+  return {.operation = operation,
+          .lease = record_.name,
+          .source = with_resolver(record_.order.source),
+          .grant = record_.grant};
 }
 
 // A crash after the save leaves a job with no report, which has sent nothing. One after the start leaves a
@@ -101,8 +120,11 @@ void Lease::start(Operation operation) {
   try {
     const Job job = job_for(operation);
     remove_tree(entry_.report_file());
-    entry_.save(record_);
-    minter_ = std::make_unique<MinterProcess>(entry_.report_file());
+    if (operation == Operation::revoke)
+      try_save();
+    else
+      entry_.save(record_);
+    minter_ = std::make_unique<MinterProcess>(entry_.report_file(), timeout_of(job.source));
     minter_->start(office_.loop, job, office_.job_ended);
   } catch (const Error& error) {
     office_.job_ended();
@@ -129,6 +151,7 @@ void Lease::collect() {
 
 // The audit record comes before the save, so a crash may repeat one and never loses one.
 void Lease::take_in(JobReport report) {
+  failed_slowly_ = !report.succeeded && running() && minter_->age() > kSlowJob;
   minter_.reset();
   const Operation operation = *std::exchange(record_.running, std::nullopt);
   const Instant now = instant_now();
@@ -140,8 +163,7 @@ void Lease::take_in(JobReport report) {
     after_revoke(report, now);
   if (ended_) return;
   if (record_.retired) record_.grant.value = Secret();
-  entry_.save(record_);
-  remove_tree(entry_.report_file());
+  if (try_save()) remove_tree(entry_.report_file());
 }
 
 void Lease::take_grant(Grant grant, Instant now) {
@@ -228,6 +250,18 @@ void Lease::after_revoke(const JobReport& report, Instant now) {
   end();
 }
 
+// A full tmpfs must hold up no revocation. The next agent retires every lease that no sandbox holds, whatever
+// its record says.
+bool Lease::try_save() const {
+  try {
+    entry_.save(record_);
+    return true;
+  } catch (const Error& error) {
+    spdlog::warn("the lease {}: {}", record_.name, error.what());
+    return false;
+  }
+}
+
 void Lease::end() {
   ended_ = true;
   entry_.erase();
@@ -245,7 +279,7 @@ void Lease::follow(const Subject& subject, const Order& order) {
   record_.order.source = std::move(source);
   // The new key may be what was missing.
   if (record_.failures > 0) record_.due = instant_now();
-  entry_.save(record_);
+  try_save();
 }
 
 void Lease::retire(Instant grace) {
@@ -256,7 +290,7 @@ void Lease::retire(Instant grace) {
   record_.failures = 0;
   record_.failure.clear();
   record_.due = instant_now() + grace;
-  entry_.save(record_);
+  try_save();
 }
 
 void Lease::disown() {

@@ -19,6 +19,9 @@ struct LeaseOffice {
 // How long to wait, in milliseconds, after so many failures in a row.
 Instant backoff_after(std::uint32_t failures, RetryAdvice advice);
 
+// A job that takes longer than this is slow.
+constexpr std::chrono::seconds kSlowJob{2};
+
 class Lease {
  public:
   Lease(const LeaseOffice& office, LeaseEntry entry, LeaseRecord record, bool inherited = false);
@@ -29,6 +32,10 @@ class Lease {
   bool usable(Instant now) const;
   bool inherited() const { return inherited_; }
   bool running() const { return minter_ != nullptr; }
+  // Only while it is running.
+  MinterProcess& minter() const { return *minter_; }
+  // Its last job was slow, and failed.
+  bool failed_slowly() const { return failed_slowly_; }
   // Nothing of it is left, at the provider or in the journal.
   bool ended() const { return ended_; }
   // It has been deleted once, and is looked for again only in case its mint lands late.
@@ -60,6 +67,7 @@ class Lease {
   void after_renew(JobReport report, Instant now);
   void after_revoke(const JobReport& report, Instant now);
   void take_in(JobReport report);
+  bool try_save() const;
   void end();
 
   const LeaseOffice& office_;
@@ -68,6 +76,7 @@ class Lease {
   bool inherited_;
   std::unique_ptr<MinterProcess> minter_;
   RetryAdvice retry_advice_;
+  bool failed_slowly_ = false;
   bool ended_ = false;
 };
 

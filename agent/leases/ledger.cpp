@@ -10,6 +10,7 @@ namespace {
 
 // For a caller that has gone away between two of its tries.
 constexpr Instant kKeptUnclaimed = 120'000;
+constexpr Instant kRevocationOverdue = 10'000;
 
 }  // namespace
 
@@ -192,9 +193,13 @@ std::vector<std::string> Ledger::problems() const {
   std::vector<std::string> problems = unreadable_;
   for (const auto& lease : leases_) {
     const LeaseRecord& record = lease->record();
-    if (!record.retired || record.failures == 0 || lease->ended()) continue;
+    if (!record.retired || lease->ended()) continue;
+    const bool is_overdue =
+        instant_now() > record.due + kRevocationOverdue && !lease->only_rechecked() && !is_shared(*lease);
+    if (record.failures == 0 && !is_overdue) continue;
+    const char* delay = lease->running() ? "its minter has not finished" : "it waits for other minters";
     problems.push_back(fmt::format("the lease {} of {} is not revoked yet: {}", record.name,
-                                   record.subject.name, record.failure));
+                                   record.subject.name, record.failures > 0 ? record.failure : delay));
   }
   return problems;
 }

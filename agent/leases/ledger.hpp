@@ -47,7 +47,7 @@ class Ledger {
   // The name of each credential's present lease.
   std::map<std::string, std::string> leases_of(std::uint64_t sandbox) const;
   std::vector<std::string> problems_of(std::uint64_t sandbox) const;
-  // Leases whose revocation has failed; and all that may still be alive.
+  // Leases whose revocation has failed or is overdue; and all that may still be alive.
   std::vector<std::string> problems() const;
   std::vector<std::string> unrevoked() const;
 
@@ -86,6 +86,7 @@ class Ledger {
   static void record_failure(Slot& slot, std::string cause, RetryAdvice advice, Instant now);
   bool tend(Slot& slot, Instant now);
   bool is_shared(const Lease& retired) const;
+  void limit_memory();
   void start_jobs(Instant now);
   void advance();
   void advance_soon();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "agent/leases/ledger.hpp"
+#include "agent/leases/minter_count.hpp"
 #include "common/minting/handle.hpp"
 
 namespace postern {
@@ -17,12 +18,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPass{250};
 // For requests that had been given the old value, and have yet to reach their origin.
 constexpr Instant kSuccessionGrace = 2000;
-// Minters at one time, which share the agent's memory. A slow provider uses up only its own share of one
-// namespace's, and a sandbox only its own.
-constexpr int kJobsInAll = 24;
-constexpr int kJobsPerNamespace = 12;
-constexpr int kJobsPerProvider = 8;
-constexpr int kJobsPerSandbox = 4;
+// Minters count against the agent's memory limit.
+constexpr std::size_t kMaxMintersMib = 256;
 constexpr std::uint32_t kTriesBeforeLeaving = 3;
 
 // LiteLLM wants an alias that no other key has, on any node, ever.
@@ -31,13 +28,6 @@ std::string lease_name(const Subject& subject) {
   std::ranges::replace_if(sandbox, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
   std::random_device random;
   return fmt::format("postern-{}-{:08x}{:08x}", sandbox, random(), random());
-}
-
-// The block begins with its kind and its URL, if that is not the kind's default.
-std::string_view provider_of(const Lease& lease) {
-  const std::string_view block = lease.record().order.source.provider;
-  const std::size_t url = block.find("https://");
-  return block.substr(0, url == std::string_view::npos ? block.find(',') : block.find('"', url));
 }
 
 // Some OAuth servers give the same token for as long as it is valid. The successor's minter has then taken
@@ -138,21 +128,44 @@ bool Ledger::is_shared(const Lease& retired) const {
          });
 }
 
+void Ledger::limit_memory() {
+  std::multimap<std::size_t, MinterProcess*, std::greater<>> by_size;
+  std::size_t total = 0;
+  for (const auto& lease : leases_) {
+    if (lease->running()) total += by_size.emplace(lease->minter().memory(), &lease->minter())->first;
+  }
+  for (const auto& [size, minter] : by_size) {
+    if (total <= kMaxMintersMib << 20U) return;
+    minter->kill(
+        fmt::format("minters took over {} MiB together, and the largest was killed", kMaxMintersMib));
+    total -= size;
+  }
+}
+
+// Slow jobs cannot keep out a sandbox that has no minter: for it, only the jobs that have just begun count.
+// Retries of slow jobs also count against each other, since those of ended sandboxes can pile up.
 void Ledger::start_jobs(Instant now) {
-  int in_all = 0;
-  std::map<std::string_view, int> by_namespace;
-  std::map<std::pair<std::string_view, std::string_view>, int> by_provider;
-  std::map<std::uint64_t, int> by_sandbox;
+  MinterCount all;
+  MinterCount just_begun;
+  MinterCount slow_retries;
   const auto count = [&](const Lease& lease) {
-    const Subject& subject = lease.record().subject;
-    ++in_all;
-    if (!subject.namespace_name.empty()) ++by_namespace[subject.namespace_name];
-    ++by_provider[{subject.namespace_name, provider_of(lease)}];
-    ++by_sandbox[subject.id];
+    all.add(lease.record());
+    if (lease.minter().age() <= kSlowJob) just_begun.add(lease.record());
+    if (lease.failed_slowly()) slow_retries.add(lease.record());
+  };
+  const auto has_room_for = [&](const Lease& lease) {
+    const LeaseRecord& record = lease.record();
+    return all.has_room_for(record) || (!all.has_sandbox_of(record) && just_begun.has_room_for(record) &&
+                                        (!lease.failed_slowly() || slow_retries.has_room_for(record)));
   };
   for (const auto& lease : leases_) {
     if (lease->running()) count(*lease);
   }
+  // Revocations come first, and otherwise leases take turns.
+  const auto turn = [](const Lease& lease) {
+    return std::pair(!lease.record().retired, lease.record().started);
+  };
+  leases_.sort([&](const auto& one, const auto& other) { return turn(*one) < turn(*other); });
   for (const auto& lease : leases_) {
     const std::optional<Operation> job = lease->next_job(now);
     if (job == Operation::revoke && is_shared(*lease)) {
@@ -164,14 +177,9 @@ void Ledger::start_jobs(Instant now) {
       });
       continue;
     }
-    const Subject& subject = lease->record().subject;
-    if (!job || in_all >= kJobsInAll || by_namespace[subject.namespace_name] >= kJobsPerNamespace ||
-        by_provider[{subject.namespace_name, provider_of(*lease)}] >= kJobsPerProvider ||
-        by_sandbox[subject.id] >= kJobsPerSandbox) {
-      continue;
-    }
-    count(*lease);
+    if (!job || !has_room_for(*lease)) continue;
     or_warn([&] { lease->start(*job); });
+    if (lease->running()) count(*lease);
   }
 }
 
@@ -200,6 +208,7 @@ void Ledger::advance() {
     if (const auto account = accounts_.find(id); account != accounts_.end())
       or_warn(std::function(account->second.changed));
   }
+  limit_memory();
   start_jobs(instant_now());
   leases_.remove_if([](const auto& lease) { return lease->ended(); });
 }

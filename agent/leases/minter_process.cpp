@@ -4,9 +4,11 @@
 #include <spawn.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "agent/host/process.hpp"
 #include "agent/host/signals.hpp"
@@ -17,6 +19,10 @@ namespace {
 
 constexpr std::size_t kMostFailureBytes = 1024;
 constexpr std::uint32_t kLongestRetryAfter = 3600;
+// A minter's own clock starts only once it is loaded, and a reply that came just in time must not be lost.
+constexpr std::chrono::seconds kTimeoutGrace{5};
+// A killed minter that is still there after this long is out of reach, and is not waited for.
+constexpr std::chrono::seconds kKillWait{2};
 
 // It gets nothing else of the agent's: no descriptor, variable, terminal or signal mask.
 pid_t spawn_minter(int input, int output) {
@@ -47,6 +53,18 @@ pid_t spawn_minter(int input, int output) {
   return pid;
 }
 
+// An earlier agent's minter is known only by its standard output. The lease's random name is in that path.
+void kill_writer_of(const fs::path& report_file) {
+  const std::string ending = report_file.parent_path().filename() / report_file.filename();
+  for (const std::string& name : list_directory("/proc")) {
+    const auto pid = static_cast<pid_t>(std::strtol(name.c_str(), nullptr, 10));
+    const Descriptor process = open_process(pid);
+    if (std::error_code error;
+        process && fs::read_symlink(fmt::format("/proc/{}/fd/1", pid), error).native().ends_with(ending))
+      ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
+  }
+}
+
 JobReport read_report(const fs::path& file) {
   std::string lines = read_file(file, kMostReportBytes);
   const Secret content(lines);
@@ -68,11 +86,35 @@ fs::path minter_program() {
   return own_executable().parent_path() / "postern-minter";
 }
 
+// The wall clock may have been set back since an earlier agent read it.
+MinterProcess::MinterProcess(fs::path report_file, std::chrono::seconds timeout,
+                             std::chrono::milliseconds age)
+    : report_file_(std::move(report_file)),
+      timeout_(timeout),
+      started_(std::chrono::steady_clock::now() - std::clamp<std::chrono::milliseconds>(age, {}, timeout)) {}
+
+// A key whose report found no room would be lost, so the room is taken first. A revocation can do without a
+// report that outlives the agent.
+Descriptor MinterProcess::open_report(Operation operation) {
+  constexpr off_t kReportRoom = 64 << 10;
+  try {
+    Descriptor file = open_file(report_file_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
+    check(::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, kReportRoom), "make room in {}",
+          report_file_.native());
+    return file;
+  } catch (const Error&) {
+    if (operation != Operation::revoke) throw;
+  }
+  report_in_memory_ = Descriptor(check(::memfd_create("report", MFD_CLOEXEC), "make a file in memory"));
+  report_file_ = path_of(report_in_memory_.get());
+  return open_file(report_file_, O_WRONLY | O_APPEND);
+}
+
 void MinterProcess::start(EventLoop& loop, const Job& job, std::function<void()> when_ended) {
   const Descriptor input(check(::memfd_create("job", MFD_CLOEXEC), "make a file in memory"));
   check(write_all(input.get(), encode(job).reveal()) ? ::lseek(input.get(), 0, SEEK_SET) : -1,
         "write a file in memory");
-  const Descriptor output = open_file(report_file_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
+  const Descriptor output = open_report(job.operation);
   check(::flock(output.get(), LOCK_EX), "lock {}", report_file_.native());
   pid_ = spawn_minter(input.get(), output.get());
   // Without this, the caller's next look finds that it has ended.
@@ -80,13 +122,44 @@ void MinterProcess::start(EventLoop& loop, const Job& job, std::function<void()>
   if (process_) watch_.emplace(loop, process_.get()).when_readable(std::move(when_ended));
 }
 
+void MinterProcess::kill(std::string cause) {
+  if (!kill_cause_.empty()) return;
+  kill_cause_ = std::move(cause);
+  killed_ = std::chrono::steady_clock::now();
+  if (pid_ != 0) {
+    ::kill(pid_, SIGKILL);
+  } else {
+    kill_writer_of(report_file_);
+  }
+}
+
+std::size_t MinterProcess::memory() const {
+  if (pid_ == 0 || !kill_cause_.empty()) return 0;
+  std::istringstream pages(try_read_file(fmt::format("/proc/{}/statm", pid_)).value_or(""));
+  std::size_t mapped = 0;
+  std::size_t resident = 0;
+  std::size_t shared = 0;
+  pages >> mapped >> resident >> shared;
+  return (resident - shared) * static_cast<std::size_t>(::getpagesize());
+}
+
+bool MinterProcess::has_ended(int& status) {
+  if (pid_ == 0) return !fs::exists(report_file_) || try_lock(report_file_);
+  if (::waitpid(pid_, &status, WNOHANG) == 0) return false;
+  pid_ = 0;
+  return true;
+}
+
 std::optional<JobReport> MinterProcess::collect() {
   int status = 0;
-  if (pid_ != 0 && ::waitpid(pid_, &status, WNOHANG) == 0) return std::nullopt;
-  const bool was_ours = std::exchange(pid_, 0) != 0;
+  if (!has_ended(status)) {
+    if (age() > timeout_ + kTimeoutGrace)
+      kill(fmt::format("the minter did not finish within its timeout of {} s, and was killed",
+                       timeout_.count()));
+    if (kill_cause_.empty() || std::chrono::steady_clock::now() < killed_ + kKillWait) return std::nullopt;
+  }
   JobReport report;
   if (fs::exists(report_file_)) {
-    if (!was_ours && !try_lock(report_file_)) return std::nullopt;
     try {
       report = read_report(report_file_);
     } catch (const Error& error) {
@@ -94,6 +167,7 @@ std::optional<JobReport> MinterProcess::collect() {
                 .unanswered = true};
     }
   }
+  if (!report.succeeded && report.failure.empty()) report.failure = kill_cause_;
   if (!report.succeeded && report.failure.empty()) {
     report.failure = WIFSIGNALED(status) ? fmt::format("the minter was ended by signal {}", WTERMSIG(status))
                                          : "the minter ended before it had finished";

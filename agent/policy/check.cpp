@@ -9,6 +9,7 @@
 #include <set>
 
 #include "agent/policy/credential_reader.hpp"
+#include "agent/policy/synthetic_rules.hpp"
 #include "agent/policy/warnings.hpp"
 #include "common/error.hpp"
 #include "common/terminal_text.hpp"
@@ -83,11 +84,13 @@ void print_warnings(const std::vector<PolicyWarning>& warnings) {
 
 }  // namespace
 
-int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json, bool strict) {
+int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json, bool strict,
+                 const SyntheticRanges& synthetic) {
   try {
     const PolicySummary summary = summarize_policy(read_policy_text(file), file.native(), parameters);
     std::vector<PolicyWarning> warnings;
     if (!summary.digest.empty()) warnings = find_shadowed_rules(summary.policy);
+    std::ranges::move(find_synthetic_rules(summary.policy, synthetic), std::back_inserter(warnings));
     std::ranges::move(find_risks(summary.policy), std::back_inserter(warnings));
     if (json) {
       print_report(to_json(summary, warnings));

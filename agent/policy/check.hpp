@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "agent/policy/loader.hpp"
+#include "common/policy/address_guard.hpp"
 
 namespace postern {
 
@@ -11,6 +12,6 @@ namespace postern {
 // may be left out; the values that use them are then checked only as far as they can be. With `strict`, a
 // warning also gives 1.
 int check_policy(const std::filesystem::path& file, const Parameters& parameters, bool json,
-                 bool strict = false);
+                 bool strict = false, const SyntheticRanges& synthetic = {});
 
 }  // namespace postern

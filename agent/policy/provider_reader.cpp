@@ -194,7 +194,8 @@ class BlockReader {
   json::value amount(const YamlNode& node) const {
     const Expansion text = expand(node);
     if (!text.complete && !is_issuer()) return 1;
-    const bool valid = RE2::FullMatch(text.text, R"(\d{1,9}(\.\d{1,6})?)");
+    const bool valid =
+        RE2::FullMatch(text.text, R"(\d{1,9}(\.\d{1,6})?|\d(\.\d{1,16})?[eE](\+?0?[0-8]|-0?[0-6]))");
     const double number = valid ? std::strtod(text.text.c_str(), nullptr) : 0;
     if (number <= 0) node.fail("{} is not an amount above 0, such as 5 or 0.25", quote(text.text));
     return number;

@@ -112,6 +112,8 @@ void add_rule_risks(const Matcher& matcher, const EgressRule& rule, std::vector<
         rule.ports.empty() ? ConnectionDecision{} : matcher.judge_connection(host, rule.ports[0]);
     return decision.allowed() && !decision.inspect;
   };
+  if (rule.name.starts_with(kUnreviewedPrefix))
+    warn("unreviewed", "policy suggest marked this rule: narrow or remove it, or rename it to accept it");
   const bool takes_any_request = rule.http.empty() && rule.git.empty() && !rule.llm;
   if (!rule.max_upload && takes_any_request && rule.inject.empty() && !rule.hosts.empty()) {
     const std::string* passed = find_host(is_passed);

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/policy/policy.hpp"
 
 namespace postern {
+
+// `policy suggest` begins with this the name of a rule that is a guess, or that sees no requests.
+constexpr std::string_view kUnreviewedPrefix = "unreviewed:";
 
 struct PolicyWarning {
   std::string kind;  // docs/learning.md lists them

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <charconv>
 #include <numeric>
 #include <vector>
+
+#include "common/utf8.hpp"
 
 namespace postern {
 namespace {
@@ -70,9 +70,11 @@ std::string to_lower(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
-  boost::system::error_code error;
-  boost::json::parse(boost::json::serialize(boost::json::string_view(text)), error);
-  return !error;
+  while (!text.empty()) {
+    const std::size_t before = text.size();
+    if (take_character(text) >= 0x80 && text.size() == before - 1) return false;
+  }
+  return true;
 }
 
 }  // namespace postern

@@ -76,6 +76,7 @@ bool YamlNode::is_list() const {
 
 const std::string& YamlNode::text() const {
   if (value_->kind != Kind::scalar) fail("expected a single value, but found {}", describe(*value_));
+  if (!is_utf8(value_->text)) fail("{} is not UTF-8: save the file as UTF-8", quote(value_->text));
   return value_->text;
 }
 

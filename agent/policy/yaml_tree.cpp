@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "agent/policy/text_encoding.hpp"
+#include "agent/policy/yaml_escapes.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern {
@@ -225,7 +226,7 @@ YamlTree::YamlTree(std::string_view bytes, std::string_view name) : source(print
   } catch (const Error& error) {
     fail(1, 1, error.what());
   }
-  text = clean_text(*this, text);
+  text = respell_escapes(clean_text(*this, text));
 
   // Without a marker at the end, yaml-cpp lets a quote that is never closed swallow the rest of the file.
   std::istringstream stream(text + (text.ends_with('\n') ? "...\n" : "\n...\n"));

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -23,6 +24,15 @@ bool is_in_foreground() {
 // terminal back to it. So where postern is a whole job, the command gets a group of its own.
 bool is_whole_foreground_job() {
   return ::getpgrp() == ::getpid() && is_in_foreground() && ::isatty(STDOUT_FILENO) == 1;
+}
+
+// Without its terminal, a process stays in its group, and still gets the terminal's signals.
+bool adopt_standard_files(const StandardFiles& files) {
+  for (int fd = STDIN_FILENO; const Descriptor& file : files.replacements) {
+    if (file && ::dup2(file.get(), fd) < 0) return false;
+    ++fd;
+  }
+  return !files.terminal_to_leave || ::ioctl(files.terminal_to_leave.get(), TIOCNOTTY) == 0;
 }
 
 class StandIn {
@@ -109,8 +119,8 @@ class StandIn {
 
 }  // namespace
 
-pid_t start_init(const Launch& launch, const Cgroup& cgroup, const Descriptor& network_namespace,
-                 int socket) {
+pid_t start_init(const Launch& launch, const Cgroup& cgroup, const Descriptor& network_namespace, int socket,
+                 const StandardFiles& files) {
   const Descriptor file(check(::memfd_create("launch", MFD_CLOEXEC), "make a file in memory"));
   check(write_all(file.get(), encode_launch(launch)) ? 0 : -1, "write a file in memory");
   std::vector<std::string> arguments{std::string(kInitName)};
@@ -121,8 +131,9 @@ pid_t start_init(const Launch& launch, const Cgroup& cgroup, const Descriptor& n
   // The cgroup namespace comes last, so that its root is the sandbox's cgroup.
   const int launch_file = ::fcntl(file.get(), F_DUPFD_CLOEXEC, kInitLaunchFile + 1);
   socket = ::fcntl(socket, F_DUPFD_CLOEXEC, kInitLaunchFile + 1);
-  if (::setns(network_namespace.get(), CLONE_NEWNET) == 0 && ::unshare(CLONE_NEWCGROUP) == 0 &&
-      ::dup2(socket, kInitSocket) >= 0 && ::dup2(launch_file, kInitLaunchFile) >= 0) {
+  if (adopt_standard_files(files) && ::setns(network_namespace.get(), CLONE_NEWNET) == 0 &&
+      ::unshare(CLONE_NEWCGROUP) == 0 && ::dup2(socket, kInitSocket) >= 0 &&
+      ::dup2(launch_file, kInitLaunchFile) >= 0) {
     ::execve("/proc/self/exe", argv.data(), &argv.back());
   }
   send_notice(socket, {Notice::Kind::failed, 0,
@@ -131,14 +142,15 @@ pid_t start_init(const Launch& launch, const Cgroup& cgroup, const Descriptor& n
 }
 
 Outcome run_command(EventLoop& loop, Signals& signals, Launch launch, const Cgroup& cgroup,
-                    const Descriptor& network_namespace) {
+                    const Descriptor& network_namespace, StandardFiles files) {
   for (int signal = 1; signal < NSIG; ++signal) {
     if (::sigismember(&signals.earlier_mask(), signal) == 1) launch.blocked_signals.push_back(signal);
   }
-  launch.takes_terminal = is_whole_foreground_job();
+  launch.takes_terminal = is_whole_foreground_job() && !files.terminal_to_leave;
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
-  const pid_t init = start_init(launch, cgroup, network_namespace, theirs.get());
+  const pid_t init = start_init(launch, cgroup, network_namespace, theirs.get(), files);
   theirs.reset();
+  files = {};
 
   const StandIn stand_in(loop, signals, ours.get(), launch.takes_terminal);
   for (bool ended = false; !ended;) {

@@ -19,6 +19,8 @@
 #include "agent/run/leases.hpp"
 #include "agent/run/policy_watch.hpp"
 #include "agent/run/run_directory.hpp"
+#include "agent/run/run_log.hpp"
+#include "agent/run/shared_log.hpp"
 #include "agent/run/workspace.hpp"
 #include "agent/sandbox/node.hpp"
 
@@ -135,7 +137,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   ViewRequest wanted{workspace, request.read_only,   request.writable, request.secret_files,
                      {},        request.policy_files};
   std::vector<Descriptor> audit_files;
-  AuditOptions audit_options{.readers = user.gid};
+  AuditOptions audit_options;
+  if (request.audit_mib != 0) audit_options.sandbox_budget = std::uint64_t{request.audit_mib} << 20U;
   if (request.signing_key) {
     if (!request.audit && request.audit_copy < 0)
       throw Error("--signing-key needs --audit, or there is nothing to sign");
@@ -146,20 +149,21 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     if (std::error_code error; fs::is_regular_file(path_of(audit_files[0].get()), error)) {
       wanted.masked.push_back(fs::read_symlink(path_of(audit_files[0].get())));
       if (!stream_named(*request.audit)) {
-        make_runs_folder(wanted.masked.back(), user.uid);
-        wanted.masked.push_back(runs_beside(wanted.masked.back()));
-        audit_options.run_record_prefix = wanted.masked.back() / "";
+        audit_options.run_folder = {.log = wanted.masked.back(), .owner = user.uid, .readers = user.gid};
+        audit_options.run_folder->make();
+        wanted.masked.push_back(audit_options.run_folder->path());
       }
     }
   }
   if (request.audit_copy >= 0)
     audit_files.emplace_back(check(::fcntl(request.audit_copy, F_DUPFD_CLOEXEC, 3), "copy the audit log"));
-  DenialSummary summary(policy);
-  AuditLog audit(std::move(audit_files), host_name(), std::move(audit_options));
-  if (!request.quiet) audit.observe([&](const Subject&, const FlowEvent& event) { summary.take(event); });
+  DenialSummary summary(policy, request.command);
 
   const RunDirectory directory;
   NodeSettings node_settings = directory.node_settings();
+  RunLog log(node_settings, std::move(audit_files), audit_options);
+  AuditLog& audit = log.audit();
+  if (!request.quiet) audit.observe([&](const Subject&, const FlowEvent& event) { summary.take(event); });
   node_settings.proxy = request.proxy;
   if (!settings.name) settings.name = "run-" + directory.path().filename().native();
   wanted.trust_directory = trust_directory(node_settings, *settings.name);
@@ -179,6 +183,11 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   settings.network_namespace = path_of(network_namespace.get());
 
   EventLoop loop;
+  std::optional<SharedLog> shared_log;
+  if (request.audit) {
+    shared_log.emplace(loop, audit.first_outlet());
+    if (const fs::path pipe = shared_log->named_pipe(); !pipe.empty()) wanted.masked.push_back(pipe);
+  }
   Node node(loop, node_settings, audit);
   RunLeases leases(node);
   Sandbox* const added = leases.add(loop, settings, [&] { return ending_signal(signals) != 0; });
@@ -193,13 +202,17 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     Held held{loop, sandbox, launch, network_namespace};
     request.hold(held);
   } else if (outcome.wait_status == 0) {
-    outcome = run_command(loop, signals, launch, cgroup, network_namespace);
+    outcome = run_command(loop, signals, launch, cgroup, network_namespace,
+                          shared_log ? shared_log->replace_standard_files() : StandardFiles());
+    if (shared_log) shared_log->take_last_output();
   }
   if (outcome.exec_error != 0) {
     spdlog::error("{}", explain_exec_failure(request.command[0], outcome.exec_error, view, user,
                                              launch.directory, launch.environment.at("PATH")));
   }
   if (!node.empty()) node.remove(sandbox, false);
+  if (shared_log)
+    shared_log->await_reader([&] { return WIFSIGNALED(outcome.wait_status) || ending_signal(signals) != 0; });
   summary.print();
   if (!request.quiet && !outcome.lost.empty())
     spdlog::info("these were in the private home or temporary folders, and are gone: {}", outcome.lost);

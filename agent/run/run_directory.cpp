@@ -7,6 +7,8 @@
 
 #include <random>
 
+#include "agent/host/mounts.hpp"
+#include "agent/run/run_log.hpp"
 #include "agent/sandbox/node.hpp"
 
 namespace postern {
@@ -36,22 +38,26 @@ Descriptor lock_runs() {
   }
 }
 
-// The processes go first: the links must outlast them.
-void empty_out(const fs::path& directory) {
+// The processes go first: the links must outlast them. False if what its log still lacks stays behind.
+bool empty_out(const fs::path& directory) {
   const fs::path cgroup = try_read_file(directory / "cgroup").value_or("");
-  if (!cgroup.filename().native().starts_with(kCgroupPrefix)) return;
+  if (!cgroup.filename().native().starts_with(kCgroupPrefix)) return true;
   Cgroup::destroy(cgroup);
-  dismantle_node(settings_for(directory, cgroup));
+  const NodeSettings node = settings_for(directory, cgroup);
+  if (finish_run_log(node)) {
+    dismantle_node(node);
+    return true;
+  }
+  discard_directory(node.pin_directory);
+  remove_tree(sandbox_directory(node, 0).parent_path());
+  return false;
 }
 
 void sweep() {
   for (const std::string& name : list_directory(kRunsDirectory)) {
     const fs::path directory = fs::path(kRunsDirectory) / name;
     try {
-      if (const Descriptor lock = try_lock(directory)) {
-        empty_out(directory);
-        remove_tree(directory);
-      }
+      if (const Descriptor lock = try_lock(directory); lock && empty_out(directory)) remove_tree(directory);
     } catch (const Error& error) {
       spdlog::warn("cannot sweep up after a killed run: {}", error.what());
     }
@@ -83,7 +89,7 @@ RunDirectory::RunDirectory() {
 
 RunDirectory::~RunDirectory() {
   try {
-    empty_out(path_);
+    if (!empty_out(path_)) throw Error("the audit log is unfinished");
     const Descriptor runs = lock_runs();
     remove_tree(path_);
     ::rmdir(kRunsDirectory);

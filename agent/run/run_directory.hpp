@@ -16,7 +16,7 @@ class RunDirectory {
   RunDirectory();
   RunDirectory(const RunDirectory&) = delete;
   RunDirectory& operator=(const RunDirectory&) = delete;
-  // Kills what is in the run's cgroups, and removes everything.
+  // Kills what is in the run's cgroups, and removes everything but what an unfinished log needs.
   ~RunDirectory();
 
   const fs::path& path() const { return path_; }

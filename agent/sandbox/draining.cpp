@@ -19,6 +19,10 @@ Configuration for_open_flows(Configuration configuration) {
     if (std::exchange(credential.unmasked, false)) configuration.credentials.erase(credential.name);
   }
   if (configuration.proxy) configuration.proxy->resolves = false;
+  // The worker cannot tell which of these a rule admits.
+  if (!configuration.local_addresses.empty())
+    configuration.policy.deny.push_back(
+        {.name = "local", .cidrs = std::exchange(configuration.local_addresses, {})});
   return configuration;
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <cstring>
+#include <tuple>
 
 #include "common/error.hpp"
 
@@ -12,6 +13,7 @@ namespace {
 constexpr std::size_t kBatch = 1024;
 // More than a lane holds, and an end to a worker that writes as fast as it is read.
 constexpr int kBatchesInFullLanes = 64;
+constexpr std::chrono::seconds kSumsInterval{2};
 constexpr const char* kStateFile = "state";
 constexpr const char* kDropsFile = "drops-recorded";
 constexpr const char* kTrafficFile = "traffic-recorded";
@@ -34,6 +36,8 @@ bool remove_if_spoilt(const fs::path& path) {
     const StateReader reader(file.get());
     return false;
   } catch (const Error&) {
+    // Its worker still has it mapped, and the new one may need the room.
+    std::ignore = ::ftruncate(file.get(), 0);
     return fs::remove(path);
   }
 }
@@ -57,22 +61,75 @@ Journal::Journal(EventLoop& loop, AuditLog& audit, fs::path directory)
       was_reset_(remove_if_spoilt(directory_ / kStateFile)),
       state_(open_or_make_state_file(directory_).get()),
       later_(loop),
-      drops_recorded_(std::stoull(try_read_file(directory_ / kDropsFile).value_or("0"))) {}
+      budget_(audit, directory_),
+      sums_timer_(loop),
+      settle_timer_(loop),
+      drops_{directory_ / kDropsFile},
+      traffic_{directory_ / kTrafficFile} {
+  schedule_sums();
+}
+
+void Journal::identify(Subject subject) {
+  if (subject_.id != 0 && subject != subject_) write_sums();
+  subject_ = std::move(subject);
+}
 
 Descriptor Journal::open_state_file() const {
   return open_file(directory_ / kStateFile, O_RDWR);
 }
 
-void Journal::note(const Note& note) {
-  audit_.write(subject_, note);
+// The records come before the files, so a crash may repeat events and never loses any.
+void Journal::flush() {
   audit_.flush();
+  keep();
+  schedule_sums();
+}
+
+void Journal::keep() {
+  for (Mark* mark : {&drops_, &traffic_}) {
+    try {
+      if (!mark->is_saved) replace_file(mark->file, mark->content, 0600);
+      mark->is_saved = true;
+    } catch (const Error&) {
+      // It is tried again at each flush.
+    }
+  }
+  audit_.report_sums(subject_.id, budget_.save() && drops_.is_saved && traffic_.is_saved);
+}
+
+void Journal::write_sums(bool all) {
+  budget_.write_sums(subject_, all);
+  keep();
+}
+
+void Journal::schedule_sums() {
+  if (!budget_.has_sums() || std::exchange(is_sums_timer_set_, true)) return;
+  sums_timer_.start(kSumsInterval, [this] {
+    is_sums_timer_set_ = false;
+    write_sums(false);
+    schedule_sums();
+  });
+}
+
+void Journal::note(const Note& note) {
+  const bool ends = note.action == "end";
+  if (ends) write_sums();
+  budget_.write(subject_, note);
+  flush();
+  if (ends) audit_.report_sums(subject_.id, true);
 }
 
 void Journal::record_kernel_event(FlowEvent event, const SyntheticRanges& synthetic) {
   const auto name = event.address ? state_.name_of(*event.address, synthetic) : std::nullopt;
   if (name) event.host = *name;
-  audit_.write(subject_, event);
-  audit_.flush();
+  budget_.write(subject_, event);
+  flush();
+  // The ring lets go of the event only after this call.
+  if (std::exchange(is_settle_timer_set_, true)) return;
+  settle_timer_.start(std::chrono::milliseconds(0), [this] {
+    is_settle_timer_set_ = false;
+    audit_.settle();
+  });
 }
 
 // Says whether there may be more.
@@ -80,8 +137,8 @@ bool Journal::collect_batch() {
   bool more = false;
   for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
     const StateReader::Drained drained = state_.drain(
-        lane, kBatch, [&](const FlowEvent& event) { audit_.write(subject_, event); },
-        [&] { audit_.flush(); });
+        lane, kBatch, [&](const FlowEvent& event) { budget_.write(subject_, event); }, [&] { flush(); });
+    audit_.settle();
     if (drained.damaged)
       note({.action = "events-damaged", .detail = "the worker wrote events that make no sense"});
     more = more || drained.events == kBatch;
@@ -102,23 +159,23 @@ void Journal::collect_all() {
 void Journal::account_for_drops(std::uint64_t by_kernel) {
   // The worker's count could be anything: it must not cancel the kernel's by overflowing.
   const std::uint64_t total = by_kernel + std::min(state_.counters().events_dropped, std::uint64_t{1} << 52U);
-  if (total == drops_recorded_) return;
-  if (total > drops_recorded_) {
+  const std::uint64_t recorded = std::strtoull(drops_.content.c_str(), nullptr, 10);
+  if (total == recorded) return;
+  if (total > recorded) {
     note({.action = "events-dropped",
           .detail = "events came faster than limits.events allows, or than they were collected",
-          .count = total - drops_recorded_});
+          .count = total - recorded});
   }
-  drops_recorded_ = total;
-  replace_file(directory_ / kDropsFile, std::to_string(total), 0600);
+  drops_.content = std::to_string(total);
+  drops_.is_saved = false;
+  keep();
 }
 
-// The record comes before the file, so a crash may repeat bytes and never loses any.
 void Journal::account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows) {
   if (!has_direct_flows(maps.counters, subject_.id)) return;
   if (!flows) flows = std::move(read_flows(maps.flows, subject_.id)[subject_.id]);
   add_folded_flows(maps.counters, subject_.id, *flows);
-  const std::string before = try_read_file(directory_ / kTrafficFile).value_or("");
-  auto recorded = traffic_in(before);
+  auto recorded = traffic_in(traffic_.content);
   std::string after;
   for (const KernelFlow& flow : *flows) {
     FlowEvent event = flow.event();
@@ -130,10 +187,11 @@ void Journal::account_for_traffic(const Maps& maps, std::optional<std::vector<Ke
     if (event.bytes_out >= earlier.bytes_out) event.bytes_out -= earlier.bytes_out;
     if (event.bytes_in >= earlier.bytes_in) event.bytes_in -= earlier.bytes_in;
     if (!event.address) event.detail = "the flows past the kernel's limit for one sandbox, folded";
-    if (event.bytes_out != 0 || event.bytes_in != 0) audit_.write(subject_, event);
+    if (event.bytes_out != 0 || event.bytes_in != 0) budget_.write(subject_, event);
   }
-  audit_.flush();
-  if (after != before) replace_file(directory_ / kTrafficFile, after, 0600);
+  if (after != traffic_.content) traffic_.content = std::move(after), traffic_.is_saved = false;
+  flush();
+  audit_.settle();
 }
 
 }  // namespace postern

@@ -1,10 +1,11 @@
-// Puts one sandbox's events on the record, under the identity that the agent knows for it.
+// Puts one sandbox's events on the record, under the identity that the agent knows for it. Once it is made,
+// nothing here fails for want of room.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "agent/audit/audit_log.hpp"
+#include "agent/audit/budget.hpp"
 #include "agent/datapath/kernel_flows.hpp"
 #include "agent/datapath/programs.hpp"
 #include "common/event_loop.hpp"
@@ -19,7 +20,7 @@ class Journal {
   // A worker had spoilt the state file's header, so this is a new one.
   bool was_reset() const { return was_reset_; }
 
-  void identify(Subject subject) { subject_ = std::move(subject); }
+  void identify(Subject subject);
   const Subject& subject() const { return subject_; }
   Descriptor open_state_file() const;
   const StateReader& state() const { return state_; }
@@ -35,9 +36,22 @@ class Journal {
   // Records the bytes of the flows that no worker sees, since the last such record. With no `flows`, it reads
   // them.
   void account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows = std::nullopt);
+  // Records all that was summed because the sandbox is past its budget. That is also done unasked.
+  void write_sums() { write_sums(true); }
 
  private:
+  // What has been recorded of a count that only grows.
+  struct Mark {
+    fs::path file;
+    std::string content = try_read_file(file).value_or("");
+    bool is_saved = true;
+  };
+
   bool collect_batch();
+  void flush();
+  void keep();
+  void write_sums(bool all);
+  void schedule_sums();
 
   AuditLog& audit_;
   fs::path directory_;
@@ -45,7 +59,13 @@ class Journal {
   bool was_reset_;
   StateReader state_;
   Timer later_;
-  std::uint64_t drops_recorded_ = 0;
+  Budget budget_;
+  Timer sums_timer_;
+  bool is_sums_timer_set_ = false;
+  Timer settle_timer_;
+  bool is_settle_timer_set_ = false;
+  Mark drops_;
+  Mark traffic_;
 };
 
 }  // namespace postern

@@ -55,7 +55,12 @@ Sandbox& Node::add(SandboxSettings settings, pid_t caller) {
   if (!sandboxes_.contains(id)) {
     // The name is not known to be valid yet.
     Record closed{.id = id, .settings = {.name = fmt::format("cgroup-{}", id), .cgroup = cgroup.path()}};
-    sandboxes_.emplace(id, std::make_unique<Sandbox>(facilities_, std::move(cgroup), std::move(closed)));
+    try {
+      sandboxes_.emplace(id, std::make_unique<Sandbox>(facilities_, std::move(cgroup), std::move(closed)));
+    } catch (const Error&) {
+      if (!was_enforced) erase_sandbox(facilities_, id, std::nullopt);
+      throw;
+    }
     std::erase(strays_, id);
   }
   Sandbox& sandbox = *sandboxes_.at(id);
@@ -68,10 +73,12 @@ Sandbox& Node::add(SandboxSettings settings, pid_t caller) {
     }
     throw;
   } catch (const Error& error) {
-    if (was_enforced) {
+    if (!was_enforced) {
+      erase(sandbox, fmt::format("refused: {}", error.what()));
+    } else if (sandbox.record().phase == Phase::serving) {
       sandbox.close(error.what());
     } else {
-      erase(sandbox, fmt::format("refused: {}", error.what()));
+      ledger_.release(id);
     }
     throw;
   }
@@ -137,6 +144,15 @@ std::uint64_t Node::check_some(std::uint64_t first, std::size_t most) {
     return true;
   });
   return 0;
+}
+
+void Node::require_surveyed(std::uint64_t id, SurveyClock::time_point since) {
+  Surroundings surroundings;
+  bool surveyed = true;
+  for (auto next = sandboxes_.lower_bound(id); next != sandboxes_.end() && (id == 0 || next->first == id);
+       ++next)
+    surveyed &= next->second->is_surveyed_since(since, surroundings);
+  if (!surveyed) throw StillSurveying();
 }
 
 SandboxStatus Node::status(std::string_view key) {

@@ -35,7 +35,11 @@ class Node {
   Sandbox& find(std::string_view key);
   // Closes the sandbox. Its programs stay until its cgroup is empty, unless `force`. True if it is gone.
   bool remove(Sandbox& sandbox, bool force);
-  // These check first, so they never call healthy what is not.
+  // The cluster's own ranges, which the address guard takes for private from now on, also after a restart.
+  void set_cluster_ranges(std::vector<Cidr> ranges);
+  // Throws StillSurveying until the sandbox with this ID, or with 0 every one, is_surveyed_since() then.
+  void require_surveyed(std::uint64_t id, SurveyClock::time_point since);
+  // These check first, so they never call healthy what is not. The risks are those of the latest survey.
   SandboxStatus status(std::string_view key);
   NodeStatus status();
   // Records the kernel's waiting events.
@@ -54,6 +58,7 @@ class Node {
   };
 
   static std::vector<Inheritance> read_inheritance(const NodeSettings& settings);
+  void recall_cluster_ranges();
   void adopt_all();
   void require_enrollable(const Cgroup& cgroup, const std::string& name);
   bool check(Sandbox& sandbox, Surroundings& surroundings);
@@ -67,6 +72,7 @@ class Node {
   void schedule_check(std::uint64_t first = 0);
 
   NodeSettings settings_;
+  std::vector<Cidr> given_local_addresses_;  // by the operator
   std::vector<Inheritance> inheritance_;
   WorkerTemplate worker_template_;
   Cgroup worker_cgroup_;
@@ -74,6 +80,8 @@ class Node {
   Descriptor network_namespace_;
   std::string public_roots_;
   Ledger ledger_;
+  TableShares table_shares_;
+  Admissions admissions_;
   Facilities facilities_;
   std::map<std::uint64_t, std::unique_ptr<Sandbox>> sandboxes_;
   std::vector<std::uint64_t> strays_;  // enforced by pinned links, with no record

@@ -51,6 +51,7 @@ std::vector<Node::Inheritance> Node::read_inheritance(const NodeSettings& settin
 
 Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
     : settings_(with_directories(std::move(settings))),
+      given_local_addresses_(settings_.local_addresses),
       inheritance_(read_inheritance(settings_)),
       worker_template_(!settings_.is_run),
       worker_cgroup_(make_worker_cgroup(settings_.worker_cgroup)),
@@ -59,14 +60,16 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
       public_roots_(public_roots()),
       ledger_(loop, settings_.is_run ? kRunLeasesDirectory : private_directory(settings_), audit,
               settings_.proxy.proxy().value_or(ParentProxy{}).resolves),
-      facilities_{loop,  settings_,          programs_,     worker_template_,
-                  audit, network_namespace_, public_roots_, ledger_},
+      table_shares_(settings_.shared_table_entries),
+      facilities_{loop,          settings_, programs_,     worker_template_, audit, network_namespace_,
+                  public_roots_, ledger_,   table_shares_, admissions_},
       events_(programs_,
               [this](std::uint64_t id, const FlowEvent& event) { record_kernel_event(id, event); }),
       event_watch_(loop, events_.fd()),
       check_timer_(loop) {
   audit.continue_sequence(settings_.state_directory / "sequence");
   audit.keep_runs(runs_directory(settings_));
+  recall_cluster_ranges();
   adopt_all();
   watch_events();
   schedule_check();

@@ -6,7 +6,6 @@
 #include <array>
 #include <boost/json/parse.hpp>
 
-#include "agent/host/resolver.hpp"
 #include "agent/policy/credential_reader.hpp"
 #include "agent/policy/words.hpp"
 #include "agent/sandbox/plan.hpp"
@@ -22,26 +21,18 @@ std::string digest_of(std::string_view text) {
 }
 
 // An issuer is reached by the node's settings alone: a sandbox's own resolver and CA could divert its key.
-ProviderNetwork network_for(const std::string& provider, const Record* record, const NodeSettings& node) {
+ProviderNetwork network_for(const Record* record, const NodeSettings& node) {
   ProviderNetwork network{.resolvers = node.resolvers,
                           .node_allowed = node.allow_addresses,
                           .authorities = node.upstream_authorities + node.proxy.authorities(),
-                          .proxy = node.proxy.proxy()};
+                          .proxy = node.proxy.proxy(),
+                          .node_local = node.local_addresses};
   if (record != nullptr) {
     const SandboxSettings& own = record->settings;
     if (own.resolvers && !own.resolvers->empty()) network.resolvers = *own.resolvers;
     for (const Cidr& range : own.allow_addresses.value_or(std::vector<Cidr>{}))
       network.node_allowed.push_back(range);
     network.authorities = upstream_authorities_for(*record, node);
-  }
-  if (network.resolvers.empty()) {
-    ResolverSettings machine = host_resolver();
-    std::erase_if(machine.hosts, [&](const auto& host) {
-      if (network.proxy && network.proxy->host == host.first) return false;
-      return host.first != "api.github.com" && provider.find("//" + host.first) == std::string::npos;
-    });
-    network.resolvers = std::move(machine.servers);
-    network.hosts = std::move(machine.hosts);
   }
   return network;
 }
@@ -76,7 +67,7 @@ void fill_in(Order& order, const Credential& credential, const Record& record, c
     throw Error(
         "this node mints only through its issuers: write `issuer: NAME` in place of the URL and the secret");
   }
-  order.source.network = network_for(order.source.provider, issued ? nullptr : &record, node);
+  order.source.network = network_for(issued ? nullptr : &record, node);
   for (const auto& [field, name] : root_secrets_of(credential)) {
     const auto secret = settings.secrets.find(name);
     if (secret == settings.secrets.end() || secret->second.empty())

@@ -40,7 +40,8 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
                               .answer_v6 = settings.ipv6_only.value_or(false),
                               .relay_addresses = node.is_run,
                               .limits = limits_for(record, node),
-                              .proxy = node.proxy.proxy()};
+                              .proxy = node.proxy.proxy(),
+                              .local_addresses = node.local_addresses};
   std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
   return configuration;
 }
@@ -48,11 +49,18 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
 }  // namespace
 
 Plan::Plan(const Record& record, const NodeSettings& node)
-    : configuration(configuration_for(record, node)),
-      matcher(configuration.policy, configuration.allow_addresses),
+    : resolver_version(resolver_version_for(record, node)),
+      configuration(configuration_for(record, node)),
+      matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses),
       tables(compile_tables(
           matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,
                     configuration.proxy ? &*configuration.proxy : nullptr})) {}
+
+std::string resolver_version_for(const Record& record, const NodeSettings& node) {
+  const auto& own = record.settings.resolvers;
+  const bool is_given = (own && !own->empty()) || !node.resolvers.empty();
+  return is_given || record.phase != Phase::serving ? "" : host_resolver_version();
+}
 
 Limits limits_for(const Record& record, const NodeSettings& node) {
   return with_values(node.limits, record.settings.limits);

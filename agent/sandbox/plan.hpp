@@ -11,11 +11,14 @@ namespace postern {
 struct Plan {
   Plan(const Record& record, const NodeSettings& node);
 
+  std::string resolver_version;  // comes first, so that a change while the files are read is noticed
   Configuration configuration;
   Matcher matcher;
   std::vector<TableEntry> tables;
 };
 
+// Differs once the resolver that the sandbox's worker should use has changed by itself.
+std::string resolver_version_for(const Record& record, const NodeSettings& node);
 Limits limits_for(const Record& record, const NodeSettings& node);
 std::string upstream_authorities_for(const Record& record, const NodeSettings& node);
 bool accepts(const Record& record, const NodeSettings& node, Risk risk);

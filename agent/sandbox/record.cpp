@@ -1,5 +1,7 @@
 #include "agent/sandbox/record.hpp"
 
+#include <fcntl.h>
+
 #include "common/json_codec.hpp"
 
 namespace postern {
@@ -19,10 +21,33 @@ void json_fields(Record& record, auto& visit) {
   visit("gap", gap, required);
 }
 
+namespace {
+
+// Writes over the file's own pages, so it needs no room if they can hold the text. The file has another name
+// meanwhile: a crash leaves a sandbox with no record, which is closed, and never half of a record.
+bool rewrite_in_place(const fs::path& path, std::string_view text) {
+  const fs::path draft = path.native() + ".new";
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  const auto size = static_cast<off_t>(text.size());
+  return file && ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) == 0 &&
+         ::rename(path.c_str(), draft.c_str()) == 0 && write_all(file.get(), text) &&
+         ::ftruncate(file.get(), size) == 0 && ::rename(draft.c_str(), path.c_str()) == 0;
+}
+
+}  // namespace
+
 void save_record(const fs::path& directory, const Record& record) {
-  std::string text = encode_json(record);
-  replace_file(directory / "record.json", text, 0600);
-  ::explicit_bzero(text.data(), text.size());
+  const fs::path path = directory / "record.json";
+  std::string json = encode_json(record);
+  const Secret text(json);
+  ::explicit_bzero(json.data(), json.size());
+  try {
+    replace_file(path, text.reveal(), 0600);
+  } catch (const Error&) {
+    if (rewrite_in_place(path, text.reveal())) return;
+    if (record.phase == Phase::serving) throw;
+    remove_tree(path);
+  }
 }
 
 std::optional<Record> load_record(const fs::path& directory) {

@@ -40,6 +40,7 @@ struct Record {
   std::string gap;  // the last lapse in enforcement, until an update acknowledges it
 };
 
+// Only a record that is serving can fail for want of room, and only if it has grown.
 void save_record(const fs::path& directory, const Record& record);
 // Nothing if there is none. Throws Error if this binary cannot read it, or cannot talk to its workers.
 std::optional<Record> load_record(const fs::path& directory);

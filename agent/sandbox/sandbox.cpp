@@ -7,6 +7,8 @@
 
 #include "agent/host/network_namespace.hpp"
 #include "agent/leases/ledger.hpp"
+#include "agent/policy/synthetic_rules.hpp"
+#include "agent/sandbox/narrowing.hpp"
 #include "common/policy/policy_json.hpp"
 
 namespace postern {
@@ -83,20 +85,22 @@ fs::path trust_directory(const NodeSettings& node, const std::string& name) {
 void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name) {
   Cgroup::destroy(worker_cgroup_of(node.settings, id));
   release(node.programs, id);
+  node.table_shares.hold(id, 0);
   if (name) remove_tree(trust_directory(node.settings, *name));
   remove_tree(sandbox_directory(node.settings, id));
 }
 
-Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, RuleKeys inherited)
+Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, const RuleKeys& inherited)
     : node_(node),
       cgroup_(std::move(cgroup)),
       record_(std::move(record)),
       worker_cgroup_(Cgroup::make(worker_cgroup_of(node.settings, record_.id))),
-      enforcement_(node.programs, cgroup_, worker_cgroup_, std::move(inherited)),
+      enforcement_(node.programs, cgroup_, worker_cgroup_, inherited),
       journal_(node.loop, node.audit, sandbox_directory(node.settings, record_.id)),
       supervisor_(node.loop, node.worker_template, journal_, worker_cgroup_,
                   sandbox_directory(node.settings, record_.id),
                   [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); }) {
+  node_.table_shares.hold(record_.id, inherited.size());
   journal_.identify(subject_of(record_));
   hold_leases();
 }
@@ -114,27 +118,24 @@ void Sandbox::commit(Record record) {
 
 void Sandbox::open(SandboxSettings settings, pid_t caller) {
   Record next{.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic};
-  require_private_files(settings);
+  admit_secret_files(settings);
+  const std::vector<Finding> findings = survey_for_admission(settings, caller);
   next.policy = apply_change(next.settings, std::move(settings));
-  const Workload workload = Workload::of(cgroup_, kThorough, caller);
-  const auto& named = next.settings.network_namespace;
-  network_namespace_ = named ? open_network_namespace(*named) : Descriptor();
-  if (!named && !next.settings.await_namespace.value_or(false)) {
-    network_namespace_ = workload.find_network_namespace(0);
-    if (!network_namespace_) network_namespace_ = own_network_namespace();
-  }
+  refuse_synthetic_rules(next.policy, next.synthetic);
   next.network_namespace = namespace_number(path_of(network_namespace_.get()));
   next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
-  admit(next, workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get(),
-                                   private_directory(node_.settings), next.settings.secret_files));
+  admit(next, findings);
   prepare_leases(next);
 
   // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
   if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));
-  commit(stripped(next, Phase::closed));
+  Record closed = stripped(next, Phase::closed);
+  closed.gap = record_.gap;
+  commit(std::move(closed));
   enforcement_.ensure();
   enforcement_.activate({}, {}, limits_for(next, node_.settings).events);
-  admit(next, Workload::of(cgroup_, kThorough, caller).claim_sockets(enforcement_, kThorough));
+  admit(next, survey_by_claims(caller));
+  caller_ = caller;
   change_to(std::move(next), "start");
 }
 
@@ -148,17 +149,13 @@ void Sandbox::update(SandboxSettings change) {
   Descriptor moved =
       change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
   Record next = record_;
-  require_private_files(change);
+  admit_secret_files(change);
   if (!change.secret_files.empty()) {
-    std::vector<Finding> found = Workload::of(cgroup_, kThorough)
-                                     .find_powers(true, network_namespace_.get(),
-                                                  private_directory(node_.settings), change.secret_files);
-    // A risk that has come since the sandbox was added holds up no other change.
-    std::erase_if(found, [](const Finding& finding) { return finding.risk != Risk::secret_files; });
     if (change.accepted_risks) next.settings.accepted_risks = change.accepted_risks;
-    admit(next, found);
+    admit(next, survey_secret_files(change.secret_files));
   }
   next.policy = apply_change(next.settings, std::move(change), &record_.policy);
+  if (next.policy.egress != record_.policy.egress) refuse_synthetic_rules(next.policy, next.synthetic);
   prepare_leases(next);
   next.gap.clear();
   if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
@@ -209,17 +206,25 @@ void Sandbox::leave_outdated_worker(const Secret& configuration) {
 }
 
 void Sandbox::change_to(Record record, std::string_view action) {
-  const Plan plan(record, node_.settings);
   const std::string& in_force = journal_.subject().policy_digest;
   const bool is_news =
       policy_digest(record.policy) != in_force || record.settings.run_id != record_.settings.run_id;
+  const bool narrows = takes_away(record_, record);
   // Staged entries decide nothing. After a crash, the next agent deletes them.
-  Generation generation = enforcement_.stage(plan.tables);
+  std::optional<Plan> plan;
+  Generation generation;
   try {
+    const std::vector<TableEntry>& tables = plan.emplace(record, node_.settings).tables;
+    node_.table_shares.require_room(record_.id, tables.size());
+    generation = enforcement_.stage(tables);
     commit(std::move(record));
-  } catch (const Error&) {
+  } catch (const Error& error) {
     enforcement_.discard(std::move(generation));
-    throw;
+    if (!narrows) throw;
+    const std::string why = fmt::format(
+        "it is closed, since a change that takes something away cannot be applied: {}", error.what());
+    close(why, why);
+    throw Error("the sandbox {}: {}", name(), why);
   }
   // The digest is of these very bytes.
   const std::string policy = is_news ? boost::json::serialize(policy_to_json(record_.policy)) : "";
@@ -228,13 +233,15 @@ void Sandbox::change_to(Record record, std::string_view action) {
                  .detail = cgroup_.path(),
                  .resolved_policy = policy,
                  .learning = record_.policy.mode == Mode::learn});
-  put_in_force(plan, std::move(generation));
+  put_in_force(*plan, std::move(generation));
 }
 
 // A flow needs the consent of the kernel and, if it is steered, of the worker. So between telling one and
 // the other, what both policies allow goes on, and what neither allows stays denied.
 void Sandbox::put_in_force(const Plan& plan, Generation generation) {
   in_force_ = false;
+  resolver_version_ = plan.resolver_version;
+  node_.table_shares.hold(record_.id, plan.tables.size());
   const Limits& limits = plan.configuration.limits;
   const std::uint16_t port = awaited_port(record_);
   Steering steering{{port, port, port, port}, port != 0};
@@ -251,8 +258,9 @@ void Sandbox::put_in_force(const Plan& plan, Generation generation) {
     in_force_ = true;
     assign_worker(plan.configuration);
   }
+  reset_connections(plan.matcher);
+  in_force_ = false;
   write_trust(trust_directory(node_.settings, name()));
-  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, plan.matcher);
   in_force_ = true;
   trouble_.clear();
 }
@@ -288,15 +296,29 @@ Descriptor Sandbox::find_network_namespace() const {
        {record_.settings.network_namespace.value_or(""), path_of(node_.network_namespace.get())}) {
     if (namespace_number(path) == wanted) return open_network_namespace(path);
   }
-  return Workload::of(cgroup_, kThorough).find_network_namespace(wanted);
+  // The next survey looks through the rest.
+  constexpr std::size_t kMaxProcesses = 256;
+  return find_namespace(cgroup_.processes(kMaxProcesses), wanted);
 }
 
+// The kernel may hold a wider policy than the record, so all is denied until a later check succeeds. No share
+// is required: the policy was admitted, and grows only by the node's doing.
 void Sandbox::resume() {
   if (record_.phase == Phase::serving) {
-    const Plan plan(record_, node_.settings);
-    put_in_force(plan, enforcement_.stage(plan.tables));
-    return;
+    std::optional<Plan> plan;
+    Generation generation;
+    try {
+      generation = enforcement_.stage(plan.emplace(record_, node_.settings).tables);
+    } catch (const Error& error) {
+      in_force_ = false;
+      enforcement_.activate({}, {}, node_.settings.limits.events);
+      throw Error("everything is denied, since its policy cannot be put in force: {}", error.what());
+    }
+    hold_leases();
+    return put_in_force(*plan, std::move(generation));
   }
+  resolver_version_.clear();
+  node_.table_shares.hold(record_.id, 0);
   enforcement_.activate({}, {}, node_.settings.limits.events);
   leave_namespace();
   in_force_ = true;
@@ -315,15 +337,17 @@ void Sandbox::adopt() {
   resume();
 }
 
-void Sandbox::close(std::string_view why) {
+void Sandbox::close(std::string_view why, std::string problem) {
   node_.ledger.release(record_.id);
-  if (record_.phase != Phase::serving) return;
-  commit(stripped(record_, Phase::closed));
+  if (record_.phase != Phase::serving && record_.gap.empty()) return;
+  Record next = stripped(record_, Phase::closed);
+  next.gap = std::move(problem);
+  commit(std::move(next));
   settings_trouble_.clear();
   in_force_ = false;
   resume();
   journal_.note({.action = "close", .detail = std::string(why)});
-  Workload::of(cgroup_, kThorough).reset_connections(enforcement_, Matcher({}, {}));
+  reset_connections(Matcher({}, {}));
 }
 
 void Sandbox::erase(std::string_view why) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "agent/leases/ledger.hpp"
 #include "agent/sandbox/sandbox.hpp"
 
 namespace postern {
@@ -23,11 +22,11 @@ void Sandbox::mend() {
   const std::vector<std::string> mended = enforcement_.ensure();
   // A closed sandbox may be one whose programs were never all attached.
   if (mended.empty() || (record_.phase != Phase::serving && !in_force_)) return;
-  Record next = record_;
-  next.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(mended, ", "));
-  spdlog::warn("sandbox {}: {}", name(), next.gap);
-  journal_.note({.action = "repair", .detail = next.gap});
-  commit(std::move(next));
+  // Status shows it even if the record cannot be saved.
+  record_.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(mended, ", "));
+  spdlog::warn("sandbox {}: {}", name(), record_.gap);
+  journal_.note({.action = "repair", .detail = record_.gap});
+  commit(record_);
 }
 
 void Sandbox::review_settings() {
@@ -42,30 +41,6 @@ void Sandbox::review_settings() {
   }
 }
 
-// Processes come and go, so one that could not have been admitted is reported for as long as it is there.
-void Sandbox::survey(Effort effort, Surroundings& surroundings) {
-  const Workload workload = Workload::of(cgroup_, effort);
-  std::vector<Finding> found =
-      workload.find_powers(node_.programs.has_family_guard(), network_namespace_.get(),
-                           private_directory(node_.settings), record_.settings.secret_files, surroundings);
-  std::ranges::move(workload.claim_sockets(enforcement_, effort), std::back_inserter(found));
-  // A runtime's helper passes through a pod's cgroup with every capability, whenever it starts a process.
-  const std::vector<Finding> earlier = std::exchange(sighted_, found);
-  if (record_.settings.await_namespace.value_or(false)) {
-    std::erase_if(found, [&](const Finding& finding) {
-      return std::ranges::count(earlier, finding.detail, &Finding::detail) == 0 &&
-             std::ranges::count(risks_, finding.risk, &Finding::risk) == 0;
-    });
-  }
-  for (Finding& finding : found) {
-    finding.accepted = accepts(record_, node_.settings, finding.risk);
-    if (std::ranges::count(risks_, finding.risk, &Finding::risk) > 0) continue;
-    journal_.note({.action = finding.accepted ? "risk-accepted" : "risk",
-                   .detail = fmt::format("{}: {}", risk_name(finding.risk), finding.detail)});
-  }
-  risks_ = std::move(found);
-}
-
 bool Sandbox::check() {
   Surroundings surroundings;
   return check(surroundings);
@@ -75,22 +50,24 @@ bool Sandbox::check(Surroundings& surroundings) {
   if (record_.phase == Phase::gone || !cgroup_.exists()) return false;
   // A pod's cgroup may be empty for a moment, and the kubelet fills it again without asking.
   const bool is_pod = record_.settings.labels.contains("pod");
-  if (record_.phase == Phase::closed && !cgroup_.populated() && !is_pod) return false;
+  // One that postern closed by itself was not removed, and its workload may be yet to come.
+  if (record_.phase == Phase::closed && record_.gap.empty() && !cgroup_.populated() && !is_pod) return false;
   std::string trouble;
   try {
     enforcement_.retire();
     mend();
     const std::uint32_t lane = record_.serving_lane;
+    if (resolver_version_for(record_, node_.settings) != resolver_version_) in_force_ = false;
     if (!in_force_ || (supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane))) resume();
     follow_secret_files();
     journal_.collect();
     journal_.account_for_drops(enforcement_.counters().events_dropped);
-    if (!node_.settings.is_run) survey(kRoutine, surroundings);
   } catch (const Error& error) {
     trouble = error.what();
     if (trouble != trouble_) journal_.note({.action = "trouble", .detail = trouble});
   }
   trouble_ = std::move(trouble);
+  survey_if_due(surroundings);
   return true;
 }
 
@@ -126,8 +103,8 @@ SandboxStatus Sandbox::status() const {
     status.credentials.push_back(credential.name);
   status.leases = node_.ledger.leases_of(record_.id);
   status.problems = node_.ledger.problems_of(record_.id);
-  for (const std::string& problem :
-       {record_.gap, trouble_, file_trouble_, settings_trouble_, supervisor_.trouble()}) {
+  for (const std::string& problem : {record_.gap, trouble_, file_trouble_, settings_trouble_,
+                                     supervisor_.trouble(), surveyor_.trouble()}) {
     if (!problem.empty()) status.problems.push_back(problem);
   }
   if (supervisor_.is_outdated(record_.serving_lane)) {

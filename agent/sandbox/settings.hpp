@@ -91,6 +91,8 @@ struct NodeSettings {
   Limits limits;
   SyntheticRanges synthetic;
   ProxySettings proxy;
+  std::vector<Cidr> local_addresses;  // global ranges that the address guard takes for private
+  std::size_t shared_table_entries = 3'000'000;
 
   std::vector<Issuer> issuers;
   bool require_issuer = false;  // a policy cannot name a provider of its own

@@ -33,14 +33,14 @@ Environment sandbox_environment(const Policy& policy, const fs::path& directory)
 void write_trust_files(const fs::path& directory, const Policy& policy, std::string_view authority,
                        std::string_view others) {
   make_directory(directory, 0755);
-  replace_file(directory / "ca.pem", authority, 0644);
+  update_file(directory / "ca.pem", authority, 0644);
   const std::string bundle = fmt::format("{}{}", authority, others);
-  replace_file(directory / "ca-bundle.pem", bundle, 0644);
-  replace_file(directory / "truststore.p12", java_trust_store(authority, others), 0644);
+  update_file(directory / "ca-bundle.pem", bundle, 0644);
+  update_file(directory / "truststore.p12", java_trust_store(authority, others), 0644);
   std::string lines;
   for (const auto& [name, value] : sandbox_environment(policy, directory))
     lines += fmt::format("{}={}\n", name, value);
-  replace_file(directory / "environment", lines, 0644);
+  update_file(directory / "environment", lines, 0644);
 }
 
 }  // namespace postern

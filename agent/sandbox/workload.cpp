@@ -1,118 +1,144 @@
-// The workload's processes and their sockets. What they are able to do is in workload_powers.cpp.
 #include "agent/sandbox/workload.hpp"
 
 #include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
-#include <tuple>
 
-#include "agent/host/impatience.hpp"
 #include "agent/host/network_namespace.hpp"
-#include "agent/host/process.hpp"
+#include "agent/sandbox/workload_powers.hpp"
 #include "common/error.hpp"
+#include "common/policy/matcher.hpp"
 
 namespace postern {
 namespace {
 
-// Calls `visit` with a copy of each socket. Returns what kept it from seeing them all, if anything did.
-std::string for_each_socket(const std::vector<pid_t>& processes, std::size_t most,
-                            const std::function<void(pid_t, int socket, int family)>& visit) {
-  std::string obstacle;
-  // If its owner closes a socket meanwhile, closing the copy waits for as long as the owner set SO_LINGER.
-  std::optional<Impatience> impatience;
-  for (const pid_t pid : processes) {
-    const Descriptor process = open_process(pid);
-    Directory files(fmt::format("/proc/{}/fd", pid));
-    while (const char* name = files.next()) {
-      if (most-- == 0) return "it has too many open files to look through";
-      // Reading the link never waits on a file system that the workload serves.
-      constexpr std::string_view kSocket = "socket:";
-      std::array<char, kSocket.size()> start{};
-      if (::readlinkat(files.fd(), name, start.data(), start.size()) < 0 ||
-          !std::ranges::equal(start, kSocket)) {
-        continue;
-      }
-      if (!impatience) impatience.emplace();
-      const Descriptor socket = copy_descriptor(process, std::stoi(name));
-      if (!socket && errno == EPERM)
-        obstacle = fmt::format("the sockets of process {} cannot be looked at", pid);
-      int family = 0;
-      socklen_t size = sizeof family;
-      if (::getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &size) == 0)
-        visit(pid, socket.get(), family);
+Descriptor namespace_of(pid_t thread) {
+  return Descriptor(::open(fmt::format("/proc/{}/ns/net", thread).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+Descriptor shared_namespace(const std::vector<pid_t>& threads, const Cgroup& cgroup) {
+  Descriptor found;
+  std::uint64_t shared = 0;
+  for (const pid_t thread : threads) {
+    Descriptor file = namespace_of(thread);
+    if (!file) continue;
+    const std::uint64_t number = namespace_number(path_of(file.get()));
+    if (found && number != shared) {
+      throw Error("the processes in {} are in several network namespaces: choose one with --netns",
+                  cgroup.path().native());
     }
+    shared = number;
+    found = std::move(file);
   }
-  return obstacle;
+  return found;
+}
+
+// The thread may have ended since it was listed, and its ID gone to a stranger.
+bool is_elsewhere(pid_t thread, const fs::path& cgroup_name) {
+  const std::string table = try_read_file(fmt::format("/proc/{}/cgroup", thread)).value_or("");
+  return std::ranges::any_of(split(table, "\n"), [&](std::string_view line) {
+    return line.starts_with("0::") && !is_within(line.substr(3), cgroup_name);
+  });
+}
+
+bool is_cut(const postern_socket& record, const Matcher& matcher) {
+  const bool inbound = record.route == POSTERN_ROUTE_INBOUND;
+  if (record.generation == 0 || (!inbound && record.route != POSTERN_ROUTE_DIRECT)) return false;
+  Address address;
+  std::memcpy(address.bytes.data(), &record.address, sizeof record.address);
+  if (!inbound) return !matcher.judge_address(Cidr::of(address), record.port, Transport::tcp).allowed();
+  // A loopback peer may be the sandbox itself, which only the floor can tell.
+  return !address.is_loopback() && !matcher.judge_inbound(Cidr::of(address), record.port).allowed();
+}
+
+// `matcher` is made when it is first needed.
+std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& holder,
+                                      std::optional<Matcher>& matcher) {
+  const Descriptor directory(::open(fmt::format("/proc/{}", holder.thread).c_str(), O_PATH | O_CLOEXEC));
+  if (!directory && (errno == ENOENT || errno == ESRCH)) return std::nullopt;
+  check(directory.get(), "look at {}", holder.name());
+  std::string found;
+  const auto visit = [&](const postern_held_socket& socket) {
+    if (socket.family != AF_INET && socket.family != AF_INET6) {
+      found =
+          fmt::format("holds a socket of family {}, which no cgroup program sees: close it", socket.family);
+    } else if (socket.is_foreign != 0) {
+      found =
+          "holds a socket that was made outside the cgroup, and is not bound by its programs: start the "
+          "process inside the cgroup";
+    } else if (request.reset && socket.record.sandbox == request.cgroup.id()) {
+      if (!matcher)
+        matcher.emplace(std::move(request.reset->policy), request.reset->node_allowed,
+                        request.reset->node_local);
+      if (is_cut(socket.record, *matcher)) SocketSearch::reset(holder.process, holder.thread, socket);
+    }
+  };
+  if (!request.sockets->search(holder.process, holder.thread, directory, request.claims, visit) &&
+      found.empty()) {
+    found = "has sockets that cannot be looked at";
+  }
+  if (found.empty()) return std::nullopt;
+  return Finding{Risk::foreign_sockets, fmt::format("{} {}", holder.name(), found)};
 }
 
 }  // namespace
 
-Workload Workload::of(const Cgroup& cgroup, Effort effort, pid_t caller) {
-  Workload workload{cgroup, cgroup.processes(effort.processes)};
-  if (caller != 0) std::erase(workload.processes, caller);
-  return workload;
-}
-
-std::vector<Finding> Workload::claim_sockets(const Enforcement& enforcement, Effort effort) const {
-  std::string found;
-  const std::string obstacle =
-      for_each_socket(processes, effort.descriptors, [&](pid_t pid, int socket, int family) {
-        if (family == AF_UNIX || family == AF_NETLINK) return;
-        if (family != AF_INET && family != AF_INET6) {
-          found = fmt::format(
-              "process {} holds a socket of family {}, which no cgroup program sees: close it", pid, family);
-        } else if (!enforcement.claim(socket)) {
-          found = fmt::format(
-              "process {} holds a socket that was made outside the cgroup, and is not bound by its "
-              "programs: start the process inside the cgroup",
-              pid);
-        }
-      });
-  // A routine look is a sample, and a busy workload is no finding.
-  if (found.empty() && effort.descriptors == kThorough.descriptors) found = obstacle;
-  if (found.empty()) return {};
-  return {{Risk::foreign_sockets, found}};
-}
-
-void Workload::reset_connections(const Enforcement& enforcement, const Matcher& matcher) const {
-  for_each_socket(processes, kThorough.descriptors, [&](pid_t, int socket, int) {
-    const std::optional<postern_socket> record = enforcement.stale_connection(socket);
-    int type = 0;
-    socklen_t size = sizeof type;
-    if (!record || ::getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) != 0 || type != SOCK_STREAM)
-      return;
-    Address address;
-    std::memcpy(address.bytes.data(), &record->address, sizeof record->address);
-    const Decision decision = record->route == POSTERN_ROUTE_INBOUND
-                                  ? matcher.judge_inbound(Cidr::of(address), record->port)
-                                  : matcher.judge_address(Cidr::of(address), record->port, Transport::tcp);
-    // A loopback peer may be the sandbox itself, which only the floor can tell.
-    if (decision.allowed() || (record->route == POSTERN_ROUTE_INBOUND && address.is_loopback())) return;
-    const sockaddr nowhere{.sa_family = AF_UNSPEC};
-    std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
-  });
-}
-
-Descriptor Workload::find_network_namespace(std::uint64_t wanted) const {
-  Descriptor found;
-  for (const pid_t pid : processes) {
-    Descriptor file(::open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file) continue;
-    const std::uint64_t number = namespace_number(path_of(file.get()));
-    if (number == wanted) return file;
-    if (wanted != 0) continue;
-    if (found && number != namespace_number(path_of(found.get()))) {
-      throw Error("the processes in {} are in several network namespaces: choose one with --netns",
-                  cgroup.path().native());
-    }
-    found = std::move(file);
+Survey survey_workload(SurveyRequest& request, std::vector<pid_t> threads, const std::stop_token& stop) {
+  if (request.caller != 0) {
+    for (const std::string& name : list_directory(fmt::format("/proc/{}/task", request.caller)))
+      std::erase(threads, std::stoi(name));
   }
-  return found;
+  Survey survey;
+  if (const std::optional<std::uint64_t> wanted = request.network_namespace) {
+    survey.network_namespace =
+        *wanted == 0 ? shared_namespace(threads, request.cgroup) : find_namespace(threads, *wanted);
+    if (request.powers) request.powers->network_owner = owner_of(survey.network_namespace);
+  }
+  std::optional<PowerJudge> judge;
+  if (request.powers) judge.emplace(*request.powers, request.cgroup_name);
+  if (judge && threads.empty()) survey.findings = judge->judge_empty();
+  if (judge && std::erase(threads, 0) > 0) {
+    survey.findings.push_back(
+        {Risk::privileged, "it has processes outside the agent's PID namespace, which cannot be checked"});
+  }
+  std::optional<Matcher> matcher;
+  for (const pid_t thread : threads) {
+    if (stop.stop_requested()) throw Error("the survey was called off");
+    const std::optional<Powers> powers = Powers::of(thread);
+    if (!powers) continue;
+    std::vector<Finding> found = judge ? judge->judge(*powers) : std::vector<Finding>();
+    if (auto finding = request.sockets ? survey_sockets(request, *powers, matcher) : std::nullopt)
+      found.push_back(std::move(*finding));
+    if (!found.empty() && !is_elsewhere(thread, request.cgroup_name))
+      std::ranges::move(found, std::back_inserter(survey.findings));
+  }
+  return survey;
+}
+
+std::vector<Finding> one_for_each_risk(std::vector<Finding> findings) {
+  std::vector<Finding> first;
+  for (Finding& finding : findings) {
+    if (std::ranges::count(first, finding.risk, &Finding::risk) == 0) first.push_back(std::move(finding));
+  }
+  std::ranges::sort(first, {}, &Finding::risk);
+  return first;
+}
+
+Descriptor find_namespace(const std::vector<pid_t>& threads, std::uint64_t wanted) {
+  for (const pid_t thread : threads) {
+    Descriptor file = namespace_of(thread);
+    if (file && namespace_number(path_of(file.get())) == wanted) return file;
+  }
+  return {};
+}
+
+std::uint64_t owner_of(const Descriptor& network_namespace) {
+  const Descriptor owner(::ioctl(network_namespace.get(), NS_GET_USERNS));
+  return owner ? namespace_number(path_of(owner.get())) : 0;
 }
 
 }  // namespace postern

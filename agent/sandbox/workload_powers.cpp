@@ -1,18 +1,14 @@
-// What a workload's processes are able to do that would take them past the kernel programs.
+#include "agent/sandbox/workload_powers.hpp"
+
 #include <fmt/ranges.h>
 #include <linux/capability.h>
-#include <linux/nsfs.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <map>
 
-#include "agent/host/mounts.hpp"
 #include "agent/host/network_namespace.hpp"
-#include "agent/sandbox/workload.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -28,28 +24,24 @@ constexpr std::array<std::pair<int, std::string_view>, 8> kUnholdable{
      {CAP_SYS_PTRACE, "SYS_PTRACE"},
      {CAP_DAC_READ_SEARCH, "DAC_READ_SEARCH"}}};
 
-struct Powers {
-  std::vector<std::uint64_t> uids;
-  std::vector<std::uint64_t> gids;
-  std::uint64_t capabilities = 0;  // that it has, or gets by running a program
-  bool filtered = false;
-
-  bool has(int capability) const { return ((capabilities >> static_cast<unsigned>(capability)) & 1U) != 0; }
-  bool is(std::uint64_t uid) const { return std::ranges::count(uids, uid) > 0; }
-  bool overrides_permissions() const {
-    return has(CAP_DAC_OVERRIDE) || has(CAP_SETUID) || has(CAP_CHOWN) || has(CAP_FOWNER);
-  }
-};
-
-std::optional<Powers> read_powers(pid_t pid) {
-  const std::optional<std::string> status = try_read_file(fmt::format("/proc/{}/status", pid));
-  // A process with no memory has exited.
-  if (!status || (status->find("\nVmSize:") == std::string::npos &&
-                  status->find("\nThreads:\t1\n") != std::string::npos)) {
+// Nothing if the thread has ended. Any other failure would hide the thread, so it throws.
+std::optional<std::string> read_of_thread(pid_t thread, std::string_view file) {
+  try {
+    return read_file(fmt::format("/proc/{}/{}", thread, file));
+  } catch (const Error&) {
+    if (namespace_number(fmt::format("/proc/{}/ns/mnt", thread)) != 0) throw;
     return std::nullopt;
   }
-  constexpr std::array<std::string_view, 7> kWanted{
-      "Uid:", "Gid:", "Groups:", "CapPrm:", "CapBnd:", "Seccomp:", "NoNewPrivs:"};
+}
+
+}  // namespace
+
+std::optional<Powers> Powers::of(pid_t thread) {
+  const std::optional<std::string> status = read_of_thread(thread, "status");
+  // A thread with no memory has exited.
+  if (!status || status->find("\nVmSize:") == std::string::npos) return std::nullopt;
+  constexpr std::array<std::string_view, 8> kWanted{
+      "Tgid:", "Uid:", "Gid:", "Groups:", "CapPrm:", "CapBnd:", "Seccomp:", "NoNewPrivs:"};
   std::map<std::string_view, std::vector<std::uint64_t>> fields;
   for (const std::string_view line : split(*status, "\n")) {
     if (std::ranges::none_of(kWanted, [&](std::string_view name) { return line.starts_with(name); }))
@@ -61,16 +53,34 @@ std::optional<Powers> read_powers(pid_t pid) {
     }
   }
   const auto first = [&](std::string_view name) { return fields[name].empty() ? 0 : fields[name][0]; };
-  Powers powers{fields["Uid:"], fields["Gid:"], first("CapPrm:"), first("Seccomp:") != 0};
+  Powers powers{.process = static_cast<pid_t>(first("Tgid:")),
+                .thread = thread,
+                .uids = fields["Uid:"],
+                .gids = fields["Gid:"],
+                .capabilities = first("CapPrm:"),
+                .filtered = first("Seccomp:") != 0};
   std::ranges::copy(fields["Groups:"], std::back_inserter(powers.gids));
   if (powers.is(0) && first("NoNewPrivs:") == 0) powers.capabilities |= first("CapBnd:");
   return powers;
 }
 
+std::string Powers::name() const {
+  return thread == process ? fmt::format("process {}", process)
+                           : fmt::format("thread {} of process {}", thread, process);
+}
+
+bool Powers::is(std::uint64_t uid) const {
+  return std::ranges::count(uids, uid) > 0;
+}
+
+bool Powers::overrides_permissions() const {
+  return has(CAP_DAC_OVERRIDE) || has(CAP_SETUID) || has(CAP_CHOWN) || has(CAP_FOWNER);
+}
+
 // To move, a process must be able to write cgroup.procs in an ancestor of both cgroups. With no process
 // to judge, any user but root counts.
-std::optional<fs::path> writable_ancestor(Surroundings& node, const Cgroup& cgroup, const Powers* powers) {
-  for (const auto& [above, owner, group, mode] : node.cgroups_from(cgroup.path().parent_path())) {
+std::optional<fs::path> PowerJudge::writable_ancestor(const Powers* powers) const {
+  for (const auto& [above, owner, group, mode] : criteria_.ancestors) {
     const bool as_owner = powers != nullptr ? powers->is(owner) : owner != 0;
     const bool as_member = powers != nullptr ? std::ranges::count(powers->gids, group) > 0 : group != 0;
     const bool overrides = powers != nullptr && powers->overrides_permissions();
@@ -79,133 +89,107 @@ std::optional<fs::path> writable_ancestor(Surroundings& node, const Cgroup& cgro
   return std::nullopt;
 }
 
-// What a process can see is judged by its mount table, since a path under its root could lead into a file
-// system that it serves, and never answers.
-class Sight {
- public:
-  const std::vector<Mount>& of(pid_t pid) {
-    const auto [entry, added] = tables_.try_emplace(namespace_number(fmt::format("/proc/{}/ns/mnt", pid)));
-    if (added)
-      entry->second = parse_mounts(try_read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or(""));
-    return entry->second;
-  }
+PowerJudge::View* PowerJudge::view_of(pid_t thread) {
+  std::error_code ignored;
+  const std::pair key{namespace_number(fmt::format("/proc/{}/ns/mnt", thread)),
+                      fs::read_symlink(fmt::format("/proc/{}/root", thread), ignored)};
+  if (const auto known = views_.find(key); known != views_.end()) return &known->second;
+  const std::optional<std::string> table = read_of_thread(thread, "mountinfo");
+  if (!table) return nullptr;
+  // A workload can have any number of views, each of any size.
+  constexpr std::size_t kMaxViews = 8;
+  if (views_.size() == kMaxViews) views_.clear();
+  View& view = views_[key] = {parse_mounts(*table)};
+  // Even a read-only mount gives it a descriptor for CLONE_INTO_CGROUP.
+  view.has_other_cgroups = std::ranges::any_of(view.mounts, [&](const Mount& mount) {
+    return mount.type == "cgroup2" && !is_within(mount.root, cgroup_name_);
+  });
+  return &view;
+}
 
-  bool reaches(pid_t pid, const fs::path& path) {
+bool PowerJudge::reaches(pid_t thread, const fs::path& path) {
+  View* view = view_of(thread);
+  if (view == nullptr) return false;
+  const auto [entry, added] = view->reached.try_emplace(path);
+  if (added) {
+    if (own_mounts_.empty()) own_mounts_ = read_mounts();
     std::error_code error;
     const fs::path real = fs::canonical(path, error);
-    return !error && !names_in(of(pid), of(::getpid()), real).empty();
+    entry->second = !error && !names_in(view->mounts, own_mounts_, real).empty();
   }
-
- private:
-  std::map<std::uint64_t, std::vector<Mount>> tables_;  // by mount namespace
-};
-
-// Even a read-only mount gives it a descriptor for CLONE_INTO_CGROUP.
-bool sees_other_cgroups(const std::vector<Mount>& view, const Cgroup& cgroup) {
-  return std::ranges::any_of(view, [&](const Mount& mount) {
-    return mount.type == "cgroup2" && !is_within(mount.root, cgroup.name());
-  });
+  return entry->second;
 }
 
-std::vector<std::string_view> reachable_daemons(const Surroundings& node, Sight& sight, pid_t pid,
-                                                const Powers& powers) {
-  std::vector<std::string_view> found;
-  for (const auto& [socket, owner, group, mode] : node.daemons()) {
+std::vector<Finding> PowerJudge::judge_empty() const {
+  const std::optional<fs::path> above = writable_ancestor(nullptr);
+  if (!above) return {};
+  return {
+      {Risk::leave_cgroup,
+       fmt::format("{} is delegated to a user, who can move processes out of the sandbox: enrol that cgroup",
+                   above->native())}};
+}
+
+std::vector<Finding> PowerJudge::judge(Powers powers) {
+  std::vector<Finding> found;
+  const auto add = [&](Risk risk, const std::string& text) {
+    found.push_back({risk, fmt::format("{} {}", powers.name(), text)});
+  };
+  const pid_t thread = powers.thread;
+  // Capabilities count only where they reach the node, or the sandbox's network.
+  const std::uint64_t users = namespace_number(fmt::format("/proc/{}/ns/user", thread));
+  if (users == 0) return {};
+  if (users != criteria_.user_namespace && users != criteria_.network_owner) powers.capabilities = 0;
+
+  const auto* unholdable = std::ranges::find_if(kUnholdable, [&](auto one) { return powers.has(one.first); });
+  if (unholdable != kUnholdable.end())
+    add(Risk::privileged, fmt::format("has the capability {}: drop it", unholdable->second));
+  const bool reads_all_secrets = powers.is(0) && reaches(thread, criteria_.secrets);
+  if (reads_all_secrets) {
+    add(Risk::privileged,
+        fmt::format("is root and can read every sandbox's secrets in {}: run it as another user, or in a "
+                    "container",
+                    criteria_.secrets.native()));
+  }
+  for (const auto& [name, file] : criteria_.files) {
+    // Root may own the file that replaces this one.
+    const bool may_read = powers.is(file.owner) || powers.is(0) || powers.overrides_permissions();
+    if (reads_all_secrets || !may_read || !reaches(thread, file.path)) continue;
+    add(Risk::secret_files,
+        fmt::format("{}, and can read the secret {} in {}: give the file to another user, or hide it",
+                    powers.is(file.owner) ? "runs as the file's owner" : "is root or has its capabilities",
+                    name, file.path.native()));
+  }
+  std::vector<std::string_view> daemons;
+  for (const auto& [socket, owner, group, mode] : criteria_.daemons) {
     const bool may_connect = powers.is(owner) || (mode & S_IWOTH) != 0 ||
                              ((mode & S_IWGRP) != 0 && std::ranges::count(powers.gids, group) > 0);
-    if (may_connect && sight.reaches(pid, socket)) found.emplace_back(socket.native());
+    if (may_connect && reaches(thread, socket)) daemons.emplace_back(socket.native());
+  }
+  if (!daemons.empty()) {
+    add(Risk::host_sockets,
+        fmt::format("can ask daemons outside the sandbox to use the network for it: hide {} "
+                    "(InaccessiblePaths=)",
+                    fmt::join(daemons, " ")));
+  }
+  if (!criteria_.family_guard && powers.has(CAP_NET_RAW)) {
+    add(Risk::packet_sockets,
+        "has the capability NET_RAW, and this kernel cannot refuse it packet sockets: drop it, or boot with "
+        "bpf among the LSMs");
+  }
+  if (!criteria_.family_guard && !powers.filtered) {
+    add(Risk::socket_families,
+        "has no seccomp filter, and this kernel cannot refuse it vsock and other socket families: give it "
+        "one (RestrictAddressFamilies=), or boot with bpf among the LSMs");
+  }
+  if (users != criteria_.user_namespace) powers.capabilities = 0;
+  const std::optional<fs::path> above = writable_ancestor(&powers);
+  if (const View* view = above ? view_of(thread) : nullptr; view != nullptr && view->has_other_cgroups) {
+    add(Risk::leave_cgroup,
+        fmt::format("can move itself out of the cgroup through {}: run it as another user, or where it sees "
+                    "no cgroup but its own",
+                    above->native()));
   }
   return found;
-}
-
-std::uint64_t owner_of(int network_namespace) {
-  const Descriptor owner(::ioctl(network_namespace, NS_GET_USERNS));
-  struct stat info{};
-  return ::fstat(owner.get(), &info) == 0 ? info.st_ino : 0;
-}
-
-}  // namespace
-
-std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
-                                           const std::map<std::string, SecretFile>& files) const {
-  Surroundings node;
-  return find_powers(family_guard, network_namespace, secrets, files, node);
-}
-
-std::vector<Finding> Workload::find_powers(bool family_guard, int network_namespace, const fs::path& secrets,
-                                           const std::map<std::string, SecretFile>& files,
-                                           Surroundings& node) const {
-  std::map<Risk, std::string> found;
-  Sight sight;
-  if (const auto above = processes.empty() ? writable_ancestor(node, cgroup, nullptr) : std::nullopt) {
-    found[Risk::leave_cgroup] =
-        fmt::format("{} is delegated to a user, who can move processes out of the sandbox: enrol that cgroup",
-                    above->native());
-  }
-  // Capabilities count only where they reach the node, or the sandbox's network.
-  const std::array potent{node.user_namespace(), owner_of(network_namespace)};
-  for (const pid_t pid : processes) {
-    if (pid == 0)
-      found[Risk::privileged] = "it has processes outside the agent's PID namespace, which cannot be checked";
-    std::optional<Powers> powers = read_powers(pid);
-    if (!powers) continue;
-    const std::uint64_t users = namespace_number(fmt::format("/proc/{}/ns/user", pid));
-    if (users != 0 && std::ranges::count(potent, users) == 0) powers->capabilities = 0;
-
-    for (const auto& [capability, name] : kUnholdable) {
-      if (!powers->has(capability)) continue;
-      found.try_emplace(Risk::privileged,
-                        fmt::format("process {} has the capability {}: drop it", pid, name));
-    }
-    const bool reads_all_secrets = powers->is(0) && sight.reaches(pid, secrets);
-    if (reads_all_secrets) {
-      found.try_emplace(
-          Risk::privileged,
-          fmt::format("process {} is root and can read every sandbox's secrets in {}: run it as "
-                      "another user, or in a container",
-                      pid, secrets.native()));
-    }
-    for (const auto& [name, file] : files) {
-      // Root may own the file that replaces this one.
-      const bool may_read = powers->is(file.owner) || powers->is(0) || powers->overrides_permissions();
-      if (reads_all_secrets || !may_read || !sight.reaches(pid, file.path)) continue;
-      found[Risk::secret_files] = fmt::format(
-          "process {} {}, and can read the secret {} in {}: give the file to another user, or hide it", pid,
-          powers->is(file.owner) ? "runs as the file's owner" : "is root or has its capabilities", name,
-          file.path.native());
-    }
-    if (const auto daemons = reachable_daemons(node, sight, pid, *powers); !daemons.empty()) {
-      found[Risk::host_sockets] = fmt::format(
-          "process {} can ask daemons outside the sandbox to use the network for it: hide {} "
-          "(InaccessiblePaths=)",
-          pid, fmt::join(daemons, " "));
-    }
-    if (!family_guard && powers->has(CAP_NET_RAW)) {
-      found[Risk::packet_sockets] = fmt::format(
-          "process {} has the capability NET_RAW, and this kernel cannot refuse it packet sockets: drop it, "
-          "or boot with bpf among the LSMs",
-          pid);
-    }
-    if (!family_guard && !powers->filtered) {
-      found[Risk::socket_families] = fmt::format(
-          "process {} has no seccomp filter, and this kernel cannot refuse it vsock and other socket "
-          "families: give it one (RestrictAddressFamilies=), or boot with bpf among the LSMs",
-          pid);
-    }
-    if (found.contains(Risk::leave_cgroup)) continue;
-    if (users != potent[0]) powers->capabilities = 0;
-    if (const auto above = writable_ancestor(node, cgroup, &*powers);
-        above && sees_other_cgroups(sight.of(pid), cgroup)) {
-      found[Risk::leave_cgroup] = fmt::format(
-          "process {} can move itself out of the cgroup through {}: run it as another user, or where it sees "
-          "no cgroup but its own",
-          pid, above->native());
-    }
-  }
-  std::vector<Finding> findings;
-  findings.reserve(found.size());
-  for (auto& [risk, detail] : found) findings.push_back({risk, std::move(detail)});
-  return findings;
 }
 
 }  // namespace postern

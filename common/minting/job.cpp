@@ -14,6 +14,14 @@ void json_fields(JobReport& report, auto& visit) {
   visit("rateLimited", report.retry.rate_limited, Presence::added);
 }
 
+std::chrono::seconds timeout_of(const Source& source) {
+  std::uint32_t seconds = 15;
+  const boost::json::value block = parse_json(source.provider);
+  if (const auto* given = block.is_object() ? block.get_object().if_contains("timeout") : nullptr)
+    from_json(*given, "timeout", seconds);
+  return std::chrono::seconds(seconds);
+}
+
 Secret encode(const Job& job) {
   return encode_secret_json(job);
 }

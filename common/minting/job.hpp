@@ -5,6 +5,7 @@
 // the lease journal, so what a provider has answered outlives the agent that asked.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -22,18 +23,19 @@ constexpr std::uint32_t kJobVersion = 1;
 constexpr std::size_t kMostReportBytes = 512U << 10U;
 constexpr std::size_t kMostMintedBytes = 16384;
 constexpr std::uint32_t kLongestLeaseSeconds = 366 * 86400;
-// A minter that has not ended by then, whatever its provider's `timeout`, is ended by the kernel.
+// With no agent to enforce its `timeout`, a minter is ended by the kernel after this long.
 constexpr unsigned kMinterLifeSeconds = 90;
 
 enum class Operation : std::uint8_t { mint, renew, revoke };
 
 // How a provider is reached.
 struct ProviderNetwork {
-  std::vector<Endpoint> resolvers;
+  std::vector<Endpoint> resolvers;  // none: the machine's, which the agent fills in for each job
   std::map<std::string, std::vector<Address>> hosts;
   std::vector<Cidr> node_allowed;
   std::string authorities;  // PEM, trusted beside the public roots
   std::optional<ParentProxy> proxy;
+  std::vector<Cidr> node_local;
 
   bool operator==(const ProviderNetwork&) const = default;
 };
@@ -75,6 +77,9 @@ struct JobReport {
   bool absent = false;      // revoke: the provider had no such key
   Grant grant;              // a mint that fails may still leave a handle
 };
+
+// For one job.
+std::chrono::seconds timeout_of(const Source& source);
 
 // The decoders throw Error.
 Secret encode(const Job& job);

@@ -23,6 +23,7 @@ void json_fields(ProviderNetwork& network, auto& visit) {
   visit("resolvers", network.resolvers), visit("hosts", network.hosts);
   visit("nodeAllowed", network.node_allowed), visit("authorities", network.authorities),
       visit("proxy", network.proxy);
+  visit("nodeLocal", network.node_local, Presence::added);
 }
 
 void json_fields(Source& source, auto& visit) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+#include <set>
 
 namespace postern {
 namespace {
@@ -96,7 +96,38 @@ const Table& table() {
   return kTable;
 }
 
+bool holds_global_address(const Cidr& range) {
+  return reach_of(range) == Reach::global || std::ranges::any_of(table().ranges, [&](const Cidr& special) {
+           return range.contains(special) && reach_of(special) == Reach::global;
+         });
+}
+
+// Each range must sort after the last.
+void append_joined(std::vector<Cidr>& joined, Cidr range) {
+  if (!joined.empty() && joined.back().contains(range)) return;
+  while (!joined.empty() && joined.back().bits == range.bits) {
+    const auto bits = static_cast<std::uint8_t>(range.bits - 1);
+    const Cidr both{range.base.masked(bits), bits};
+    if (!both.contains(range) || !both.contains(joined.back())) break;
+    joined.pop_back();
+    range = both;
+  }
+  joined.push_back(range);
+}
+
 }  // namespace
+
+std::vector<Cidr> as_local_ranges(std::span<const Cidr> ranges) {
+  std::set<Cidr> sorted;
+  for (const Cidr& range : ranges) {
+    if (!holds_global_address(range)) continue;
+    sorted.insert(range);
+    if (range.base.is_v4()) sorted.insert(embed(Cidr::parse(kEmbeddings[0].range).value(), range));
+  }
+  std::vector<Cidr> joined;
+  for (const Cidr& range : sorted) append_joined(joined, range);
+  return joined;
+}
 
 Reach reach_of(const Cidr& range) {
   const auto& [ranges, reaches] = table();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "common/address.hpp"
 
@@ -19,6 +20,10 @@ enum class Reach : std::uint8_t {
 Reach reach_of(const Cidr& range);
 // Every range at whose edge reach_of() can change.
 std::span<const Cidr> special_ranges();
+
+// The fewest ranges that make these local: those that hold a global address, with neighbours joined, and
+// IPv4 in its NAT64 form too.
+std::vector<Cidr> as_local_ranges(std::span<const Cidr> ranges);
 
 // The addresses that a worker's resolver gives to allowed names.
 struct SyntheticRanges {

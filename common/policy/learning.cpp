@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "common/policy/matcher.hpp"
-
 namespace postern {
 namespace {
 
@@ -43,6 +41,14 @@ Reason learnt_reason(std::string_view rule_name) {
 Protocol usual_protocol(std::uint16_t port) {
   if (port == 443) return Protocol::tls;
   return port == 80 ? Protocol::http : Protocol::tcp;
+}
+
+bool is_left_to_learning(const ConnectionDecision& decision) {
+  return decision.allowed() && !decision.inspect && learnt_reason(decision.rule_name) != Reason::none;
+}
+
+bool carries(const ConnectionDecision& decision, Protocol protocol) {
+  return decision.allowed() && (decision.protocol == protocol || is_left_to_learning(decision));
 }
 
 }  // namespace postern

@@ -113,6 +113,7 @@ class Conditions {
 struct Matcher::Index {
   Policy policy;
   std::vector<Cidr> node_allowed;
+  std::vector<Cidr> node_local;
 
   std::vector<Conditions> egress_conditions;
   std::vector<Conditions> deny_conditions;
@@ -123,9 +124,10 @@ struct Matcher::Index {
   RangeIndex udp_ranges;
   RangeIndex deny_ranges;
   RangeIndex ingress_ranges;
+  RangeIndex local_ranges;
 
-  Index(Policy resolved, std::vector<Cidr> allowed)
-      : policy(std::move(resolved)), node_allowed(std::move(allowed)) {
+  Index(Policy resolved, std::vector<Cidr> allowed, std::vector<Cidr> local)
+      : policy(std::move(resolved)), node_allowed(std::move(allowed)), node_local(std::move(local)) {
     const auto add = [](RangeIndex& index, const auto& ranges, const auto& ports, Place place) {
       for (const Cidr& range : ranges) {
         for (const std::uint16_t port : ports) index.add(range, port, place);
@@ -138,6 +140,7 @@ struct Matcher::Index {
       add(rule.protocol == Protocol::udp ? udp_ranges : tcp_ranges, rule.cidrs, rule.ports, place++);
     }
     const std::vector<std::uint16_t> every_port{kEveryPort};
+    add(local_ranges, node_local, every_port, 0);
     for (Place place = 0; const DenyRule& rule : policy.deny) {
       deny_conditions.emplace_back(rule.ports, rule.http, GitAccess{}, Purpose::deny);
       for (const std::string& host : rule.hosts) deny_hosts.add(host, place);
@@ -173,6 +176,11 @@ struct Matcher::Index {
     return std::min(deny_ranges.first(range, port), deny_ranges.first(range, kEveryPort));
   }
 
+  Reach reach(const Cidr& range) const {
+    const Reach usual = reach_of(range);
+    return usual == Reach::global && local_ranges.first(range, kEveryPort) != kNowhere ? Reach::local : usual;
+  }
+
   // All of judge_connection() but whether to inspect.
   Decision admit(std::string_view host, std::uint16_t port) const {
     const Place rule = egress_hosts.first(host, [&](Place p) { return egress_conditions[p].has_port(port); });
@@ -187,8 +195,9 @@ struct Matcher::Index {
   }
 };
 
-Matcher::Matcher(Policy policy, std::vector<Cidr> node_allowed)
-    : index_(std::make_unique<const Index>(std::move(policy), std::move(node_allowed))) {}
+Matcher::Matcher(Policy policy, std::vector<Cidr> node_allowed, std::vector<Cidr> node_local)
+    : index_(
+          std::make_unique<const Index>(std::move(policy), std::move(node_allowed), std::move(node_local))) {}
 Matcher::Matcher(Matcher&&) noexcept = default;
 Matcher& Matcher::operator=(Matcher&&) noexcept = default;
 Matcher::~Matcher() = default;
@@ -199,6 +208,10 @@ const Policy& Matcher::policy() const {
 
 const std::vector<Cidr>& Matcher::node_allowed() const {
   return index_->node_allowed;
+}
+
+const std::vector<Cidr>& Matcher::node_local() const {
+  return index_->node_local;
 }
 
 std::optional<std::size_t> Matcher::place_of(const EgressRule& rule) const {
@@ -303,7 +316,7 @@ Decision Matcher::judge_address(const Cidr& range, std::uint16_t port, Transport
   const Index& index = *index_;
   if (const Place denial = index.range_denial(range, port); denial != kNowhere)
     return index.denied_by(denial);
-  const Reach reach = reach_of(range);
+  const Reach reach = index.reach(range);
   if (reach == Reach::never) return {Reason::multicast};
 
   const RangeIndex& ranges = transport == Transport::udp ? index.udp_ranges : index.tcp_ranges;
@@ -332,7 +345,7 @@ Decision Matcher::judge_resolved(const EgressRule& rule, const Cidr& range, std:
   const Index& index = *index_;
   if (const Place denial = index.range_denial(range, port); denial != kNowhere)
     return index.denied_by(denial);
-  const Reach reach = reach_of(range);
+  const Reach reach = index.reach(range);
   if (reach == Reach::never) return {Reason::multicast, rule.name};
   if (reach != Reach::global) {
     const bool by_rule = covers(rule.allow_addresses, range);

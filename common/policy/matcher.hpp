@@ -42,8 +42,8 @@ Reason learnt_reason(std::string_view rule_name);
 // or addresses are added.
 class Matcher {
  public:
-  // `node_allowed` is the operator's --allow-addresses.
-  Matcher(Policy policy, std::vector<Cidr> node_allowed);
+  // `node_allowed` is the operator's --allow-addresses. The address guard takes `node_local` for private.
+  Matcher(Policy policy, std::vector<Cidr> node_allowed, std::vector<Cidr> node_local = {});
   Matcher(const Matcher&) = delete;
   Matcher& operator=(const Matcher&) = delete;
   Matcher(Matcher&&) noexcept;
@@ -52,6 +52,7 @@ class Matcher {
 
   const Policy& policy() const;
   const std::vector<Cidr>& node_allowed() const;
+  const std::vector<Cidr>& node_local() const;
   // Where a rule stands in the policy's egress; nothing for one of learn mode's.
   std::optional<std::size_t> place_of(const EgressRule& rule) const;
 

@@ -84,6 +84,7 @@ struct Configuration {
   bool ending = false;           // the sandbox is being closed, so the flows that this cuts are no denials
   Limits limits;
   std::optional<ParentProxy> proxy;
+  std::vector<Cidr> local_addresses;
 };
 
 // The decoders throw Error.

@@ -39,14 +39,12 @@ FlowEvent event_of(const EventRecord& record, std::string_view texts) {
 bool read_event(const StateMapping& mapping, std::uint32_t lane, std::uint64_t position,
                 std::uint64_t available, EventRecord& record, std::string& texts) {
   if (available < sizeof record || available > kLaneBytes) return false;
-  mapping.read_ring(lane, position, &record, sizeof record);
-  if (!plausible(record)) return false;
+  if (!mapping.read_ring(lane, position, &record, sizeof record) || !plausible(record)) return false;
   std::size_t size = 0;
   for (const std::uint16_t length : record.text_lengths) size += length;
   if (sizeof record + size > available) return false;
   texts.resize(size);
-  mapping.read_ring(lane, position + sizeof record, texts.data(), size);
-  return true;
+  return mapping.read_ring(lane, position + sizeof record, texts.data(), size);
 }
 
 }  // namespace

@@ -54,22 +54,37 @@ StateMapping::~StateMapping() {
   ::munmap(layout_, sizeof(StateLayout));
 }
 
-void StateMapping::read_ring(std::uint32_t lane, std::uint64_t position, void* target,
+bool StateMapping::back(const void* start, std::size_t size) const {
+  static const auto kPage = static_cast<std::size_t>(::getpagesize());
+  char* const base = reinterpret_cast<char*>(layout_);
+  const auto offset = static_cast<std::size_t>(static_cast<const char*>(start) - base);
+  for (std::size_t page = offset / kPage; size != 0 && page * kPage < offset + size; ++page) {
+    if (!backed_[page] && ::madvise(base + page * kPage, kPage, MADV_POPULATE_READ) != 0) return false;
+    backed_[page] = true;
+  }
+  return true;
+}
+
+bool StateMapping::read_ring(std::uint32_t lane, std::uint64_t position, void* target,
                              std::size_t size) const {
   const auto& ring = layout_->rings[lane];
   const std::size_t offset = position % kLaneBytes;
   const std::size_t first = std::min(size, kLaneBytes - offset);
+  if (!back(&ring[offset], first) || !back(ring.data(), size - first)) return false;
   std::copy_n(ring.data(), size - first, std::copy_n(&ring[offset], first, static_cast<char*>(target)));
+  return true;
 }
 
-void StateMapping::write_ring(std::uint32_t lane, std::uint64_t position, const void* source,
+bool StateMapping::write_ring(std::uint32_t lane, std::uint64_t position, const void* source,
                               std::size_t size) const {
   auto& ring = layout_->rings[lane];
   const auto* bytes = static_cast<const char*>(source);
   const std::size_t offset = position % kLaneBytes;
   const std::size_t first = std::min(size, kLaneBytes - offset);
+  if (!back(&ring[offset], first) || !back(ring.data(), size - first)) return false;
   std::copy_n(bytes, first, &ring[offset]);
   std::copy_n(bytes + first, size - first, ring.data());
+  return true;
 }
 
 std::uint32_t StateMapping::name_count() const {
@@ -77,7 +92,7 @@ std::uint32_t StateMapping::name_count() const {
 }
 
 std::optional<std::string> StateMapping::name_at(std::uint32_t slot) const {
-  if (slot >= name_count()) return std::nullopt;
+  if (slot >= name_count() || !back(&layout_->names[slot], sizeof(NameSlot))) return std::nullopt;
   const NameSlot copy = layout_->names[slot];
   std::atomic_signal_fence(std::memory_order_seq_cst);  // or the compiler may read the file twice
   if (copy.length > kLongestName) return std::nullopt;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -101,15 +102,23 @@ class StateMapping {
   ~StateMapping();
 
   StateLayout& layout() const { return *layout_; }
-  // Both wrap round the end of the ring.
-  void read_ring(std::uint32_t lane, std::uint64_t position, void* target, std::size_t size) const;
-  void write_ring(std::uint32_t lane, std::uint64_t position, const void* source, std::size_t size) const;
+  // Gives these bytes of the layout their pages. False if the tmpfs has no room, when touching them would
+  // raise SIGBUS. The first page always has its own.
+  [[nodiscard]] bool back(const void* start, std::size_t size) const;
+  // Both wrap round the end of the ring, and fail as back() does.
+  [[nodiscard]] bool read_ring(std::uint32_t lane, std::uint64_t position, void* target,
+                               std::size_t size) const;
+  [[nodiscard]] bool write_ring(std::uint32_t lane, std::uint64_t position, const void* source,
+                                std::size_t size) const;
   std::uint32_t name_count() const;
   // A copy, so that it cannot change after it has been checked. Nothing if the slot holds no host name.
   std::optional<std::string> name_at(std::uint32_t slot) const;
 
  private:
+  static constexpr std::size_t kSmallestPage = 4096;
+
   StateLayout* layout_ = nullptr;
+  mutable std::bitset<sizeof(StateLayout) / kSmallestPage + 1> backed_;
 };
 
 // The name in slot N has the range's address N + 1. Nothing if that lies outside the range, or is its last.

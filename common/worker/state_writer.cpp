@@ -45,10 +45,11 @@ bool StateWriter::append(const FlowEvent& event) {
   if (backlog() > room - size) return false;
 
   std::uint64_t position = control().written.load(std::memory_order_relaxed);
-  mapping_.write_ring(lane_, position, &record, sizeof record);
+  if (!mapping_.write_ring(lane_, position, &record, sizeof record)) return false;
   position += sizeof record;
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
-    mapping_.write_ring(lane_, position, (event.*kEventTexts[i].field).data(), record.text_lengths[i]);
+    if (!mapping_.write_ring(lane_, position, (event.*kEventTexts[i].field).data(), record.text_lengths[i]))
+      return false;
     position += record.text_lengths[i];
   }
   control().written.store(position, std::memory_order_release);
@@ -72,6 +73,7 @@ void StateWriter::set_open_flows(std::uint64_t flows) {
 std::atomic<std::uint64_t>* StateWriter::upload_account(std::uint64_t key) {
   for (std::size_t step = 0; step < kUploadAccounts; ++step) {
     UploadAccount& account = mapping_.layout().uploads[(key + step) % kUploadAccounts];
+    if (!mapping_.back(&account, sizeof account)) break;
     std::uint64_t owner = account.key.load();
     // A draining worker may claim it at the same moment.
     if (owner == 0 && account.key.compare_exchange_strong(owner, key)) owner = key;
@@ -84,6 +86,7 @@ std::optional<std::uint32_t> StateWriter::add_name(std::string_view name, bool w
   const std::uint32_t slot = name_count();
   if (slot == kNameSlots || name.size() > kLongestName) return std::nullopt;
   NameSlot& entry = mapping_.layout().names[slot];
+  if (!mapping_.back(&entry, sizeof entry)) return std::nullopt;
   entry.length = static_cast<std::uint8_t>(name.size());
   entry.wildcard = static_cast<std::uint8_t>(wildcard);
   std::ranges::copy(name, entry.text.begin());

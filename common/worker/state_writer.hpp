@@ -30,7 +30,10 @@ class StateWriter {
   std::optional<std::uint32_t> add_name(std::string_view name, bool wildcard);
   std::uint32_t name_count() const { return mapping_.name_count(); }
   std::optional<std::string> name_at(std::uint32_t slot) const { return mapping_.name_at(slot); }
-  bool is_wildcard(std::uint32_t slot) const { return mapping_.layout().names[slot].wildcard != 0; }
+  bool is_wildcard(std::uint32_t slot) const {
+    const NameSlot& entry = mapping_.layout().names[slot];
+    return !mapping_.back(&entry, sizeof entry) || entry.wildcard != 0;
+  }
 
  private:
   LaneControl& control() const { return mapping_.layout().lanes[lane_]; }

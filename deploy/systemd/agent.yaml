@@ -3,6 +3,8 @@
 # audit: /var/log/postern.jsonl
 # auditMaxMiB: 100
 # auditKeep: 10
+# auditSandboxMiB: 16
+# runRecordsMaxMiB: 1024
 # signingKey: signing.pem
 # metrics: 127.0.0.1:9464
 # resolver: [10.0.0.2]

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -74,6 +75,34 @@ class Tasks(LocalTest):
 
     def test_a_failed_task_keeps_its_work(self):
         self.check_failed_task_keeps_its_work()
+
+    def test_a_task_that_fails_on_a_denial_names_it(self):
+        def run(path, *flags):
+            task = self.write_task("curl -fsS https://model.test/v1/messages",
+                                   {"egress": [{"hosts": ["model.test"], "http": [{"paths": [path]}]}]})
+            self.output = self.new_folder()
+            return subprocess.run([places.postern, "task", "run", task, "--output", self.output, *self.flags, *flags],
+                                  capture_output=True, text=True)
+
+        def denials():
+            return json.loads((self.output / "report.json").read_text())["denials"]
+
+        failed = run("/other")
+        [denial] = denials()
+        self.assertEqual((failed.returncode, denial["destination"], denial["method"], denial["path"], denial["count"]),
+                         (1, "model.test:443", "GET", "/v1/messages", 1))
+        self.assertRegex(failed.stdout, f"denied +model.test:443 GET /v1/messages: {denial['reason']}")
+        self.assertIn(denial["hint"], failed.stdout)
+        passed = run("/v1/messages")
+        self.assertEqual((passed.returncode, denials(), "denied" in passed.stdout), (0, [], False))
+
+    def test_the_log_cannot_be_where_the_commands_output_goes(self):
+        log, task = self.new_folder() / "log", self.write_task("true")
+        for errors, status in (log, 2), (log.with_name("other"), 0):
+            with errors.open("a") as file:
+                done = subprocess.run([places.postern, "task", "run", task, "--output", self.new_folder(), "--audit", log],
+                                      stdout=subprocess.DEVNULL, stderr=file)
+            self.assertEqual(done.returncode, status, errors.read_text())
 
     def test_an_interrupted_task_keeps_its_work(self):
         started = self.start_task(self.write_task("echo edit >package.json; echo started; sleep 9999",

@@ -31,6 +31,8 @@ def setUpModule():
     plane.apply(*({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name},
                    "handler": "runc"} for name in ("plain", "kata")))
     until("the admission policies", lambda: "postern-pods" in refusal(pod("bare")) and "pahts" in refusal(MISSPELT) and
+          "postern-devices" in refusal(sandboxed(pod("rdma", containers=[
+              container("main", resources={"limits": {"rdma/hca": 1}})]), KEYED)) and
           not refusal(sandboxed(pod("good"), KEYED)))
 
 
@@ -65,7 +67,8 @@ class Pods(unittest.TestCase):
             self.assertEqual(refusal(self.changed(change)), "")
 
     def test_other_namespaces_are_left_alone(self):
-        self.assertEqual(refusal(pod("bare", hostNetwork=True), "unlabelled"), "")
+        self.assertEqual(refusal(pod("bare", hostNetwork=True, containers=[
+            container("main", resources={"limits": {"rdma/hca": 1}})]), "unlabelled"), "")
 
     def test_no_namespace_admits_a_volume_that_nothing_mounts(self):
         self.assertEqual(refusal(self.changed(in_container(volumeMounts=[])), "unlabelled"), "")
@@ -91,6 +94,7 @@ class Pods(unittest.TestCase):
             (with_volume(nfs={"server": "a.test", "path": "/"}), "names a server"),
             (in_container(readinessProbe={"tcpSocket": {"host": "a.test", "port": 80}}), "name no host"),
             (in_container(lifecycle={"preStop": {"httpGet": {"host": "a.test", "port": 80}}}), "name no host"),
+            (in_container(resources={"limits": {"rdma/hca": 1}}), "deviceResources"),
             (in_spec(runtimeClassName="kata"), "runtime class"),
             (in_container(name="istio-proxy"), "service mesh"),
         ]):
@@ -206,5 +210,5 @@ class Role(unittest.TestCase):
 
         self.assertEqual(can("watch", "egresspolicies", "-A"), "yes")
         for verb, resource in ("get", "secrets"), ("list", "secrets"), ("watch", "secrets"), ("create", "pods"), \
-                ("patch", "pods"), ("update", "egresspolicies"):
+                ("patch", "pods"), ("update", "egresspolicies"), ("patch", "nodes"), ("update", "resourceclaims"):
             self.assertEqual(can(verb, resource, "-n", "postern") + can(verb, resource, "-n", "strict"), "nono")

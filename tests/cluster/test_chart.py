@@ -15,12 +15,15 @@ SETTINGS = {
     "nodeName": "one", "workerCgroup": "/workers", "socket": "absent.sock", "checkSeconds": 7,
     "audit": "/var/log/postern/audit.jsonl", "resolver": ["192.0.2.1"], "allowAddresses": ["10.1.0.0/16"],
     "auditMaxMiB": 5, "auditKeep": 2, "signingKey": "/etc/postern-keys/signing.pem", "metrics": "127.0.0.1:9465",
+    "localAddresses": ["34.118.224.0/20", "2600:1900::/48"], "sharedTableEntries": 2000000,
+    "auditSandboxMiB": 3, "runRecordsMaxMiB": 4, "runRecordsDays": 6,
     "acceptRisks": ["packet-sockets"], "syntheticRange": "100.64.0.0/16", "limits": {"names": 20000},
     "proxy": {"url": "http://proxy.test:3128", "except": [".svc"], "resolves": True}, "requireIssuer": True,
     "issuers": [{"name": "a", "litellm": {"url": "https://a.test", "adminSecretFile": "/etc/postern-keys/a"}}],
     "kubernetes": {"runtimeClasses": ["crun"], "allowHostPaths": ["/srv"], "clusterDns": ["10.96.0.10"],
                    "clusterDomain": "c.test", "nodeResolvConf": "/etc/other.conf",
-                   "cgroupRoot": "/kubepods", "republishSeconds": 60,
+                   "cgroupRoot": "/kubepods", "republishSeconds": 60, "watchNodes": False,
+                   "deviceResources": ["a.test/*"], "deviceClasses": [], "seccompProfiles": ["own.json"],
                    "apiServer": "https://api.test", "serviceAccountDirectory": "/account"}}
 
 
@@ -83,6 +86,8 @@ class Chart(unittest.TestCase):
         with_key = (folder / "origin.pem").read_text() + (folder / "origin.key").read_text()
         for values, cause in (({"kubeletDir": "/a"}, "kubeletDir"), ({"upstreamCa": "ca.pem"}, "upstreamCa"),
                               ({"upstreamCa": with_key}, "private key"),
+                              ({"settings": {"localAddresses": ["a.test"]}}, "localAddresses"),
+                              ({"settings": {"kubernetes": {"deviceClasses": ["*.test"]}}}, "deviceClasses"),
                               ({"settings": {"stateDirectory": "/a"}}, "settings.stateDirectory")):
             self.assertIn(cause, template(values, check=False).stderr)
 

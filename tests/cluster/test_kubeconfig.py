@@ -77,7 +77,8 @@ class Kubeconfig(Scenarios, unittest.TestCase):
                 self.assertIn(cause, self.reason("--kubeconfig", self.config(config[0], **config[1])))
 
     def test_a_pod_that_never_starts_leaves_nothing(self):
-        template = self.shop.write("nowhere.yaml", "kind: Pod\nspec: {nodeSelector: {place: '7'}}")
+        template = self.shop.write("nowhere.yaml", "kind: Pod\nspec: {nodeSelector: {place: '7'}, "
+                                                   "securityContext: {seccompProfile: {type: RuntimeDefault}}}")
         self.assertIn("has not started after 2 s", self.reason(
             "--kubeconfig", self.plane.config, "--namespace", "callers", "--pod-template", template, "--start-limit", 2))
         self.assertEqual(self.plane.kubectl("-n", "callers", "get", "pods,egresspolicies", "-o", "name").stdout, "")

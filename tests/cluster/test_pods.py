@@ -313,7 +313,6 @@ class WarmPool(unittest.TestCase):
 
     def test_5_a_cgroup_that_is_made_anew_is_enforced_with_no_publish(self):
         # With its Secret gone, the kubelet cannot call the driver. The next test needs that too.
-        self.warm.await_status("up to date", lambda status: "RepublishOverdue" not in status["problems"])
         plane.kubectl("-n", "pool", "delete", "secret", "pool")
         cgroup, number, restarts = self.warm.cgroup(), self.warm.cgroup_id(), self.warm.restarts()
         node.shell(f"""kill -STOP $(</run/kubelet.pid); echo 1 >{cgroup}/cgroup.kill
@@ -326,10 +325,41 @@ class WarmPool(unittest.TestCase):
         # It is denied everything until its key has been minted again.
         until("its policy", lambda: answer_to("given-key-90e2") in self.warm.shell(f"{CURL} https://api.test/two"))
 
-    def test_6_a_secret_that_is_no_longer_sent_is_reported(self):
-        self.warm.await_status("overdue", lambda status: "RepublishOverdue" in status["problems"])
-        self.warm.await_event("RepublishOverdue")
-        self.assertRegex(cluster.current.metrics(), r"\npostern_republish_overdue_pods [1-9]")
+    def test_6_a_deleted_secret_is_suspended_across_a_restart_until_it_is_back(self):
+        main, _ = start_neighbours()
+        main.await_ready()
+        plane.kubectl("-n", "agents", "delete", "secret", "main")
+        self.addCleanup(start_neighbours)
+        node.shell(": >/run/revoked")
+        both = "--fail https://api.test/minted https://api.test/two"
+        self.assertEqual(self.warm.curl(both), f"{answer_to('minted-by-pool')}\n{answer_to('given-key-90e2')}\n[0]")
+        self.assertIn(answer_to(MAIN_KEY), main.curl(both))
+
+        # The deadline is five minutes. The next agent is told that nearly all of that has passed.
+        cgroups, agent = [self.warm.cgroup(), main.cgroup()], cluster.current.agent_pid()
+        until("the agent to count", lambda: node.unsent_seconds(cgroups[0]) > 5)
+        node.shell(f"kill -STOP {agent}")
+        try:
+            for cgroup in cgroups:
+                node.set_unsent_seconds(cgroup, 299)
+        finally:
+            node.shell(f"kill -KILL {agent}")
+        counted = until("the next agent", lambda: (now := node.unsent_seconds(cgroups[0])) != 299 and now, 2)
+        self.assertGreater(counted, 299)
+        for each in self.warm, main:
+            each.await_event("RepublishOverdue", "suspended")
+        # Each loses what came from its Secret, or was minted with that, and keeps the rest.
+        self.assertRegex(self.warm.curl(both), f"503\n{answer_to('given-key-90e2')}")
+        self.assertRegex(main.curl(both), f"{answer_to('minted-by-node-for-main-oauth')}\n.*503")
+        self.assertEqual(node.shell(f"grep -rlsF {MAIN_KEY} /run/postern/private; true"), "")
+        until("the minted key to be revoked", lambda: "minted-by-pool" in node.shell("cat /run/revoked"))
+        self.assertIn("\npostern_republish_overdue_pods 2", cluster.current.metrics())
+
+        start_neighbours()
+        plane.apply(secret("pool", key=self.KEY, client="secret-of-pool"), space="pool")
+        for each, key in (main, MAIN_KEY), (self.warm, "minted-by-pool"):
+            each.await_status("sent its Secret", lambda status: not status["problems"])
+            until("its key", lambda: answer_to(key) in each.curl(both))
 
     def test_7_deleting_it_leaves_no_worker_pin_or_secret(self):
         number, (worker,) = self.warm.cgroup_id(), self.warm.workers()

@@ -40,6 +40,36 @@ class Rotation(Case):
         run.wait("\n")
         self.assertEqual(self.api.last_key(), "the-second-value")
 
+    def test_a_secret_ends_with_its_file_and_returns_with_it(self):
+        agent = self.start_agent()
+        files = deleted, emptied, saved = [write("the-first-value") for _ in range(3)]
+        for file in files:
+            file.chmod(0o600)
+        *ending, saving = [agent.add(STATIC, {"key": file}) for file in files]
+        run = Run(STATIC, f"echo up; read line; {CURL}", secrets={"key": deleted})
+        self.assertEqual(run.process.stdout.readline(), "up\n")
+
+        saved.unlink()
+        deleted.unlink()
+        emptied.write_text("\n")
+        self.assertEqual(saving.status()["problems"], [])
+        replace(saved, "the-first-value")
+        agent.await_record("drop", 2)
+        for sandbox in ending:
+            self.assertEqual(sandbox.get(), "503")
+            self.assertIn("has ended", "".join(sandbox.status()["problems"]))
+        self.assertEqual((saving.get(), len(agent.records("drop"))), ("200", 2))
+        run.await_record("drop")
+        self.assertTrue(run.wait("\n").result.stdout.endswith("503"))
+        self.assertIn("is gone or empty", run.result.stderr)
+
+        agent.stop()
+        agent.start()
+        self.assertEqual(ending[0].get(), "503")
+        replace(deleted, "the-second-value")
+        wait_for("the secret", lambda: ending[0].status()["healthy"])
+        self.assertEqual((ending[0].get(), self.api.last_key()), ("200", "the-second-value"))
+
     def test_under_the_agent(self):
         agent, file = self.start_agent(), write("the-first-value")
         file.chmod(0o600)
@@ -57,8 +87,6 @@ class Rotation(Case):
         replace(file, "second-value")
         agent.start()
         wait_for("the new value", lambda: key_sent() == "second-value")
-        file.write_text("")
-        await_problem("is empty")
         file.write_text("prod")
         await_problem("too short to mask")
         replace(file, "a stranger's", owner="nobody")
@@ -69,7 +97,6 @@ class Rotation(Case):
         link.rename(file)
         await_problem("a link that is not root's")
         file.unlink()
-        self.assertEqual((sandbox.status()["problems"], key_sent()), ([], "second-value"))
 
         self.assertEqual(sandbox.update(*secret_flags({"key": "given-by-update"})).returncode, 0)
         file.write_text("from-the-old-file")

@@ -86,6 +86,14 @@ class Upgrade(Case):
         result = sandbox.update("--policy", write(text), *flags)
         self.assertEqual(result.returncode, 0, result.stderr)
 
+    def test_on_a_node_with_local_addresses(self):
+        sandbox = self.agent.add(static(INJECTING), {"key": FIRST})
+        stream = self.open_stream(sandbox)
+        self.agent.settings["localAddresses"] = ["34.118.224.0/20"]
+        self.upgrade()
+        self.assertEqual((sandbox.get(), sandbox.status()["problems"]), ("200", []))
+        self.assert_finishes(stream)
+
     def test_under_a_stream_and_with_a_minted_key(self):
         sandbox = self.agent.add(policy({"litellm": GATEWAY}))
         before, [key] = sandbox.status(), self.gateway.alive()

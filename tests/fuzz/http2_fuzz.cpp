@@ -106,12 +106,15 @@ void serve(bool from_origin, std::string_view input) {
   EventLoop loop;
   Agenda agenda(loop);
   Driver driver(agenda);
-  Link link(Socket::adopt(loop, Descriptor(ends[0])));
+  Allowance allowance;
+  allowance.set_size(1 << 20);
+  Link link(Socket::adopt(loop, allowance, Descriptor(ends[0]), Peer::client));
   link.socket().attach(driver);
 
   std::optional<Http2Session> session;
   Http2Session::Acceptor acceptor = [&] { return std::make_unique<Message>(*session, true); };
-  session.emplace(driver, link, Limits{.header_bytes = 1024}, from_origin ? nullptr : std::move(acceptor));
+  session.emplace(driver, link, Limits{.header_bytes = 1024}, allowance,
+                  from_origin ? nullptr : std::move(acceptor));
   const auto feed = [&](std::string_view bytes) {
     const ssize_t sent = ::write(peer.get(), bytes.data(), bytes.size());
     assert(sent >= 0);

@@ -26,7 +26,7 @@ void read(std::string_view input) {
   layout.lanes[1].consumed = positions.consumed;
   layout.lanes[1].written = positions.consumed + positions.backlog;
   layout.name_count = positions.name_count;
-  mapping.write_ring(1, positions.consumed, input.data(), input.size());
+  if (!mapping.write_ring(1, positions.consumed, input.data(), input.size())) std::abort();
   std::ranges::copy(input, reinterpret_cast<char*>(layout.names.data()));
 
   StateReader reader(file.get());

@@ -62,6 +62,7 @@ TEST(Install, BothWaysDoTheMainJob) {
     agent.start();
     EXPECT_EQ(agent.add_web("the-secret-installed").key_seen(), "the-secret-installed");
     EXPECT_TRUE(fs::exists(prefix / "lib/systemd/system/postern.service"));
+    EXPECT_TRUE(fs::exists(prefix / "share/postern/enrol.conf"));
   }
 }
 

@@ -83,7 +83,9 @@ TEST_F(ModelGuardTest, AddsThePreambleAndRecordsModelAndUsage) {
   EXPECT_EQ(event.model, "good");
   EXPECT_EQ(std::tuple(event.tokens.input, event.tokens.output, event.tokens.cache_read),
             std::tuple(5, 2, 4));
-  EXPECT_EQ(event.bytes_out, kSent.size());
+  EXPECT_EQ(event.bytes_out,
+            head("POST /gateway/v1/responses?beta=true", kJsonType + "accept-encoding: identity\r\n").size() +
+                kSent.size());
 
   relay(send(post(kAsked)), zstd_of(reply), "Content-Encoding: zstd\r\n");
   EXPECT_EQ(record.await_event(Layer::http, Reason::allowed, 2).tokens.output, 2);

@@ -118,6 +118,26 @@ class Flags(MapTest):
         self.assertIn("that 9 events or records were lost", warning("--namespace", "ours", "--verdict", "deny"))
         self.assertEqual(warning("--until", "1971-01-01"), "")
 
+    def test_each_filter_takes_only_its_records(self):
+        log = example_logs.Log()
+        box, far = log.sandbox("a"), log.sandbox("a", node="node-2")
+        name = self.write_log([
+            log.request(box, "a.test", bytesOut=1, comm="curl", rule="api", credentials=["key"]),
+            log.request(box, "a.test", bytesOut=2, port=8443, reason="origin-failed", unchecked=True),
+            log.request(far, "", bytesOut=4, address="2001:db8::1", protocol="udp", comm="[x]"),
+            log.request(far, "", bytesOut=8, address="2001:db8::1", inbound=True, count=3)])
+        for flags, sent in [
+            (["--node", "*-2"], 12), (["--instance", f"node-1/boot-of-node-1/{box['sandbox']['id']}"], 3), (["--port", "8443"], 2),
+            (["--destination", "[2001:db8::1]:443/udp"], 4), (["--destination", ":443 <- 2001:db8::1"], 8), (["--destination", "a.test"], 0),
+            (["--process", "[x]", "--process", "curl"], 5), (["--rule", "api"], 1), (["--credential", "-"], 14),
+            (["--reason", "allowed"], 13), (["--verdict", "failed"], 2), (["--verdict", "allow"], 15),
+        ]:
+            data = self.data(name, *flags)
+            self.assertEqual(data["totals"]["allow"]["bytesOut"], sent, flags)
+            self.assertIn(f"chosen by {flags[0]} ", data["headlines"][1])
+        self.assertRegex(self.postern("flows", "--from", name).stdout, r"allow/failed .* origin-failed,unchecked-address\n")
+        self.assertIn(" 3 times ", self.postern("watch", "--from", "-", input=(self.folder / name).read_text()).stdout)
+
     def test_groups_as_told(self):
         log = self.write_log(example_logs.fleet(2))
         for by, rows in [("auto", 8), ("name", 8), ("namespace", 4), ("policy", 8), ("node", 12), ("none", 500)]:
@@ -131,7 +151,7 @@ class Flags(MapTest):
             ([log, "-o", "map.png"], '"png"'), ([log, "--format", "pdf"], '"pdf"'), ([log, "--group-by", "colour"], '"colour"'),
             ([log, "--json", "--format", "svg"], "not both"), ([log, "--json", "-o", "./" + log], "is being read"),
             ([log, "-o", "absent/map.html"], "No such file"), (["absent.log", "-o", "old.html"], "absent.log"),
-            ([log, "-o", "/dev/full"], "No space left"),
+            ([log, "-o", "/dev/full"], "No space left"), ([log, "--port", "https"], '"https"'), ([log, "--port", "65536"], "65535"),
         ]:
             done = self.postern("map", *flags)
             self.assertNotEqual(done.returncode, 0, flags)

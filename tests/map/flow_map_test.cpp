@@ -17,6 +17,7 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::Field;
 using testing::HasSubstr;
+using testing::Pair;
 
 class Records {
  public:
@@ -49,6 +50,13 @@ const Edge& edge_to(const FlowMap& map, std::string_view label) {
     if (map.peers[edge.peer].label == label) return edge;
   }
   throw std::runtime_error(fmt::format("no edge to {}", label));
+}
+
+std::vector<Sample> samples_of(const Edge& edge) {
+  std::vector<Sample> samples;
+  for (const Part& part : edge.traffic.parts)
+    std::ranges::copy(part.samples.all(), std::back_inserter(samples));
+  return samples;
 }
 
 std::vector<std::string> labels_of(const std::vector<Row>& rows) {
@@ -88,9 +96,9 @@ TEST(MapSums, CountFlowsNotRecords) {
   const FlowMap map = records.finish();
   ASSERT_EQ(map.edges.size(), 1);
   const Traffic& traffic = map.edges[0].traffic;
-  EXPECT_EQ(std::tuple(traffic.volume.records, traffic.volume.count, traffic.volume.bytes_out),
+  EXPECT_EQ(std::tuple(traffic.volume().records, traffic.volume().count, traffic.volume().bytes_out),
             std::tuple(3, 8, 111));
-  EXPECT_THAT(traffic.credentials.counts, ElementsAre(std::pair("key", 1)));
+  EXPECT_THAT(traffic.credentials(), ElementsAre(Pair("key", 1)));
   EXPECT_EQ(map.totals.lookups, 1);
   EXPECT_THAT(notices_of(map), ElementsAre(Field(&Notice::text, HasSubstr("1 record with a verdict"))));
 }
@@ -104,24 +112,77 @@ TEST(MapSums, DoNotWrapRound) {
 
 TEST(MapSamples, KeepWhatDiffersAndTheLargestUpload) {
   Records records;
-  for (int round = 0; round < 100; ++round) {
+  for (std::uint64_t round = 0; round < 100; ++round) {
     records.add(1, "allow", "a.test",
-                {.path = round == 50 ? "/odd" : "/usual", .bytes_out = round == 70 ? 9000U : 10U});
+                {.path = round == 50 ? "/odd" : "/usual", .bytes_out = round == 70 ? 1001U : 1000U});
   }
-  const FlowMap map = records.finish();
-  EXPECT_EQ(map.edges[0].traffic.samples.size(), 5);
-  EXPECT_THAT(map.edges[0].traffic.samples, Contains(Field(&Sample::request, "/odd")));
-  EXPECT_THAT(map.edges[0].traffic.samples,
-              Contains(Field(&Sample::volume, Field(&Volume::bytes_out, 9000))));
+  // This sum is larger, and none of its flows need be.
+  records.add(1, "allow", "a.test", {.path = "/usual", .bytes_out = 9000, .count = 10});
+  const std::vector<Sample> samples = samples_of(records.finish().edges[0]);
+  EXPECT_EQ(samples.size(), 5);
+  EXPECT_THAT(samples, Contains(Field(&Sample::request, "/odd")));
+  EXPECT_THAT(samples, Contains(Field(&Sample::bytes_out, 1001)));
 }
 
-TEST(MapSamples, DenialsAreTheLastToGo) {
+TEST(MapSamples, ShowEachProcessAndCredential) {
+  Records records;
+  for (int path = 0; path < 20; ++path)
+    records.add(1, "allow", "a.test", {.path = std::to_string(path), .comm = "usual"});
+  records.add(1, "allow", "a.test", {.path = "0", .comm = "odd"});
+  records.add(1, "allow", "a.test", {.path = "0", .comm = "usual", .credentials = {"key"}});
+  EXPECT_THAT(samples_of(records.finish().edges[0]),
+              testing::IsSupersetOf({Field(&Sample::process, "odd"), Field(&Sample::credentials, "key")}));
+}
+
+TEST(MapSamples, LargeUploadsAndDenialsAreTheLastToGo) {
   Records records({.sample_bytes = 2000});
-  for (int host = 0; host < 50; ++host) records.add(1, "allow", fmt::format("{}.test", host));
-  records.add(1, "deny", "denied.test");
+  for (int host = 0; host < 100; ++host) {
+    records.add(1, "allow", fmt::format("{}.test", host), {.bytes_out = host == 30 ? 100'000U : 500U});
+    if (host == 60) records.add(1, "deny", "denied.test");
+  }
   const FlowMap map = records.finish();
-  for (const Edge& edge : map.edges)
-    EXPECT_EQ(edge.traffic.samples.size(), edge.outcome == Outcome::deny ? 1 : 0);
+  EXPECT_EQ(samples_of(edge_to(map, "30.test:443")).size(), 1);
+  EXPECT_EQ(samples_of(edge_to(map, "denied.test:443")).size(), 1);
+  EXPECT_EQ(samples_of(edge_to(map, "99.test:443")).size(), 0);
+}
+
+TEST(MapSamples, HoldAnEdgesLargestUploadIfThereAreAny) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    std::mt19937 random(seed);
+    Records records({.sample_bytes = 3000U << seed});
+    std::map<std::string, std::uint64_t> largest;
+    for (int round = 0; round < 2000; ++round) {
+      const std::string host = fmt::format("{}.test", random() % 30), process = std::to_string(random() % 50);
+      const std::uint64_t bytes = random() % 100'000;
+      records.add(1, "allow", host,
+                  {.path = std::to_string(random() % 9), .comm = process, .bytes_out = bytes});
+      largest[host] = std::max(largest[host], bytes);
+    }
+    const FlowMap map = records.finish();
+    int sampled = 0;
+    for (const Edge& edge : map.edges) {
+      if (samples_of(edge).empty()) continue;
+      ++sampled;
+      EXPECT_EQ(std::ranges::max(samples_of(edge), {}, &Sample::bytes_out).bytes_out,
+                largest[map.peers[edge.peer].host]);
+    }
+    EXPECT_GT(sampled, 0);
+  }
+}
+
+TEST(MapFolding, InventedProcessesBlurNoCredentialAndNoFailure) {
+  Records records;
+  for (int name = 0; name < 1000; ++name) records.add(1, "allow", "a.test", {.comm = std::to_string(name)});
+  records.add(1, "allow", "a.test", {.comm = "late", .bytes_out = 7, .credentials = {"key"}});
+  records.add(1, "allow", "a.test", {.reason = "connect-failed", .comm = "late", .count = 3});
+  const FlowMap map = records.finish();
+  EXPECT_EQ(map.edges[0].traffic.parts.size(), PartLimits().whole + 3);
+  std::vector<std::tuple<Stroke, std::uint64_t, std::uint64_t>> lines;
+  for (const Line& line : lay_out(map).lines)
+    lines.emplace_back(line.stroke, line.sums.all().count, line.sums.all().bytes_out);
+  EXPECT_THAT(lines, ElementsAre(std::tuple(Stroke::allow, 1000, 0), std::tuple(Stroke::credential, 1, 7),
+                                 std::tuple(Stroke::failed, 3, 0)));
+  EXPECT_THAT(headlines_of(map)[2], HasSubstr("1,001 allowed, 3 failed, 0 denied"));
 }
 
 TEST(MapFolding, AFloodCrowdsOutNoNeighbourAndNoOtherVerdict) {
@@ -134,7 +195,7 @@ TEST(MapFolding, AFloodCrowdsOutNoNeighbourAndNoOtherVerdict) {
   const FlowMap map = records.finish();
 
   EXPECT_LE(map.edges.size(), 150);
-  EXPECT_EQ(edge_to(map, "quiet.example:443").traffic.samples.size(), 1);
+  EXPECT_EQ(edge_to(map, "quiet.example:443").traffic.parts[0].samples.all().size(), 1);
   EXPECT_THAT(map.top_denials, Contains(Field(&Denial::peer, edge_to(map, "quiet.example:443").peer)));
   const auto rows = labels_of(lay_out(map).peer_rows);
   EXPECT_THAT(rows, testing::IsSupersetOf({"quiet.example:443", "usual.example:443", "own.example:443"}));
@@ -149,7 +210,7 @@ TEST(MapFolding, DecoysHideNoUploadAndNoCredential) {
   records.add(1, "allow", "drop.cdn.test", {.bytes_out = 1 << 20});
   records.add(1, "allow", "api.example", {.credentials = {"key"}});
   const FlowMap map = records.finish();
-  EXPECT_EQ(edge_to(map, "(folded) cdn.test").traffic.volume.count, 800);
+  EXPECT_EQ(edge_to(map, "(folded) cdn.test").traffic.volume().count, 800);
   EXPECT_TRUE(edge_to(map, "drop.cdn.test:443").partial);
   EXPECT_FALSE(edge_to(map, "api.example:443").partial);
 }
@@ -157,31 +218,43 @@ TEST(MapFolding, DecoysHideNoUploadAndNoCredential) {
 TEST(MapFolding, SumsStayExactWithinAnyLimits) {
   for (unsigned seed = 0; seed < 8; ++seed) {
     std::mt19937 random(seed);
-    const MapLimits limits{.sandboxes = 5 + seed, .edges = 80 + 90 * seed, .sample_bytes = 9000 * seed};
+    const MapLimits limits{.sandboxes = 5 + seed,
+                           .edges = 80 + 90 * seed,
+                           .parts = 1000 - 90 * seed,
+                           .sample_bytes = 9000 * seed};
     Records records(limits);
     std::map<std::tuple<std::uint64_t, std::string_view, std::string>, std::uint64_t> truth;
     std::map<std::string_view, std::uint64_t> unaccounted;
+    std::map<std::string, std::uint64_t> uses;
     for (int round = 0; round < 2000; ++round) {
       const std::uint64_t box = 1 + random() % 10, bytes = random() % 80'000;
       const std::string host = fmt::format("{}.{}.test", random() % 3, random() % (box * 8));
       const std::string_view verdict = kVerdictNames[random() % 3];
-      records.add(box, verdict, host, {.bytes_out = bytes});
+      const std::string process = std::to_string(random() % 40), key = std::to_string(random() % 2);
+      const std::uint64_t count = 1 + random() % 3;
+      records.add(box, verdict, host,
+                  {.comm = process, .bytes_out = bytes, .count = count, .credentials = {key}});
+      uses[key] += count;
       truth[{box, verdict, host}] += bytes;
       unaccounted[verdict] += bytes;
     }
     const FlowMap map = records.finish();
     EXPECT_LE(map.edges.size(), limits.edges);
-    std::size_t weight = 0;
+    std::size_t weight = 0, parts = 0;
     for (const Edge& edge : map.edges) {
       const std::string_view verdict = kVerdictNames[static_cast<std::size_t>(edge.outcome)];
-      unaccounted[verdict] -= edge.traffic.volume.bytes_out;
-      weight += edge.traffic.samples_weight();
+      unaccounted[verdict] -= edge.traffic.volume().bytes_out;
+      parts += edge.traffic.parts.size();
+      for (const Sample& sample : samples_of(edge)) weight += sample.weight();
+      for (const auto& [name, count] : edge.traffic.credentials()) uses[std::string(name)] -= count;
       const SandboxNode& sandbox = map.sandboxes[edge.sandbox];
       if (edge.partial || sandbox.folded || map.peers[edge.peer].fold != Fold::none) continue;
-      EXPECT_EQ(edge.traffic.volume.bytes_out, (truth[{sandbox.id, verdict, map.peers[edge.peer].host}]));
+      EXPECT_EQ(edge.traffic.volume().bytes_out, (truth[{sandbox.id, verdict, map.peers[edge.peer].host}]));
     }
     EXPECT_LE(weight, limits.sample_bytes);
-    EXPECT_THAT(unaccounted, testing::Each(testing::Pair(testing::_, 0)));
+    EXPECT_LE(parts, limits.parts);
+    EXPECT_THAT(unaccounted, testing::Each(Pair(testing::_, 0)));
+    EXPECT_THAT(uses, testing::Each(Pair(testing::_, 0)));
     EXPECT_EQ(map.sandboxes.back().folded, limits.sandboxes < 10);
   }
 }

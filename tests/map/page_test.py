@@ -1,12 +1,11 @@
 """The map's page, in headless Chromium."""
 
 import json
-import subprocess
 import unittest
 
 import example_logs
 from browser import Browser
-from scene import AWKWARD, POSTERN, MapTest, as_shown, awkward_records
+from scene import AWKWARD, MapTest, as_shown, awkward_records, run_as_printed
 
 
 class Page(MapTest):
@@ -27,6 +26,10 @@ class Page(MapTest):
 
     def rows(self, column):
         return self.browser.texts(f"#{column} .name")
+
+    def listed(self):
+        (command,) = self.browser.texts(".command")
+        return json.loads(run_as_printed(command + " --json", self.folder))
 
     def test_leads_with_totals_and_denials_and_loads_nothing(self):
         page = self.show(example_logs.small())
@@ -53,10 +56,43 @@ class Page(MapTest):
         self.assertEqual((page.texts("#panel h3"), len(page.texts(".samples li"))), (["8 of 12 records"], 8))
         self.assertIn("4 records are not shown", page.texts("#panel")[0])
         self.assertEqual(len(page.texts("#lines .line:not(.apart)")), 1)
-        (command,) = page.texts(".command")
-        listed = subprocess.run(["bash", "-c", command + " --json"], cwd=self.folder, env={"PATH": f"{POSTERN.parent}:/usr/bin"},
-                                capture_output=True, text=True, check=True).stdout
-        self.assertEqual([(row["host"], row["count"]) for row in json.loads(listed)], [("drop.paste.example", 12)])
+        self.assertEqual([(row["host"], row["count"]) for row in self.listed()], [("drop.paste.example", 12)])
+
+    def test_the_command_tells_a_sandbox_from_its_namesakes_and_keeps_the_maps_filters(self):
+        log = example_logs.Log()
+        box = log.sandbox("job")
+        rebooted = box | {"bootId": "later"}
+        in_run = box | {"sandbox": box["sandbox"] | {"runId": "run-2"}}
+        both = [log.request(box, "a.test", credentials=names, bytesOut=size) for names, size in [(["a", "b"], 1), (["b"], 2), (["a"], 4)]]
+        for records, flags, sent in [
+            ([log.request(box, "a.test", bytesOut=1), log.request(rebooted, "a.test", bytesOut=2)], [], [1]),
+            ([log.request(box, "a.test", bytesOut=1), log.request(log.sandbox("job", "team"), "a.test", bytesOut=2)], [], [1]),
+            ([log.request(in_run, "a.test", bytesOut=1), log.request(box, "a.test", bytesOut=2)], ["--sandbox", "run-2"], [1]),
+            ([log.request(box, "a.test", bytesOut=1, address="192.0.2.1"), log.request(box, "a.test", bytesOut=2)],
+             ["--host", "192.0.2.0/24"], [1]),
+            (both, [], [1, 2, 4]),
+        ]:
+            self.browser.open(self.draw(records, "map.html", *flags))
+            self.browser.click("#sandboxes .face")
+            self.assertEqual(sorted(row["bytesOut"] for row in self.listed()), sent, flags)
+            self.assertIn("lists the same flows", self.browser.texts("#panel")[0])
+        # No flag says "both a and b", and --credential b would bring in what the map left out.
+        self.browser.open(self.draw(both, "map.html", "--credential", "a"))
+        self.browser.click("#panel .face[title=b]")
+        self.assertEqual(sorted(row["bytesOut"] for row in self.listed()), [1, 4])
+        self.assertIn("may list others", self.browser.texts("#panel")[0])
+
+    def test_counts_records_that_have_lost_their_process_or_destination(self):
+        log = example_logs.Log()
+        box = log.sandbox("busy")
+        summed = dict(layer="http", verdict="allow", action="inspect", reason="allowed")
+        page = self.show([log.request(box, "a.test", comm="curl", credentials=["key"], bytesOut=1),
+                          log.record(box, **summed, host="a.test", port=443, credentials=["key"], count=40, bytesOut=20),
+                          log.record(box, **summed, count=500, bytesOut=300)])
+        self.assertEqual([self.totals()[name] for name in ("Destinations", "Allowed", "Sent")], ["1+", "541", "321 B"])
+        self.assertIn("41 flows · 21 B sent", page.texts("#panel .face")[0])
+        page.click("#peers .face", "(others)")
+        self.assertEqual([row["count"] for row in self.listed()], [500])
 
     def test_groups_open_in_place_until_all_are_shown(self):
         page = self.show(example_logs.fleet(2))
@@ -73,7 +109,7 @@ class Page(MapTest):
         self.assertEqual((len(self.rows("sandboxes")), self.rows("peers")), (1, ["git.forge.example:443"]))
         page.press("x")
         self.assertEqual(self.rows("peers"), [])
-        self.assertIn("Showing 0 of", page.texts("#matches")[0])
+        self.assertIn("only what is shown: 0 of", page.texts("#scope")[0])
         page.click("#denials td button", "drop.paste.example")
         self.assertEqual(page.texts("#panel h2"), ["drop.paste.example"])
         page.click("#strokes button", "Denied")
@@ -111,7 +147,7 @@ class Page(MapTest):
             page.click("#peers .face", text)
             self.assertEqual(page.texts("#panel h2") + page.texts(".reason code"), [text, text])
             self.assertEqual(page.texts(".samples code"), ["GET " + text])
-            self.assertRegex(page.texts(".command")[0], r"^[\w .-]+$")
+            self.assertEqual(len(self.listed()), 1, text)
         page.click("#peers .face", "longlong")
         self.assertEqual(page.value("[document.title, document.scripts.length, document.images.length]"), ["postern flow map", 2, 0])
         self.assertEqual(page.value("document.documentElement.scrollWidth"), page.value("innerWidth"))

@@ -22,6 +22,11 @@ def as_shown(text):
     return "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text.encode())
 
 
+def run_as_printed(command, folder):
+    return subprocess.run(["bash", "-c", command], cwd=folder, env={"PATH": f"{POSTERN.parent}:/usr/bin"},
+                          capture_output=True, text=True, check=True).stdout
+
+
 def awkward_records():
     """One sandbox for each text, which stands in every field."""
     log = Log()

@@ -243,9 +243,11 @@ TEST_P(Http1Test, SendsAPostAgainThatCrossedTheOriginsCloseOnTheWire) {
   Wire client = connect();
   Wire stale = warm(client);
   set_deaf(stale.fd(), true);
+  const std::uint64_t earlier = record.reader().counters().bytes_out;
   client.send(request("POST /once", "Content-Length: 4\r\n") + "body");
   await_dropped_packet(stale.fd());
-  await("the body to be sent", [&] { return record.reader().counters().bytes_out == 4; });
+  await("the body to be sent",
+        [&] { return record.reader().counters().bytes_out == earlier + request("POST /once").size() + 4; });
   stale.end_output();
   Wire fresh = origin.accept();
   fresh.send(reply_with(fresh.read_message().body));

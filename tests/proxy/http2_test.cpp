@@ -40,7 +40,9 @@ TEST_F(Http2Test, InjectsIntoAGrpcCallAndCarriesItsStreamsAndTrailers) {
   const FlowEvent event = record.await_event(Layer::http, Reason::allowed);
   EXPECT_EQ(event.path, "/a.B/C");
   EXPECT_EQ(event.credentials, "model");
-  EXPECT_EQ(event.bytes_out, 11);
+  EXPECT_EQ(
+      event.bytes_out,
+      request_for("a.test", port, "POST /a.B/C", "content-type: application/grpc\r\nsum: 3\r\n").size() + 11);
   EXPECT_EQ(event.bytes_in, 11);
 }
 
@@ -316,7 +318,9 @@ TEST_F(Http2Test, SendsAgainWhatAGoawayOrARefusalLeftOutAndNothingElse) {
   EXPECT_EQ(third.await_end(1).field("x-api-key"), kSecret);
   answer(third, 1, third.await_end(1).body);
   EXPECT_EQ(client.await_end(3).body, "first half, second half");
-  EXPECT_EQ(record.await_event(Layer::http, Reason::allowed).bytes_out, 23);
+  // It went out three times, of which the first was cut short.
+  EXPECT_EQ(record.await_event(Layer::http, Reason::allowed).bytes_out,
+            3 * request_for("a.test", port, "POST /").size() + 12 + 23 + 23);
 
   first.wire().reset();
   EXPECT_EQ(client.await_end(1).field(":status"), "502");

@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <cstring>
 
 #include "tests/proxy/rig/bench.hpp"
 
@@ -80,7 +81,8 @@ TEST_F(InspectTest, CurlUsesACredentialThatItDoesNotHave) {
   EXPECT_EQ(event.path, "/v1/messages");
   EXPECT_EQ(event.status, 200);
   EXPECT_EQ(event.credentials, "model");
-  EXPECT_EQ(event.bytes_out, 8);
+  EXPECT_EQ(event.bytes_out,
+            seen.head.size() - std::strlen("x-api-key: sk-real-secret\r\nContent-Length: 8\r\n") + 8);
   EXPECT_EQ(event.bytes_in, 6);
   EXPECT_FALSE(record.mentions(kSecret) || record.mentions("in-query"));
 }

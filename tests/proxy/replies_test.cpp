@@ -124,7 +124,8 @@ TEST_F(RepliesTest, ATokenInAnLfsReplyIsWithheldUnlessItOpensAnotherStore) {
                 AllOf(HasSubstr(href), HasSubstr(R"("X-Other":"kept")"),
                       HasSubstr(R"("Authorization":"postern-placeholder")"), Not(HasSubstr("bmV3"))));
   }
-  EXPECT_EQ(record.await_event(Layer::http, Reason::allowed, 2).detail, "a token in the reply was withheld");
+  EXPECT_EQ(record.await_event(Layer::http, Reason::allowed, 2).detail,
+            "a token in the reply was withheld; git fetch");
   EXPECT_THAT(batch(link("https://store.test/1")).body, HasSubstr(link("https://store.test/1")));
   EXPECT_EQ(batch(link("/1"), "Content-Encoding: gzip\r\n").status(), 502);
 

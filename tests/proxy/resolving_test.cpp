@@ -61,6 +61,8 @@ TEST_F(ResolvingTest, TakesBothFamiliesFromOneName) {
   allow({rule_for("real.test", port, Protocol::tcp)});
   EXPECT_EQ(dial("real.test", port).await_end(), Ending::reset);
   EXPECT_EQ(record.await_event(Layer::tcp, Reason::connect_failed).address, Address::parse("127.0.0.3"));
+  // A query is counted after its answer is sent.
+  await("both queries", [&] { return outside.handled() >= 2; });
   EXPECT_EQ(outside.handled(), 2);
 }
 

@@ -79,7 +79,8 @@ TEST_P(UpgradeTest, InjectsIntoTheHandshakeAndCarriesAPingAndALargeFrame) {
   EXPECT_EQ(client.await_end(), Ending::clean);
   const FlowEvent event = record.await_event(Layer::http, Reason::allowed);
   EXPECT_EQ(event.status, 101);
-  EXPECT_EQ(event.bytes_out, kPing.size() + up.size());
+  const std::string_view added = "x-api-key: sk-real-secret\r\nUpgrade: WebSocket\r\nConnection: Upgrade\r\n";
+  EXPECT_EQ(event.bytes_out, seen.size() - added.size() + kPing.size() + up.size());
   EXPECT_EQ(event.bytes_in, kPong.size() + down.size());
 }
 

@@ -152,6 +152,12 @@ class Scenarios:
             git(copy, "apply", self.output / "changes.patch")
             self.assertEqual(git(copy, "status", "--porcelain"), " M package.json\n")
             self.assertIn("4.17.21", (copy / "package.json").read_text())
+        with self.subTest("the report names the denials"):
+            named = {(denial["destination"], denial["reason"]) for denial in report["denials"]}
+            self.assertLessEqual({("paste.test", "host-not-allowed"), ("git.test:443", "git-not-allowed"),
+                                  (f"{ADDRESS}:443", "address-not-allowed")}, named)
+            self.assertEqual(sum(denial["count"] for denial in report["denials"]),
+                             sum(record.get("count", 1) for record in records if record.get("verdict") == "deny"))
         with self.subTest("the run record tells of it"):
             statement = base64.b64decode(json.loads((self.output / "run-record.json").read_text())["payload"]).decode()
             for word in report["runId"], "model.test", "paste.test", "git-not-allowed":

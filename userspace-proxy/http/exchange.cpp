@@ -1,9 +1,11 @@
 #include "userspace-proxy/http/exchange.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/refusal.hpp"
+#include "userspace-proxy/http/request_notes.hpp"
 #include "userspace-proxy/http/request_rules.hpp"
 #include "userspace-proxy/http/routing.hpp"
 #include "userspace-proxy/sigv4/reach.hpp"
@@ -30,8 +32,9 @@ Exchange::Exchange(Pipeline& pipeline, const Destination& destination, Stream& c
 Decision Exchange::judge() const {
   const Decision decision =
       judge_request(pipeline_.settings->matcher, destination_, *request_, body_.lfs_operation());
-  // Above all, a credential meant for TLS never goes out in the clear.
-  if (decision.allowed() && decision.rule->protocol != destination_.protocol) {
+  // Above all, a credential meant for TLS never goes out in the clear. Learn mode's rules have none.
+  if (decision.allowed() && decision.rule->protocol != destination_.protocol &&
+      learnt_reason(decision.rule_name) == Reason::none) {
     return {Reason::request_not_allowed, decision.rule_name};
   }
   return decision;
@@ -113,7 +116,9 @@ void Exchange::send_head() {
   const RuleInjections& injections = pipeline_.settings->injections(*rule_);
   Head& request = *request_;
   const std::string_view guarded = call_ ? call_->body() : std::string_view();
-  if (!spend(upload_size(request) + collected().size() + replay_.bytes().size() + guarded.size())) return;
+  const std::uint64_t size = upload_size(request) + collected().size() + replay_.bytes().size();
+  if (!spend(size + guarded.size())) return;
+  flow_.count_out(size);
   mask_.prepare(request, origin_gets_credential());
   const Secret query = injected_query(logins_.query(), injections);
   const std::string_view own_query = std::exchange(request.query, query.reveal());
@@ -133,10 +138,7 @@ void Exchange::send_head() {
   credentials_ = injections.credentials;
 
   if (!replay_.bytes().empty() && !send_body(replay_.bytes())) return;
-  if (const std::string_view body = collected(); !body.empty()) {
-    if (tries_ == 1) flow_.count_out(body.size());
-    if (!send_body(body)) return;
-  }
+  if (!collected().empty() && !send_body(collected())) return;
   unsent_ = guarded;
   if (!unsent_.empty()) return send_guarded_body();
   Fields no_trailers;
@@ -216,7 +218,9 @@ void Exchange::on_end(Fields& trailers) {
   if (awaited_payload && !finished_) return admit();
   if (origin_ == nullptr) return;
   if (const auto fault = logins_.screen_trailers(trailers, policy(), *rule_)) return fail(*fault);
-  if (!spend(upload_size(trailers))) return;
+  const std::uint64_t size = upload_size(trailers);
+  if (!spend(size)) return;
+  flow_.count_out(size);
   if (!trailers.empty()) replay_.give_up();
   send_end(trailers);
   finish_if_complete();
@@ -279,6 +283,8 @@ std::string Exchange::with_changes(std::string_view detail, Reason outcome) cons
   if (mask_.found() && outcome != Reason::secret_in_reply) add("a secret in the reply was masked");
   if (lfs_reply_ && lfs_reply_->withheld_token()) add("a token in the reply was withheld");
   if (tries_ > 0) add(logins_.describe_dropped());
+  if (request_ != nullptr)
+    std::ranges::for_each(request_notes(destination_, *request_, body_.lfs_operation(), status_), add);
   return text;
 }
 

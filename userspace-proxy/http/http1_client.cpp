@@ -1,5 +1,6 @@
 #include "userspace-proxy/http/http1_client.hpp"
 
+#include "common/policy/learning.hpp"
 #include "userspace-proxy/http/http2_client.hpp"
 #include "userspace-proxy/services.hpp"
 
@@ -29,7 +30,7 @@ Http1Client::Http1Client(Services& services, Destination destination, std::uniqu
 void Http1Client::review() {
   const ConnectionDecision decision =
       services().settings->matcher.judge_connection(destination_.host, destination_.dialled.port);
-  if (!decision.allowed() || decision.protocol != destination_.protocol) return cut({Reason::policy_changed});
+  if (!carries(decision, destination_.protocol)) return cut({Reason::policy_changed});
   if (exchange_) exchange_->review();
 }
 

@@ -11,6 +11,7 @@ constexpr std::size_t kFrameHeaderBytes = 9;
 constexpr std::size_t kBytesAroundField = 4;  // as in HTTP/1, so that one limit means the same in both
 // A block past the limit is still decoded, to be answered with 431. One that unpacks to far more is not.
 constexpr std::size_t kMostTimesTheLimit = 4;
+constexpr std::size_t kReplyHeadStart = 2 << 20;
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
@@ -107,6 +108,10 @@ int Http2Session::Callbacks::received(nghttp2_session* session, const nghttp2_fr
   const std::uint8_t type = frame->hd.type;
   owner.gathering_ = nullptr;
   if (type == NGHTTP2_SETTINGS) owner.has_settings_ = true;
+  // Our own settings have taken effect, and made the windows of the streams that came before smaller.
+  if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0) {
+    for (const auto& early : owner.streams_) owner.open_window(*early);
+  }
   if (type != NGHTTP2_HEADERS && type != NGHTTP2_RST_STREAM && !ends_stream(*frame)) return 0;
   Http2Stream* stream = stream_of(session, frame->hd.stream_id);
   if (stream == nullptr) return 0;
@@ -170,7 +175,8 @@ int Http2Session::Callbacks::write_body(nghttp2_session* session, nghttp2_frame*
 }
 
 int Http2Session::Callbacks::sent(nghttp2_session* session, const nghttp2_frame* frame, void* self) noexcept {
-  Fault& fault = static_cast<Http2Session*>(self)->fault_;
+  auto& owner = *static_cast<Http2Session*>(self);
+  Fault& fault = owner.fault_;
   const std::uint8_t type = frame->hd.type;
   if (type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR &&
       fault.reason == Reason::none) {
@@ -180,7 +186,10 @@ int Http2Session::Callbacks::sent(nghttp2_session* session, const nghttp2_frame*
   if (type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) return 0;
   Http2Stream* stream = stream_of(session, frame->hd.stream_id);
   if (stream == nullptr) return 0;
-  if (type == NGHTTP2_HEADERS && frame->headers.cat != NGHTTP2_HCAT_REQUEST) {
+  if (type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+    stream->window_.take_head_start(kReplyHeadStart);
+    owner.open_window(*stream);
+  } else if (type == NGHTTP2_HEADERS) {
     // The first field is the status, or else these are trailers.
     stream->head_sent_ = stream->head_sent_ || frame->headers.nva[0].value[0] != '1';
   }

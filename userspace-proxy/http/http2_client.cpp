@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/policy/learning.hpp"
 #include "userspace-proxy/services.hpp"
 
 namespace postern::proxy {
@@ -131,7 +132,8 @@ Http2Client::Http2Client(Services& services, Destination destination, std::uniqu
     : Flow(services),
       destination_(std::move(destination)),
       link_(std::move(link)),
-      session_(*this, *link_, services.settings->limits, [this] { return std::make_unique<Request>(*this); }),
+      session_(*this, *link_, services.settings->limits, services.allowance,
+               [this] { return std::make_unique<Request>(*this); }),
       head_deadline_(services.agenda.loop()),
       phase_deadline_(services.agenda.loop()) {
   link_->socket().attach(*this);
@@ -141,7 +143,7 @@ void Http2Client::review() {
   const Settings& settings = *services().settings;
   const ConnectionDecision decision =
       settings.matcher.judge_connection(destination_.host, destination_.dialled.port);
-  if (!decision.allowed() || decision.protocol != destination_.protocol) return cut({Reason::policy_changed});
+  if (!carries(decision, destination_.protocol)) return cut({Reason::policy_changed});
   session_.set_header_limit(settings.limits.header_bytes);
   for (const auto& stream : session_.streams()) static_cast<Request&>(*stream).review();
 }

@@ -11,10 +11,9 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::uint32_t kClientWindow = 256U << 10U;  // a client is on loopback, so this is plenty
-constexpr std::uint32_t kOriginWindowPerMiB = 4096;   // of the worker's memory
-constexpr std::uint32_t kLeastOriginWindow = 64U << 10U;
-constexpr std::uint32_t kMostOriginWindow = 4U << 20U;
+constexpr std::uint32_t kMinStreamWindow = 32U << 10U;
+constexpr std::uint32_t kMaxClientWindow = 512U << 10U;  // a client is on loopback, so this is plenty
+constexpr std::uint32_t kMaxOriginWindow = 16U << 20U;
 constexpr std::int32_t kConnectionWindow = 1 << 30;
 constexpr std::size_t kMostWaitingFrames = 1024;
 constexpr std::size_t kMostOriginStreams = 1024;
@@ -59,9 +58,11 @@ Fault fault_for(int error) {
 
 }  // namespace
 
-Http2Session::Http2Session(Task& owner, Link& link, const Limits& limits, Acceptor acceptor)
+Http2Session::Http2Session(Task& owner, Link& link, const Limits& limits, Allowance& allowance,
+                           Acceptor acceptor)
     : owner_(owner),
       link_(link),
+      allowance_(allowance),
       acceptor_(std::move(acceptor)),
       most_header_bytes_(limits.header_bytes),
       most_held_bytes_(limits.memory_mib * kHeldBytesPerMiB) {
@@ -70,10 +71,8 @@ Http2Session::Http2Session(Task& owner, Link& link, const Limits& limits, Accept
     check(NGHTTP2_ERR_NOMEM);
     return;
   }
-  const auto origin_window = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
-      std::uint64_t{limits.memory_mib} * kOriginWindowPerMiB, kLeastOriginWindow, kMostOriginWindow));
   const std::array<nghttp2_settings_entry, 2> settings{
-      {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, acceptor_ ? kClientWindow : origin_window},
+      {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kMinStreamWindow},
        acceptor_ ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, limits.streams}
                  : nghttp2_settings_entry{NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
   check(nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, settings.data(), settings.size()));
@@ -219,9 +218,18 @@ void Http2Session::resume(const Http2Stream& stream) {
   wake();
 }
 
-void Http2Session::open_window(const Http2Stream& stream, std::size_t bytes) {
-  if (stream.news_.closed || stream.news_.ended) return;
-  check(nghttp2_session_consume_stream(session_, stream.id_, bytes));
+Window::Bounds Http2Session::window_bounds() const {
+  return {kMinStreamWindow, acceptor_ ? kMaxClientWindow : kMaxOriginWindow};
+}
+
+void Http2Session::open_window(const Http2Stream& stream) {
+  if (stream.id_ == 0 || stream.news_.closed || stream.news_.ended) return;
+  // Negative if the peer had sent more than the first window before it heard how small that is.
+  const std::int32_t credit = nghttp2_session_get_stream_effective_local_window_size(session_, stream.id_) -
+                              nghttp2_session_get_stream_effective_recv_data_length(session_, stream.id_);
+  const auto size = static_cast<std::int32_t>(stream.window_.size());
+  const std::int32_t room = size - static_cast<std::int32_t>(stream.backlog()) - credit;
+  if (room >= size / 2) check(nghttp2_submit_window_update(session_, NGHTTP2_FLAG_NONE, stream.id_, room));
 }
 
 void Http2Session::transmit() {

@@ -24,7 +24,7 @@ class Http2Session {
 
   // With an acceptor, which makes a stream for each request, the peer is a client; without, an origin.
   // `owner` is scheduled whenever advance() has work.
-  Http2Session(Task& owner, Link& link, const Limits& limits, Acceptor acceptor = {});
+  Http2Session(Task& owner, Link& link, const Limits& limits, Allowance& allowance, Acceptor acceptor = {});
   Http2Session(const Http2Session&) = delete;
   Http2Session& operator=(const Http2Session&) = delete;
   ~Http2Session();
@@ -65,7 +65,9 @@ class Http2Session {
   void submit_head(Http2Stream& stream, const Head& head);
   void submit_reset(const Http2Stream& stream, Http2Code code);
   void resume(const Http2Stream& stream);
-  void open_window(const Http2Stream& stream, std::size_t bytes);
+  Window::Bounds window_bounds() const;
+  // Lets the peer send as much as the stream's window has room for, if that is worth a frame.
+  void open_window(const Http2Stream& stream);
   void transmit();
 
   void receive();
@@ -74,6 +76,7 @@ class Http2Session {
 
   Task& owner_;
   Link& link_;
+  Allowance& allowance_;
   Acceptor acceptor_;
   nghttp2_session* session_ = nullptr;
   std::size_t most_header_bytes_;

@@ -7,11 +7,14 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostQueuedOutput = 32768;
+constexpr std::size_t kMostQueuedOutput = 8192;
 // Less than this is queued, so that it can share a frame with the next piece or the stream's end.
 constexpr std::size_t kWorthSendingInPlace = 4096;
 
 }  // namespace
+
+Http2Stream::Http2Stream(Http2Session& session)
+    : session_(session), window_(session.allowance_, session.window_bounds()) {}
 
 void Http2Stream::mark() {
   if (!std::exchange(marked_, true)) session_.mark(*this);
@@ -65,7 +68,7 @@ void Http2Stream::reset_after_output(Http2Code code) {
 void Http2Stream::take_body(std::string_view bytes) {
   if (sink_ != nullptr && input_.empty() && sink_->ready()) {
     sink_->on_body(bytes);
-    return session_.open_window(*this, bytes.size());
+    return on_taken(bytes.size());
   }
   input_.append(bytes);
   mark();
@@ -76,13 +79,20 @@ void Http2Stream::serve_sink() {
     const std::string_view bytes = input_.front();
     sink_->on_body(bytes);
     input_.consume(bytes.size());
-    session_.open_window(*this, bytes.size());
+    on_taken(bytes.size());
   }
 }
 
 void Http2Stream::drop_input() {
-  if (!input_.empty()) session_.open_window(*this, input_.size());
+  if (input_.empty()) return;
+  const std::size_t dropped = input_.size();
   input_.clear();
+  on_taken(dropped);
+}
+
+void Http2Stream::on_taken(std::size_t bytes) {
+  window_.count(bytes);
+  session_.open_window(*this);
 }
 
 Fields Http2Stream::take_trailers() {

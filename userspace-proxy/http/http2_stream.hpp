@@ -13,6 +13,7 @@
 
 #include "userspace-proxy/http/http2_head.hpp"
 #include "userspace-proxy/http/stream.hpp"
+#include "userspace-proxy/io/allowance.hpp"
 #include "userspace-proxy/io/byte_queue.hpp"
 
 namespace postern::proxy {
@@ -32,7 +33,7 @@ enum class Http2Code : std::uint32_t {
 
 class Http2Stream : public Stream {
  public:
-  explicit Http2Stream(Http2Session& session) : session_(session) {}
+  explicit Http2Stream(Http2Session& session);
 
   void on_body(std::string_view bytes) final;
   void on_end(Fields& trailers) override;
@@ -85,6 +86,7 @@ class Http2Stream : public Stream {
   friend class Http2Session;
 
   void take_body(std::string_view bytes);
+  void on_taken(std::size_t bytes);
   void resume();
 
   Http2Session& session_;
@@ -97,6 +99,7 @@ class Http2Stream : public Stream {
   std::size_t block_bytes_ = 0;
   std::size_t held_bytes_ = 0;  // its share of the session's
   ByteQueue input_;
+  Window window_;  // bounds the input, with what the peer may still send
   Stream* sink_ = nullptr;
 
   ByteQueue output_;

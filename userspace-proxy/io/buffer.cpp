@@ -24,17 +24,22 @@ void Buffer::GiveBack::operator()(char* block) const {
 
 void Buffer::make_room(std::size_t size) {
   const std::string_view held = view();
-  if (held.size() + size <= capacity_) {
-    std::memmove(bytes_.get(), held.data(), held.size());
-  } else {
-    const std::size_t capacity = capacity_for(held.size() + size);
-    decltype(bytes_) larger(static_cast<char*>(allocate_block(capacity)), {capacity});
-    held.copy(larger.get(), held.size());
-    bytes_ = std::move(larger);
-    capacity_ = capacity;
-  }
+  if (held.size() + size > capacity_) return move_to_block(capacity_for(held.size() + size));
+  std::memmove(bytes_.get(), held.data(), held.size());
   begin_ = 0;
   end_ = held.size();
+}
+
+void Buffer::move_to_block(std::size_t capacity) {
+  decltype(bytes_) block(static_cast<char*>(allocate_block(capacity)), {capacity});
+  end_ = view().copy(block.get(), size());
+  begin_ = 0;
+  bytes_ = std::move(block);
+  capacity_ = capacity;
+}
+
+void Buffer::shrink_to_fit() {
+  if (capacity_ > size() + 2 * kRecordBytes) move_to_block(size());
 }
 
 std::span<char> Buffer::prepare(std::size_t size) {

@@ -31,6 +31,8 @@ class Buffer {
   void commit(std::size_t size);
   void consume(std::size_t size);
   void clear() { consume(size()); }
+  // For bytes that may stay long: gives up a block that is far too large for them.
+  void shrink_to_fit();
 
  private:
   struct GiveBack {
@@ -39,6 +41,7 @@ class Buffer {
   };
 
   void make_room(std::size_t size);
+  void move_to_block(std::size_t capacity);
 
   std::unique_ptr<char, GiveBack> bytes_{nullptr, {}};
   std::size_t capacity_ = 0;

@@ -2,13 +2,17 @@
 
 #include <cassert>
 
-#include "userspace-proxy/io/buffer.hpp"
-
 namespace postern::proxy {
+namespace {
+
+// A string doubles as it grows, so only small pieces are joined.
+constexpr std::size_t kMaxJoinedBytes = 4096;
+
+}  // namespace
 
 void ByteQueue::append(std::string_view bytes) {
   if (bytes.empty()) return;
-  if (!pieces_.empty() && pieces_.back().size() + bytes.size() <= kRecordBytes) {
+  if (!pieces_.empty() && pieces_.back().size() + bytes.size() <= kMaxJoinedBytes) {
     pieces_.back() += bytes;
   } else {
     pieces_.emplace_back(bytes);

@@ -27,7 +27,7 @@ const BIO_METHOD* Link::transport() {
 // the size of one record, and longer reads wait here.
 Transfer Link::receive(std::span<char> target) {
   if (unread_.empty()) {
-    const bool reads_ahead = is_bulk_;
+    const bool reads_ahead = is_bulk_ && socket_->reads_bursts();
     const Transfer transfer = socket_->receive(reads_ahead ? unread_.prepare(kBurstBytes) : target);
     is_bulk_ = transfer.bytes >= kRecordBytes;
     if (reads_ahead) unread_.commit(transfer.bytes);
@@ -100,7 +100,8 @@ void Link::expect_input() {
 }
 
 void Link::read_plain() {
-  const Transfer transfer = socket_->receive(input_.prepare(kBurstBytes));
+  const Transfer transfer =
+      socket_->receive(input_.prepare(socket_->reads_bursts() ? kBurstBytes : kRecordBytes));
   input_.commit(transfer.bytes);
   if (transfer.outcome == Outcome::ended) ending_ = Ending::clean;
   if (transfer.outcome == Outcome::failed) ending_ = Ending::broken;
@@ -112,6 +113,8 @@ void Link::read_record() {
   const int result = SSL_read_ex(tls(), input_.prepare(kRecordBytes).data(), kRecordBytes, &size);
   input_.commit(result == 1 ? size : 0);
   has_read_ = has_read_ || result == 1;
+  // In a stream that may stall, the start of the next record would keep OpenSSL's whole buffer in use.
+  if (result == 1) SSL_set_read_ahead(tls(), size < kRecordBytes / 4 || socket_->reads_bursts() ? 1 : 0);
   if (result == 1 || starved_) return;
   note_alert();
   ending_ = SSL_get_error(tls(), result) == SSL_ERROR_ZERO_RETURN ? Ending::clean : Ending::broken;
@@ -188,6 +191,7 @@ bool Link::flush() {
       output_failed_ = true;
       wire_.clear();
     }
+    if (!wire_.empty() && !socket_->writes_bursts()) wire_.shrink_to_fit();
   }
   if (wire_.empty() && std::exchange(ends_output_, false)) socket_->end_output();
   return wire_.empty();

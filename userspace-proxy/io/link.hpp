@@ -57,7 +57,10 @@ class Link {
   void end_output();
   // True once nothing is left to send.
   bool flush();
-  bool congested() const { return wire_.size() + staged_.size() >= kBurstBytes; }
+  bool congested() const {
+    const std::size_t held = wire_.size() + staged_.size();
+    return held >= kRecordBytes / 4 && (held >= kBurstBytes || !socket_->writes_bursts());
+  }
   bool output_failed() const { return output_failed_; }
   // For a server whose handshake is complete: the peer waits for none of what is yet to be flushed.
   bool holds_only_tickets() const;

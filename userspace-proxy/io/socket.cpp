@@ -13,6 +13,7 @@ namespace {
 using Outcome = Transfer::Outcome;
 
 constexpr int kReadsPerTurn = 8;
+constexpr std::size_t kWorthOwnPacket = 4096;
 
 void set_reset_on_close(int fd) {
   const linger at_once{.l_onoff = 1, .l_linger = 0};
@@ -21,13 +22,15 @@ void set_reset_on_close(int fd) {
 
 class TcpSocket final : public Socket {
  public:
-  TcpSocket(EventLoop& loop, Descriptor descriptor, bool is_non_blocking);
+  TcpSocket(EventLoop& loop, Allowance& allowance, Descriptor descriptor, Peer peer);
 
   void attach(Task& task) override { task_ = &task; }
   bool may_read() override;
   bool may_write() override;
   void expect_input() override { reads_left_ = 1; }
   void expect_congestion() override { writable_ = false; }
+  bool reads_bursts() const override { return buffers_.reads_bursts(); }
+  bool writes_bursts() const override { return buffers_.writes_bursts(); }
   Transfer peek(std::span<char> target) override { return read(target, MSG_PEEK); }
   Transfer receive(std::span<char> target) override { return read(target, 0); }
   Transfer send(std::string_view bytes) override { return write(bytes, 0); }
@@ -46,30 +49,31 @@ class TcpSocket final : public Socket {
   int fd() const { return descriptor_.get(); }
   Transfer read(std::span<char> target, int flags);
   Transfer write(std::string_view bytes, int flags);
+  Transfer received(std::size_t bytes, std::size_t wanted);
   Transfer sent(ssize_t result, std::size_t wanted);
 
   Descriptor descriptor_;
   Watch watch_;
+  SocketBuffers::Waits awaits_;
+  SocketBuffers buffers_;
   Task* task_ = nullptr;
   std::uint64_t bytes_sent_ = 0;
   int reads_left_ = 0;
   bool writable_ = true;
-  bool awaits_input_ = false;
-  bool awaits_room_ = false;
   bool was_reset_ = false;
   bool has_ended_ = false;
 };
 
-TcpSocket::TcpSocket(EventLoop& loop, Descriptor descriptor, bool is_non_blocking)
-    : descriptor_(std::move(descriptor)), watch_(loop, descriptor_.get(), is_non_blocking) {
+TcpSocket::TcpSocket(EventLoop& loop, Allowance& allowance, Descriptor descriptor, Peer peer)
+    : descriptor_(std::move(descriptor)), watch_(loop, fd(), true), buffers_(fd(), peer, allowance, awaits_) {
   set_option(IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
 bool TcpSocket::may_read() {
   if (reads_left_ > 0) return true;
-  if (!std::exchange(awaits_input_, true)) {
+  if (!std::exchange(awaits_.input, true)) {
     watch_.when_readable([this] {
-      awaits_input_ = false;
+      awaits_.input = false;
       reads_left_ = kReadsPerTurn;
       task_->run_in_batch();
     });
@@ -79,9 +83,9 @@ bool TcpSocket::may_read() {
 
 bool TcpSocket::may_write() {
   if (writable_) return true;
-  if (!std::exchange(awaits_room_, true)) {
+  if (!std::exchange(awaits_.room, true)) {
     watch_.when_writable([this] {
-      awaits_room_ = false;
+      awaits_.room = false;
       writable_ = true;
       task_->run_in_batch();
     });
@@ -94,9 +98,7 @@ Transfer TcpSocket::read(std::span<char> target, int flags) {
   const ssize_t result = ::recv(fd(), target.data(), target.size(), flags);
   if (result > 0) {
     const auto bytes = static_cast<std::size_t>(result);
-    // A short read emptied the socket: asking again would only cost a system call.
-    if (flags != MSG_PEEK) reads_left_ = bytes < target.size() ? 0 : reads_left_ - 1;
-    return {Outcome::moved, bytes};
+    return flags == MSG_PEEK ? Transfer{Outcome::moved, bytes} : received(bytes, target.size());
   }
   has_ended_ = result == 0 && !was_reset_;
   if (result == 0) return {has_ended_ ? Outcome::ended : Outcome::failed};
@@ -111,8 +113,13 @@ Transfer TcpSocket::splice_to(int pipe, std::size_t most) {
   const ssize_t result = ::splice(fd(), nullptr, pipe, nullptr, most, SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
   if (result < 0 && errno != EAGAIN && errno != EINTR) return {Outcome::failed};
   if (result <= 0) return {};
-  const auto bytes = static_cast<std::size_t>(result);
-  reads_left_ = bytes < most ? 0 : reads_left_ - 1;
+  return received(static_cast<std::size_t>(result), most);
+}
+
+Transfer TcpSocket::received(std::size_t bytes, std::size_t wanted) {
+  // A short read emptied the socket: asking again would only cost a system call.
+  reads_left_ = bytes < wanted ? 0 : reads_left_ - 1;
+  buffers_.on_received(bytes);
   return {Outcome::moved, bytes};
 }
 
@@ -124,12 +131,15 @@ Transfer TcpSocket::sent(ssize_t result, std::size_t wanted) {
   }
   const std::size_t bytes = result < 0 ? 0 : static_cast<std::size_t>(result);
   bytes_sent_ += bytes;
+  buffers_.on_sent(bytes);
   writable_ = bytes == wanted;
   return {may_write() ? Outcome::moved : Outcome::blocked, bytes};
 }
 
 Transfer TcpSocket::write(std::string_view bytes, int flags) {
   if (!may_write()) return {};
+  // The kernel looks at its limit on unsent bytes only when it begins a packet, and would fill one to 64 KiB.
+  if (!writes_bursts() && bytes.size() >= kWorthOwnPacket) flags |= MSG_EOR;
   return sent(::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL | flags), bytes.size());
 }
 
@@ -165,9 +175,10 @@ std::uint64_t TcpSocket::bytes_acknowledged() const {
 
 }  // namespace
 
-std::unique_ptr<Socket> Socket::adopt(EventLoop& loop, Descriptor descriptor, bool is_non_blocking) {
+std::unique_ptr<Socket> Socket::adopt(EventLoop& loop, Allowance& allowance, Descriptor descriptor,
+                                      Peer peer) {
   try {
-    return std::make_unique<TcpSocket>(loop, std::move(descriptor), is_non_blocking);
+    return std::make_unique<TcpSocket>(loop, allowance, std::move(descriptor), peer);
   } catch (const Error&) {
     return nullptr;
   }

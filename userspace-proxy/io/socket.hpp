@@ -9,6 +9,7 @@
 
 #include "common/descriptor.hpp"
 #include "userspace-proxy/io/agenda.hpp"
+#include "userspace-proxy/io/socket_buffers.hpp"
 
 namespace postern::proxy {
 
@@ -22,8 +23,9 @@ struct Transfer {
 // Whichever call answers `blocked` or false has arranged for the task to run again.
 class Socket {
  public:
-  // Null if the kernel has no memory left to watch it.
-  static std::unique_ptr<Socket> adopt(EventLoop& loop, Descriptor descriptor, bool is_non_blocking = false);
+  // Null if the kernel has no memory left to watch it. The descriptor must be non-blocking.
+  static std::unique_ptr<Socket> adopt(EventLoop& loop, Allowance& allowance, Descriptor descriptor,
+                                       Peer peer);
   Socket() = default;
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
@@ -37,6 +39,9 @@ class Socket {
   // Lets the next read ask the kernel, though the loop has not reported anything.
   virtual void expect_input() = 0;
   virtual void expect_congestion() = 0;
+  // Whether its user may hold a burst that it has read, or is to write. If not, it holds about a record.
+  virtual bool reads_bursts() const = 0;
+  virtual bool writes_bursts() const = 0;
 
   virtual Transfer peek(std::span<char> target) = 0;
   virtual Transfer receive(std::span<char> target) = 0;

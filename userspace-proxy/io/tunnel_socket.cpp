@@ -22,6 +22,8 @@ class TunnelSocket final : public Socket {
   bool may_write() override { return carrier_->flush(); }
   void expect_input() override { carrier_->socket().expect_input(); }
   void expect_congestion() override { carrier_->socket().expect_congestion(); }
+  bool reads_bursts() const override { return carrier_->socket().reads_bursts(); }
+  bool writes_bursts() const override { return carrier_->socket().writes_bursts(); }
 
   Transfer peek(std::span<char> target) override {
     // Whoever has ended its output only reads from then on.

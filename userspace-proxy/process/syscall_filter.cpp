@@ -73,6 +73,13 @@ void allow_sockets(AllowList& list) {
   }
   for (const auto& [level, option] : {std::pair<unsigned, unsigned>{SOL_SOCKET, SO_LINGER},
                                       {SOL_SOCKET, SO_KEEPALIVE},
+                                      {SOL_SOCKET, SO_RCVBUF},
+                                      {SOL_SOCKET, SO_SNDBUF},
+                                      {SOL_SOCKET, SO_RCVLOWAT},
+                                      {SOL_SOCKET, SO_BUF_LOCK},
+                                      {IPPROTO_TCP, TCP_MAXSEG},
+                                      {IPPROTO_TCP, TCP_WINDOW_CLAMP},
+                                      {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
                                       {IPPROTO_TCP, TCP_NODELAY},
                                       {IPPROTO_TCP, TCP_KEEPIDLE},
                                       {IPPROTO_TCP, TCP_KEEPINTVL}}) {
@@ -100,6 +107,7 @@ void allow_memory(AllowList& list) {
              {masked(2, PROT_EXEC, 0), masked(3, MAP_TYPE | MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_HUGETLB,
                                               MAP_PRIVATE | MAP_ANONYMOUS)});
   list.allow(SCMP_SYS(madvise), {equals(2, MADV_DONTNEED)});
+  list.allow(SCMP_SYS(madvise), {equals(2, MADV_POPULATE_READ)});
 }
 
 void allow_self(AllowList& list) {

@@ -22,7 +22,7 @@ std::size_t Conduit::move(Socket& source, Socket& sink, const UploadBudget& budg
 
 bool Conduit::fill(Socket& source, Socket& sink) {
   if (!source.may_read()) return false;
-  if (!pipe_) pipe_ = pipes_.borrow();
+  if (!pipe_ && sink.writes_bursts()) pipe_ = pipes_.borrow();
   Transfer transfer = pipe_ ? source.splice_to(pipe_->inlet.get(), kPipeBytes) : Transfer{};
   piped_ = transfer.bytes;
   if (transfer.outcome == Outcome::blocked) {

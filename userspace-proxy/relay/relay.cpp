@@ -2,6 +2,7 @@
 
 #include <cassert>
 
+#include "common/policy/learning.hpp"
 #include "userspace-proxy/services.hpp"
 #include "userspace-proxy/tls/greeting.hpp"
 
@@ -15,9 +16,10 @@ constexpr std::chrono::seconds kLastCall{5};
 }  // namespace
 
 Relay::Relay(Services& services, Destination destination, std::unique_ptr<Socket> client,
-             std::string_view preface)
+             std::string_view preface, std::string note)
     : Flow(services),
       destination_(std::move(destination)),
+      note_(std::move(note)),
       flow_(services.recorder),
       rule_(judge().rule),
       client_(std::move(client)),
@@ -25,6 +27,12 @@ Relay::Relay(Services& services, Destination destination, std::unique_ptr<Socket
       inward_(services.pipes) {
   assert(rule_ != nullptr);
   client_->attach(*this);
+}
+
+void Relay::take_origin(std::unique_ptr<Socket> origin, const std::optional<Address>& address) {
+  address_ = address;
+  origin_ = std::move(origin);
+  origin_->attach(*this);
 }
 
 Decision Relay::judge() const {
@@ -35,7 +43,7 @@ Decision Relay::judge() const {
                                     : Decision{};
   }
   const ConnectionDecision decision = settings.matcher.judge_connection(destination_.host, port);
-  if (decision.allowed() && (decision.inspect || decision.protocol != destination_.protocol)) return {};
+  if (decision.allowed() && (decision.inspect || !carries(decision, destination_.protocol))) return {};
   return {decision.reason, decision.rule_name, decision.rule};
 }
 
@@ -55,6 +63,7 @@ void Relay::review() {
 void Relay::record(Fault outcome) {
   if (address_) outcome.address = address_;
   outcome.unchecked = origin_ && !address_;
+  if (!note_.empty()) outcome.detail = outcome.detail.empty() ? note_ : note_ + "; " + outcome.detail;
   const bool passed = destination_.protocol == Protocol::tls;
   flow_.close(destination_.event(passed ? Layer::tls : Layer::tcp, passed ? Action::pass : Action::relay,
                                  rule_->name, outcome));

@@ -15,10 +15,13 @@ namespace postern::proxy {
 
 class Relay final : public Flow {
  public:
-  // The settings must allow the destination. `preface` has been read from the client already.
+  // The settings must allow the destination. `preface` has been read from the client already. `note` begins
+  // the record's detail.
   Relay(Services& services, Destination destination, std::unique_ptr<Socket> client,
-        std::string_view preface = {});
+        std::string_view preface = {}, std::string note = {});
 
+  // Goes on with a connection that was dialled under the settings in force.
+  void take_origin(std::unique_ptr<Socket> origin, const std::optional<Address>& address);
   void review() override;
 
  private:
@@ -33,6 +36,7 @@ class Relay final : public Flow {
   void record(Fault outcome);
 
   Destination destination_;
+  std::string note_;
   OpenFlow flow_;
   const EgressRule* rule_;
   std::unique_ptr<Socket> client_;

@@ -14,6 +14,7 @@ constexpr std::size_t kRecordHeader = 5;
 constexpr std::size_t kMessageHeader = 4;
 constexpr std::size_t kVersionAndRandom = 34;
 constexpr std::size_t kServerNameExtension = 0;
+constexpr std::size_t kAlpnExtension = 16;
 constexpr std::size_t kHostNameType = 0;
 
 std::size_t big_endian(std::string_view bytes) {
@@ -54,7 +55,17 @@ std::optional<std::string_view> only_name(std::string_view extension) {
   return name;
 }
 
-std::optional<std::string_view> server_name_of(std::string_view body) {
+ClientHelloReader::Offer offer_in(std::string_view extension) {
+  for (Cursor list(Cursor(extension).vector(2)); list.more();) {
+    const std::string_view protocol = list.vector(1);
+    if (protocol == "h2" || protocol == "http/1.1" || protocol == "http/1.0")
+      return ClientHelloReader::Offer::http;
+  }
+  return ClientHelloReader::Offer::other;
+}
+
+// Returns the server name.
+std::optional<std::string_view> read_extensions(std::string_view body, ClientHelloReader::Offer& offer) {
   Cursor hello(body);
   hello.take(kVersionAndRandom);
   hello.vector(1);  // session ID
@@ -65,6 +76,7 @@ std::optional<std::string_view> server_name_of(std::string_view body) {
   while (extensions.more()) {
     const std::size_t type = extensions.number(2);
     const std::string_view data = extensions.vector(2);
+    if (type == kAlpnExtension) offer = offer_in(data);
     if (type != kServerNameExtension) continue;
     if (!name->empty() || !(name = only_name(data))) return std::nullopt;
   }
@@ -101,7 +113,7 @@ ClientHelloReader::Status ClientHelloReader::read_records() {
     if (size > kMostBytes || message.size() > size) return Status::malformed;
     if (message.size() < size) continue;
 
-    const auto name = server_name_of(message.substr(kMessageHeader));
+    const auto name = read_extensions(message.substr(kMessageHeader), offer_);
     if (!name) return Status::malformed;
     server_name_ = *name;
     return Status::complete;

@@ -1,4 +1,4 @@
-// Finds the server name in a ClientHello, however it is cut into records and reads.
+// Finds the server name and the protocols offered in a ClientHello, however it is cut into records and reads.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,8 @@ namespace postern::proxy {
 class ClientHelloReader {
  public:
   enum class Status : std::uint8_t { incomplete, complete, malformed };
+  // By ALPN. It is `http` if any version of that is among the protocols.
+  enum class Offer : std::uint8_t { none, http, other };
 
   // A hello is malformed if its records take more than this.
   static constexpr std::size_t kMostBytes = 65536;
@@ -20,6 +22,7 @@ class ClientHelloReader {
 
   // As the client wrote it; empty if it sent none.
   const std::string& server_name() const { return server_name_; }
+  Offer offer() const { return offer_; }
   // All that was fed, with whatever followed the hello.
   const std::string& bytes() const { return bytes_; }
 
@@ -31,6 +34,7 @@ class ClientHelloReader {
   std::size_t next_record_ = 0;
   std::string message_;
   std::string server_name_;
+  Offer offer_ = Offer::none;
 };
 
 }  // namespace postern::proxy

@@ -22,6 +22,7 @@ class Greeting final : public Flow {
   void cut(const Fault& fault) override;
   bool read_hello();
   bool route();
+  bool relay_as_tcp();
   bool shake_hands();
   void record(const Fault& fault);
   ConnectionDecision judge() const;
@@ -33,6 +34,9 @@ class Greeting final : public Flow {
   std::unique_ptr<Link> link_;
   Timer deadline_;
 };
+
+// Hands a link whose handshake is complete to the codec that was agreed on.
+void serve_requests(Services& services, Destination destination, std::unique_ptr<Link> link);
 
 // The fatal alerts with which a connection is refused, so that the client has something to show.
 enum class Alert : std::uint8_t { access_denied = 49, internal_error = 80, unrecognized_name = 112 };

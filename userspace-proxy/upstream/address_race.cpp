@@ -30,9 +30,11 @@ std::vector<Address> interleave(const std::vector<Address>& addresses) {
   return result;
 }
 
-AddressRace::AddressRace(EventLoop& loop, Task& owner, const std::vector<Address>& addresses,
-                         std::uint16_t port, std::chrono::seconds patience)
+AddressRace::AddressRace(EventLoop& loop, Allowance& allowance, Task& owner,
+                         const std::vector<Address>& addresses, std::uint16_t port,
+                         std::chrono::seconds patience)
     : loop_(loop),
+      allowance_(allowance),
       owner_(owner),
       addresses_(interleave(addresses)),
       port_(port),
@@ -52,11 +54,13 @@ void AddressRace::start_next() {
   sockaddr_storage storage{};
   const socklen_t length = Endpoint{address, port_}.to_sockaddr(storage);
   Descriptor descriptor(::socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!descriptor || (::connect(descriptor.get(), reinterpret_cast<const sockaddr*>(&storage), length) != 0 &&
-                      errno != EINPROGRESS)) {
+  if (!descriptor) return note_failure(address, errno);
+  start_with_small_buffers(descriptor.get(), Peer::origin);
+  if (::connect(descriptor.get(), reinterpret_cast<const sockaddr*>(&storage), length) != 0 &&
+      errno != EINPROGRESS) {
     return note_failure(address, errno);
   }
-  auto socket = Socket::adopt(loop_, std::move(descriptor));
+  auto socket = Socket::adopt(loop_, allowance_, std::move(descriptor), Peer::origin);
   if (!socket) return note_failure(address, ENOMEM);
   socket->attach(owner_);
   socket->expect_congestion();

@@ -16,8 +16,8 @@ std::vector<Address> interleave(const std::vector<Address>& addresses);
 class AddressRace {
  public:
   // There must be an address. `patience` runs from the start of the last attempt.
-  AddressRace(EventLoop& loop, Task& owner, const std::vector<Address>& addresses, std::uint16_t port,
-              std::chrono::seconds patience);
+  AddressRace(EventLoop& loop, Allowance& allowance, Task& owner, const std::vector<Address>& addresses,
+              std::uint16_t port, std::chrono::seconds patience);
 
   // While it is pending, the owner will be run again.
   Progress advance();
@@ -38,6 +38,7 @@ class AddressRace {
   bool find_winner();
 
   EventLoop& loop_;
+  Allowance& allowance_;
   Task& owner_;
   std::vector<Address> addresses_;
   std::uint16_t port_;

@@ -74,7 +74,8 @@ bool Dial::choose_way(const Resolution& resolution) {
     std::erase_if(allowed, needs_proxy);
   }
   if (allowed.empty()) return false;
-  race_.emplace(services_.agenda.loop(), owner_, allowed, target_.port, settings.handshake_time());
+  race_.emplace(services_.agenda.loop(), services_.allowance, owner_, allowed, target_.port,
+                settings.handshake_time());
   return true;
 }
 

@@ -138,7 +138,7 @@ Http2Origin::Http2Origin(Services& services, std::unique_ptr<Link> link)
     : OriginConnection(services.agenda),
       services_(services),
       link_(std::move(link)),
-      session_(*this, *link_, services.settings->limits),
+      session_(*this, *link_, services.settings->limits, services.allowance),
       settings_deadline_(services.agenda.loop()) {
   link_->socket().attach(*this);
   settings_deadline_.start(services.settings->handshake_time(), [this] {

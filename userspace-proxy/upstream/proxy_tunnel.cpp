@@ -77,7 +77,7 @@ Progress ProxyTunnel::connect() {
     if (!Address::parse(proxy_.host))
       std::erase_if(addresses, [](const Address& address) { return !may_be_proxy(Cidr::of(address)); });
     if (addresses.empty()) return fail(Reason::proxy_failed, "the proxy's name has no usable address");
-    race_.emplace(services_.agenda.loop(), owner_, addresses, proxy_.port, patience);
+    race_.emplace(services_.agenda.loop(), services_.allowance, owner_, addresses, proxy_.port, patience);
   }
   const Progress progress = race_->advance();
   if (progress == Progress::failed)

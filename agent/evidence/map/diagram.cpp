@@ -15,10 +15,11 @@
 namespace postern::map {
 namespace {
 
-Stroke stroke_of(const Edge& edge) {
-  if (edge.outcome == Outcome::deny) return Stroke::deny;
-  if (edge.outcome == Outcome::would_deny) return Stroke::would_deny;
-  return edge.traffic.credentials.counts.empty() ? Stroke::allow : Stroke::credential;
+Stroke stroke_of(const Part& part, Outcome outcome) {
+  if (outcome == Outcome::deny) return Stroke::deny;
+  if (outcome == Outcome::would_deny) return Stroke::would_deny;
+  if (part.key.failed) return Stroke::failed;
+  return part.key.credentials.empty() ? Stroke::allow : Stroke::credential;
 }
 
 std::string listed(const std::set<std::string>& names, std::string_view many) {
@@ -52,7 +53,8 @@ std::vector<Row> rows_of(const std::vector<Group>& groups, const std::vector<Nod
 Section section_of(const Sums& sums, bool inbound) {
   if (inbound) return Section::inbound;
   if (sums.of(Outcome::allow).records != 0) return Section::reached;
-  return sums.of(Outcome::would_deny).records != 0 ? Section::would_deny : Section::denied;
+  if (sums.of(Outcome::would_deny).records != 0) return Section::would_deny;
+  return sums.failed.records != 0 ? Section::failed : Section::denied;
 }
 
 // Within its section, a peer goes level with its sandboxes, so that few lines cross.
@@ -95,20 +97,22 @@ void set_widths(std::vector<Line>& lines) {
 
 }  // namespace
 
-void Sums::add(const Edge& edge) {
-  by_outcome[static_cast<std::size_t>(edge.outcome)].add(edge.traffic.volume);
-  for (const auto& [name, count] : edge.traffic.credentials.counts) credentials.insert(name);
-  if (edge.outcome == Outcome::allow) return;
-  for (const auto& [name, count] : edge.traffic.reasons.counts) reasons.insert(name);
+void Sums::add(const Part& part, Outcome outcome) {
+  (part.key.failed ? failed : by_outcome[static_cast<std::size_t>(outcome)]).add(part.volume);
+  credentials.insert(part.key.credentials.begin(), part.key.credentials.end());
+  if (outcome != Outcome::allow || part.key.failed) reasons.insert(part.key.reason);
 }
 
 Volume Sums::all() const {
-  return Totals{.by_outcome = by_outcome}.all();
+  Volume sum = Totals{.by_outcome = by_outcome}.all();
+  sum.add(failed);
+  return sum;
 }
 
 std::string Sums::allowed() const {
   const Volume& volume = of(Outcome::allow);
   return joined({volume.records == 0 ? "" : with_commas(volume.count) + " allowed",
+                 failed.records == 0 ? "" : with_commas(failed.count) + " failed",
                  all().bytes_out == 0 ? "" : in_units(all().bytes_out) + " sent"},
                 ", ");
 }
@@ -135,11 +139,14 @@ Diagram lay_out(const FlowMap& map) {
   const auto peer_rows = group_of_each(map.peer_groups, map.peers.size());
   std::map<std::tuple<Stroke, std::size_t, std::size_t>, Sums> lines;
   for (const Edge& edge : map.edges) {
-    diagram.sandbox_rows[sandbox_rows[edge.sandbox]].sums.add(edge);
-    Row& peer = diagram.peer_rows[peer_rows[edge.peer]];
-    peer.sums.add(edge);
+    const std::size_t from = sandbox_rows[edge.sandbox], to = peer_rows[edge.peer];
+    Row& peer = diagram.peer_rows[to];
+    for (const Part& part : edge.traffic.parts) {
+      for (Sums* sums :
+           {&diagram.sandbox_rows[from].sums, &peer.sums, &lines[{stroke_of(part, edge.outcome), from, to}]})
+        sums->add(part, edge.outcome);
+    }
     peer.section = section_of(peer.sums, map.peers[edge.peer].inbound);
-    lines[{stroke_of(edge), sandbox_rows[edge.sandbox], peer_rows[edge.peer]}].add(edge);
   }
   for (auto& [key, sums] : lines) {
     const auto [stroke, sandbox_row, peer_row] = key;
@@ -151,7 +158,8 @@ Diagram lay_out(const FlowMap& map) {
 }
 
 std::string_view colour_of(Stroke stroke) {
-  constexpr std::array<std::string_view, 4> kColours{"#7d8b9e", "#2f62d9", "#a86200", "#cf2536"};
+  constexpr std::array<std::string_view, kStrokes> kColours{"#7d8b9e", "#2f62d9", "#8a3fb8", "#a86200",
+                                                            "#cf2536"};
   return kColours[static_cast<std::size_t>(stroke)];
 }
 

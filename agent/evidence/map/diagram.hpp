@@ -8,20 +8,22 @@
 namespace postern::map {
 
 // In the order of drawing, so that denials lie on top.
-enum class Stroke : std::uint8_t { allow, credential, would_deny, deny };
-enum class Section : std::uint8_t { sandboxes, denied, would_deny, reached, inbound };
+enum class Stroke : std::uint8_t { allow, credential, failed, would_deny, deny };
+constexpr std::size_t kStrokes = 5;
+enum class Section : std::uint8_t { sandboxes, denied, would_deny, failed, reached, inbound };
 
 struct Sums {
-  std::array<Volume, 3> by_outcome;
+  std::array<Volume, 3> by_outcome;  // without the failures
+  Volume failed;
   std::set<std::string> credentials, reasons;
 
-  void add(const Edge& edge);
+  void add(const Part& part, Outcome outcome);
   const Volume& of(Outcome outcome) const { return by_outcome[static_cast<std::size_t>(outcome)]; }
   Volume all() const;
-  std::string allowed() const;  // "12 allowed, 3.1 KiB sent", or nothing
+  std::string allowed() const;  // "12 allowed, 1 failed, 3.1 KiB sent", or nothing
   std::string refused() const;  // "2 denied, 1 would be denied", or nothing
   std::string keys() const;     // "model, repo", or nothing
-  std::string why() const;      // the reasons for refusals
+  std::string why() const;      // the reasons for refusals and failures
 };
 
 struct Row {

@@ -42,8 +42,8 @@ std::string dot_nodes(char prefix, const std::vector<Row>& rows) {
 }
 
 std::string dot_edge(const Line& line, bool inbound) {
-  constexpr std::array<std::string_view, 4> kStyles{"solid", "solid", "dotted", "dashed"};
-  constexpr std::array<std::string_view, 4> kArrows{"normal", "dot", "odiamond", "tee"};
+  constexpr std::array<std::string_view, kStrokes> kStyles{"solid", "solid", "dashed", "dotted", "dashed"};
+  constexpr std::array<std::string_view, kStrokes> kArrows{"normal", "dot", "odot", "odiamond", "tee"};
   const auto stroke = static_cast<std::size_t>(line.stroke);
   const std::string keys = line.sums.keys();
   const std::string label = joined(

@@ -11,7 +11,7 @@ namespace postern::map {
 
 // All text here has been through shown(), so it is printable ASCII of a bounded length.
 struct SandboxNode {
-  std::string label, name, namespace_name, policy, node, run_id;
+  std::string label, name, namespace_name, policy, node, boot_id, run_id;
   std::uint64_t id = 0;
   bool folded = false;  // stands for the sandboxes that came after the limit
 };
@@ -22,6 +22,7 @@ enum class Fold : std::uint8_t { none, family, all };
 // A destination, or the caller of an inbound flow.
 struct Peer {
   std::string label, host, family;
+  std::string destination;  // as `postern flows` prints it, if that is not the label
   bool inbound = false;
   Fold fold = Fold::none;
 };
@@ -51,6 +52,7 @@ struct Totals {
   std::uint64_t records = 0, lookups = 0, unknown_verdicts = 0;
   std::uint64_t events_dropped = 0, events_damaged = 0, records_lost = 0;
   std::array<Volume, 3> by_outcome;
+  Volume failed;  // of those allowed
   Span span;
 
   const Volume& of(Outcome outcome) const { return by_outcome[static_cast<std::size_t>(outcome)]; }

@@ -111,8 +111,8 @@ std::vector<Group> group_sandboxes(const FlowMap& map, GroupBy by) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> weights(groups.size());
   for (const Edge& edge : map.edges) {
     auto& [denied, sent] = weights[places[edge.sandbox]];
-    if (edge.outcome != Outcome::allow) add_up(denied, edge.traffic.volume.count);
-    add_up(sent, edge.traffic.volume.bytes_out);
+    if (edge.outcome != Outcome::allow) add_up(denied, edge.traffic.volume().count);
+    add_up(sent, edge.traffic.volume().bytes_out);
   }
   std::vector<std::size_t> order(groups.size());
   std::iota(order.begin(), order.end(), 0);
@@ -142,7 +142,7 @@ std::vector<Group> group_peers(const FlowMap& map) {
   std::vector<bool> was_reached(groups.size()), kept(groups.size());
   for (const Edge& edge : map.edges) {
     const std::size_t place = places[edge.peer];
-    const Volume& volume = edge.traffic.volume;
+    const Volume volume = edge.traffic.volume();
     if (map.peers[edge.peer].inbound) {
       callers.add(edge.sandbox, place, volume.count);
       continue;
@@ -151,7 +151,7 @@ std::vector<Group> group_peers(const FlowMap& map) {
     if (edge.outcome == Outcome::deny) continue;
     was_reached[place] = true;
     reached.add(edge.sandbox, place, volume.bytes_out);
-    if (!edge.traffic.credentials.counts.empty()) credited.add(edge.sandbox, place, volume.count);
+    for (const auto& [name, count] : edge.traffic.credentials()) credited.add(edge.sandbox, place, count);
   }
   std::size_t rows = 0;
   for (const auto& winners : {callers.winners(kMostCallerRows), denied.winners(kMostDeniedRows, 1.0 / 6),
@@ -174,9 +174,9 @@ void rank_denials(FlowMap& map) {
   Election election;
   for (const Edge& edge : map.edges) {
     if (edge.outcome == Outcome::allow) continue;
-    for (const auto& [reason, count] : edge.traffic.reasons.counts) {
+    for (const auto& [reason, count] : edge.traffic.reasons()) {
       const auto [place, added] = places.try_emplace({edge.peer, edge.outcome, reason}, denials.size());
-      if (added) denials.push_back({edge.peer, edge.outcome, reason});
+      if (added) denials.push_back({edge.peer, edge.outcome, std::string(reason)});
       add_up(denials[place->second].count, count);
       denials[place->second].sandboxes.push_back(edge.sandbox);
       election.add(edge.sandbox, place->second, count);

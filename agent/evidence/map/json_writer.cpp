@@ -26,12 +26,8 @@ class Fields {
     set("records", volume.records).set("count", volume.count);
     return set("bytesOut", volume.bytes_out).set("bytesIn", volume.bytes_in);
   }
-  Fields& tallies(std::string_view name, const Tallies& tallies) {
-    for (const auto& [key, count] : tallies.counts) {
-      json::value& counts = object_[name];
-      (counts.is_null() ? counts.emplace_object() : counts.get_object())[key] = count;
-    }
-    return *this;
+  Fields& counts(std::string_view name, const Counts& counts) {
+    return counts.empty() ? *this : set(name, json::object(counts.begin(), counts.end()));
   }
   template <typename Value>
   Fields& set(std::string_view name, Value value) {
@@ -49,39 +45,64 @@ json::value json_of(const SandboxNode& sandbox) {
   fields.text("label", sandbox.label).text("name", sandbox.name).text("namespace", sandbox.namespace_name);
   // As text, since JavaScript would round it.
   fields.text("id", sandbox.id == 0 ? "" : std::to_string(sandbox.id));
-  fields.text("policy", sandbox.policy).text("node", sandbox.node).text("runId", sandbox.run_id);
+  fields.text("policy", sandbox.policy).text("node", sandbox.node).text("bootId", sandbox.boot_id);
+  fields.text("runId", sandbox.run_id);
   return fields.flag("folded", sandbox.folded).take();
 }
 
 json::value json_of(const Peer& peer) {
   Fields fields;
   fields.set("label", std::string_view(peer.label)).text("host", peer.host).flag("inbound", peer.inbound);
-  return fields.flag("folded", peer.fold != Fold::none).take();
+  return fields.text("destination", peer.destination).flag("folded", peer.fold != Fold::none).take();
 }
 
-json::value json_of(const Sample& sample, const SandboxNode& sandbox, const Peer& peer) {
+json::value json_of(const Sample& sample, std::size_t row, const SandboxNode& sandbox, const Peer& peer) {
   Fields fields;
-  fields.text("time", sample.time)
+  fields.set("row", row)
+      .text("time", sample.time)
       .number("seq", sample.seq)
       .text("sandbox", sandbox.folded ? sample.sandbox : "");
   fields.text("destination", peer.fold == Fold::none ? "" : sample.destination).text("action", sample.action);
   fields.text("request", sample.request).number("status", sample.status).text("reason", sample.reason);
   fields.text("detail", sample.detail).text("rule", sample.rule).text("process", sample.process);
-  fields.text("credentials", sample.credentials)
-      .number("count", sample.volume.count > 1 ? sample.volume.count : 0);
-  return fields.number("bytesOut", sample.volume.bytes_out).number("bytesIn", sample.volume.bytes_in).take();
+  fields.text("credentials", sample.credentials).number("count", sample.count > 1 ? sample.count : 0);
+  return fields.number("bytesOut", sample.bytes_out).number("bytesIn", sample.bytes_in).take();
+}
+
+// What the edge or the sandbox says already is left out.
+json::value json_of(const Part& part, bool is_alone, const SandboxNode& sandbox) {
+  const Part::Key& key = part.key;
+  Fields fields;
+  fields.text("process", key.process)
+      .text("rule", key.rule)
+      .text("reason", key.reason == "allowed" ? "" : key.reason);
+  if (!key.folded && key.run_id != sandbox.run_id) fields.set("runId", std::string_view(key.run_id));
+  if (!key.credentials.empty()) fields.set("credentials", json::value_from(key.credentials));
+  fields.flag("failed", key.failed).flag("unchecked", key.unchecked).flag("folded", key.folded);
+  if (!is_alone) fields.volume(part.volume).span(part.span);
+  return fields.take();
 }
 
 json::value json_of(const Edge& edge, const FlowMap& map) {
   const Traffic& traffic = edge.traffic;
-  json::array samples;
-  for (const Sample& sample : traffic.samples) {
-    samples.push_back(json_of(sample, map.sandboxes[edge.sandbox], map.peers[edge.peer]));
+  const SandboxNode& sandbox = map.sandboxes[edge.sandbox];
+  json::array rows, samples;
+  std::multimap<std::string_view, json::value> by_time;
+  for (const Part& part : traffic.parts) {
+    for (const Sample& sample : part.samples.all())
+      by_time.emplace(sample.time, json_of(sample, rows.size(), sandbox, map.peers[edge.peer]));
+    rows.push_back(json_of(part, traffic.parts.size() == 1, sandbox));
   }
+  for (auto& [time, sample] : by_time) samples.push_back(std::move(sample));
   Fields fields;
-  fields.set("sandbox", edge.sandbox).set("peer", edge.peer).verdict(edge.outcome).volume(traffic.volume);
-  fields.span(traffic.span).tallies("reasons", traffic.reasons).tallies("credentials", traffic.credentials);
-  return fields.flag("partial", edge.partial).set("samples", std::move(samples)).take();
+  fields.set("sandbox", edge.sandbox).set("peer", edge.peer).verdict(edge.outcome).volume(traffic.volume());
+  fields.span(traffic.span())
+      .counts("reasons", traffic.reasons())
+      .counts("credentials", traffic.credentials());
+  return fields.flag("partial", edge.partial)
+      .set("rows", std::move(rows))
+      .set("samples", std::move(samples))
+      .take();
 }
 
 json::value json_of(const Group& group) {
@@ -109,6 +130,7 @@ json::value json_of(const Totals& totals) {
   for (std::size_t at = 0; at < kVerdictNames.size(); ++at) {
     fields.set(kVerdictNames[at], Fields().volume(totals.by_outcome[at]).take());
   }
+  fields.set("failed", Fields().volume(totals.failed).take());
   fields.set("eventsDropped", totals.events_dropped).set("eventsDamaged", totals.events_damaged);
   return fields.set("recordsLost", totals.records_lost)
       .set("unknownVerdicts", totals.unknown_verdicts)
@@ -118,8 +140,7 @@ json::value json_of(const Totals& totals) {
 json::value hints_of(const FlowMap& map) {
   Fields hints;
   for (const Edge& edge : map.edges) {
-    for (const auto& [reason, count] : edge.traffic.reasons.counts)
-      hints.text(reason, hint_for_reason(reason));
+    for (const auto& [reason, count] : edge.traffic.reasons()) hints.text(reason, hint_for_reason(reason));
   }
   return hints.take();
 }

@@ -9,7 +9,6 @@
 namespace postern::map {
 namespace {
 
-constexpr std::size_t kLongestName = 160;
 constexpr std::size_t kLongestKey = 600;
 constexpr std::size_t kMostFoldedNamespaces = 100;
 
@@ -35,10 +34,13 @@ void MapBuilder::add(const AuditRecord& record) {
   }
   const auto outcome = static_cast<std::size_t>(verdict - kVerdictNames.begin());
   totals_.by_outcome[outcome].add(Volume::of(record));
+  if (record.has_failed()) totals_.failed.add(Volume::of(record));
   edges_ -= entry.edges.size();
+  parts_ -= entry.edges.parts();
   sample_bytes_ -= entry.edges.sample_bytes();
   entry.edges.add(record, static_cast<Outcome>(outcome), share_);
   edges_ += entry.edges.size();
+  parts_ += entry.edges.parts();
   sample_bytes_ += entry.edges.sample_bytes();
   make_room();
 }
@@ -60,6 +62,7 @@ MapBuilder::Entry& MapBuilder::entry_for(const AuditRecord& record) {
                   .name = shown(record.sandbox, kLongestName),
                   .namespace_name = shown(record.namespace_name, kLongestName),
                   .node = shown(record.node, kLongestName),
+                  .boot_id = shown(record.boot_id, kLongestWord),
                   .id = record.sandbox_id};
     known = by_key_.emplace(std::move(key), &added).first;
   }
@@ -87,15 +90,24 @@ MapBuilder::Entry& MapBuilder::folded_entry_for(const AuditRecord& record) {
   return *entry;
 }
 
+// False if nothing is over its limit, or can be lowered. Credentials and reasons are the last to be blurred.
+bool MapBuilder::lower_share() {
+  const auto lower = [](std::size_t& amount) { return std::exchange(amount, amount * 3 / 4) > 0; };
+  PartLimits& parts = share_.parts;
+  return (edges_ > limits_.edges && lower(share_.names)) ||
+         (parts_ > limits_.parts &&
+          ((parts.whole > 1 && lower(parts.whole)) || lower(share_.names) || lower(parts.folded))) ||
+         (sample_bytes_ > limits_.sample_bytes && lower(share_.sample_bytes));
+}
+
 // A share shrinks by a quarter each time, so this does its work a few dozen times at most.
 void MapBuilder::make_room() {
-  while ((edges_ > limits_.edges && share_.names > 0) || sample_bytes_ > limits_.sample_bytes) {
-    if (edges_ > limits_.edges) share_.names = share_.names * 3 / 4;
-    if (sample_bytes_ > limits_.sample_bytes) share_.sample_bytes = share_.sample_bytes * 3 / 4;
-    edges_ = sample_bytes_ = 0;
+  while (lower_share()) {
+    edges_ = parts_ = sample_bytes_ = 0;
     for (Entry& entry : entries_) {
       entry.edges.shrink_to(share_);
       edges_ += entry.edges.size();
+      parts_ += entry.edges.parts();
       sample_bytes_ += entry.edges.sample_bytes();
     }
   }

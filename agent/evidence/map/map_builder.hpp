@@ -11,6 +11,7 @@ namespace postern::map {
 struct MapLimits {
   std::size_t sandboxes = 5'000;
   std::size_t edges = 40'000;
+  std::size_t parts = 60'000;
   std::size_t sample_bytes = std::size_t{6} << 20U;
 };
 
@@ -35,6 +36,7 @@ class MapBuilder {
 
   Entry& entry_for(const AuditRecord& record);
   Entry& folded_entry_for(const AuditRecord& record);
+  bool lower_share();
   void make_room();
 
   MapLimits limits_;
@@ -42,7 +44,7 @@ class MapBuilder {
   Totals totals_;
   std::deque<Entry> entries_;
   std::unordered_map<std::string, Entry*> by_key_, folded_by_namespace_;
-  std::size_t edges_ = 0, sample_bytes_ = 0;
+  std::size_t edges_ = 0, parts_ = 0, sample_bytes_ = 0;
 };
 
 }  // namespace postern::map

@@ -33,15 +33,6 @@ bool looks_generated(std::string_view part) {
 
 }  // namespace
 
-std::string shown(std::string_view text, std::size_t most) {
-  std::string safe = text.size() <= 2 * most
-                         ? printable(text)
-                         : printable(text.substr(0, most)) + printable(text.substr(text.size() - most));
-  if (safe.size() <= most) return safe;
-  const std::size_t head = (most - 3) / 2;
-  return safe.substr(0, head) + "..." + safe.substr(safe.size() - (most - 3 - head));
-}
-
 std::string shell_word(std::string_view text) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,+@";

@@ -1,14 +1,16 @@
-// The words of a map: untrusted text made safe, the names that things are grouped under, and amounts.
+// The words of a map: those of a command, the names that things are grouped under, and amounts.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "agent/evidence/shown_text.hpp"
+
 namespace postern::map {
 
-// Printable ASCII of at most `most` characters. The middle gives way, since a host's end says whose it is.
-std::string shown(std::string_view text, std::size_t most);
+constexpr std::size_t kLongestTime = 32, kLongestWord = 64, kLongestName = 160;
+
 // One word of a shell's command.
 std::string shell_word(std::string_view text);
 

@@ -14,6 +14,7 @@ struct Share {
   // large uploads, and as many families.
   std::size_t names = 200;
   std::size_t sample_bytes = std::size_t{256} << 10U;
+  PartLimits parts;
 };
 
 class SandboxEdges {
@@ -22,13 +23,14 @@ class SandboxEdges {
   void shrink_to(const Share& share);
 
   std::size_t size() const;
+  std::size_t parts() const { return parts_; }
   std::size_t sample_bytes() const { return sample_bytes_; }
   // Gives up each edge. Its `sandbox` and `peer` are for the receiver to set.
   void drain(const std::function<void(Peer, Edge)>& receive);
 
  private:
   struct Named {
-    std::string host, family;
+    std::string host, family, destination;
     bool partial = false;
     Traffic traffic;
   };
@@ -46,11 +48,14 @@ class SandboxEdges {
 
   std::size_t most_samples(Outcome outcome) const;
   void each_traffic(const std::function<void(Outcome, Traffic&)>& visit);
+  void recount();
   void thin_samples(const Share& share);
+  void drop_samples_to(std::size_t bytes);
 
   std::array<Lane, 6> lanes_;
-  std::size_t sample_bytes_ = 0;
-  std::size_t thrift_ = 0;  // how often the samples have been thinned
+  std::size_t parts_ = 0, sample_bytes_ = 0;
+  std::size_t thrift_ = 0;                      // how often the samples have been thinned
+  std::optional<std::uint64_t> dropped_worth_;  // of the last part that lost its only sample
 };
 
 }  // namespace postern::map

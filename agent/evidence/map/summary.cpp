@@ -41,8 +41,9 @@ void add_folds(const FlowMap& map, std::vector<Notice>& notices) {
   std::map<std::size_t, std::uint64_t> by_sandbox;
   for (const Edge& edge : map.edges) {
     if (map.peers[edge.peer].fold == Fold::none) continue;
-    folded.add(edge.traffic.volume);
-    by_sandbox[edge.sandbox] += edge.traffic.volume.records;
+    const Volume volume = edge.traffic.volume();
+    folded.add(volume);
+    by_sandbox[edge.sandbox] += volume.records;
   }
   if (!by_sandbox.empty()) {
     const auto most =
@@ -81,7 +82,7 @@ std::vector<std::string> headlines_of(const FlowMap& map) {
   for (const auto& [flag, value] : map.choices) {
     if (flag == "--from") {
       ++logs;
-    } else {
+    } else if (flag != "--settings" && flag != "--state-dir") {
       filters += fmt::format(" {} {}", flag, value);
     }
   }
@@ -91,8 +92,11 @@ std::vector<std::string> headlines_of(const FlowMap& map) {
   const auto named =
       static_cast<std::uint64_t>(std::ranges::count(map.sandboxes, false, &SandboxNode::folded));
   std::string sums =
-      fmt::format("{}{}, {} allowed, {} denied", named == map.sandboxes.size() ? "" : "Over ",
-                  counted(named, "sandbox", "sandboxes"), with_commas(totals.of(Outcome::allow).count),
+      fmt::format("{}{}, {} allowed{}, {} denied", named == map.sandboxes.size() ? "" : "Over ",
+                  counted(named, "sandbox", "sandboxes"),
+                  with_commas(totals.of(Outcome::allow).count -
+                              std::min(totals.of(Outcome::allow).count, totals.failed.count)),
+                  totals.failed.count == 0 ? "" : ", " + with_commas(totals.failed.count) + " failed",
                   with_commas(totals.of(Outcome::deny).count));
   if (const auto count = totals.of(Outcome::would_deny).count)
     sums += ", " + with_commas(count) + " would be denied";

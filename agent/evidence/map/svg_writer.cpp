@@ -15,14 +15,14 @@ namespace {
 constexpr double kWidth = 1240, kMargin = 32, kRowWidth = 400, kRowHeight = 46, kRowGap = 6, kHeading = 30;
 constexpr double kLeftEdge = kMargin + kRowWidth, kRightEdge = kWidth - kMargin - kRowWidth;
 constexpr std::string_view kInk = "#18202c", kMuted = "#5b6779";
-constexpr std::array<std::string_view, 4> kStrokeNames{"allowed", "with a credential", "would be denied",
-                                                       "denied"};
-constexpr std::array<std::string_view, 5> kSectionNames{"SANDBOXES", "DENIED", "WOULD BE DENIED", "REACHED",
-                                                        "INBOUND CALLERS"};
-// Each is drawn around its own origin, pointing right: an arrow, a key, a diamond and a cross.
-constexpr std::array<std::string_view, 4> kMarks{"M-3-4 3 0-3 4",
-                                                 "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5",
-                                                 "M-4.5 0 0-4.5 4.5 0 0 4.5Z", "M-4-4 4 4M-4 4 4-4"};
+constexpr std::array<std::string_view, kStrokes> kStrokeNames{"allowed", "with a credential", "failed",
+                                                              "would be denied", "denied"};
+constexpr std::array<std::string_view, 6> kSectionNames{"SANDBOXES",           "DENIED",  "WOULD BE DENIED",
+                                                        "ALLOWED, BUT FAILED", "REACHED", "INBOUND CALLERS"};
+// Each is drawn around its own origin, pointing right: an arrow, a key, a ring, a diamond and a cross.
+constexpr std::array<std::string_view, kStrokes> kMarks{
+    "M-3-4 3 0-3 4", "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5",
+    "M3.5 0a3.5 3.5 0 1 0-7 0 3.5 3.5 0 1 0 7 0", "M-4.5 0 0-4.5 4.5 0 0 4.5Z", "M-4-4 4 4M-4 4 4-4"};
 
 std::string xml(std::string_view text) {
   std::string safe;
@@ -60,7 +60,7 @@ class Picture {
     // Each stroke has a point of its own on the row's edge.
     double port(Stroke stroke) const {
       const int before = std::popcount(strokes & ((1U << static_cast<unsigned>(stroke)) - 1));
-      return middle + (before - (std::popcount(strokes) - 1) / 2.0) * 11;
+      return middle + (before - (std::popcount(strokes) - 1) / 2.0) * 10;
     }
   };
 
@@ -80,6 +80,7 @@ class Picture {
 
   void draw_path(const std::string& path, Stroke stroke, double width, const std::string& title) {
     std::string dashes = "none";
+    if (stroke == Stroke::failed) dashes = "12 3 2 3";
     if (stroke == Stroke::deny) dashes = "7 4";
     if (stroke == Stroke::would_deny) dashes = fmt::format("0.1 {:.1f}", width + 3);
     body_ +=
@@ -101,7 +102,7 @@ class Picture {
     }
     y += 28;
     for (std::size_t at = 0; at < kStrokeNames.size(); ++at) {
-      const double x = kMargin + static_cast<double>(at) * 180;
+      const double x = kMargin + static_cast<double>(at) * 170;
       draw_path(fmt::format("M{} {}h30", x, y - 4), static_cast<Stroke>(at), 2.2, "legend");
       draw_mark(static_cast<Stroke>(at), x + 40, y - 4);
       write(x + 54, y, kStrokeNames[at], kMuted);
@@ -114,9 +115,8 @@ class Picture {
     const bool denied = row.sums.of(Outcome::deny).records != 0;
     const std::string refused = row.sums.refused();
     const std::string keys = row.sums.keys();
-    const bool only_refused = row.section == Section::denied || row.section == Section::would_deny;
-    const std::string note =
-        joined({row.members, row.sums.allowed(), only_refused ? row.sums.why() : ""}, ", ");
+    const bool unreached = row.section > Section::sandboxes && row.section < Section::reached;
+    const std::string note = joined({row.members, row.sums.allowed(), unreached ? row.sums.why() : ""}, ", ");
     body_ += fmt::format(
         R"(<g><title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="7" fill="{}" stroke="{}"/>)",
         xml(joined({row.label, note, refused, keys}, "\n")), x, y, kRowWidth, kRowHeight,
@@ -168,8 +168,9 @@ class Picture {
                  "\n"));
     }
     for (std::size_t row = 0; row < right_.size(); ++row) {
-      for (const Stroke stroke : {Stroke::allow, Stroke::credential, Stroke::would_deny, Stroke::deny}) {
-        if ((right_[row].strokes & (1U << static_cast<unsigned>(stroke))) == 0) continue;
+      for (unsigned at = 0; at < kStrokes; ++at) {
+        if ((right_[row].strokes & (1U << at)) == 0) continue;
+        const auto stroke = static_cast<Stroke>(at);
         draw_mark(stroke, kRightEdge - 11, right_[row].port(stroke),
                   diagram_.peer_rows[row].section == Section::inbound);
       }

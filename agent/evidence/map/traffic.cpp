@@ -1,8 +1,5 @@
 #include "agent/evidence/map/traffic.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "agent/audit/tally.hpp"
@@ -11,57 +8,8 @@
 namespace postern::map {
 namespace {
 
-constexpr std::size_t kMostTallies = 8;
-constexpr std::size_t kLongestWord = 64;
-constexpr std::size_t kLongestText = 240;
-constexpr std::size_t kLongestTime = 32;
-
-std::size_t likeness_of(const AuditRecord& record) {
-  std::size_t likeness = record.status;
-  for (const auto part :
-       {record.host, record.address, record.action, record.method, record.path, record.reason}) {
-    likeness = likeness * 31 + std::hash<std::string_view>{}(part);
-  }
-  return likeness;
-}
-
-Sample sample_of(const AuditRecord& record) {
-  const auto pair = [](std::string_view left, std::string_view right) {
-    return fmt::format("{}{}{}", left, left.empty() || right.empty() ? "" : " ", right);
-  };
-  return {.time = shown(record.time, kLongestTime),
-          .sandbox = shown(record.sandbox_label(), kLongestText),
-          .destination = shown(record.destination(), kLongestText),
-          .action = shown(pair(record.layer, record.action), kLongestWord),
-          .request = shown(pair(record.method, record.path), kLongestText),
-          .reason = shown(record.reason, kLongestWord),
-          .detail = shown(record.detail, kLongestText),
-          .rule = shown(record.rule, kLongestWord),
-          .process =
-              shown(pair(record.comm, record.pid == 0 ? "" : fmt::format("({})", record.pid)), kLongestWord),
-          .credentials = shown(fmt::format("{}", fmt::join(record.credentials, ", ")), kLongestText),
-          .seq = record.seq,
-          .status = record.status,
-          .volume = Volume::of(record),
-          .likeness = likeness_of(record)};
-}
-
-// The sample that the record should replace, if any. The largest upload always stays.
-Sample* displaced_by(const AuditRecord& record, std::vector<Sample>& samples) {
-  const auto upload = [](const Sample& sample) { return sample.volume.bytes_out; };
-  const auto [smallest, largest] = std::ranges::minmax_element(samples, {}, upload);
-  const std::size_t likeness = likeness_of(record);
-  const auto alike = [&](std::size_t wanted) {
-    return std::ranges::count(samples, wanted, &Sample::likeness);
-  };
-  const bool far_larger = record.bytes_out / 2 > upload(*largest);
-  if (!far_larger && alike(likeness) > 0) return nullptr;
-  const auto spare = std::find_if(samples.rbegin(), samples.rend(), [&](const Sample& sample) {
-    return &sample != &*largest && alike(sample.likeness) > 1;
-  });
-  if (spare != samples.rend()) return &*spare;
-  return far_larger ? &*smallest : nullptr;
-}
+constexpr std::size_t kMaxCredentials = 32;  // of one flow
+constexpr std::string_view kOthers = "(others)";
 
 }  // namespace
 
@@ -89,64 +37,87 @@ void Span::add(std::string_view time) {
   if (time > last) last = time;
 }
 
-void Tallies::add(std::string_view name, std::uint64_t count) {
-  const auto find = [&](std::string_view wanted) {
-    return std::ranges::find_if(counts, [&](const auto& tally) { return tally.first == wanted; });
-  };
-  auto tally = find(name);
-  if (tally == counts.end()) {
-    std::string safe = shown(name, kLongestWord);
-    if (counts.size() >= kMostTallies && find(safe) == counts.end()) safe = "(others)";
-    tally = find(safe);
-    if (tally == counts.end()) tally = counts.emplace(tally, std::move(safe), 0);
+Part::Key Part::Key::of(const AuditRecord& record) {
+  Key key{.process = shown(record.row_process(), kLongestWord),
+          .rule = shown(record.rule, kLongestWord),
+          .run_id = shown(record.run_id, kLongestName),
+          .reason = shown(record.row_reason().empty() ? "-" : record.row_reason(), kLongestWord),
+          .failed = record.has_failed(),
+          .unchecked = record.unchecked};
+  for (const std::string_view name : record.credentials) {
+    std::string safe = shown(key.credentials.size() < kMaxCredentials ? name : kOthers, kLongestWord);
+    if (std::ranges::count(key.credentials, safe) == 0) key.credentials.push_back(std::move(safe));
   }
-  add_up(tally->second, count);
+  return key;
 }
 
-std::size_t Sample::weight() const {
-  std::size_t sum = 160;
-  for (const auto* text :
-       {&sandbox, &destination, &action, &request, &reason, &detail, &rule, &process, &credentials}) {
-    sum += text->size();
+// A sandbox names its own processes, so that is what gives way first: it cannot blur a credential or a
+// reason by inventing them.
+Part& Traffic::part_for(Part::Key key, const PartLimits& limits) {
+  const auto find = [&] { return std::ranges::find(parts, key, &Part::key); };
+  if (const auto known = find(); known != parts.end()) return *known;
+  const auto folded = static_cast<std::size_t>(
+      std::ranges::count_if(parts, [](const Part& part) { return part.key.folded; }));
+  if (key.folded || parts.size() - folded >= limits.whole) {
+    key.process = key.rule = key.run_id = "";
+    key.folded = true;
+    if (find() == parts.end() && folded >= limits.folded) {
+      if (key.reason != "allowed") key.reason = kOthers;
+      if (!key.credentials.empty()) key.credentials = {std::string(kOthers)};
+    }
+    if (const auto known = find(); known != parts.end()) return *known;
   }
+  return parts.emplace_back(Part{std::move(key)});
+}
+
+Part& Traffic::add(const AuditRecord& record, const PartLimits& limits) {
+  Part& part = part_for(Part::Key::of(record), limits);
+  part.volume.add(Volume::of(record));
+  part.span.add(record.time);
+  return part;
+}
+
+void Traffic::absorb(Traffic other, const PartLimits& limits, std::size_t most_samples) {
+  std::ranges::sort(other.parts, std::greater{}, [](const Part& part) { return part.volume.bytes_out; });
+  for (Part& taken : other.parts) {
+    Part& part = part_for(std::move(taken.key), limits);
+    part.volume.add(taken.volume);
+    part.span.add(taken.span.first);
+    part.span.add(taken.span.last);
+    part.samples.absorb(std::move(taken.samples), most_samples);
+  }
+}
+
+Volume Traffic::volume() const {
+  Volume sum;
+  for (const Part& part : parts) sum.add(part.volume);
   return sum;
 }
 
-void Traffic::add(const AuditRecord& record) {
-  volume.add(Volume::of(record));
-  span.add(record.time);
-  if (record.verdict != "allow" || (!record.reason.empty() && record.reason != "allowed")) {
-    reasons.add(record.reason.empty() ? "(none given)" : record.reason, record.occurrences());
-  }
-  for (const std::string_view name : record.credentials) credentials.add(name, record.occurrences());
+Span Traffic::span() const {
+  Span all;
+  for (const Part& part : parts) all.add(part.span.first), all.add(part.span.last);
+  return all;
 }
 
-void Traffic::absorb(Traffic other, std::size_t most_samples) {
-  volume.add(other.volume);
-  span.add(other.span.first);
-  span.add(other.span.last);
-  for (const auto& [name, count] : other.reasons.counts) reasons.add(name, count);
-  for (const auto& [name, count] : other.credentials.counts) credentials.add(name, count);
-  for (Sample& sample : other.samples) {
-    if (samples.size() < most_samples) samples.push_back(std::move(sample));
-  }
+bool Traffic::has_credential() const {
+  return std::ranges::any_of(parts, [](const Part& part) { return !part.key.credentials.empty(); });
 }
 
-std::ptrdiff_t Traffic::offer(const AuditRecord& record, std::size_t most_samples) {
-  if (samples.size() < most_samples) {
-    return static_cast<std::ptrdiff_t>(samples.emplace_back(sample_of(record)).weight());
+Counts Traffic::reasons() const {
+  Counts counts;
+  for (const Part& part : parts) {
+    if (part.key.reason != "allowed") add_up(counts[part.key.reason], part.volume.count);
   }
-  Sample* const place = samples.empty() ? nullptr : displaced_by(record, samples);
-  if (place == nullptr) return 0;
-  const auto before = static_cast<std::ptrdiff_t>(place->weight());
-  *place = sample_of(record);
-  return static_cast<std::ptrdiff_t>(place->weight()) - before;
+  return counts;
 }
 
-std::size_t Traffic::samples_weight() const {
-  std::size_t sum = 0;
-  for (const Sample& sample : samples) sum += sample.weight();
-  return sum;
+Counts Traffic::credentials() const {
+  Counts counts;
+  for (const Part& part : parts) {
+    for (const std::string& name : part.key.credentials) add_up(counts[name], part.volume.count);
+  }
+  return counts;
 }
 
 }  // namespace postern::map

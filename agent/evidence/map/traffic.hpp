@@ -1,13 +1,13 @@
-// What passed along one edge of a map: exact sums, and a few of the records behind them.
+// What passed along one edge of a map: exact sums, split as `postern flows` splits its rows.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "agent/evidence/audit_record.hpp"
+#include "agent/evidence/map/samples.hpp"
 
 namespace postern::map {
 
@@ -28,34 +28,46 @@ struct Span {
   void add(std::string_view time);
 };
 
-// Counts by name. Names past the first few are counted together.
-struct Tallies {
-  std::vector<std::pair<std::string, std::uint64_t>> counts;
+// The flows of an edge that agree in all that the page can choose them by.
+struct Part {
+  struct Key {
+    std::string process, rule, run_id, reason;
+    std::vector<std::string> credentials;
+    bool failed = false, unchecked = false;
+    bool folded = false;  // it stands for several processes, rules or runs
 
-  void add(std::string_view name, std::uint64_t count);
-};
-
-struct Sample {
-  std::string time, sandbox, destination, action, request, reason, detail, rule, process, credentials;
-  std::uint64_t seq = 0, status = 0;
-  Volume volume;
-  std::size_t likeness = 0;  // equal for records that tell the same story
-
-  std::size_t weight() const;  // about what it adds to a page
-};
-
-struct Traffic {
+    static Key of(const AuditRecord& record);
+    bool operator==(const Key&) const = default;
+  } key;
   Volume volume;
   Span span;
-  Tallies reasons, credentials;
-  std::vector<Sample> samples;
+  Samples samples;
+};
 
-  void add(const AuditRecord& record);
-  void absorb(Traffic other, std::size_t most_samples);
-  // Keeps the record if there is room, or in place of one that says less: a repeat, or a far smaller upload.
-  // Returns the change in the samples' weight.
-  std::ptrdiff_t offer(const AuditRecord& record, std::size_t most_samples);
-  std::size_t samples_weight() const;
+// How many parts an edge may have.
+struct PartLimits {
+  std::size_t whole = 32;   // past this, a new part loses its process, rule and run
+  std::size_t folded = 64;  // past this, also its reason and the names of its credentials
+};
+
+using Counts = std::map<std::string_view, std::uint64_t>;
+
+struct Traffic {
+  std::vector<Part> parts;
+
+  Part& add(const AuditRecord& record, const PartLimits& limits);
+  // Those of the other's parts that sent the most have the first claim to stay whole.
+  void absorb(Traffic other, const PartLimits& limits, std::size_t most_samples);
+
+  Volume volume() const;
+  Span span() const;
+  bool has_credential() const;
+  // These last as long as the parts. A plain allow has no reason.
+  Counts reasons() const;
+  Counts credentials() const;
+
+ private:
+  Part& part_for(Part::Key key, const PartLimits& limits);
 };
 
 }  // namespace postern::map

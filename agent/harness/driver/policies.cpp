@@ -7,6 +7,7 @@
 
 #include "agent/policy/credential_reader.hpp"
 #include "agent/policy/text_encoding.hpp"
+#include "agent/policy/yaml_escapes.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern {
@@ -66,7 +67,7 @@ json::value yaml_as_json(std::string_view text, std::string_view source) {
   std::string clean = decode_text(text);
   std::ranges::replace(clean, '\r', '\n');
   try {
-    return as_json(root, YAML::Load(clean));
+    return as_json(root, YAML::Load(respell_escapes(clean)));
   } catch (const YAML::Exception& error) {
     throw Error("{}: {}", printable(source), printable(error.msg));
   }

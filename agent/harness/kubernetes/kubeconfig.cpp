@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 #include <re2/re2.h>
 
+#include "agent/policy/text_encoding.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern::harness {
@@ -46,7 +47,13 @@ struct Section {
   // From FIELD-data, or else from the file that FIELD names.
   std::string pem(const std::string& field) const {
     std::string encoded = text(field + "-data");
-    if (encoded.empty()) return text(field).empty() ? "" : read_file(folder / text(field), kMostPemBytes);
+    if (encoded.empty() && text(field).empty()) return "";
+    if (encoded.empty()) {
+      std::string content = decode_text(read_file(folder / text(field), kMostPemBytes));
+      // For an authority, nothing would mean the machine's own.
+      if (content.empty()) node.require(field).fail("the file {} is empty", quote(text(field)));
+      return content;
+    }
     std::erase_if(encoded, [](unsigned char c) { return std::isspace(c) != 0; });
     std::string bytes(encoded.size(), '\0');
     const int size = ::EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),

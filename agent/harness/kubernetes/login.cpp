@@ -9,6 +9,7 @@
 #include "agent/harness/holder/json_path.hpp"
 #include "agent/harness/kubernetes/kubeconfig.hpp"
 #include "agent/host/process.hpp"
+#include "agent/policy/text_encoding.hpp"
 #include "agent/policy/words.hpp"
 #include "common/json_codec.hpp"
 
@@ -65,7 +66,10 @@ std::string run_plugin(const ClusterAccess& access) {
 
 Login ClusterAccess::log_in() const {
   Login login = fixed;
-  if (!token_file.empty()) login.token = trim(read_file(token_file, 65536));
+  if (!token_file.empty()) {
+    login.token = trim(decode_text(read_file(token_file, 65536)));
+    if (login.token.empty()) throw Error("the token's file {} is empty", token_file.native());
+  }
   if (plugin && login.token.empty() && login.certificate.empty()) {
     boost::system::error_code error;
     const boost::json::value answer = boost::json::parse(run_plugin(*this), error);

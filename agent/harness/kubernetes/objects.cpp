@@ -22,7 +22,7 @@ namespace json = boost::json;
 constexpr std::string_view kPodDefaults = R"({
   "automountServiceAccountToken": false, "enableServiceLinks": false, "terminationGracePeriodSeconds": 1,
   "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "runAsGroup": 1000,
-                      "seccompProfile": {"type": "RuntimeDefault"}}})";
+                      "seccompProfile": {"type": "Localhost", "localhostProfile": "postern.dev/sandbox.json"}}})";
 constexpr std::string_view kContainerDefaults = R"({
   "name": "sandbox",
   "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
@@ -34,7 +34,8 @@ void fill_in(json::object& object, const json::object& defaults) {
   for (const auto& field : defaults) {
     json::value& value = object[field.key()];
     if (value.is_null()) value = field.value();
-    if (value.is_object() && field.value().is_object())
+    // A profile's fields go together: RuntimeDefault may have no localhostProfile.
+    if (value.is_object() && field.value().is_object() && field.key() != "seccompProfile")
       fill_in(value.get_object(), field.value().get_object());
   }
 }
@@ -149,8 +150,10 @@ std::string SandboxObjects::workload() const {
                 {"shutdownPolicy", "Delete"}}}};
   }
   object["metadata"].get_object()["name"] = name;
-  kubernetes::ManifestRequest request{
-      .policy = setup.value_or(main).summary, .parameters = order.parameters, .mount_path = kVolumeFolder};
+  kubernetes::ManifestRequest request{.policy = setup.value_or(main).summary,
+                                      .parameters = order.parameters,
+                                      .mount_path = kVolumeFolder,
+                                      .keep_seccomp = true};
   if (setup) request.switch_to = {main.summary};
   if (!order.secrets.values.empty()) request.secret = name;
   return kubernetes::add_sandboxes(json::serialize(object), request);

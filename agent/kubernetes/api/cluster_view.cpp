@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "agent/kubernetes/api/claims.hpp"
+
 namespace postern::kubernetes {
 namespace {
 
@@ -13,55 +15,100 @@ std::pair<std::string, std::string> key_of(const auto& object) {
   return key_of(object.id);
 }
 
+// False if nothing has changed, as after a node's heartbeat.
+template <typename Object>
+bool store(Collection<Object>& collection, Change::Kind kind, Object object) {
+  const auto key = key_of(object);
+  if (kind == Change::Kind::erase) return collection.objects.erase(key) > 0;
+  if constexpr (std::equality_comparable<Object>) {
+    const Object* old = collection.find(key.first, key.second);
+    if (old != nullptr && *old == object) return false;
+  }
+  collection.objects.insert_or_assign(key, std::move(object));
+  return true;
+}
+
+void note_trouble(std::string& known, std::string_view label, const std::string& trouble) {
+  if (std::exchange(known, trouble) == trouble) return;
+  if (trouble.empty()) {
+    spdlog::info("watching {}", label);
+  } else {
+    spdlog::warn("cannot watch {}, and will try again: {}", label, trouble);
+  }
+}
+
+std::vector<Cidr> ranges_in(const ClusterView& view) {
+  std::set<Cidr> ranges;
+  for (const Collection<Ranges>* collection : {&view.nodes, &view.services}) {
+    for (const auto& [key, object] : collection->objects)
+      ranges.insert(object.ranges.begin(), object.ranges.end());
+  }
+  return {ranges.begin(), ranges.end()};
+}
+
 }  // namespace
 
-template <typename Object>
-void ClusterWatch::start(const ApiServer& server, const std::string& source, std::string_view label,
-                         Collection<Object>& collection, Object (*read)(std::string_view)) {
-  Follower follower;
-  follower.replace = [this, &collection, read](const std::vector<std::string>& texts) {
-    decltype(collection.objects) objects;
-    for (const std::string& text : texts) {
-      Object object = read(text);
-      const auto key = key_of(object);
-      objects.emplace(key, std::move(object));
-    }
-    loop_.post([this, &collection, objects = std::move(objects)]() mutable {
-      collection.objects = std::move(objects);
-      collection.listed = true;
-      changed_("");
-    });
-  };
-  follower.change = [this, &collection, read](const Change& change) {
-    loop_.post([this, &collection, kind = change.kind, object = read(change.object)]() mutable {
-      const auto key = key_of(object);
-      collection.objects.erase(key);
-      if (kind == Change::Kind::put) collection.objects.emplace(key, std::move(object));
-      changed_(key.first);
-    });
-  };
-  follower.report = [this, &collection, label](const std::string& trouble) {
-    loop_.post([&collection, label, trouble] {
-      if (trouble == collection.trouble) return;
-      if (trouble.empty()) {
-        spdlog::info("watching {}", label);
-      } else {
-        spdlog::warn("cannot watch {}, and will try again: {}", label, trouble);
+std::string ClusterView::why_ranges_unknown() const {
+  if (!nodes.listed) return "the ranges of the cluster's nodes are not known yet: " + nodes.trouble;
+  if (!services.listed) return "the ranges of the cluster's Services are not known yet: " + services.trouble;
+  return "";
+}
+
+template <typename Object, typename Read>
+void ClusterWatch::start(const Source& source, Collection<Object>& collection, Read read,
+                         const Changed& changed) {
+  threads_.emplace_back([&loop = loop_, server = server_, source, &collection, read,
+                         changed](const std::stop_token& stop) {
+    ApiClient client(server, stop);  // for what an object refers to
+    decltype(collection.objects) listed;
+    Follower follower{.fallback = source.fallback};
+    follower.list = [&](const Page& page, bool first) {
+      if (first) listed.clear();
+      for (const std::string& text : page.objects) {
+        Object object = read(client, text);
+        const auto key = key_of(object);
+        listed.emplace(key, std::move(object));
       }
-      collection.trouble = trouble;
-    });
-  };
-  threads_.emplace_back(
-      [server, source, follower](const std::stop_token& stop) { follow(server, source, follower, stop); });
+      if (!page.next.empty()) return;
+      loop.post([&collection, changed, objects = std::exchange(listed, {})]() mutable {
+        collection.objects = std::move(objects);
+        collection.listed = true;
+        changed("");
+      });
+    };
+    follower.change = [&](const Change& change) {
+      loop.post([&collection, changed, kind = change.kind, object = read(client, change.object)]() mutable {
+        const std::string space = key_of(object).first;
+        if (store(collection, kind, std::move(object))) changed(space);
+      });
+    };
+    follower.report = [&](const std::string& trouble) {
+      loop.post(
+          [&collection, label = source.label, trouble] { note_trouble(collection.trouble, label, trouble); });
+    };
+    follow(server, source.collection, follower, stop);
+  });
 }
 
 ClusterWatch::ClusterWatch(EventLoop& loop, const ApiServer& server, const AgentSettings& settings,
-                           ClusterView& view, Changed changed)
-    : loop_(loop), changed_(std::move(changed)) {
-  start(server, pods_on(settings.node.name), "pods", view.pods, read_pod);
-  start(server, all_policies(), "egresspolicies", view.policies, read_policy);
-  start(server, namespaces_with(settings.kubernetes->namespace_label), "namespaces", view.namespaces,
-        read_identity);
+                           ClusterView& view, const Changed& changed, const RangesChanged& ranges_changed)
+    : loop_(loop), server_(server) {
+  const auto alone = [](auto* read) {
+    return [read](ApiClient&, std::string_view text) { return read(text); };
+  };
+  const KubernetesSettings& cluster = *settings.kubernetes;
+  start({"pods", pods_on(settings.node.name)}, view.pods,
+        std::bind_front(&ClaimReader::read_pod_and_claims, std::make_shared<ClaimReader>()), changed);
+  start({"egresspolicies", all_policies()}, view.policies, alone(read_policy), changed);
+  start({"namespaces", namespaces_with(cluster.namespace_label)}, view.namespaces, alone(read_identity),
+        changed);
+
+  const Changed tell_ranges = [&view, ranges_changed](const std::string&) {
+    if (view.why_ranges_unknown().empty()) ranges_changed(ranges_in(view));
+  };
+  start({"nodes", cluster.watch_nodes ? kAllNodes : node_named(settings.node.name)}, view.nodes,
+        alone(read_ranges), tell_ranges);
+  start({"servicecidrs", kAllServiceCidrs, kAllServices}, view.services, alone(read_ranges), tell_ranges);
 }
 
 }  // namespace postern::kubernetes

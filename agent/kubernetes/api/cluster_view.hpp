@@ -1,4 +1,5 @@
-// The node's pods, the policies and the namespaces, as last heard from the API server.
+// The node's pods, the policies, the namespaces and the cluster's addresses, as last heard from the API
+// server.
 #pragma once
 
 #include <functional>
@@ -30,8 +31,12 @@ struct ClusterView {
   Collection<Pod> pods;
   Collection<PolicyObject> policies;
   Collection<Identity> namespaces;  // those whose every pod should be a sandbox
+  Collection<Ranges> nodes;
+  Collection<Ranges> services;  // the ServiceCIDRs; or the Services, where the server has no such kind
 
   bool listed() const { return pods.listed && policies.listed && namespaces.listed; }
+  // Empty once the cluster's ranges are known.
+  std::string why_ranges_unknown() const;
   // Not another pod that has taken its name.
   const Pod* find(const Identity& id) const {
     const Pod* pod = pods.find(id.space, id.name);
@@ -45,17 +50,24 @@ class ClusterWatch {
  public:
   // Told the namespace in which something changed, or nothing after a whole list.
   using Changed = std::function<void(const std::string& space)>;
+  // Told all of the cluster's ranges, and never a part of them.
+  using RangesChanged = std::function<void(std::vector<Cidr>)>;
 
   ClusterWatch(EventLoop& loop, const ApiServer& server, const AgentSettings& settings, ClusterView& view,
-               Changed changed);
+               const Changed& changed, const RangesChanged& ranges_changed);
 
  private:
-  template <typename Object>
-  void start(const ApiServer& server, const std::string& source, std::string_view label,
-             Collection<Object>& collection, Object (*read)(std::string_view));
+  struct Source {
+    std::string_view label;
+    std::string collection;
+    std::string fallback;
+  };
+
+  template <typename Object, typename Read>
+  void start(const Source& source, Collection<Object>& collection, Read read, const Changed& changed);
 
   EventLoop& loop_;
-  Changed changed_;
+  ApiServer server_;
   std::vector<std::jthread> threads_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <charconv>
 #include <span>
 
 #include "agent/kubernetes/api/client.hpp"
@@ -71,12 +72,41 @@ Identity identity_of(Field object) {
 
 Container container_of(Field container, Field spec) {
   const Field context = container["securityContext"];
-  const Field own = context["seccompProfile"];
+  const Field profile =
+      context["seccompProfile"] ? context["seccompProfile"] : spec["securityContext"]["seccompProfile"];
   return {.name = container["name"].text(),
           .privileged = context["privileged"].flag(),
           .added = context["capabilities"]["add"].texts(),
           .dropped = context["capabilities"]["drop"].texts(),
-          .seccomp = (own ? own : spec["securityContext"]["seccompProfile"])["type"].text()};
+          .seccomp = profile["type"].text(),
+          .localhost_profile = profile["localhostProfile"].text()};
+}
+
+void add_resources(Field owner, std::set<std::string>& names) {
+  for (const std::string_view side : {"requests", "limits"}) {
+    for (const auto& [name, amount] : owner["resources"][side].attributes()) {
+      if (amount != "0") names.insert(name);
+    }
+  }
+}
+
+std::vector<Claim> claims_of(Field pod) {
+  Attributes made;  // from templates
+  for (const Field entry : pod["status"]["resourceClaimStatuses"].items())
+    made[entry["name"].text()] = entry["resourceClaimName"].text();
+  std::vector<Claim> claims;
+  for (const Field entry : pod["spec"]["resourceClaims"].items()) {
+    const auto found = made.find(entry["name"].text());
+    if (entry["resourceClaimName"] || found == made.end()) {
+      claims.push_back({entry["resourceClaimName"].text()});
+    } else if (!found->second.empty()) {  // else the template needed no claim
+      claims.push_back({found->second});
+    }
+  }
+  // The scheduler makes this one, for the extended resources that a DeviceClass provides.
+  if (const Field name = pod["status"]["extendedResourceClaimStatus"]["resourceClaimName"])
+    claims.push_back({name.text()});
+  return claims;
 }
 
 }  // namespace
@@ -102,6 +132,7 @@ Pod read_pod(std::string_view object) {
           .host_ipc = spec["hostIPC"].flag(),
           .host_users = spec["hostUsers"].flag(true),
           .runtime_class = spec["runtimeClassName"].text(),
+          .claims = claims_of(root),
           .dns_policy = spec["dnsPolicy"].text(),
           .nameservers = spec["dnsConfig"]["nameservers"].texts(),
           .searches = spec["dnsConfig"]["searches"].texts(),
@@ -115,11 +146,22 @@ Pod read_pod(std::string_view object) {
     pod.has_secret = pod.has_secret || volume["csi"]["nodePublishSecretRef"];
   }
   pod.volumes = ours.size();
+  add_resources(spec, pod.resources);
+  for (const std::string_view kind :
+       {"initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"}) {
+    for (const Field status : root["status"][kind].items()) {
+      const std::string id = status["containerID"].text();  // RUNTIME://ID
+      if (status["state"]["running"] && !id.empty())
+        pod.running[status["name"].text()] = id.substr(id.rfind('/') + 1);
+    }
+  }
   for (const std::string_view kind : {"initContainers", "containers", "ephemeralContainers"}) {
     for (const Field container : spec[kind].items()) {
       pod.containers.push_back(container_of(container, spec));
+      pod.containers.back().ephemeral = kind == "ephemeralContainers";
+      add_resources(container, pod.resources);
       // An ephemeral container comes too late to hold back the pod's start.
-      if (kind == "ephemeralContainers") continue;
+      if (pod.containers.back().ephemeral) continue;
       for (const Field mount : container["volumeMounts"].items())
         pod.mounts_volume = pod.mounts_volume || std::ranges::count(ours, mount["name"].text()) > 0;
     }
@@ -146,6 +188,45 @@ PolicyObject read_policy(std::string_view object) {
     policy.text.shrink_to_fit();
   }
   return policy;
+}
+
+Ranges read_ranges(std::string_view object) {
+  const json::value value = parse(object);
+  const Field root(&value);
+  Ranges found{identity_of(root)};
+  // What is no range, such as a headless Service's "None", adds nothing.
+  const auto add = [&](std::string_view text, unsigned most_v4_bits, unsigned most_v6_bits) {
+    const std::optional<Address> address = Address::parse(text.substr(0, text.find('/')));
+    if (!address) return;
+    unsigned bits = 128;
+    if (const std::size_t slash = text.find('/'); slash != std::string_view::npos) {
+      std::from_chars(text.data() + slash + 1, text.data() + text.size(), bits);
+      if (address->is_v4()) bits += 96;
+    }
+    bits = std::min(bits, address->is_v4() ? 96 + most_v4_bits : most_v6_bits);
+    found.ranges.push_back({address->masked(bits), static_cast<std::uint8_t>(bits)});
+  };
+  for (const std::string& text : root["spec"]["cidrs"].texts()) add(text, 32, 128);
+  // A Service stands for its neighbours, so that the list stays short and seldom changes.
+  for (const std::string& text : root["spec"]["clusterIPs"].texts()) add(text, 24, 64);
+  // Clouds give pods their IPv6 addresses from the node's subnet, and not all of them set podCIDRs.
+  for (const std::string& text : root["spec"]["podCIDRs"].texts()) add(text, 32, 64);
+  for (const Field address : root["status"]["addresses"].items()) {
+    if (address["type"].text() == "InternalIP") add(address["address"].text(), 32, 64);
+  }
+  return found;
+}
+
+std::vector<std::string> read_device_classes(std::string_view claim) {
+  const json::value value = parse(claim);
+  std::vector<std::string> classes;
+  for (const Field request : Field(&value)["spec"]["devices"]["requests"].items()) {
+    std::vector<Field> choices = request["firstAvailable"].items();
+    // In v1beta1 the request itself names the class.
+    if (choices.empty()) choices.push_back(request["exactly"] ? request["exactly"] : request);
+    for (const Field choice : choices) classes.push_back(choice["deviceClassName"].text());
+  }
+  return classes;
 }
 
 std::map<std::string, Secret> read_tokens(std::string_view tokens) {

@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "agent/policy/loader.hpp"
+#include "common/address.hpp"
 #include "common/secret.hpp"
 
 namespace postern::kubernetes {
@@ -28,6 +31,14 @@ struct Container {
   std::vector<std::string> added;  // capabilities
   std::vector<std::string> dropped;
   std::string seccomp;  // the type of its profile, or of the pod's
+  std::string localhost_profile;
+  bool ephemeral = false;
+};
+
+// A ResourceClaim that a pod uses.
+struct Claim {
+  std::string name;                                 // empty until a template's claim is made
+  std::optional<std::vector<std::string>> classes;  // of its devices, if it has been read
 };
 
 struct Pod {
@@ -40,6 +51,8 @@ struct Pod {
   bool host_users = true;
   std::string runtime_class;
   std::vector<std::string> host_paths;
+  std::set<std::string> resources;  // of which it, or any container, asks for more than none
+  std::vector<Claim> claims;
   std::size_t volumes = 0;  // of postern's driver
   bool mounts_volume = false;
   bool has_secret = false;
@@ -47,6 +60,7 @@ struct Pod {
   std::vector<std::string> nameservers;
   std::vector<std::string> searches;
   std::string phase;
+  Attributes running;  // the runtime's ID of each container that the kubelet calls running, by name
   bool deleting = false;
 };
 
@@ -56,6 +70,14 @@ struct PolicyObject {
   std::string error;  // why it is not valid; if it is, the summary is filled in
   PolicySummary summary;
   bool deleting = false;  // only a finalizer keeps it
+};
+
+// The addresses that a node, a ServiceCIDR or a Service shows to be the cluster's.
+struct Ranges {
+  Identity id;
+  std::vector<Cidr> ranges;
+
+  bool operator==(const Ranges&) const = default;
 };
 
 struct Change {
@@ -76,6 +98,9 @@ Identity read_identity(std::string_view object);
 bool is_being_deleted(std::string_view object);
 Pod read_pod(std::string_view object);
 PolicyObject read_policy(std::string_view object);
+Ranges read_ranges(std::string_view object);
+// Every class from which a ResourceClaim may get a device.
+std::vector<std::string> read_device_classes(std::string_view claim);
 // What the kubelet sends for a CSIDriver's tokenRequests, by audience.
 std::map<std::string, Secret> read_tokens(std::string_view tokens);
 Page read_page(std::string_view list);

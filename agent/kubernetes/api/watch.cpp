@@ -35,6 +35,20 @@ void watch(ApiClient& client, const std::string& collection, std::string& versio
   });
 }
 
+// Returns the list's version.
+std::string list_pages(ApiClient& client, const std::string& collection,
+                       const std::function<void(const Page& page, bool first)>& take) {
+  // Any tenant can fill a policy with values that take twelve times their size once parsed.
+  const std::string target = collection + (collection == all_policies() ? "limit=8" : "limit=100");
+  Page page = read_page(client.get(target));
+  take(page, true);
+  while (!page.next.empty()) {
+    page = read_page(client.get(target + "&continue=" + percent_encode(page.next)));
+    take(page, false);
+  }
+  return page.version;
+}
+
 }  // namespace
 
 std::string pods_on(std::string_view node) {
@@ -49,15 +63,15 @@ std::string all_policies() {
   return fmt::format("/apis/{}/egresspolicies?", kPolicyVersion);
 }
 
+std::string node_named(std::string_view name) {
+  return fmt::format("{}fieldSelector={}&", kAllNodes, percent_encode(fmt::format("metadata.name={}", name)));
+}
+
 Page list_all(ApiClient& client, const std::string& collection) {
-  // Any tenant can fill a policy with values that take twelve times their size once parsed.
-  const std::string first = collection + (collection == all_policies() ? "limit=8" : "limit=100");
-  Page all = read_page(client.get(first));
-  while (!all.next.empty()) {
-    Page page = read_page(client.get(first + "&continue=" + percent_encode(all.next)));
-    std::ranges::move(page.objects, std::back_inserter(all.objects));
-    all.next = page.next;
-  }
+  Page all;
+  all.version = list_pages(client, collection, [&](const Page& page, bool) {
+    all.objects.insert(all.objects.end(), page.objects.begin(), page.objects.end());
+  });
   return all;
 }
 
@@ -72,7 +86,7 @@ void ChangeReader::feed(std::string_view bytes, const std::function<void(const C
     throw Error("the API server sent a change of over {} MiB", kMostLineBytes >> 20U);
 }
 
-void follow(const ApiServer& server, const std::string& collection, const Follower& follower,
+void follow(const ApiServer& server, std::string collection, const Follower& follower,
             const std::stop_token& stop) {
   ApiClient client(server, stop);
   std::random_device random;
@@ -80,13 +94,14 @@ void follow(const ApiServer& server, const std::string& collection, const Follow
   for (std::chrono::milliseconds pause = kShortestPause;; pause = std::min(pause * 2, kLongestPause)) {
     const auto began = std::chrono::steady_clock::now();
     try {
-      if (version.empty()) {
-        const Page page = list_all(client, collection);
-        follower.replace(page.objects);
-        version = page.version;
-      }
+      if (version.empty()) version = list_pages(client, collection, follower.list);
       watch(client, collection, version, follower);
     } catch (const ApiRefusal& refusal) {
+      if (refusal.status() == 404 && !follower.fallback.empty() && collection != follower.fallback) {
+        collection = follower.fallback;
+        version.clear();
+        continue;
+      }
       if (needs_new_list(refusal)) version.clear();
       follower.report(refusal.what());
     } catch (const std::exception& error) {

@@ -14,6 +14,10 @@ namespace postern::kubernetes {
 std::string pods_on(std::string_view node);
 std::string namespaces_with(std::string_view selector);
 std::string all_policies();
+std::string node_named(std::string_view name);
+constexpr const char* kAllNodes = "/api/v1/nodes?";
+constexpr const char* kAllServices = "/api/v1/services?";
+constexpr const char* kAllServiceCidrs = "/apis/networking.k8s.io/v1/servicecidrs?";
 
 // Every page of it, as one.
 Page list_all(ApiClient& client, const std::string& collection);
@@ -28,15 +32,18 @@ class ChangeReader {
 };
 
 struct Follower {
-  std::function<void(const std::vector<std::string>& objects)> replace;
+  // A list comes by pages, so that a large cluster's is never held as text. It is whole at the page that has
+  // no `next`, and after a failure it begins again.
+  std::function<void(const Page& page, bool first)> list;
   std::function<void(const Change&)> change;  // never a bookmark
   // Empty once a watch is open.
   std::function<void(const std::string& trouble)> report;
+  std::string fallback;  // the collection to follow if the server has no such kind as the first
 };
 
 // Returns only when `stop` is requested. After a break it goes on from the last change that it saw, and
 // lists again if the server no longer has that.
-void follow(const ApiServer& server, const std::string& collection, const Follower& follower,
+void follow(const ApiServer& server, std::string collection, const Follower& follower,
             const std::stop_token& stop);
 
 }  // namespace postern::kubernetes

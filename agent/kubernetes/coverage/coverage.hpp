@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "agent/kubernetes/api/cluster_view.hpp"
+#include "agent/kubernetes/coverage/containers.hpp"
 #include "agent/kubernetes/coverage/kernel_view.hpp"
 
 namespace postern::kubernetes {
@@ -12,7 +13,7 @@ namespace postern::kubernetes {
 enum class Cover : std::uint8_t {
   enforced,
   closed,   // everything is denied
-  pending,  // it runs nothing, and cannot start unenforced
+  pending,  // it runs nothing, and cannot start unenforced; or its status lags behind the kernel
   gap,
 };
 
@@ -53,8 +54,10 @@ using Inspect = std::function<std::optional<KernelView>(const Pod&)>;
 
 // A pod should be a sandbox if it has the volume, or its namespace is labelled.
 Coverage judge_coverage(const ClusterView& view, const AgentSettings& settings, const Inspect& inspect);
-Coverage read_coverage(const ClusterView& view, const AgentSettings& settings, const fs::path& pods_root);
-// With no help from the agent, which may be away.
+// `absences` is carried from each call to the next.
+Coverage read_coverage(const ClusterView& view, const AgentSettings& settings, const fs::path& pods_root,
+                       Absences& absences);
+// With no help from the agent, which may be away. It takes kStatusLag if a container is absent.
 Coverage survey_node(const AgentSettings& settings);
 
 // In Prometheus' text format.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "agent/policy/yaml_escapes.hpp"
 #include "agent/policy/yaml_reader.hpp"
 
 namespace postern::kubernetes {
@@ -26,6 +27,8 @@ class Expansion {
     }
     YAML::Node made(node.Type());
     if (node.IsScalar()) {
+      if (!is_utf8(node.Scalar()))
+        throw Error("line {}: the text is not UTF-8: save the manifest as UTF-8", node.Mark().line + 1);
       made = node.Scalar();
       made.SetTag(node.Tag());
     }
@@ -136,6 +139,7 @@ std::vector<YAML::Node> read_documents(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (text.substr(at, 2) != "\r\n") clean += text[at] == '\r' ? '\n' : text[at];
   }
+  clean = respell_escapes(clean);
   try {
     require_bounded(clean);
     Expansion expansion;

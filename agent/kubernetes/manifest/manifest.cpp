@@ -130,6 +130,14 @@ void put_variables(const Node& container, const Environment& environment) {
   }
 }
 
+// A node with no family guard refuses the runtime's default profile, and any node takes postern's.
+void put_seccomp(const Node& owner) {
+  Node profile = field_of(field_of(owner, "securityContext"), "seccompProfile");
+  if (text_of(field_of(profile, "type")) != "RuntimeDefault") return;
+  profile["type"] = text_node("Localhost");
+  profile["localhostProfile"] = text_node(kSeccompProfile);
+}
+
 void put_sandbox(const Node& spec, const ManifestRequest& request) {
   // A container's variables cannot change later, so it gets the placeholders of each policy that it may have.
   Policy all;
@@ -140,10 +148,12 @@ void put_sandbox(const Node& spec, const ManifestRequest& request) {
     all.egress.push_back({.inject = {{.kind = Injection::Kind::sigv4}}});
 
   const std::string volume = put_volume(spec, request);
+  if (!request.keep_seccomp) put_seccomp(spec);
   for (const char* kind : {"initContainers", "containers"}) {
     if (field_of(spec, kind).IsNull()) continue;
     for (const Node& container : list_in(spec, kind)) {
       if (!container.IsMap()) throw Error("each item of {} must be a mapping", kind);
+      if (!request.keep_seccomp) put_seccomp(container);
       put_variables(container, sandbox_environment(all, put_mount(container, volume, request.mount_path)));
     }
   }

@@ -16,6 +16,7 @@ struct ManifestRequest {
   Parameters parameters;
   std::optional<std::string> secret;
   std::filesystem::path mount_path = "/var/run/postern";
+  bool keep_seccomp = false;  // else postern's profile replaces RuntimeDefault
 };
 
 // Adds the volume, its mounts, the trust variables and the placeholders. Its own output comes back unchanged,

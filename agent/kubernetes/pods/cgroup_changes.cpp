@@ -23,6 +23,13 @@ void CgroupChanges::watch(const std::string& uid, const fs::path& cgroup) {
   ::inotify_add_watch(inotify_.get(), cgroup.parent_path().c_str(), IN_CREATE);
 }
 
+void CgroupChanges::watch_top(const fs::path& mount) {
+  ::inotify_add_watch(inotify_.get(), mount.c_str(), IN_CREATE);
+  for (const std::string& name : list_directory(mount)) {
+    if (name.ends_with(".slice")) ::inotify_add_watch(inotify_.get(), (mount / name).c_str(), IN_CREATE);
+  }
+}
+
 void CgroupChanges::forget(const std::string& uid) {
   if (const auto entry = watches_.extract(uid)) ::inotify_rm_watch(inotify_.get(), entry.mapped());
 }

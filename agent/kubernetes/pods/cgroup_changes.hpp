@@ -1,4 +1,5 @@
-// Says at once when a pod's cgroup gains its first process, loses its last, or is made anew.
+// Says at once when a pod's cgroup gains its first process, loses its last, or is made anew; and when a
+// cgroup is made where a runtime would misplace one.
 #pragma once
 
 #include <functional>
@@ -16,6 +17,8 @@ class CgroupChanges {
   CgroupChanges(EventLoop& loop, std::function<void()> changed);
 
   void watch(const std::string& uid, const fs::path& cgroup);
+  // A runtime puts a relative path beside its own cgroup: in a top slice, or at the top.
+  void watch_top(const fs::path& mount);
   void forget(const std::string& uid);
 
  private:

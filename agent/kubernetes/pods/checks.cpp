@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/kubernetes/pods/devices.hpp"
+#include "agent/kubernetes/pods/seccomp.hpp"
 #include "agent/policy/words.hpp"
 
 namespace postern::kubernetes {
@@ -64,12 +66,14 @@ void check_container(const Container& container, const NodeSettings& node, bool 
     refuse(
         "has NET_RAW, and this node's kernel cannot refuse it packet sockets: set capabilities.drop to "
         "[ALL]");
-  if (container.seccomp != "RuntimeDefault" && container.seccomp != "Localhost" &&
-      !among(node.accepted_risks, Risk::socket_families)) {
-    refuse(
-        "has no seccomp profile, and this node's kernel cannot refuse it vsock: set seccompProfile.type to "
-        "RuntimeDefault");
-  }
+}
+
+bool began_with_profile_of(const Pod& pod, const Container& container) {
+  if (container.seccomp != "RuntimeDefault" && container.seccomp != "Localhost") return false;
+  return std::ranges::any_of(pod.containers, [&](const Container& first) {
+    return !first.ephemeral && first.seccomp == container.seccomp &&
+           first.localhost_profile == container.localhost_profile;
+  });
 }
 
 bool is_annotated(const Pod& pod, std::string_view name, std::string_view value) {
@@ -77,11 +81,10 @@ bool is_annotated(const Pod& pod, std::string_view name, std::string_view value)
   return found != pod.annotations.end() && (value.empty() || found->second == value);
 }
 
-}  // namespace
-
-std::string why_not_holdable(const Pod& pod, const AgentSettings& settings, bool family_guard) {
+std::string list_causes(const Pod& pod, const AgentSettings& settings, bool family_guard, bool admitted) {
   const KubernetesSettings& cluster = *settings.kubernetes;
   std::vector<std::string> causes;
+  if (!admitted) causes = find_unlisted_devices(pod, cluster);
   if (pod.host_network) causes.emplace_back("it has hostNetwork");
   if (pod.host_pids) causes.emplace_back("it has hostPID");
   if (pod.host_ipc) causes.emplace_back("it has hostIPC");
@@ -106,9 +109,24 @@ std::string why_not_holdable(const Pod& pod, const AgentSettings& settings, bool
       causes.push_back(
           fmt::format("it is in a service mesh ({}), which would capture the worker's connections", name));
   }
-  for (const Container& container : pod.containers)
+  const bool needs_seccomp = !family_guard && !among(settings.node.accepted_risks, Risk::socket_families);
+  for (const Container& container : pod.containers) {
     check_container(container, settings.node, family_guard, causes);
+    if (!needs_seccomp || (admitted && began_with_profile_of(pod, container))) continue;
+    if (const std::string cause = why_vsock_is_open(container, cluster); !cause.empty())
+      causes.push_back(fmt::format("the container {} {}", container.name, cause));
+  }
   return fmt::format("{}", fmt::join(causes, "; "));
+}
+
+}  // namespace
+
+std::string why_not_holdable(const Pod& pod, const AgentSettings& settings, bool family_guard) {
+  return list_causes(pod, settings, family_guard, false);
+}
+
+std::string why_to_deny(const Pod& pod, const AgentSettings& settings, bool family_guard) {
+  return list_causes(pod, settings, family_guard, true);
 }
 
 }  // namespace postern::kubernetes

@@ -79,6 +79,7 @@ std::optional<PodSandbox> PodSandbox::adopt(const Surroundings& around, const Sa
     pod.given_[name] = entry ? entry.mapped() : Secret();
   }
   pod.cgroup_id_ = sandbox.cgroup().id();
+  pod.load_deadline();
   pod.announced_ = pod.status_ = status.value_or("");
   return pod;
 }
@@ -240,12 +241,14 @@ void PodSandbox::bind(const SandboxSettings& change) {
 void PodSandbox::republish(Secrets published, Secrets tokens) {
   tokens_ = std::move(tokens);
   published_ = std::move(published);
-  published_at_ = Clock::now();
+  unsent_for_ = {};
+  counted_until_ = Clock::now();
   if (serving() != nullptr && !fs::exists(record_.target / kStatusFile)) {
     write_trust();
     status_.clear();
   }
   reconcile();
+  save_deadline();
 }
 
 void PodSandbox::obey_annotations() {
@@ -289,8 +292,7 @@ void PodSandbox::refresh_secrets() {
 // A pod can gain an annotation or an ephemeral container after it has been admitted.
 bool PodSandbox::is_holdable() {
   const Pod* pod = around_.view.find(record_.id);
-  const std::string causes =
-      pod != nullptr ? why_not_holdable(*pod, around_.settings, around_.family_guard) : "";
+  const std::string causes = pod != nullptr ? why_to_deny(*pod, around_.settings, around_.family_guard) : "";
   if (causes.empty()) {
     set_problem("CannotHold", "");
   } else {
@@ -318,8 +320,10 @@ void PodSandbox::refresh_policy() {
     minting_ = true;
     return;
   } catch (const Error& error) {
-    problem = fmt::format("{}; {}", error.what(),
-                          record_.denied ? "everything is denied" : "the last good policy stays in force");
+    std::string_view outcome =
+        record_.denied ? "everything is denied" : "the last good policy stays in force";
+    if (serving() == nullptr) outcome = "the sandbox is closed";
+    problem = fmt::format("{}; {}", error.what(), outcome);
   }
   if (set_problem("PolicyInvalid", problem))
     around_.raise({policy->id, "PolicyInvalid", fmt::format("for the pod {}: {}", record_.id.name, problem),
@@ -333,7 +337,7 @@ void PodSandbox::deny(std::string_view reason, const std::string& why) {
   try {
     apply(denying(), std::move(next));
   } catch (const Error& error) {
-    serving()->close(fmt::format("{}, and {}", why, error.what()));
+    if (serving() != nullptr) serving()->close(fmt::format("{}, and {}", why, error.what()));
   }
   set_problem(reason, why + ": everything is denied");
 }

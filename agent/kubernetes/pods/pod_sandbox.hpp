@@ -63,6 +63,9 @@ class PodSandbox {
   // False while the pod has processes, and none in a namespace that the worker could serve.
   bool follow_network();
   void report();
+  // Counts the time for which the kubelet has not sent the Secret. Past the limit it drops the Secret's
+  // values, until the next republish().
+  void await_secret();
 
   void consider(const FlowEvent& event);
   const PodRecord& record() const { return record_; }
@@ -86,6 +89,10 @@ class PodSandbox {
   void write_trust() const;
   void obey_annotations();
   void refresh_secrets();
+  void load_deadline();
+  void save_deadline() const;
+  bool expects_secret() const;
+  bool uses_published_secret() const;
   bool is_holdable();
   void refresh_policy();
   // An empty message ends it. True if this raised an Event.
@@ -98,7 +105,9 @@ class PodSandbox {
   Secrets tokens_;
   Secrets given_;
   bool minting_ = false;
-  Clock::time_point published_at_ = Clock::now();
+  // Only the time in which the kubelet could have sent it: while an agent ran, and the API server answered.
+  Clock::duration unsent_for_{};
+  Clock::time_point counted_until_ = Clock::now();
   std::map<std::string, std::string> problems_;  // by the reason of their Event
   std::string announced_;
   std::string status_;

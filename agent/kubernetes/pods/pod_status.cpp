@@ -32,11 +32,6 @@ bool PodSandbox::set_problem(std::string_view reason, const std::string& message
   return true;
 }
 
-bool PodSandbox::overdue() const {
-  return record_.has_secret && serving() != nullptr &&
-         Clock::now() - published_at_ > around_.settings.kubernetes->republish_limit;
-}
-
 void PodSandbox::consider(const FlowEvent& event) {
   if (auto message = denials_.consider(event, record_.id.space, Clock::now()))
     around_.raise(
@@ -49,8 +44,8 @@ void PodSandbox::report() {
       !overdue()
           ? ""
           : fmt::format(
-                "the kubelet has not sent the volume's Secret for over {} s, so its last values stay in use. "
-                "Has it been deleted? To revoke a credential, empty its key",
+                "the kubelet has not sent the volume's Secret for over {} s, so the credentials that need it "
+                "are suspended until it does. Has it been deleted?",
                 around_.settings.kubernetes->republish_limit.count()));
   PodStatus status{"closed", record_.bound.policy_in(record_.volume), "", record_.bound.run_id};
   if (const Sandbox* sandbox = serving()) {

@@ -28,11 +28,17 @@ tokenRequests: []
 # The agent's settings file, which takes every key that the agent knows. The agent refuses an unknown one.
 settings:
   allowAddresses: []  # private ranges to which any allowed name may resolve
+  localAddresses: []  # global ranges to treat as private, beside those that nodes and ServiceCIDRs show
+  sharedTableEntries: 250000  # kernel rule entries for large policies; each takes up to 1.4 KiB of limits.memory in an update
   acceptRisks: []
   limits: {}
   audit: /var/log/postern/audit.jsonl  # on the node, with run records beside it; null for the agent's log alone
   # auditMaxMiB: 100
   # auditKeep: 10
+  # auditSandboxMiB: 16
+  # runRecordsMaxMiB: 1024
+  # auditSandboxMiB: 16
+  # runRecordsMaxMiB: 1024
   # signingKey: /etc/postern-keys/signing.pem
   # checkSeconds: 2
   # proxy: {url: "http://proxy.corp.example:3128", login: "file:/etc/postern-keys/proxy", except: [.svc],
@@ -42,6 +48,11 @@ settings:
   kubernetes:
     runtimeClasses: []  # those that share the host's network stack; a pod with no class is admitted
     allowHostPaths: []  # a sandbox may have hostPath volumes at exactly these
+    seccompProfiles: []  # Localhost profiles of yours that stop vsock, for nodes with no family guard
+    # The devices that a sandbox may have. A list of yours replaces the default, which is shown.
+    # deviceResources: [nvidia.com/gpu, nvidia.com/gpu.shared, nvidia.com/mig-*, amd.com/gpu, gpu.intel.com/*]
+    # deviceClasses: [gpu.nvidia.com, mig.nvidia.com, gpu.amd.com, gpu.intel.com]
+    # watchNodes: true
     # clusterDns: [10.96.0.10]
     # clusterDomain: cluster.local
     # nodeResolvConf: /etc/resolv.conf

@@ -76,7 +76,7 @@ class Node(Subject):
         settings.write_text(json.dumps({
             "stateDirectory": str(self.state), "pinDirectory": str(self.state / "bpf"), "resolver": RESOLVER,
             "workerCgroup": str(self.cgroup.path / "workers"), "upstreamCa": str(AUTHORITY),
-            "allowAddresses": [RANGE], "acceptRisks": ["socket-families"]}))
+            "allowAddresses": [RANGE], "acceptRisks": ["socket-families"], "auditSandboxMiB": 1 << 20}))
         with self.log.open("a") as log, self.errors.open("a") as errors:
             self.agent = bed.spawn(self.cgroup.child("agent"), bed.proxy_core, bed.postern, "agent",
                                    "--settings", settings, "--signing-key", signing_key, stdout=log, stderr=errors)

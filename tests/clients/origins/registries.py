@@ -1,6 +1,7 @@
 """Lays out one package each for npm, pip and apt, as files that nginx serves."""
 
 import base64
+import functools
 import hashlib
 import io
 import json
@@ -51,6 +52,7 @@ def add_deb(root):
           f"Date: {formatdate(usegmt=True)}\nSHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} Packages\n")
 
 
+@functools.cache
 def lay_out():
     for name in "registry", "private-registry":
         add_npm_package(SERVED / name, f"https://{name}.test")

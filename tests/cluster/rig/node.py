@@ -22,10 +22,14 @@ CONTAINERD = """version = 2
 [plugins."io.containerd.grpc.v1.cri".cni]
   bin_dir = "{runtime}/usr/lib/cni"
   conf_dir = "{folder}/cni"
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-  runtime_type = "io.containerd.runc.v2"
-  options = {{SystemdCgroup = {systemd}}}
+[plugins."io.containerd.grpc.v1.cri".containerd]
+  default_runtime_name = "runc"
 """
+HANDLER = """[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{name}]
+  runtime_type = "io.containerd.runc.v2"
+  options = {{BinaryName = "{program}", SystemdCgroup = {systemd}}}
+"""
+UNSENT = "trusted.postern.unsent-milliseconds"
 
 
 def service(name, address, server, port, protocol):
@@ -53,8 +57,13 @@ class Node:
         shop.certify("kubelet", "cluster-ca", ["DNS:localhost"])
         url = f"https://{GUEST_ADDRESS}:{shop.ports['api']}"
         self.plane.write_config("kubelet", url, f"node-{shop.token}")
-        shop.write("containerd.toml", CONTAINERD.format(image=WORKLOAD_IMAGE, runtime=self.runtime, folder=folder,
-                                                        systemd=json.dumps(shop.cgroup_driver == "systemd")))
+        systemd = shop.cgroup_driver == "systemd"
+        handlers = [("runc", "runc", systemd), ("other-driver", "runc", not systemd),
+                    ("gvisor", "/run/runtimes/gvisor", systemd), ("astray", "/run/runtimes/astray", False),
+                    ("lost", "/run/runtimes/lost", False)]
+        general = CONTAINERD.format(image=WORKLOAD_IMAGE, runtime=self.runtime, folder=folder)
+        shop.write("containerd.toml", general + "".join(
+            HANDLER.format(name=name, program=program, systemd=json.dumps(flag)) for name, program, flag in handlers))
         (folder / "cni").mkdir(exist_ok=True)
         shop.write("cni/pods.conflist", {"cniVersion": "1.0.0", "name": "pods", "plugins": [{
             "type": "ptp", "ipam": {"type": "host-local", "subnet": "10.244.0.0/24", "dataDir": "/run/cni",
@@ -111,6 +120,13 @@ class Node:
         if check and status != 0:
             raise AssertionError(f"on the node, {script}: status {status}\n{output}")
         return output
+
+    def unsent_seconds(self, cgroup):
+        """What the agent has counted towards the deadline of that pod's Secret."""
+        return int(self.shell(f"""python3 -ISc 'import os; print(int(os.getxattr("{cgroup}", "{UNSENT}")))'""")) / 1000
+
+    def set_unsent_seconds(self, cgroup, seconds):
+        self.shell(f"""python3 -ISc 'import os; os.setxattr("{cgroup}", "{UNSENT}", b"{seconds * 1000}")'""")
 
     def build_images(self):
         """Returns the tag of postern's, which follows its content, so that a kept cluster gets each new build."""

@@ -100,7 +100,8 @@ class Pod:
         return until(f"{self.name} to be {what}", lambda: holds(status := self.status()) and status, 1)
 
     def cgroup(self):
-        return self.node.shell(f"find /sys/fs/cgroup -maxdepth 3 -name '*pod{self.uid.replace('-', '[-_]')}*'").strip()
+        name = f"*pod{self.uid.replace('-', '[-_]')}*"
+        return self.node.shell(f"find /sys/fs/cgroup/kubepods* -maxdepth 2 -name '{name}'").strip()
 
     def cgroup_id(self):
         return int(self.node.shell(f"stat -c %i {self.cgroup()}"))

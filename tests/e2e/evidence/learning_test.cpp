@@ -18,7 +18,7 @@ TEST(Learn, GivesAPolicyUnderWhichTheSameRunHasNoDenialAndNoMoreIsOpen) {
   const Result refused = enforcing.script(kWork);
   EXPECT_NE(refused.status, 0);
   EXPECT_THAT(refused.err, HasSubstr("- {hosts: [api.test], http: [{methods: [GET], paths: [/learn/new]}]}"));
-  EXPECT_THAT(refused.err, HasSubstr("- {hosts: [pass.test]}"));
+  EXPECT_THAT(refused.err, HasSubstr("- {hosts: [pass.test], name: \"unreviewed: pass.test port 443"));
   EXPECT_THAT((Call{.policy = enforcing.policy, .flags = {"--quiet"}}.script(kWork).err),
               Not(HasSubstr("postern:")));
 

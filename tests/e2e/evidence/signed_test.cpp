@@ -34,11 +34,12 @@ TEST(RunRecord, IsVerifiedByCosignAndPinsTheLogsEnd) {
   const std::string log = read_file(call.audit);
   const std::size_t policy = log.find(R"("resolvedPolicy":)") + 17;
   EXPECT_EQ(Digest::of(log.substr(policy, log.find(R"(,"chain":)", policy) - policy)).text(), digest);
-  for (const auto& [field, value] : Fields{{"destinations.0.host", "api.test"},
-                                           {"destinations.0.credentials.0", "model"},
-                                           {"totals.bytesOut", "5"},
-                                           {"denials.0.host", "nowhere.test"},
-                                           {"credentials.0.name", "model"}}) {
+  for (const auto& [field, value] :
+       Fields{{"destinations.0.host", "api.test"},
+              {"destinations.0.credentials.0", "model"},
+              {"totals.bytesOut", await_record(call.audit, {{"method", "POST"}}).at("bytesOut")},
+              {"denials.0.host", "nowhere.test"},
+              {"credentials.0.name", "model"}}) {
     EXPECT_EQ(statement["predicate." + field], value) << field;
   }
   expect_schema_holds(call.audit);

@@ -1,11 +1,10 @@
 // Status, signals and the terminal behave as with env, and nothing is left behind.
-#include <fcntl.h>
-
 #include <csignal>
 #include <list>
 
 #include "agent/host/mounts.hpp"
 #include "tests/e2e/run/run.hpp"
+#include "tests/e2e/run/session.hpp"
 
 namespace postern::test {
 namespace {
@@ -22,37 +21,6 @@ std::vector<std::string> leftovers(const Cgroup& cgroup) {
   }
   return found;
 }
-
-// An interactive shell on a terminal, and the person at it.
-class Session {
- public:
-  Session() : master_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
-    ::unlockpt(master_.get());
-    const Descriptor terminal = open_file(::ptsname(master_.get()), O_RDWR);
-    const std::string run = fmt::format("RUN={} run --policy {} --", bed().postern.native(),
-                                        bed().write(policy_with("")).native());
-    shell_.emplace(Command{.words = {"bash", "--norc", "-i"},
-                           .environment = {run, "TERM=dumb", "HISTFILE="},
-                           .terminal = terminal.get()});
-  }
-
-  // What is awaited must not be in what is typed, which the terminal echoes.
-  void type(const std::string& keys, const std::string& awaited) {
-    write_all(master_.get(), keys);
-    while (screen_.find(awaited) == std::string::npos) {
-      if (!is_readable(master_.get(), 60'000)) throw Error("no \"{}\" on the screen: {}", awaited, screen_);
-      std::array<char, 4096> buffer{};
-      screen_.append(buffer.data(),
-                     check(::read(master_.get(), buffer.data(), buffer.size()), "read the terminal"));
-    }
-    screen_.erase(0, screen_.find(awaited) + awaited.size());
-  }
-
- private:
-  Descriptor master_;
-  std::optional<Process> shell_;
-  std::string screen_;
-};
 
 TEST(AsEnv, StatusAndStandardFilesAreTheCommands) {
   for (const Words& words : std::vector<Words>{{"true"},

@@ -1,16 +1,11 @@
 // The worker under its confinement: every path still works, and its memory and descriptors can run out.
 #include <gmock/gmock.h>
-#include <sys/resource.h>
 
 #include <list>
 
-#include "common/worker/state_writer.hpp"
-#include "tests/proxy/confinement/child.hpp"
-#include "tests/proxy/rig/bench.hpp"
+#include "tests/proxy/confinement/confined_scene.hpp"
 #include "tests/proxy/rig/http2.hpp"
-#include "userspace-proxy/process/confinement.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
-#include "userspace-proxy/tls/warm_up.hpp"
 
 namespace postern::rig {
 namespace {
@@ -19,48 +14,6 @@ using testing::HasSubstr;
 
 // As in the template, it must come before any use of OpenSSL.
 const bool kReserveKept = (proxy::keep_memory_reserve(), true);
-
-long status_kib(const std::string& process, const std::string& field) {
-  const std::string status = read_text("/proc/" + process + "/status");
-  return std::stol(status.substr(status.find(field) + field.size()));
-}
-
-struct ConfinedWorkerTest : testing::Test, Bench {
-  // The worker may use `memory_mib` beyond what it inherits from the test.
-  void start(std::uint32_t memory_mib, rlim_t descriptors = 1024) {
-    proxy::Listeners listeners = prepare_worker();
-    worker.emplace([&] {
-      const proxy::SyscallFilter filter;
-      const proxy::OriginLookup origins = lookup();
-      StateWriter state(record.fd(), 0);
-      const rlimit limit{descriptors, descriptors};
-      ::setrlimit(RLIMIT_NOFILE, &limit);
-      const long inherited_mib = status_kib("self", "VmData:") / 1024;
-      proxy::warm_up_tls();
-      proxy::enter_empty_root();
-      proxy::confine(inherited_mib + memory_mib, filter);
-      EventLoop loop;
-      const proxy::Worker served(loop, kSandbox, std::move(listeners), state, roots, origins);
-      loop.run();
-      return 0;
-    });
-  }
-
-  void expect_service() { expect_service(origin); }
-
-  void expect_service(Origin& at) {
-    Wire client = dial("a.test", at.port());
-    client.send(request_for("a.test", at.port()));
-    Wire server = at.accept();
-    server.read_head();
-    server.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok");
-    EXPECT_EQ(client.read_message().body, "ok");
-  }
-
-  Origin origin;
-  const std::uint16_t port = origin.port();
-  std::optional<Child> worker;
-};
 
 TEST_F(ConfinedWorkerTest, ResolvesInspectsRelaysAndDrains) {
   start(64);
@@ -150,10 +103,9 @@ TEST_F(ConfinedHttp2Test, ShedsStreamsThatNobodyReadsAtItsMemoryLimit) {
   // A head that came while memory was short would end the whole connection.
   for (std::uint32_t stream = 1; stream < 200; stream += 2) server.send_head(stream, {{":status", "200"}});
   server.sync();
-  const std::string block = pattern(1 << 20);
   for (std::uint32_t stream = 1; record.reader().counters().denials == 0; stream += 2) {
     ASSERT_LT(stream, 200);
-    server.send_body(stream, block);
+    server.send_body(stream, pattern(server.window(stream)));
     server.sync();
   }
   record.await_event(Layer::http, Reason::memory_limit);

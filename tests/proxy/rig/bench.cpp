@@ -167,6 +167,8 @@ DnsReply Bench::ask(std::string_view name) {
 
 Wire Bench::dial(const Endpoint& destination, std::uint64_t sandbox) {
   Descriptor socket = bind_loopback(SOCK_STREAM);
+  if (client_receive_buffer != 0)
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &client_receive_buffer, sizeof client_receive_buffer);
   steer(steering_, endpoint_of(socket.get()).port, destination, sandbox);
   Wire wire(std::move(socket));
   wire.connect(tcp_listener());

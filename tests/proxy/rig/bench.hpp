@@ -90,6 +90,7 @@ class Bench {
   Configuration configuration;
   proxy::PublicRoots roots;
   Record record;
+  int client_receive_buffer = 0;  // SO_RCVBUF for dial(), unless zero
 
  private:
   struct Running;

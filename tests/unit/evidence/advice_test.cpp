@@ -73,6 +73,8 @@ TEST(Warnings, NameShadowedAndRiskyRulesAndNoOthers) {
       const auto& [spec, wanted] : Cases{
           {kAdviceSpec, ""},
           {"egress: [{hosts: [a.test], maxUpload: 1Mi}]", ""},
+          {R"(egress: [{name: "unreviewed: a", hosts: [a.test], maxUpload: 1Mi}])",
+           "unreviewed:unreviewed: a "},
           {"egress: [{hosts: [a.test]}]", "unbounded-upload:egress[0] "},
           {R"(egress: [{hosts: ["*.a.test"], maxUpload: 1}, {hosts: [b.a.test], maxUpload: 1}])",
            "shadowed:egress[1] "},
@@ -94,18 +96,35 @@ TEST(Warnings, NameShadowedAndRiskyRulesAndNoOthers) {
   }
 }
 
-AuditRecord refused_request(std::string_view method, std::string_view path) {
+AuditRecord refused_request(std::string_view method, std::string_view path, std::string_view detail = {}) {
   return {.layer = "http",
           .verdict = "deny",
           .action = "inspect",
           .reason = "request-not-allowed",
+          .detail = detail,
           .host = "api.test",
           .method = method,
           .path = path,
           .port = 443};
 }
 
-TEST(Suggestions, AllowEveryRequestThatWasSeenHoweverOddItsPath) {
+AuditRecord learnt_connection(std::string_view layer, std::string_view host, std::uint64_t port) {
+  return {.layer = layer,
+          .verdict = "would-deny",
+          .action = layer == "tls" ? "pass" : "relay",
+          .reason = "host-not-allowed",
+          .host = host,
+          .port = port,
+          .bytes_out = 100};
+}
+
+Suggestion suggestion_for(std::initializer_list<AuditRecord> records, const std::string& spec = kAdviceSpec) {
+  Suggester suggester(load_spec(spec));
+  for (const AuditRecord& record : records) suggester.take(record);
+  return suggester.suggestion();
+}
+
+TEST(Suggestions, AllowEveryReadThatWasSeenHoweverOddItsPathAndNoOtherWrite) {
   const std::string base = document("{egress: [{hosts: [api.test], http: [{methods: [OPTIONS]}]}]}");
   const std::vector<std::string> pieces{"/a",
                                         "/b",
@@ -128,12 +147,20 @@ TEST(Suggestions, AllowEveryRequestThatWasSeenHoweverOddItsPath) {
       for (int depth = 1 + random() % 4; depth > 0; --depth)
         path += pieces[random() % (round % 3 == 0 ? pieces.size() : 2)];
       suggester.take(refused_request("GET", path));
+      suggester.take(refused_request("DELETE", path));
     }
-    const std::string amended = amend_policy(base, {}, suggester.suggestion());
+    const Suggestion suggestion = suggester.suggestion();
+    const std::string amended = amend_policy(base, {}, suggestion);
     const Matcher matcher(load_policy(amended, "", {}), {});
     for (const std::string& path : paths)
       ASSERT_TRUE(matcher.judge_request("api.test", 443, "GET", path).allowed()) << path << amended;
     EXPECT_FALSE(matcher.judge_request("api.test", 443, "POST", paths[0]).allowed());
+    const auto may_delete = [&](const std::string& path) {
+      return matcher.judge_request("api.test", 443, "DELETE", path).allowed();
+    };
+    EXPECT_EQ(std::ranges::all_of(paths, may_delete), suggestion.left.empty()) << amended;
+    for (const std::string& path : paths)
+      ASSERT_FALSE(may_delete(path + "z") || may_delete(path + "/z")) << amended;
   }
 }
 
@@ -162,41 +189,119 @@ TEST(Suggestions, NeverOpenWhatIsDeniedOrGuardedNorWidenACredential) {
   EXPECT_THAT(suggestion.egress[0].comment, HasSubstr("with no credential, unlike the rule api"));
 }
 
-TEST(Suggestions, GiveAPortOneProtocolAndNoRelayThatDenyWouldRefuse) {
-  Suggester suggester(load_spec(kAdviceSpec));
-  for (const auto& [layer, host] :
-       Cases{{"tls", "new.test"}, {"kernel", "new.test"}, {"kernel", "part.test"}})
-    suggester.take(
-        {.layer = layer, .verdict = "deny", .reason = "port-not-allowed", .host = host, .port = 8443});
-  const Suggestion suggestion = suggester.suggestion();
-  ASSERT_EQ(suggestion.egress.size(), 1);
-  EXPECT_EQ(suggestion.egress[0].yaml, "{hosts: [new.test], protocol: tcp, ports: [8443]}");
-  EXPECT_THAT(suggestion.left, testing::ElementsAre(HasSubstr("part.test")));
+TEST(Suggestions, NeverDropTheConditionOnAWritesQuery) {
+  const std::string spec =
+      "egress: [{hosts: [api.test], http: [{methods: [POST], paths: [/api], query: {action: read}}]}]";
+  const Suggestion limited = suggestion_for({refused_request("POST", "/api")}, spec);
+  EXPECT_THAT(limited.egress, testing::IsEmpty());
+  EXPECT_THAT(limited.left, testing::ElementsAre(HasSubstr("this write's query")));
+  EXPECT_EQ(suggestion_for({refused_request("POST", "/other")}, spec).egress.size(), 1);
 }
 
-TEST(Suggestions, TakeARequestOffPortEightyForTlsUnlessThePolicyKnowsThePort) {
-  const auto rule_for = [](const std::string& spec, std::uint64_t port) {
-    Suggester suggester(load_spec(spec));
-    AuditRecord record = refused_request("GET", "/a");
+TEST(Suggestions, MarkAPushThatOnlyAnLfsUploadAskedFor) {
+  const AuditRecord upload = refused_request("POST", "/acme/app.git/info/lfs/objects/batch", "git push");
+  const AuditRecord push = refused_request("POST", "/acme/app.git/git-receive-pack");
+  EXPECT_THAT(suggestion_for({upload}).egress.at(0).yaml, HasSubstr("unreviewed:"));
+  EXPECT_EQ(suggestion_for({upload, push}).egress.at(0).yaml, "{hosts: [api.test], git: {push: [acme/app]}}");
+}
+
+TEST(Suggestions, NeverHideRequestsBehindARelay) {
+  AuditRecord request = refused_request("GET", "/a");
+  request.port = 8443;
+  const AuditRecord refused{
+      .layer = "kernel", .verdict = "deny", .reason = "port-not-allowed", .host = "api.test", .port = 8443};
+  const std::string narrow = "{hosts: [api.test], ports: [8443], http: [{methods: [GET], paths: [/a]}]}";
+  const Suggestion after_refusal = suggestion_for({refused, request, refused});
+  ASSERT_EQ(after_refusal.egress.size(), 1);
+  EXPECT_EQ(after_refusal.egress[0].yaml, narrow);
+  EXPECT_THAT(after_refusal.left, testing::IsEmpty());
+
+  const AuditRecord relayed = learnt_connection("tcp", "api.test", 8443);
+  const Suggestion mixed = suggestion_for({relayed, request, relayed});
+  ASSERT_EQ(mixed.egress.size(), 1);
+  EXPECT_EQ(mixed.egress[0].yaml, narrow);
+  EXPECT_THAT(mixed.left, testing::ElementsAre(HasSubstr("2 times, api.test:8443 as tcp")));
+
+  const Suggestion unread = suggestion_for({learnt_connection("tls", "api.test", 8443), relayed});
+  ASSERT_EQ(unread.egress.size(), 1);
+  EXPECT_EQ(unread.egress[0].yaml, R"({hosts: [api.test], protocol: tcp, ports: [8443], maxUpload: 1Mi, )"
+                                   R"(name: "unreviewed: api.test port 8443"})");
+}
+
+TEST(Suggestions, TakeARequestsProtocolFromItsRecord) {
+  const auto rule_for = [](std::uint64_t port, std::string_view detail) {
+    AuditRecord record = refused_request("GET", "/a", detail);
     record.port = port;
-    suggester.take(record);
-    return suggester.suggestion().egress.at(0).yaml;
+    return suggestion_for({record}).egress.at(0).yaml;
   };
-  EXPECT_THAT(rule_for("egress: []", 80), HasSubstr("[api.test], protocol: http, http:"));
-  EXPECT_THAT(rule_for("egress: []", 8080), HasSubstr("[api.test], ports: [8080]"));
-  EXPECT_THAT(
-      rule_for("egress: [{hosts: [api.test], protocol: http, ports: [8080], http: [{paths: [/b]}]}]", 8080),
-      HasSubstr("[api.test], protocol: http, ports: [8080]"));
+  EXPECT_THAT(rule_for(80, ""), HasSubstr("[api.test], protocol: http, http:"));
+  EXPECT_THAT(rule_for(80, "over TLS"), HasSubstr("[api.test], ports: [80]"));
+  EXPECT_THAT(rule_for(8080, "dropped: header plain HTTP"), HasSubstr("[api.test], ports: [8080]"));
+  EXPECT_THAT(rule_for(8080, "other; plain HTTP"), HasSubstr("[api.test], protocol: http, ports: [8080]"));
 }
 
-TEST(Suggestions, GiveTheRightToPushOnlyForAPushThatSentSomething) {
-  Suggester suggester(load_spec(kAdviceSpec));
-  suggester.take(refused_request("POST", "/acme/app.git/git-upload-pack"));
-  for (int probe = 0; probe < 2; ++probe) suggester.take(refused_request("GET", "/acme/app.git/info/refs"));
-  EXPECT_EQ(suggester.suggestion().egress.at(0).yaml, "{hosts: [api.test], git: {fetch: [acme/app]}}");
-  suggester.take(refused_request("POST", "/acme/app.git/git-receive-pack"));
-  EXPECT_EQ(suggester.suggestion().egress.at(0).yaml,
-            "{hosts: [api.test], git: {fetch: [acme/app], push: [acme/app]}}");
+TEST(Suggestions, TellFetchFromPushAndCallItAGuessWhereTheLogDoesNot) {
+  const auto rule_for = [](std::string_view method, std::string_view path, std::string_view detail) {
+    const SuggestedRule rule = suggestion_for({refused_request(method, path, detail)}).egress.at(0);
+    return rule.yaml + " # " + rule.comment;
+  };
+  EXPECT_THAT(rule_for("GET", "/~me/my%20app/info/refs", "git fetch"),
+              HasSubstr(R"(], git: {fetch: ["~me/my%20app"]}} # once; with no)"));
+  EXPECT_THAT(rule_for("GET", "/a/b.git/info/refs", ""),
+              HasSubstr("], git: {fetch: [a/b]}} # once; fetch is a guess"));
+  EXPECT_THAT(rule_for("POST", "/a/b/info/lfs/objects/batch", "git fetch"),
+              HasSubstr("], git: {fetch: [a/b]}}"));
+  EXPECT_THAT(rule_for("POST", "/a/b/info/lfs/objects/batch", "git push"),
+              HasSubstr("], git: {push: [a/b]}, name"));
+  EXPECT_THAT(rule_for("POST", "/a/b/info/lfs/locks", "git push"),
+              HasSubstr("paths: [/a/b/info/lfs/locks]}]}"));
+}
+
+TEST(Suggestions, MarkWidenedReadsAndKeepAWebSocketOutOfThem) {
+  Suggester suggester(load_spec("egress: []"));
+  for (int number = 0; number < 16; ++number)
+    suggester.take(refused_request("GET", fmt::format("/a/{}", number)));
+  EXPECT_EQ(suggester.suggestion().egress.at(0).comment, "16 times");
+  suggester.take(refused_request("GET", "/a/last"));
+  suggester.take(refused_request("GET", "/a/live", "asked for a WebSocket"));
+  const Suggestion suggestion = suggester.suggestion();
+  ASSERT_EQ(suggestion.egress.size(), 2);
+  EXPECT_THAT(suggestion.egress[0].yaml, testing::EndsWith("paths: [/a/live]}], upgrade: [websocket]}"));
+  EXPECT_THAT(suggestion.egress[1].yaml, testing::EndsWith(R"(paths: ["/a/**"]}]})"));
+  EXPECT_THAT(suggestion.egress[1].comment, HasSubstr("a guess"));
+}
+
+TEST(Suggestions, RepeatAHostsPrivateRangesAndNoMetadataRange) {
+  const Suggestion suggestion = suggestion_for(
+      {refused_request("GET", "/a")},
+      "egress: [{hosts: [api.test], http: [{paths: [/b]}], allowAddresses: [10.1.0.0/16, 169.254.0.0/16]}]");
+  EXPECT_THAT(suggestion.egress.at(0).yaml, testing::EndsWith(R"(allowAddresses: ["10.1.0.0/16"]})"));
+}
+
+TEST(Suggestions, GiveANameThatWasOnlyLookedUpNextToNothing) {
+  const Suggestion suggestion = suggestion_for(
+      {{.layer = "dns", .verdict = "would-deny", .reason = "host-not-allowed", .host = "new.test"}});
+  EXPECT_EQ(suggestion.egress.at(0).yaml, "{hosts: [new.test], http: [{methods: [HEAD], paths: [/]}]}");
+}
+
+TEST(Suggestions, GiveAMarkedRuleANameOfItsOwn) {
+  const Suggestion suggestion =
+      suggestion_for({learnt_connection("tls", "new.test", 443)},
+                     R"(egress: [{name: "unreviewed: new.test port 443", hosts: [a.test]}])");
+  EXPECT_THAT(suggestion.egress.at(0).yaml, HasSubstr(R"x(name: "unreviewed: new.test port 443 (2)")x"));
+}
+
+TEST(Suggestions, WeighCountedRecordsAndGuessNoRequestsFromThem) {
+  AuditRecord connections = learnt_connection("tls", "new.test", 443);
+  AuditRecord requests = refused_request("", "");
+  AuditRecord pathless = refused_request("DELETE", "");
+  AuditRecord nowhere = learnt_connection("tls", "", 0);
+  connections.count = requests.count = pathless.count = nowhere.count = 40;
+  const Suggestion suggestion = suggestion_for({connections, requests, pathless, nowhere});
+  ASSERT_EQ(suggestion.egress.size(), 1);
+  EXPECT_THAT(suggestion.egress[0].comment, testing::StartsWith("40 times"));
+  EXPECT_THAT(suggestion.left,
+              testing::UnorderedElementsAre(HasSubstr("80 times, api.test"), HasSubstr("40 times")));
 }
 
 TEST(Suggestions, KeepAFilesCommentsAndTakeAnyLayout) {
@@ -225,20 +330,6 @@ TEST(Suggestions, KeepAFilesCommentsAndTakeAnyLayout) {
   }
 }
 
-TEST(Suggestions, FoldNoPortIntoARelayThatDenyWouldRefuse) {
-  Suggester suggester(load_spec(kAdviceSpec));
-  for (const char* host : {"new.test", "part.test"}) {
-    for (const char* layer : {"tls", "http"})
-      suggester.take(
-          {.layer = layer, .verdict = "deny", .reason = "host-not-allowed", .host = host, .port = 80});
-  }
-  const Suggestion suggestion = suggester.suggestion();
-  ASSERT_EQ(suggestion.egress.size(), 2);
-  EXPECT_EQ(suggestion.egress[0].yaml, "{hosts: [new.test], protocol: tcp, ports: [80]}");
-  EXPECT_EQ(suggestion.egress[1].yaml, "{hosts: [part.test], ports: [80]}");
-  EXPECT_THAT(suggestion.left, testing::ElementsAre(HasSubstr("part.test")));
-}
-
 TEST(Suggestions, OfferNoRelayThatDenyWouldRefuseOnTheWebsPorts) {
   for (const std::uint64_t port : {80U, 443U}) {
     Suggester suggester(load_spec(kAdviceSpec));
@@ -251,16 +342,25 @@ TEST(Suggestions, OfferNoRelayThatDenyWouldRefuseOnTheWebsPorts) {
   }
 }
 
-TEST(Suggestions, NameSixteenMethodsOfAHostAndThenNone) {
+TEST(Suggestions, LeaveOutAWriteThatTheyCannotName) {
   Suggester suggester(load_spec(kAdviceSpec));
-  for (int number = 0; number < 16; ++number)
-    suggester.take(refused_request(fmt::format("M{}", number), "/a"));
-  EXPECT_THAT(suggester.suggestion().egress.at(0).yaml, HasSubstr(R"("M15")"));
-  suggester.take(refused_request("M16", "/a"));
-  EXPECT_EQ(suggester.suggestion().egress.at(0).yaml, "{hosts: [api.test]}");
+  for (int number = 0; number < 256; ++number)
+    suggester.take(refused_request("PUT", fmt::format("/{}", number)));
+  const Suggestion full = suggester.suggestion();
+  EXPECT_THAT(full.egress.at(0).yaml, HasSubstr("/255,"));
+  EXPECT_THAT(full.left, testing::IsEmpty());
+  suggester.take(refused_request("DELETE", "/more"));
+  EXPECT_EQ(suggester.suggestion().egress.at(0).yaml, full.egress[0].yaml);
+  EXPECT_THAT(suggester.suggestion().left, testing::ElementsAre(HasSubstr("over 256")));
+
+  const std::string cut = '/' + std::string(1023, 'x');
+  const Suggestion odd = suggestion_for(
+      {refused_request("delete", "/a"), refused_request("PUT", "/a/../b"), refused_request("PUT", cut)});
+  EXPECT_THAT(odd.egress, testing::IsEmpty());
+  EXPECT_THAT(odd.left, testing::UnorderedElementsAre(HasSubstr("this method"), HasSubstr("2 times")));
 }
 
-TEST(Suggestions, StopAtTenThousandFurtherMethods) {
+TEST(Suggestions, StopAtTenThousandFurtherEntries) {
   Suggester suggester(load_spec(kAdviceSpec));
   const auto take = [&](int host_number, int method_number) {
     const std::string host = fmt::format("n{}.test", host_number);
@@ -276,7 +376,7 @@ TEST(Suggestions, StopAtTenThousandFurtherMethods) {
   EXPECT_THAT(suggester.suggestion().left, testing::IsEmpty());
   take(0, 11);
   const Suggestion suggestion = suggester.suggestion();
-  EXPECT_THAT(suggestion.left, testing::ElementsAre(HasSubstr("10,000 further methods")));
+  EXPECT_THAT(suggestion.left, testing::ElementsAre(HasSubstr("10,000 further entries")));
   EXPECT_THAT(suggestion.egress.at(0).yaml,
               testing::AllOf(HasSubstr(R"("M10")"), testing::Not(HasSubstr(R"("M11")"))));
 }

@@ -1,12 +1,9 @@
 // The agent against an API server that the test plays: watches that break or expire, tokens, and Events.
 #include <gmock/gmock.h>
-#include <poll.h>
-#include <sys/socket.h>
 
-#include "agent/control/http.hpp"
 #include "agent/kubernetes/api/cluster_view.hpp"
 #include "agent/kubernetes/api/events.hpp"
-#include "tests/support/scratch.hpp"
+#include "tests/unit/kubernetes/fake_api.hpp"
 
 namespace postern::kubernetes {
 namespace {
@@ -16,65 +13,8 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr int kPatienceMs = 120'000;
-
-struct Call {
-  Descriptor socket;
-  std::string bytes;
-  ControlRequest request;
-
-  void send(std::string_view text) const { ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL); }
-  void open_stream() const { send("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"); }
-  void answer(int status, std::string_view body) const {
-    send(fmt::format("HTTP/1.1 {} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}", status,
-                     body.size(), body));
-  }
-};
-
-std::string object(std::string_view name, std::string_view version) {
-  return fmt::format(R"({{"metadata":{{"name":"{}","resourceVersion":"{}"}}}})", name, version);
-}
-
-std::string list(std::string_view version, std::string_view items, std::string_view next = "") {
-  return fmt::format(R"({{"metadata":{{"resourceVersion":"{}","continue":"{}"}},"items":[{}]}})", version,
-                     next, items);
-}
-
-std::string change(std::string_view type, std::string_view body) {
-  return fmt::format("{{\"type\":\"{}\",\"object\":{}}}\n", type, body);
-}
-
-class Api : public testing::Test {
+class Api : public FakeApi {
  protected:
-  // The port is held, and refuses connections until come_up().
-  Api() {
-    sockaddr_storage address{};
-    socklen_t size = Endpoint{Address::parse("127.0.0.1").value(), 0}.to_sockaddr(address);
-    check(::bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size), "bind");
-    check(::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size), "read the port");
-    server = {"http://" + Endpoint::from_sockaddr(address)->text(), account.path};
-    set_token("first");
-  }
-
-  void come_up() const { check(::listen(listener.get(), 16), "listen"); }
-  void set_token(const std::string& token) const { replace_file(account.path / "token", token + "\n", 0600); }
-
-  Call next_call() const {
-    pollfd waiting{.fd = listener.get(), .events = POLLIN};
-    if (::poll(&waiting, 1, kPatienceMs) != 1) throw Error("no request came");
-    Call call{Descriptor(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
-    RequestReader reader;
-    for (std::array<char, 4096> buffer{};;) {
-      const ssize_t count = ::recv(call.socket.get(), buffer.data(), buffer.size(), 0);
-      if (count <= 0) throw Error("the request was cut short");
-      call.bytes.append(buffer.data(), count);
-      if (auto request = reader.feed({buffer.data(), static_cast<std::size_t>(count)})) {
-        call.request = *request;
-        return call;
-      }
-    }
-  }
-
   void start_following() {
     const auto hear = [this](const std::string& line) {
       const std::scoped_lock lock(mutex);
@@ -82,10 +22,10 @@ class Api : public testing::Test {
       news.notify_one();
     };
     const Follower follower{
-        [hear](const std::vector<std::string>& objects) {
-          std::string line = "list";
-          for (const std::string& each : objects) line += " " + read_identity(each).name;
-          hear(line);
+        [hear, line = std::string()](const Page& page, bool first) mutable {
+          if (first) line = "list";
+          for (const std::string& each : page.objects) line += " " + read_identity(each).name;
+          if (page.next.empty()) hear(line);
         },
         [hear](const Change& one) {
           hear((one.kind == Change::Kind::put ? "put " : "erase ") + read_identity(one.object).name);
@@ -117,9 +57,6 @@ class Api : public testing::Test {
     return watch;
   }
 
-  Scratch account;
-  Descriptor listener{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  ApiServer server;
   std::mutex mutex;
   std::condition_variable news;
   std::deque<std::string> heard;

@@ -70,6 +70,24 @@ TEST(Manifest, MakesASandboxOfEachKindAndIsIdempotent) {
   }
 }
 
+TEST(Manifest, ReplacesOnlyTheRuntimesSeccompProfile) {
+  const std::string text = R"({kind: Pod, spec: {securityContext: {seccompProfile: {type: RuntimeDefault}},
+      initContainers: [{name: a, securityContext: {seccompProfile: {type: RuntimeDefault}}}],
+      containers: [{name: b, securityContext: {seccompProfile: {type: Localhost, localhostProfile: own}}}, {name: c}]}})";
+  const auto profile = [](const YAML::Node& owner) {
+    const YAML::Node found = owner["securityContext"]["seccompProfile"];
+    return found["type"].Scalar() + " " + text_of(field_of(found, "localhostProfile"));
+  };
+  ManifestRequest request = keyed();
+  const YAML::Node spec = YAML::Load(add_sandboxes(text, request))["spec"];
+  EXPECT_EQ(profile(spec), "Localhost postern.dev/sandbox.json");
+  EXPECT_EQ(profile(spec["initContainers"][0]), profile(spec));
+  EXPECT_EQ(profile(spec["containers"][0]), "Localhost own");
+  EXPECT_FALSE(spec["containers"][1]["securityContext"]);
+  request.keep_seccomp = true;
+  EXPECT_THAT(add_sandboxes(text, request), Not(HasSubstr("sandbox.json")));
+}
+
 TEST(Manifest, TakesARealKeyOutOfTheEnvironment) {
   const std::string output = add_sandboxes(
       fmt::format("{}      env: [{{name: API_KEY, valueFrom: {{secretKeyRef: {{name: s}}}}}}]", kPod),

@@ -76,7 +76,8 @@ TEST(PodChecks, AllowedHostPathsCannotNest) {
 
 TEST(PodChecks, WithNoFamilyGuardAPodMustDropNetRawAndHaveSeccomp) {
   const auto causes = [](std::string_view context, const AgentSettings& settings = usual()) {
-    return why_not_holdable(pod_with(R"("securityContext":{"seccompProfile":{"type":"RuntimeDefault"}},)" +
+    return why_not_holdable(pod_with(R"("securityContext":{"seccompProfile":{"type":"Localhost",
+                                         "localhostProfile":"postern.dev/sandbox.json"}},)" +
                                      with_context(context)),
                             settings, false);
   };
@@ -88,6 +89,69 @@ TEST(PodChecks, WithNoFamilyGuardAPodMustDropNetRawAndHaveSeccomp) {
   EXPECT_THAT(causes(R"("capabilities":{"drop":["ALL"]},"seccompProfile":{"type":"Unconfined"})"),
               HasSubstr("no seccomp profile"));
   EXPECT_EQ(causes("", settings_of("acceptRisks: [packet-sockets]\nkubernetes: {}")), "");
+}
+
+TEST(PodChecks, WithNoFamilyGuardOnlyAProfileThatStopsVsockWillDo) {
+  for (const char* kind : {"containers", "initContainers", "ephemeralContainers"}) {
+    const auto with = [&](std::string_view profile) {
+      return pod_with(with_context(
+          fmt::format(R"("capabilities":{{"drop":["ALL"]}},"seccompProfile":{{{}}})", profile), kind));
+    };
+    const Pod by_default = with(R"("type":"RuntimeDefault")");
+    const Pod own = with(R"("type":"Localhost","localhostProfile":"own.json")");
+    EXPECT_THAT(why_not_holdable(by_default, usual(), false), HasSubstr("postern.dev/sandbox.json"));
+    EXPECT_THAT(why_not_holdable(own, usual(), false), HasSubstr("seccompProfiles"));
+    EXPECT_EQ(why_not_holdable(by_default, usual(), true) + why_not_holdable(own, usual(), true), "");
+    EXPECT_EQ(why_not_holdable(own, settings_of("kubernetes: {seccompProfiles: [own.json]}"), false), "");
+    EXPECT_EQ(
+        why_not_holdable(by_default, settings_of("acceptRisks: [socket-families]\nkubernetes: {}"), false),
+        "");
+  }
+}
+
+TEST(PodChecks, AnAdmittedPodKeepsItsNetworkUnlessItGainsAWayOut) {
+  const auto with_debugger = [](std::string_view profile) {
+    return pod_with(fmt::format(
+        R"("securityContext":{{"seccompProfile":{{"type":"RuntimeDefault"}}}},
+        "containers":[{{"name":"first","resources":{{"limits":{{"a.test/b":"1"}}}},
+                        "securityContext":{{"capabilities":{{"drop":["ALL"]}}}}}}],{})",
+        with_context(fmt::format(R"("capabilities":{{"drop":["ALL"]}}{})", profile), "ephemeralContainers")));
+  };
+  EXPECT_THAT(why_not_holdable(with_debugger(""), usual(), false),
+              AllOf(HasSubstr("a.test/b"), HasSubstr("vsock")));
+  EXPECT_EQ(why_to_deny(with_debugger(""), usual(), false), "");
+  for (const char* profile : {R"(,"seccompProfile":{"type":"Unconfined"})",
+                              R"(,"seccompProfile":{"type":"Localhost","localhostProfile":"own.json"})"})
+    EXPECT_THAT(why_to_deny(with_debugger(profile), usual(), false), HasSubstr("the container c has"));
+}
+
+// tests/cluster/test_lone_agent.py has the cases that an API server takes today.
+TEST(PodChecks, FindADeviceWhereverAResourceCanStand) {
+  for (const char* form : {R"("resources":{{"limits":{{"{}":"1"}}}})",
+                           R"("ephemeralContainers":[{{"resources":{{"requests":{{"{}":"1"}}}}}}])"}) {
+    const auto causes = [&](std::string_view name) {
+      return why_not_holdable(pod_with(fmt::format(fmt::runtime(form), name)), usual(), true);
+    };
+    EXPECT_THAT(causes("rdma/hca"), HasSubstr("rdma/hca"));
+    EXPECT_EQ(causes("nvidia.com/gpu"), "");
+  }
+  EXPECT_THAT(error_of([] { settings_of("kubernetes: {deviceClasses: ['*.nvidia.com']}"); }),
+              HasSubstr("prefix"));
+}
+
+TEST(PodChecks, AClaimThatHasNotBeenReadIsRefused) {
+  const auto causes = [](std::string_view status) {
+    return why_not_holdable(
+        read_pod(fmt::format(
+            R"({{"spec":{{"resourceClaims":[{{"name":"a","resourceClaimTemplateName":"t"}}]}},"status":{{{}}}}})",
+            status)),
+        usual(), true);
+  };
+  const std::string needs_none = R"("resourceClaimStatuses":[{"name":"a"}])";
+  EXPECT_EQ(causes(needs_none), "");
+  EXPECT_THAT(causes(""), HasSubstr("has not been made yet"));
+  EXPECT_THAT(causes(needs_none + R"(,"extendedResourceClaimStatus":{"resourceClaimName":"extended"})"),
+              HasSubstr("\"extended\" was not found"));
 }
 
 TEST(PodCgroups, AreFoundUnderBothDriversEveryClassAndNestedRoots) {

@@ -127,7 +127,7 @@ TEST_F(StateFileTest, SkipsALaneWhosePositionsOrLengthsLie) {
   const std::uint64_t start = lane.written;
   writer.append(kDenied);
   const std::uint16_t huge = UINT16_MAX;
-  raw.write_ring(0, start + offsetof(EventRecord, text_lengths), &huge, sizeof huge);
+  ASSERT_TRUE(raw.write_ring(0, start + offsetof(EventRecord, text_lengths), &huge, sizeof huge));
   EXPECT_TRUE(drain().damaged);
 }
 

@@ -1,14 +1,18 @@
 // Elements and words. Text only ever becomes a text node or an attribute's value, never markup.
-/* exported byId, element, shape, button, mark, badge, face, number, counted, inUnits, when, dashes, STROKES */
+/* exported byId, element, shape, button, mark, badge, face, number, counted, inUnits, when, dashes, STROKES, OUTCOMES */
 "use strict";
 
 // In the order of drawing, so that denials lie on top. A mark is drawn around its origin, pointing right.
 const STROKES = new Map([
   ["allow", {name: "Allowed", mark: "M-3-4 3 0-3 4"}],
   ["credential", {name: "With a credential", mark: "M-1 0a3 3 0 1 0-6 0 3 3 0 1 0 6 0H6V3M3 0V2.5"}],
+  ["failed", {name: "Failed", mark: "M3.5 0a3.5 3.5 0 1 0-7 0 3.5 3.5 0 1 0 7 0"}],
   ["would-deny", {name: "Would be denied", mark: "M-4.5 0 0-4.5 4.5 0 0 4.5Z"}],
   ["deny", {name: "Denied", mark: "M-3.5-3.5 3.5 3.5M-3.5 3.5 3.5-3.5"}],
 ]);
+
+// Every flow has one of these. One that failed was allowed first.
+const OUTCOMES = ["allow", "failed", "would-deny", "deny"];
 
 const byId = (id) => document.getElementById(id);
 
@@ -42,6 +46,7 @@ function inUnits(bytes) {
 }
 
 function dashes(stroke, width) {
+  if (stroke === "failed") return "12 3 2 3";
   if (stroke === "deny") return "7 4";
   return stroke === "would-deny" ? `0.1 ${width + 3}` : "none";
 }
@@ -59,21 +64,21 @@ function badge(stroke, text, meaning = text) {
     mark(stroke), element("span", {class: "clip"}, text));
 }
 
-// The two lines that stand for a sandbox, a peer, an edge or a group of them.
-function face({label, note, sums}, action, attributes = {}) {
-  const keys = [...sums.credentials.keys()].sort();
-  const refusals = ["would-deny", "deny"].filter((verdict) => sums[verdict].records > 0).map((verdict) =>
-    badge(verdict, number(sums[verdict].count), `${number(sums[verdict].count)} ${STROKES.get(verdict).name.toLowerCase()}`));
+// The two lines that stand for a sandbox, a peer, a part of an edge or a group of them.
+function face({label, note, detail, sums}, action, attributes = {}) {
+  const keys = [...sums.credentials].sort();
+  const troubles = OUTCOMES.slice(1).filter((outcome) => sums[outcome].records > 0).map((outcome) =>
+    badge(outcome, number(sums[outcome].count), `${number(sums[outcome].count)} ${STROKES.get(outcome).name.toLowerCase()}`));
   let amount = sums.all.bytesOut > 0 ? `${inUnits(sums.all.bytesOut)} sent` : "";
   if (!note || !amount) amount = [sums.all.records > 0 ? counted(sums.all.count, "flow") : "no flows", amount];
-  const words = [note, amount].flat().filter(Boolean).join(" · ");
+  const words = [note, amount, detail].flat().filter(Boolean).join(" · ");
   // A host's end says whose it is, so the middle of a long name gives way.
   const tail = label.length > 24 ? label.slice(-14) : "";
   return button({class: "face", title: label, ...attributes}, action,
     element("span", {},
       element("span", {class: "name"}, element("span", {class: "clip"}, label.slice(0, label.length - tail.length)), tail),
-      refusals),
-    element("span", {}, element("span", {class: "note clip"}, words),
+      troubles),
+    element("span", {}, element("span", {class: "note clip", title: words}, words),
       keys.length > 0 && badge("credential", keys.length > 2 ? number(keys.length) : keys.join(", "),
         `credentials: ${keys.join(", ")}`)));
 }

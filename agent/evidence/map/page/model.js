@@ -1,7 +1,7 @@
-// The map's data, what the reader has chosen, and sums over edges.
-/* global byId, counted, STROKES */
-/* exported data, state, hints, SIDES, sumsOf, gather, byWeight, visibleEdges, searchWords, isFiltered, matchesSearch,
-   chosenEdges, flowsCommand, membersNote */
+// The map's data, what the reader has chosen, and sums over the parts of edges.
+/* global byId, counted, STROKES, OUTCOMES */
+/* exported data, allParts, state, hints, SIDES, sumsOf, gather, distinct, byWeight, visibleParts, visibleSandboxes, searchWords,
+   isFiltered, matchesBySample, chosenParts, isNamed, membersNote */
 "use strict";
 
 const data = JSON.parse(byId("data").textContent);
@@ -12,49 +12,66 @@ const SIDES = {
   peer: {nodes: data.peers, groups: data.peerGroups, one: "name", many: "names"},
 };
 
-for (const edge of data.edges) {
-  edge.stroke = edge.verdict === "allow" && edge.credentials ? "credential" : edge.verdict;
+// Sandboxes of one name on several nodes are told apart by the node.
+for (const namesakes of gather(data.sandboxes, (sandbox) => sandbox.label).values()) {
+  const isSpread = namesakes.some((sandbox) => sandbox.node !== namesakes[0].node);
+  for (const sandbox of namesakes) {
+    sandbox.fullName = sandbox.label;
+    if (isSpread && sandbox.node) sandbox.label += ` on ${sandbox.node}`;
+  }
 }
+
+// A part is one of an edge's rows. Every figure is a sum of parts, and every choice takes or leaves a part whole.
+const allParts = data.edges.flatMap((edge) => edge.rows.map((row, at) => {
+  const {sandbox, peer, verdict, records, count, bytesOut, bytesIn, first, last} = edge;
+  const outcome = row.failed ? "failed" : verdict;
+  return {
+    edge, sandbox, peer, records, count, bytesOut, bytesIn, first, last, outcome, credentials: [],
+    runId: data.sandboxes[sandbox].runId, ...row,
+    stroke: outcome === "allow" && row.credentials ? "credential" : outcome,
+    samples: edge.samples.filter((sample) => sample.row === at),
+  };
+}));
 
 const state = {
   query: "",
   strokes: new Set(STROKES.keys()),
   opened: new Map(), // for each open group, how many members are shown
-  trail: [], // each step has a label, and a test that narrows the edges of the step before
+  trail: [], // each step has a label, and a test that narrows the parts of the step before
 };
 
-// A folded node stands for a number that is not known.
+// A folded node stands for a number that is not known, as does a destination that the log itself folded.
+const isNamed = (node) => !node.folded && !node.label.startsWith("(others)");
+
 function membersNote(side, members) {
   const {nodes, one, many} = SIDES[side];
-  const named = members.filter((member) => !nodes[member].folded).length;
+  const named = members.filter((member) => isNamed(nodes[member])).length;
   if (named === members.length) return counted(named, one, many);
   return named > 0 ? `over ${counted(named, one, many)}` : `many ${many}`;
 }
 
-function addVolume(sum, edge) {
-  sum.records += edge.records;
-  sum.count += edge.count;
-  sum.bytesOut += edge.bytesOut;
-  sum.bytesIn += edge.bytesIn;
+function addVolume(sum, part) {
+  sum.records += part.records;
+  sum.count += part.count;
+  sum.bytesOut += part.bytesOut;
+  sum.bytesIn += part.bytesIn;
 }
 
-function addTallies(sums, tallies) {
-  for (const name in tallies) sums.set(name, (sums.get(name) || 0) + tallies[name]);
-}
-
-function sumsOf(edges) {
-  const sums = {credentials: new Map(), reasons: new Map(), first: "", last: ""};
-  for (const name of ["all", "allow", "would-deny", "deny"]) sums[name] = {records: 0, count: 0, bytesOut: 0, bytesIn: 0};
-  for (const edge of edges) {
-    addVolume(sums.all, edge);
-    addVolume(sums[edge.verdict], edge);
-    addTallies(sums.credentials, edge.credentials);
-    addTallies(sums.reasons, edge.reasons);
-    if (edge.first && (!sums.first || edge.first < sums.first)) sums.first = edge.first;
-    if (edge.last > sums.last) sums.last = edge.last;
+function sumsOf(parts) {
+  const sums = {credentials: new Set(), reasons: new Map(), first: "", last: ""};
+  for (const name of ["all", ...OUTCOMES]) sums[name] = {records: 0, count: 0, bytesOut: 0, bytesIn: 0};
+  for (const part of parts) {
+    addVolume(sums.all, part);
+    addVolume(sums[part.outcome], part);
+    for (const name of part.credentials) sums.credentials.add(name);
+    if (part.reason) sums.reasons.set(part.reason, (sums.reasons.get(part.reason) || 0) + part.count);
+    if (part.first && (!sums.first || part.first < sums.first)) sums.first = part.first;
+    if (part.last > sums.last) sums.last = part.last;
   }
   return sums;
 }
+
+const distinct = (items, valuesOf) => [...new Set(items.flatMap(valuesOf))];
 
 function gather(items, keyOf) {
   const lists = new Map();
@@ -75,41 +92,39 @@ function byWeight({sums: a}, {sums: b}) {
 const searchWords = () => state.query.toLowerCase().split(/\s+/).filter(Boolean);
 const isFiltered = () => searchWords().length > 0 || state.strokes.size < STROKES.size;
 
-function textOf(item) {
-  if (item.text === undefined) {
-    const words = item.samples ? [
-      textOf(data.sandboxes[item.sandbox]), data.peers[item.peer].label, data.peers[item.peer].inbound && "inbound",
-      Object.keys(item.reasons || {}), Object.keys(item.credentials || {}),
-      item.samples.flatMap((sample) => [sample.sandbox, sample.destination, sample.request, sample.process, sample.rule]),
-    ] : [item.label, item.policy, item.node, item.runId];
-    item.text = words.flat().filter(Boolean).join("\n").toLowerCase();
-  }
-  return item.text;
+const searchText = (...words) => words.flat(2).filter(Boolean).join("\n").toLowerCase();
+const holdsAll = (text, words) => words.every((word) => text.includes(word));
+
+// What is true of every flow of the part.
+function ownText(part) {
+  const {fullName, policy, node} = data.sandboxes[part.sandbox];
+  const peer = data.peers[part.peer];
+  return part.ownText || (part.ownText = searchText(fullName, policy, node, part.runId, peer.label, peer.inbound && "inbound",
+    part.process, part.rule, part.reason, part.credentials));
 }
 
-// For an edge or a sandbox.
-const matchesSearch = (item, words) => words.every((word) => textOf(item).includes(word));
+const wholeText = (part) => part.wholeText || (part.wholeText = searchText(ownText(part),
+  part.samples.map((sample) => [sample.sandbox, sample.destination, sample.request, sample.process, sample.rule])));
 
-function visibleEdges() {
+function matchesBySample(parts) {
   const words = searchWords();
-  return data.edges.filter((edge) => state.strokes.has(edge.stroke) && matchesSearch(edge, words));
+  return words.length > 0 && parts.some((part) => !holdsAll(ownText(part), words));
 }
 
-const chosenEdges = (edges) => edges.filter((edge) => state.trail.every((step) => step.test(edge)));
-
-// A name is put in the command only if it is plain, and so whole and harmless. Else the command lists more.
-function flowsCommand(edge) {
-  const sandbox = data.sandboxes[edge.sandbox];
-  const {host = ""} = data.peers[edge.peer];
-  const isPlain = (value) => value && /^\w[\w.:/-]*$/.test(value) && !value.includes("...");
-  // Another node may have the same ID, and another run the same name.
-  const namesakes = data.sandboxes.filter((other) => other.label === sandbox.label).length;
-  const narrowed = new Map([
-    ["--namespace", sandbox.folded && sandbox.namespace],
-    ["--sandbox", namesakes === 1 && isPlain(sandbox.label) ? sandbox.label : sandbox.id],
-    ["--host", /^([a-z\d_.-]*[a-z\d]|[\da-f]*:[\da-f]*:[\da-f:]+)$/.test(host) && host], ["--verdict", edge.verdict],
-  ].filter(([, value]) => isPlain(value)));
-  const logs = data.choices.filter(([flag]) => flag === "--from").map(([, log]) => log);
-  const kept = data.choices.filter(([flag]) => flag !== "--from" && !narrowed.has(flag));
-  return ["postern flows", logs.length > 0 ? ["--from", logs] : [], kept, [...narrowed]].flat(2).join(" ");
+function visibleParts() {
+  const words = searchWords();
+  return allParts.filter((part) => state.strokes.has(part.stroke) && (words.length === 0 || holdsAll(wholeText(part), words)));
 }
+
+// Those of the parts; and, while no kind of line is hidden, the others that the search finds.
+function visibleSandboxes(parts) {
+  const members = new Set(parts.map((part) => part.sandbox));
+  if (state.strokes.size < STROKES.size) return members;
+  const words = searchWords();
+  data.sandboxes.forEach(({fullName, policy, node, runId}, member) => {
+    if (holdsAll(searchText(fullName, policy, node, runId), words)) members.add(member);
+  });
+  return members;
+}
+
+const chosenParts = (parts) => parts.filter((part) => state.trail.every((step) => step.test(part)));

@@ -1,23 +1,26 @@
 // Search, filters, the theme and the keyboard.
-/* global byId, button, mark, number, counted, STROKES, data, state, visibleEdges, isFiltered, drawDiagram, drawLines,
-   showChoice, drawPanel, drawSummary */
+/* global byId, button, mark, STROKES, allParts, state, visibleParts, isFiltered, matchesBySample, drawDiagram, drawLines,
+   showChoice, drawPanel, drawSummary, drawTotals */
 /* exported choose, showOnly */
 "use strict";
 
 const faceOf = (key) => [...byId("diagram").querySelectorAll(".face")].find((node) => node.dataset.key === key);
 
-function matchWords(count) {
-  if (!isFiltered()) return count === 0 ? "These records hold no flows." : "";
-  const words = `Showing ${number(count)} of ${counted(data.edges.length, "edge")}.`;
-  return count === 0 && state.query ? `${words} Paths and folded names are found only in the sampled records.` : words;
+function matchWords(parts) {
+  if (matchesBySample(parts))
+    return "Some rows match only by a sampled record. Their figures count all of the row's flows, whatever the path.";
+  if (parts.length > 0) return "";
+  if (!isFiltered()) return "These records hold no flows.";
+  return `No flow is shown.${state.query ? " Paths and folded names are found only in the sampled records." : ""}`;
 }
 
 function render(focusKey) {
-  const edges = visibleEdges();
+  const parts = visibleParts();
   for (const node of byId("strokes").children) node.setAttribute("aria-pressed", state.strokes.has(node.dataset.stroke));
-  byId("matches").textContent = matchWords(edges.length);
-  drawDiagram(edges);
-  drawPanel(edges);
+  byId("matches").textContent = matchWords(parts);
+  drawTotals(parts);
+  drawDiagram(parts);
+  drawPanel(parts);
   if (focusKey) faceOf(focusKey).focus({preventScroll: true});
 }
 
@@ -25,7 +28,7 @@ function render(focusKey) {
 function choose(trail, event) {
   state.trail = trail;
   showChoice();
-  drawPanel(visibleEdges());
+  drawPanel(visibleParts());
   const inDiagram = event && byId("diagram").contains(event.target);
   const beside = byId("panel").offsetTop < byId("map").offsetTop + byId("map").offsetHeight;
   if (inDiagram && beside && event.detail > 0) return;
@@ -91,7 +94,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 setTheme(prefersDark.matches);
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 byId("theme").addEventListener("click", () => setTheme(!document.documentElement.classList.contains("dark")));
-byId("strokes").append(...[...STROKES].filter(([stroke]) => data.edges.some((edge) => edge.stroke === stroke)).map(strokeButton));
+byId("strokes").append(...[...STROKES].filter(([stroke]) => allParts.some((part) => part.stroke === stroke)).map(strokeButton));
 byId("search").addEventListener("input", search);
 document.addEventListener("keydown", onKey);
 addEventListener("resize", drawLines);

@@ -1,6 +1,6 @@
 // The details of what the reader has chosen, down to the records.
-/* global byId, element, button, face, number, counted, inUnits, when, STROKES, data, state, hints, SIDES, sumsOf, gather,
-   byWeight, chosenEdges, flowsCommand, choose */
+/* global byId, element, button, face, number, counted, inUnits, when, STROKES, OUTCOMES, data, state, hints, SIDES, sumsOf,
+   gather, distinct, byWeight, chosenParts, flowsCommand, choose */
 /* exported drawPanel */
 "use strict";
 
@@ -33,56 +33,68 @@ function itemList(title, items, atFirst = ITEMS_AT_FIRST) {
   return [element("h3", {}, title), list];
 }
 
-function nodeItems(side, edges) {
-  return [...gather(edges, (edge) => edge[side])].map(([member, list]) => {
+function nodeItems(side, parts) {
+  return [...gather(parts, (part) => part[side])].map(([member, list]) => {
     const {label, inbound} = SIDES[side].nodes[member];
-    const step = {label, key: `${side}-${member}`, [side]: [member], test: (edge) => edge[side] === member};
+    const step = {label, key: `${side}-${member}`, [side]: [member], test: (part) => part[side] === member};
     return {label, note: inbound && "inbound", sums: sumsOf(list), step};
   }).sort(byWeight);
 }
 
 // `side` is the end that differs.
-function edgeItems(side, edges) {
-  return edges.map((edge) => {
+function edgeItems(side, parts) {
+  return [...gather(parts, (part) => part.edge)].map(([edge, list]) => {
     const {label, inbound} = SIDES[side].nodes[edge[side]];
-    const note = [inbound && "inbound", edge.verdict !== "allow" && Object.keys(edge.reasons).join(", ")].filter(Boolean);
-    return {label, note: note.join(" · "), sums: sumsOf([edge]), step: {label, test: (other) => other === edge}};
+    const sums = sumsOf(list);
+    const note = [inbound && "inbound", edge.verdict !== "allow" && [...sums.reasons.keys()].join(", ")].filter(Boolean);
+    return {label, note: note.join(" · "), sums, step: {label, test: (part) => part.edge === edge}};
   }).sort(byWeight);
 }
 
-function credentialItems(edges, sums) {
-  return [...sums.credentials].sort((a, b) => b[1] - a[1]).map(([name, count]) => {
-    const test = (edge) => Object.keys(edge.credentials || {}).includes(name);
-    const peers = [...new Set(edges.filter(test).map((edge) => edge.peer))];
-    // An edge's bytes are not split by credential, so only its uses are counted.
-    const uses = {...sumsOf([]), all: {records: count, count, bytesOut: 0}};
-    const note = peers.length === 1 ? data.peers[peers[0]].label : counted(peers.length, "destination");
-    return {label: name, note, sums: uses, step: {label: `Edges with credential ${name}`, test}};
-  });
+function credentialItems(parts) {
+  return distinct(parts, (part) => part.credentials).map((name) => {
+    const test = (part) => part.credentials.includes(name);
+    const uses = parts.filter(test);
+    const peers = distinct(uses, (part) => part.peer);
+    const sums = {...sumsOf(uses), credentials: new Set()};
+    const detail = peers.length === 1 ? data.peers[peers[0]].label : counted(peers.length, "destination");
+    return {label: name, detail, sums, step: {label: `Flows with credential ${name}`, test}};
+  }).sort((a, b) => b.sums.all.count - a.sums.all.count);
 }
 
 function sumFacts(sums) {
-  const verdicts = ["allow", "would-deny", "deny"].map((verdict) =>
-    [STROKES.get(verdict).name, sums[verdict].records > 0 && number(sums[verdict].count)]);
+  const outcomes = OUTCOMES.map((outcome) => [STROKES.get(outcome).name, sums[outcome].records > 0 && number(sums[outcome].count)]);
   const bytes = (count) => count > 0 && (count < 1024 ? inUnits(count) : `${inUnits(count)} (${number(count)} B)`);
-  return [...verdicts, ["Sent", bytes(sums.all.bytesOut)], ["Received", bytes(sums.all.bytesIn)],
-    ["Credentials", [...sums.credentials.keys()].sort().join(", ")], ["First", when(sums.first)], ["Last", when(sums.last)]];
+  return [...outcomes, ["Sent", bytes(sums.all.bytesOut)], ["Received", bytes(sums.all.bytesIn)],
+    ["Credentials", [...sums.credentials].sort().join(", ")], ["First", when(sums.first)], ["Last", when(sums.last)]];
 }
 
-function sandboxFacts(sandbox) {
-  return [["Sandbox", sandbox.label], ["Policy", sandbox.policy], ["Node", sandbox.node], ["Run", sandbox.runId]];
+function sandboxFacts(sandbox, parts) {
+  const runs = distinct(parts.length > 0 ? parts : [sandbox], (item) => item.runId || []);
+  return [["Sandbox", sandbox.label], ["Policy", sandbox.policy], ["Node", sandbox.node], ["Run", runs.join(", ")]];
 }
 
-function reasonsOf(edge) {
-  return Object.entries(edge.reasons || {}).map(([reason, count]) => element("div", {class: `reason ${edge.verdict}`},
-    element("code", {}, reason), ` × ${number(count)}`, element("p", {}, hints.get(reason))));
+function reasonsOf(parts) {
+  return [...gather(parts.filter((part) => part.reason), (part) => part.reason)].map(([reason, list]) =>
+    element("div", {class: `reason ${list[0].outcome}`},
+      element("code", {}, reason), ` × ${number(sumsOf(list).all.count)}`, element("p", {}, hints.get(reason))));
 }
 
-function sampleItem(sample, edge) {
+// Each is a row of `postern flows`.
+function partItems(parts) {
+  return parts.map((part) => {
+    const label = part.folded ? "(other processes and rules)" : part.process || "(no process)";
+    const sums = sumsOf([part]);
+    const detail = [part.reason, part.rule && `rule ${part.rule}`].filter(Boolean).join(" · ");
+    return {label, detail, sums, step: {label, test: (other) => other === part}};
+  }).sort(byWeight);
+}
+
+function sampleItem(sample, withReason) {
   const named = (name, value) => value && `${name} ${value}`;
   const particulars = [
     sample.sandbox, sample.request && sample.action, named("status", sample.status),
-    sample.reason !== "allowed" && Object.keys(edge.reasons || {}).length > (edge.verdict === "allow" ? 0 : 1) && sample.reason,
+    withReason && sample.reason !== "allowed" && sample.reason,
     sample.detail, named("rule", sample.rule), named("by", sample.process), named("credential", sample.credentials),
     sample.count && counted(sample.count, "time"), sample.bytesOut && `${inUnits(sample.bytesOut)} sent`,
     sample.bytesIn && `${inUnits(sample.bytesIn)} received`,
@@ -93,24 +105,32 @@ function sampleItem(sample, edge) {
     element("p", {class: "muted"}, particulars.filter(Boolean).join(" · ")));
 }
 
-function recordsOf(edge) {
-  const hidden = edge.records - edge.samples.length;
+// For parts of one edge.
+function recordsOf(parts) {
+  const {edge} = parts[0];
+  const {records} = sumsOf(parts).all;
+  const kept = new Set(parts.flatMap((part) => part.samples));
+  const samples = edge.samples.filter((sample) => kept.has(sample));
+  const hidden = records - samples.length;
+  const withReason = edge.verdict === "allow" || distinct(parts, (part) => part.reason).length > 1;
+  const {words, isExact} = flowsCommand(parts);
   const muted = (text) => element("p", {class: "muted"}, text);
   return [
-    ...reasonsOf(edge),
+    ...reasonsOf(parts),
     data.peers[edge.peer].folded && muted("The sandbox used too many names to list. This edge sums some of them."),
     edge.partial && muted("Earlier flows to this name may be counted in one of this sandbox's folded edges."),
-    element("h3", {}, hidden > 0 && `${number(edge.samples.length)} of `, counted(edge.records, "record")),
-    element("ol", {class: "samples"}, edge.samples.map((sample) => sampleItem(sample, edge))),
-    muted(`${hidden > 0 ? counted(hidden, "record is", "records are") + " not shown. " : ""}This command reads them all:`),
-    element("code", {class: "command"},
-      flowsCommand(edge).split(/ (?=--)/).flatMap((part, at) => [at > 0 && " ", element("span", {}, part)])),
+    ...itemList("By process, rule and credential", parts.length > 1 ? partItems(parts) : []),
+    !data.choices.some(([flag]) => flag === "--from") && muted("Live state names only the latest process of each row."),
+    muted(isExact ? "This command lists the same flows:" : "This command lists these flows, and may list others:"),
+    element("code", {class: "command"}, words.flatMap((word, at) => [at > 0 && " ", element("span", {}, word)])),
+    element("h3", {}, hidden > 0 && `${number(samples.length)} of `, counted(records, "record")),
+    element("ol", {class: "samples"}, samples.map((sample) => sampleItem(sample, withReason))),
+    hidden > 0 && muted(`${counted(hidden, "record is", "records are")} not shown.`),
   ];
 }
 
-function overview(edges) {
-  const sums = sumsOf(edges);
-  const senders = nodeItems("sandbox", edges).filter((item) => item.sums.all.bytesOut > 0)
+function overview(parts) {
+  const senders = nodeItems("sandbox", parts).filter((item) => item.sums.all.bytesOut > 0)
     .sort((a, b) => b.sums.all.bytesOut - a.sums.all.bytesOut);
   const lookups = data.totals.lookups;
   return [
@@ -118,7 +138,7 @@ function overview(edges) {
     element("p", {class: "muted"}, "Choose a row or a line to see its records. ",
       "A line's width shows bytes, or the count of denials.",
       lookups > 0 && ` ${counted(lookups, "answered lookup is", "answered lookups are")} not drawn.`),
-    itemList("Credentials used", credentialItems(edges, sums)),
+    itemList("Credentials used", credentialItems(parts)),
     itemList("Sent the most", senders, 4),
   ];
 }
@@ -131,25 +151,26 @@ function breadcrumbs() {
   ]));
 }
 
-function details(edges) {
+function details(parts) {
   const last = state.trail[state.trail.length - 1];
-  const sandboxes = edges.length > 0 ? [...new Set(edges.map((edge) => edge.sandbox))] : last.sandbox || [];
-  const peers = [...new Set(edges.map((edge) => edge.peer))];
+  const sandboxes = parts.length > 0 ? distinct(parts, (part) => part.sandbox) : last.sandbox || [];
+  const peers = distinct(parts, (part) => part.peer);
   const peer = peers.length === 1 && data.peers[peers[0]];
   const known = [
-    ...(sandboxes.length === 1 ? sandboxFacts(data.sandboxes[sandboxes[0]]) : []),
+    ...(sandboxes.length === 1 ? sandboxFacts(data.sandboxes[sandboxes[0]], parts) : []),
     [peer.inbound ? "Caller" : "Destination", peer.label],
+    ...(parts.length === 1 ? [["Process", parts[0].process], ["Rule", parts[0].rule]] : []),
   ].filter(([, value]) => value !== last.label);
-  const head = [breadcrumbs(), element("h2", {tabindex: -1}, last.label), facts([...known, ...sumFacts(sumsOf(edges))])];
-  if (edges.length === 0) return [...head, element("p", {class: "muted"}, "No flows to show.")];
-  if (edges.length === 1) return [...head, recordsOf(edges[0])];
-  if (sandboxes.length === 1) return [...head, itemList("Edges", edgeItems("peer", edges), ITEMS_MORE)];
-  if (peer) return [...head, itemList("Edges", edgeItems("sandbox", edges), ITEMS_MORE)];
-  return [...head, itemList("Sandboxes", nodeItems("sandbox", edges)), itemList("Destinations", nodeItems("peer", edges))];
+  const head = [breadcrumbs(), element("h2", {tabindex: -1}, last.label), facts([...known, ...sumFacts(sumsOf(parts))])];
+  if (parts.length === 0) return [...head, element("p", {class: "muted"}, "No flows to show.")];
+  if (parts.every((part) => part.edge === parts[0].edge)) return [...head, recordsOf(parts)];
+  if (sandboxes.length === 1) return [...head, itemList("Edges", edgeItems("peer", parts), ITEMS_MORE)];
+  if (peer) return [...head, itemList("Edges", edgeItems("sandbox", parts), ITEMS_MORE)];
+  return [...head, itemList("Sandboxes", nodeItems("sandbox", parts)), itemList("Destinations", nodeItems("peer", parts))];
 }
 
-function drawPanel(edges) {
-  const parts = state.trail.length === 0 ? overview(edges) : details(chosenEdges(edges));
-  byId("panel").replaceChildren(...parts.flat().filter(Boolean));
+function drawPanel(parts) {
+  const nodes = state.trail.length === 0 ? overview(parts) : details(chosenParts(parts));
+  byId("panel").replaceChildren(...nodes.flat().filter(Boolean));
   byId("panel").scrollTop = 0;
 }

@@ -1,29 +1,53 @@
 // The top of the page: totals, what the log lacks, and the leading denials.
-/* global byId, element, button, badge, number, counted, inUnits, data, hints, sumsOf, membersNote, choose, showOnly, STROKES */
-/* exported drawSummary */
+/* global byId, element, button, badge, number, counted, inUnits, STROKES, data, allParts, state, hints, sumsOf, distinct, isNamed,
+   isFiltered, visibleSandboxes, membersNote, choose, showOnly */
+/* exported drawSummary, drawTotals */
 "use strict";
 
-function totalTiles() {
-  const sums = sumsOf(data.edges);
-  const named = (nodes) => number(nodes.filter((node) => !node.folded).length) + (nodes.some((node) => node.folded) ? "+" : "");
-  const tile = (name, value, tone = "") => element("div", {class: tone}, element("dt", {}, name), element("dd", {}, value));
-  const refused = (verdict) =>
-    tile(STROKES.get(verdict).name, number(data.totals[verdict].count), data.totals[verdict].records > 0 ? verdict : "");
+function figuresOf(parts, sandboxes) {
+  const sums = sumsOf(parts);
+  const named = (nodes) => number(nodes.filter(isNamed).length) + (nodes.every(isNamed) ? "" : "+");
+  const flows = (outcome) =>
+    ({name: STROKES.get(outcome).name, text: number(sums[outcome].count), tone: sums[outcome].records > 0 && outcome});
   return [
-    tile("Sandboxes", named(data.sandboxes)),
-    tile("Destinations", named(data.peers.filter((peer) => !peer.inbound))),
-    tile("Allowed", number(data.totals.allow.count)),
-    refused("deny"),
-    data.totals["would-deny"].records > 0 && refused("would-deny"),
-    tile("Sent", inUnits(sums.all.bytesOut)),
-    tile("Received", inUnits(sums.all.bytesIn)),
-  ].filter(Boolean);
+    {name: "Sandboxes", text: named(sandboxes)},
+    {name: "Destinations", text: named(distinct(parts, (part) => data.peers[part.peer]).filter((peer) => !peer.inbound))},
+    {...flows("allow"), tone: ""}, {...flows("failed"), isRare: true}, flows("deny"), {...flows("would-deny"), isRare: true},
+    {name: "Sent", text: inUnits(sums.all.bytesOut)},
+    {name: "Received", text: inUnits(sums.all.bytesIn)},
+  ];
+}
+
+const wholeFigures = figuresOf(allParts, data.sandboxes);
+const wholeCount = sumsOf(allParts).all.count;
+
+function scopeWords(parts) {
+  if (!isFiltered()) return [`These totals count all ${counted(wholeCount, "flow")}.`];
+  const hidden = [...STROKES].filter(([stroke]) => !state.strokes.has(stroke) && allParts.some((part) => part.stroke === stroke));
+  const words = [
+    `These totals count only what is shown: ${number(sumsOf(parts).all.count)} of ${counted(wholeCount, "flow")}.`,
+    hidden.length > 0 && `Hidden: ${hidden.map(([, {name}]) => name.toLowerCase()).join(", ")}.`,
+    data.topDenials.length > 0 && "Top denials count all.",
+  ].filter(Boolean).join(" ");
+  return [element("span", {class: "clip", title: words}, words), button({class: "link"}, () => showOnly([...STROKES.keys()]), "Show all")];
+}
+
+// The tiles keep their places, so that the map does not move under the pointer.
+function drawTotals(parts) {
+  const figures = figuresOf(parts, [...visibleSandboxes(parts)].map((member) => data.sandboxes[member]));
+  byId("totals").replaceChildren(...figures.flatMap(({name, text, tone}, at) => {
+    const whole = wholeFigures[at];
+    return whole.isRare && !whole.tone ? [] : element("div", {class: tone || ""},
+      element("dt", {}, name), element("dd", {}, text));
+  }));
+  byId("scope").replaceChildren(...scopeWords(parts));
+  byId("scope").classList.toggle("narrowed", isFiltered());
 }
 
 function denialRow({peer, verdict, reason, count, sandboxes}) {
   const label = (data.peers[peer].inbound ? "from " : "") + data.peers[peer].label;
   const who = sandboxes.length === 1 ? data.sandboxes[sandboxes[0]].label : membersNote("sandbox", sandboxes);
-  const test = (edge) => edge.peer === peer && edge.verdict === verdict && Object.keys(edge.reasons).includes(reason);
+  const test = (part) => part.peer === peer && part.outcome === verdict && part.reason === reason;
   const open = (event) => {
     showOnly([...STROKES.keys()]);
     choose([{label, key: `peer-${peer}`, test}], event);
@@ -55,6 +79,5 @@ function denialTable() {
 function drawSummary() {
   byId("source").textContent = data.headlines.slice(0, 2).join(" · ");
   byId("notices").append(...data.notices.map(({text, warning}) => element("p", {class: warning ? "notice warning" : "notice"}, text)));
-  byId("totals").append(...totalTiles());
   byId("denials").append(...denialTable());
 }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -83,6 +84,22 @@ struct TaskReport {
   std::vector<Omission> not_copied;  // what the sandbox did not get of the repository
   std::vector<Omission> not_kept;    // what the command wrote, and no patch or result holds
 };
+
+// Refusals of one kind. The sandbox chose the first three texts and `detail`: they can hold any character.
+struct Denial {
+  std::string destination;  // a host or an address, with its port
+  std::string method;
+  std::string path;
+  std::string reason;
+  std::string rule;
+  std::string detail;  // of the first
+  std::string hint;    // what to change
+  std::uint64_t count = 0;
+};
+
+// In the order in which they first came. Past 100 kinds, new ones have only a destination and a reason; past
+// 200, the destination is "(others)".
+std::vector<Denial> denials_in(const Evidence& evidence);
 
 struct TaskOptions {
   std::string program;  // as in LocalOptions: it runs git on this machine

@@ -5,6 +5,7 @@
   (dict "name" "cgroups" "path" "/sys/fs/cgroup" "type" "Directory")
   (dict "name" "pods" "path" (print $kubelet "/pods") "type" "Directory" "propagation" "HostToContainer")
   (dict "name" "registry" "path" (print $kubelet "/plugins_registry") "type" "Directory")
+  (dict "name" "seccomp" "path" (print $kubelet "/seccomp/postern.dev") "type" "DirectoryOrCreate")
   (dict "name" "plugin" "path" (print $kubelet "/plugins/postern.dev") "type" "DirectoryOrCreate") }}
 {{- with .Values.settings.audit }}
   {{- $folders = append $folders (dict "name" "audit" "path" (dir .) "type" "DirectoryOrCreate") }}

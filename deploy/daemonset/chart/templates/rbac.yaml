@@ -12,6 +12,10 @@ metadata:
   labels: {{- include "postern.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  # For the cluster's own ranges. Services are read only where there are no ServiceCIDRs.
+  - {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
   - {apiGroups: [postern.dev], resources: [egresspolicies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

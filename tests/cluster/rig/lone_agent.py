@@ -1,0 +1,107 @@
+"""A node agent on this machine, with the chart's settings and role. The test plays its kubelet, and no pod runs."""
+
+import json
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.parse
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from . import cluster
+from .pods import policy
+from .workshop import BUILD, CHART, PATIENCE, ROOT, free_ports, run, until
+
+sys.path.append(str(ROOT / "tests/support"))
+from isolated_suite import own_cgroup  # noqa: E402
+
+NODE = "lone"
+# The agent reads a pod's policy after its spec, and refuses this one, so nothing is attached.
+INVALID_POLICY = policy("invalid", egress=[{"hosts": ["not a host"]}])
+
+
+def chart_objects(values):
+    return [each for each in yaml.safe_load_all(cluster.current.plane.helm(
+        "template", "postern", CHART, "--values=-", text=json.dumps(values)).stdout) if each]
+
+
+def field(number, content):
+    """One of protobuf's fields with a length, which must be below 16 KiB."""
+    size = len(content)
+    return bytes([number << 3 | 2, *([size] if size < 128 else [size & 127 | 128, size >> 7])]) + content
+
+
+class LoneAgent:
+    def __init__(self, cgroup, objects, account):
+        self.plane, shop = cluster.current.plane, cluster.current.shop
+        self.pods, self.port = cgroup / "kubepods", free_ports("probes")["probes"]
+        self.folder = shop.folder / f"lone-{self.port}"
+        self.kubelet = self.folder / "kubelet"
+        (self.kubelet / "plugins_registry").mkdir(parents=True)
+        self.pods.mkdir()
+        (self.folder / "ca.crt").write_text((shop.folder / "cluster-ca.pem").read_text())
+        (self.folder / "token").write_text(self.plane.kubectl("-n", "postern", "create", "token", account).stdout)
+        settings = json.loads(next(each for each in objects if each["kind"] == "ConfigMap")["data"]["agent.yaml"])
+        del settings["kubernetes"]["daemonSet"]
+        settings.update(nodeName=NODE, stateDirectory="state", pinDirectory="state/bpf", audit="audit.jsonl",
+                        workerCgroup=str(cgroup / "workers"))
+        settings["kubernetes"].update(
+            kubeletDirectory=str(self.kubelet), cgroupRoot=str(self.pods), listen=f"127.0.0.1:{self.port}",
+            apiServer=self.plane.url, serviceAccountDirectory=".", clusterDns=["127.0.0.1"], clusterDomain="c.test")
+        self.settings = self.folder / "agent.yaml"
+        self.settings.write_text(json.dumps(settings))
+        self.log = shop.folder / f"lone-{self.port}.log"
+        (cgroup / "agent").mkdir()
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                ["unshare", "--mount", BUILD / "bin/postern", "agent", "--settings", self.settings],
+                stdout=log, stderr=log, env={"PATH": "/usr/bin:/bin"},
+                preexec_fn=lambda: (cgroup / "agent/cgroup.procs").write_text("0"))
+
+    def probe(self, path):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"the agent has ended:\n{self.log.read_text()}")
+        try:
+            return self.plane.opener.open(f"http://127.0.0.1:{self.port}{path}", timeout=PATIENCE).read().decode()
+        except urllib.error.HTTPError as error:
+            return error.read().decode()
+
+    def status(self):
+        return json.loads(run("nsenter", "--mount", "--target", self.process.pid, BUILD / "bin/postern", "status",
+                              "--json", "--settings", self.settings).stdout)
+
+    def ranges(self):
+        """Those that it has learnt and keeps for its successor."""
+        state = Path(f"/proc/{self.process.pid}/root{self.folder}/state")
+        return [each for file in state.glob("*/cluster-ranges.json") for each in json.loads(file.read_text())]
+
+    def refusal(self, metadata):
+        """Publishes the volume of the pod. Empty if the pod has passed the checks."""
+        uid = metadata["uid"]
+        (self.pods / f"pod{uid}").mkdir(exist_ok=True)
+        context = {"policy": "invalid", "csi.storage.k8s.io/ephemeral": "true",
+                   **{f"csi.storage.k8s.io/pod.{name}": metadata[name] for name in ("namespace", "name", "uid")}}
+        read_only = b"\x30\x01"
+        message = field(4, bytes(self.kubelet / f"pods/{uid}/volumes/kubernetes.io~csi/postern/mount")) + read_only
+        message += b"".join(field(8, field(1, key.encode()) + field(2, text.encode())) for key, text in context.items())
+        head = subprocess.run(
+            ["curl", "-sS", "--noproxy", "*", "--http2-prior-knowledge", "--dump-header", "-", "--data-binary", "@-",
+             "--unix-socket", self.kubelet / "plugins/postern.dev/csi.sock", "-H", "content-type: application/grpc",
+             "-H", "te: trailers", "http://localhost/csi.v1.Node/NodePublishVolume"],
+            input=len(message).to_bytes(5, "big") + message, capture_output=True, timeout=PATIENCE)
+        text = urllib.parse.unquote((head.stdout + head.stderr).decode())
+        return "" if "EgressPolicy is not valid" in text else text
+
+
+@contextmanager
+def lone_agent(objects, account="postern"):
+    on_term = signal.getsignal(signal.SIGTERM)
+    with own_cgroup("lone-agent") as cgroup:
+        signal.signal(signal.SIGTERM, on_term)
+        agent = LoneAgent(cgroup, objects, account)
+        until("the agent", lambda: agent.probe("/healthz") == "ok\n", 0.1)
+        yield agent
+    agent.process.wait()
