@@ -1,1 +1,11 @@
-postern_library(postern_common FOLDERS . minting policy worker USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)
+# Separate targets, so that a program links only what it needs.
+configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/common/version.hpp)
+postern_library(postern_base FOLDERS . USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)
+target_include_directories(postern_base PUBLIC ${PROJECT_BINARY_DIR}/generated)
+postern_library(postern_async FOLDERS async USES postern_base spdlog::spdlog)
+postern_library(postern_confinement FOLDERS confinement USES postern_base PkgConfig::seccomp)
+postern_library(postern_git FOLDERS git USES postern_base PkgConfig::re2)
+postern_library(postern_policy FOLDERS policy USES postern_base)
+postern_library(postern_policy_loader FOLDERS policy/loader USES postern_common PkgConfig::re2 PkgConfig::yaml)
+postern_library(postern_common FOLDERS minting worker USES postern_policy)
+postern_library(postern_host FOLDERS host USES postern_common spdlog::spdlog)

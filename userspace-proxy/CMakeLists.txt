@@ -1,5 +1,5 @@
 postern_library(postern_proxy FOLDERS . dns http io learn llm mask process relay sigv4 tls upstream
-                USES postern_common OpenSSL::SSL PkgConfig::cares PkgConfig::ldns PkgConfig::seccomp
+                USES postern_common postern_confinement OpenSSL::SSL PkgConfig::cares PkgConfig::ldns
                      PkgConfig::decoders PkgConfig::nghttp2)
 
 add_executable(postern-proxy main.cpp)

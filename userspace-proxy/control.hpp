@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "common/event_loop.hpp"
 #include "common/worker/channel.hpp"
 #include "userspace-proxy/io/acceptor.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern::proxy {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "common/event_loop.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern::proxy {
 

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <optional>
 
+#include "common/confinement/confinement.hpp"
 #include "common/worker/channel.hpp"
-#include "userspace-proxy/process/confinement.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
 #include "userspace-proxy/process/spawn.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"

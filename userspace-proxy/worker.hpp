@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/descriptor.hpp"
-#include "common/event_loop.hpp"
 #include "userspace-proxy/admission.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern {
 class StateWriter;

@@ -11,8 +11,8 @@
 #include "agent/control/places.hpp"
 #include "agent/control/probe_server.hpp"
 #include "agent/control/server.hpp"
-#include "agent/host/signals.hpp"
-#include "agent/sandbox/node.hpp"
+#include "agent/core/lifecycle/node.hpp"
+#include "common/host/signals.hpp"
 
 namespace postern {
 namespace {

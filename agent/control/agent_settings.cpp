@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "agent/credentials/authority.hpp"
-#include "agent/host/cgroup.hpp"
-#include "agent/host/mounts.hpp"
-#include "agent/policy/yaml_reader.hpp"
+#include "agent/core/credentials/authority.hpp"
+#include "common/host/cgroup.hpp"
+#include "common/host/mounts.hpp"
+#include "common/policy/loader/yaml_reader.hpp"
 
 namespace postern {
 namespace {

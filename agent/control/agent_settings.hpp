@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/audit/run_folder.hpp"
-#include "agent/sandbox/settings.hpp"
+#include "agent/core/audit/run_folder.hpp"
+#include "agent/core/lifecycle/settings.hpp"
 
 namespace postern {
 

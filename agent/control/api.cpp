@@ -1,9 +1,9 @@
 #include "agent/control/api.hpp"
 
 #include "agent/control/server.hpp"
-#include "agent/policy/words.hpp"
-#include "agent/sandbox/node.hpp"
+#include "agent/core/lifecycle/node.hpp"
 #include "common/json_codec.hpp"
+#include "common/words.hpp"
 
 namespace postern {
 namespace {

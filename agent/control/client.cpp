@@ -5,7 +5,7 @@
 #include <array>
 #include <map>
 
-#include "agent/host/unix_socket.hpp"
+#include "common/host/unix_socket.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern {

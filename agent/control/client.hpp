@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/control/http.hpp"
-#include "agent/host/files.hpp"
+#include "common/host/files.hpp"
 
 namespace postern {
 

@@ -3,9 +3,9 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
-#include "agent/audit/json_line.hpp"
-#include "agent/sandbox/node.hpp"
-#include "agent/version.hpp"
+#include "agent/core/audit/json_line.hpp"
+#include "agent/core/lifecycle/node.hpp"
+#include "common/version.hpp"
 
 namespace postern {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <thread>
 
-#include "agent/host/mounts.hpp"
-#include "agent/sandbox/sandbox.hpp"
+#include "agent/core/lifecycle/sandbox.hpp"
+#include "common/host/mounts.hpp"
 
 namespace postern {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <vector>
 
-#include "agent/sandbox/settings.hpp"
+#include "agent/core/lifecycle/settings.hpp"
 
 namespace postern {
 

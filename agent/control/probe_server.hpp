@@ -6,8 +6,8 @@
 
 #include "agent/control/http.hpp"
 #include "common/address.hpp"
+#include "common/async/event_loop.hpp"
 #include "common/descriptor.hpp"
-#include "common/event_loop.hpp"
 
 namespace postern {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "agent/host/unix_socket.hpp"
-#include "agent/leases/ledger.hpp"
+#include "agent/core/leases/ledger.hpp"
+#include "common/host/unix_socket.hpp"
 #include "common/json_codec.hpp"
 #include "common/terminal_text.hpp"
 

@@ -7,8 +7,8 @@
 #include <list>
 
 #include "agent/control/http.hpp"
-#include "agent/host/files.hpp"
-#include "common/event_loop.hpp"
+#include "common/async/event_loop.hpp"
+#include "common/host/files.hpp"
 
 namespace postern {
 

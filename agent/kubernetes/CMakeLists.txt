@@ -1,5 +1,3 @@
-postern_library(postern_manifest FOLDERS manifest USES postern_agent PkgConfig::yaml)
-
 set(generated ${PROJECT_BINARY_DIR}/generated/proto)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(OUTPUT ${generated}/kubelet.pb.cc ${generated}/kubelet.pb.h
@@ -17,4 +15,4 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/agent/kubernetes/seccomp_p
      CONTENT "#pragma once\nconstexpr const char* kSeccompProfileText = R\"json(@profile@)json\";\n")
 
 postern_library(postern_kubernetes FOLDERS . api coverage csi pods
-                USES postern_agent postern_kubelet_messages PkgConfig::curl PkgConfig::grpc Threads::Threads)
+                USES postern_control postern_kubelet_messages PkgConfig::curl PkgConfig::grpc Threads::Threads)

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "agent/core/lifecycle/node.hpp"
 #include "agent/kubernetes/coverage/kernel_view.hpp"
 #include "agent/kubernetes/pods/cgroups.hpp"
 #include "agent/kubernetes/pods/checks.hpp"
 #include "agent/kubernetes/pods/resolvers.hpp"
 #include "agent/kubernetes/pods/stop.hpp"
-#include "agent/policy/words.hpp"
-#include "agent/sandbox/node.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -6,14 +6,14 @@
 #include "agent/control/metrics.hpp"
 #include "agent/control/probe_server.hpp"
 #include "agent/control/server.hpp"
-#include "agent/host/network_namespace.hpp"
+#include "agent/core/leases/ledger.hpp"
+#include "agent/core/lifecycle/node.hpp"
 #include "agent/kubernetes/coverage/coverage.hpp"
 #include "agent/kubernetes/csi/service.hpp"
 #include "agent/kubernetes/driver.hpp"
 #include "agent/kubernetes/pods/cgroups.hpp"
 #include "agent/kubernetes/pods/seccomp.hpp"
-#include "agent/leases/ledger.hpp"
-#include "agent/sandbox/node.hpp"
+#include "common/host/network_namespace.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::kubernetes {

@@ -12,7 +12,7 @@ from origins import models, repositories
 from sandbox import ClientTest
 from testbed import EXAMPLES, NOBODY, SECRET, TOP, call, places, wait_for, write
 
-sys.path.append(str(testbed.HERE.parent / "tasks"))
+sys.path.append(str(testbed.HERE.parent / "sdk"))
 from task_origins import GIT_TOKEN, MODEL_KEY  # noqa: E402
 from task_scenarios import ADDRESS, FILES, HERE, ORDERS, Scenarios, git, make_repository  # noqa: E402
 

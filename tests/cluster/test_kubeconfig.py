@@ -8,7 +8,7 @@ import unittest
 from rig import cluster
 from rig.workshop import BUILD, ROOT
 
-sys.path.append(str(ROOT / "tests/tasks"))
+sys.path.append(str(ROOT / "tests/sdk"))
 from task_scenarios import Scenarios  # noqa: E402
 
 

@@ -11,7 +11,7 @@ from rig.node import WORKLOAD_IMAGE
 from rig.pods import REQUIRED
 from rig.workshop import BUILD, ROOT, until
 
-sys.path.append(str(ROOT / "tests/tasks"))
+sys.path.append(str(ROOT / "tests/sdk"))
 from task_scenarios import ADDRESS, HERE, Scenarios, make_repository  # noqa: E402
 
 LOG = "/run/task-requests.jsonl"

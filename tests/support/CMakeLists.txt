@@ -1,4 +1,2 @@
-if(NOT POSTERN_SANITIZE)
-  postern_library(postern_testbed FOLDERS . USES postern_agent postern_proxy_rig GTest::gmock)
-  add_dependencies(postern_testbed postern)
-endif()
+postern_library(postern_testbed FOLDERS . USES postern_control postern_run postern_proxy_rig GTest::gmock)
+add_dependencies(postern_testbed postern)

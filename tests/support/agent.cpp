@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "agent/control/client.hpp"
-#include "agent/sandbox/node.hpp"
+#include "agent/core/lifecycle/node.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::test {

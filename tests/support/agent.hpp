@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "agent/sandbox/status.hpp"
+#include "agent/core/lifecycle/status.hpp"
 #include "tests/support/audit_records.hpp"
 #include "tests/support/origins.hpp"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/host/files.hpp"
+#include "common/host/files.hpp"
 
 namespace postern::test {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::test {
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "agent/host/process.hpp"
+#include "common/host/process.hpp"
 #include "tests/support/testbed.hpp"
 
 namespace postern::test {

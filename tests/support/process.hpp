@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::test {
 

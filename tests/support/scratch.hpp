@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <functional>
 
-#include "agent/host/files.hpp"
 #include "common/error.hpp"
+#include "common/host/files.hpp"
 
 namespace postern::kubernetes {
 

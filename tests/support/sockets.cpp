@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "agent/host/process.hpp"
+#include "common/host/process.hpp"
 
 namespace postern::test {
 namespace {

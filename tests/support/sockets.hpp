@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "tests/proxy/rig/dns.hpp"
-#include "tests/proxy/rig/wire.hpp"
 #include "tests/support/testbed.hpp"
+#include "tests/userspace-proxy/rig/dns.hpp"
+#include "tests/userspace-proxy/rig/wire.hpp"
 
 namespace postern::test {
 

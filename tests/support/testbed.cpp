@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "agent/host/network_namespace.hpp"
-#include "agent/host/unix_socket.hpp"
+#include "common/host/network_namespace.hpp"
+#include "common/host/unix_socket.hpp"
 
 namespace postern::test {
 namespace {

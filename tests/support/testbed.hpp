@@ -12,8 +12,8 @@
 
 #include "common/address.hpp"
 #include "common/error.hpp"
-#include "tests/proxy/rig/record.hpp"
 #include "tests/support/process.hpp"
+#include "tests/userspace-proxy/rig/record.hpp"
 
 namespace postern::test {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/descriptor.hpp"
-#include "common/event_loop.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern::proxy {
 

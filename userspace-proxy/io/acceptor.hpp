@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "common/descriptor.hpp"
-#include "common/event_loop.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern::proxy {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/event_loop.hpp"
+#include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern::proxy {
 

@@ -10,9 +10,9 @@
 #include <array>
 #include <csignal>
 
+#include "common/confinement/confinement.hpp"
 #include "common/worker/channel.hpp"
 #include "common/worker/state_writer.hpp"
-#include "userspace-proxy/process/confinement.hpp"
 #include "userspace-proxy/process/scheduling.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 #include "userspace-proxy/worker.hpp"

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "common/confinement/syscall_filter.hpp"
 #include "common/descriptor.hpp"
 #include "common/worker/messages.hpp"
-#include "userspace-proxy/process/syscall_filter.hpp"
 #include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {

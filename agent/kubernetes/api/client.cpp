@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "agent/kubernetes/api/objects.hpp"
-#include "agent/policy/words.hpp"
-#include "agent/version.hpp"
+#include "common/version.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "agent/kubernetes/api/watch.hpp"
-#include "common/event_loop.hpp"
+#include "common/async/event_loop.hpp"
 
 namespace postern::kubernetes {
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/policy/loader.hpp"
 #include "common/address.hpp"
+#include "common/policy/loader/loader.hpp"
 #include "common/secret.hpp"
 
 namespace postern::kubernetes {

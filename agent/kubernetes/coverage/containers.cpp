@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "agent/host/network_namespace.hpp"
 #include "common/error.hpp"
+#include "common/host/network_namespace.hpp"
 
 namespace postern::kubernetes {
 

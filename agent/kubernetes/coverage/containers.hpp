@@ -3,8 +3,8 @@
 
 #include <chrono>
 
-#include "agent/host/cgroup.hpp"
 #include "agent/kubernetes/api/objects.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

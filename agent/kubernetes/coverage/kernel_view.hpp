@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/host/cgroup.hpp"
-#include "agent/sandbox/settings.hpp"
+#include "agent/core/lifecycle/settings.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

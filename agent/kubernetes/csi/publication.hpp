@@ -1,7 +1,7 @@
 // What the kubelet asks of the driver, apart from how it is sent.
 #pragma once
 
-#include "agent/credentials/secrets.hpp"
+#include "agent/core/credentials/secrets.hpp"
 #include "agent/kubernetes/api/objects.hpp"
 #include "common/error.hpp"
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/host/files.hpp"
-#include "common/event_loop.hpp"
+#include "common/async/event_loop.hpp"
+#include "common/host/files.hpp"
 #include "common/secret.hpp"
 
 namespace postern::kubernetes {

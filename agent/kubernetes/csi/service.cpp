@@ -3,9 +3,9 @@
 #include <kubelet.pb.h>
 #include <spdlog/spdlog.h>
 
+#include "agent/core/leases/ledger.hpp"
 #include "agent/kubernetes/names.hpp"
-#include "agent/leases/ledger.hpp"
-#include "agent/version.hpp"
+#include "common/version.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "agent/kubernetes/names.hpp"
-#include "agent/policy/credential_reader.hpp"
-#include "agent/policy/words.hpp"
+#include "common/policy/credential_secrets.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

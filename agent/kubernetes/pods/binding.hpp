@@ -1,8 +1,8 @@
 // What a pod's volume allows, what the pod is bound to, and what that means for its sandbox.
 #pragma once
 
+#include "agent/core/lifecycle/settings.hpp"
 #include "agent/kubernetes/api/objects.hpp"
-#include "agent/sandbox/settings.hpp"
 
 namespace postern::kubernetes {
 

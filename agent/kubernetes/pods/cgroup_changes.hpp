@@ -6,8 +6,8 @@
 #include <map>
 #include <string>
 
-#include "agent/host/files.hpp"
-#include "common/event_loop.hpp"
+#include "common/async/event_loop.hpp"
+#include "common/host/files.hpp"
 
 namespace postern::kubernetes {
 

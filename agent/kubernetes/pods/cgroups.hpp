@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "agent/control/agent_settings.hpp"
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

@@ -7,7 +7,7 @@
 
 #include "agent/kubernetes/pods/devices.hpp"
 #include "agent/kubernetes/pods/seccomp.hpp"
-#include "agent/policy/words.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/kubernetes/api/claims.hpp"
-#include "agent/policy/words.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -2,7 +2,7 @@
 // kubelet uses the systemd cgroup driver and it does not.
 #pragma once
 
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

@@ -1,8 +1,8 @@
 // Finds a pod's network namespace. With resolvers.hpp, it is all that a worker needs to join the pod.
 #pragma once
 
-#include "agent/host/cgroup.hpp"
 #include "agent/kubernetes/pods/resolvers.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

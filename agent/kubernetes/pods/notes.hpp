@@ -2,7 +2,7 @@
 // system, and go with the cgroup. No container can read or write them.
 #pragma once
 
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

@@ -3,15 +3,15 @@
 
 #include <algorithm>
 
+#include "agent/core/leases/ledger.hpp"
+#include "agent/core/lifecycle/node.hpp"
 #include "agent/kubernetes/csi/publication.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "agent/kubernetes/pods/checks.hpp"
 #include "agent/kubernetes/pods/network.hpp"
-#include "agent/leases/ledger.hpp"
-#include "agent/policy/credential_reader.hpp"
-#include "agent/policy/words.hpp"
-#include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
+#include "common/policy/credential_secrets.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 

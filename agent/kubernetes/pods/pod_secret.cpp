@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "agent/core/lifecycle/node.hpp"
 #include "agent/kubernetes/pods/notes.hpp"
 #include "agent/kubernetes/pods/pod_sandbox.hpp"
-#include "agent/sandbox/node.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -2,8 +2,8 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include "agent/core/lifecycle/node.hpp"
 #include "agent/kubernetes/pods/pod_sandbox.hpp"
-#include "agent/sandbox/node.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::kubernetes {

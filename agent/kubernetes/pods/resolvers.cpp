@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/host/resolver.hpp"
 #include "common/error.hpp"
+#include "common/host/resolver.hpp"
 
 namespace postern::kubernetes {
 namespace {

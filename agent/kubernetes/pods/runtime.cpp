@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/host/network_namespace.hpp"
 #include "agent/kubernetes/pods/network.hpp"
 #include "common/error.hpp"
+#include "common/host/network_namespace.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -1,7 +1,7 @@
 // Tells, from a pod's processes, whether its runtime has a network stack of its own, as gVisor and Kata do.
 #pragma once
 
-#include "agent/host/cgroup.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "agent/host/files.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "agent/kubernetes/seccomp_profile.hpp"
-#include "agent/policy/words.hpp"
+#include "common/host/files.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 

@@ -1,0 +1,146 @@
+#include "agent/core/audit/audit_sink.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <climits>
+#include <fstream>
+
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+// Enough to declare a loss, and for an ordinary run record.
+constexpr off_t kSpareBytes = 32 << 10;
+
+struct stat status_of(const Descriptor& file) {
+  struct stat info{};
+  ::fstat(file.get(), &info);
+  return info;
+}
+
+}  // namespace
+
+AuditSink::AuditSink(Descriptor file) {
+  adopt(std::move(file));
+}
+
+AuditSink::AuditSink(fs::path path, Rotation rotation) : path_(std::move(path)) {
+  adopt(open_audit_file(path_, 0));
+  // The file is what is rotated, and a link to it stays.
+  path_ = can_stall_ || stream_named(path_) ? fs::path() : fs::canonical(path_);
+  if (path_.empty()) return;
+  rotation_ = rotation;
+  hold_spare();
+}
+
+AuditSink::AuditSink(Descriptor file, fs::path path, gid_t readers)
+    : path_(std::move(path)), readers_(readers), is_hidden_(true) {
+  adopt(std::move(file));
+  hold_spare();
+}
+
+void AuditSink::adopt(Descriptor file) {
+  file_ = std::move(file);
+  const struct stat info = status_of(file_);
+  can_stall_ = !S_ISREG(info.st_mode);
+  carry_from_ = size_ = static_cast<std::uint64_t>(info.st_size);
+  torn_ = false;
+}
+
+// It has no name, so it goes with the process. Asking for twice as much first leaves the log some room too.
+void AuditSink::hold_spare() {
+  spare_.reset(::open(path_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  if (::fallocate(spare_.get(), 0, 0, 2 * kSpareBytes) != 0 || ::ftruncate(spare_.get(), kSpareBytes) != 0)
+    spare_.reset();
+}
+
+bool AuditSink::is_deleted() const {
+  return !path_.empty() && status_of(file_).st_nlink == 0;
+}
+
+bool AuditSink::was_emptied() {
+  if (path_.empty() || rotation_ || size_ == carry_from_) return false;
+  const auto size = static_cast<std::uint64_t>(status_of(file_).st_size);
+  if (size > carry_from_) return false;
+  carry_from_ = size_ = size;
+  return true;
+}
+
+void AuditSink::rotate() {
+  rotate_audit_file(path_, rotation_->keep);
+  adopt(open_audit_file(path_, 0));
+}
+
+std::string AuditSink::lines_of(std::string_view chain) const {
+  const std::string mark = fmt::format(R"(,"chain":"{}")", chain);
+  std::ifstream file(path_of(file_.get()));
+  file.seekg(static_cast<std::streamoff>(carry_from_));
+  std::string lines;
+  for (std::string line; std::getline(file, line);) {
+    if (line.find(mark) != std::string::npos) lines.append(line).append(1, '\n');
+  }
+  return lines;
+}
+
+bool AuditSink::follow_path(std::string_view chain, bool is_last) {
+  if (path_.empty()) return false;
+  if (!spare_ && !is_last) hold_spare();
+  const struct stat held = status_of(file_);
+  const bool deleted = held.st_nlink == 0;
+  struct stat named{};
+  const bool in_place = !deleted && ::stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+  if (in_place && rotation_) carry_from_ = size_ = static_cast<std::uint64_t>(held.st_size);
+  // Only the user can move a file that the command does not see, and it stays hidden where it is.
+  if (in_place || (is_hidden_ && !deleted)) return false;
+
+  Descriptor file = open_audit_file(path_, readers_);
+  // While the command runs, a file of another owner may be one that it made, and can go on changing.
+  const struct stat found = status_of(file);
+  if (!rotation_ && (!S_ISREG(found.st_mode) || (found.st_uid != ::geteuid() && !is_last)))
+    throw Error("the audit log {} was removed, and something else has its name", path_.native());
+  if (deleted || !rotation_) carried_.insert(0, lines_of(chain));
+  adopt(std::move(file));
+  is_hidden_ = false;
+  return deleted || !rotation_;
+}
+
+bool AuditSink::begin_line(std::chrono::milliseconds patience) {
+  // An earlier agent, or another run, may have torn it.
+  if (char last = 0; !can_stall_) {
+    const off_t size = status_of(file_).st_size;
+    if (size == 0 || ::pread(file_.get(), &last, 1, size - 1) == 1) torn_ = size != 0 && last != '\n';
+  }
+  if (torn_ && write("\n", patience) == 0) return false;
+  if (carried_.empty()) return true;
+  const std::size_t taken = write(carried_, patience);
+  // A line that lacks only its end has arrived.
+  carried_ = carried_.substr(carried_.rfind('\n', taken) + 1);
+  return carried_.empty() && !torn_;
+}
+
+// A stream's descriptor is shared with other processes, so it stays blocking. When it polls as writable,
+// PIPE_BUF bytes fit, and nothing comes between them.
+std::size_t AuditSink::write(std::string_view bytes, std::chrono::milliseconds patience) {
+  std::size_t taken = 0;
+  while (taken < bytes.size()) {
+    std::string_view part = bytes.substr(taken);
+    if (pollfd writable{file_.get(), POLLOUT}; can_stall_) {
+      if (::poll(&writable, 1, static_cast<int>(patience.count())) <= 0) {
+        errno = EAGAIN;
+        break;
+      }
+      part = part.substr(0, std::min<std::size_t>(part.rfind('\n', PIPE_BUF - 1), PIPE_BUF - 1) + 1);
+    }
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(file_.get(), part.data(), part.size()));
+    if (count <= 0) break;
+    taken += static_cast<std::size_t>(count);
+  }
+  size_ += taken;
+  if (taken > 0) torn_ = bytes[taken - 1] != '\n';
+  return taken;
+}
+
+}  // namespace postern

@@ -1,0 +1,155 @@
+#include "agent/core/audit/signatures.hpp"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "common/error.hpp"
+#include "common/secret.hpp"
+#include "common/text_encoding.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t kMostKeyBytes = 65536;
+
+using DigestContext = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
+
+const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+unsigned char* room_in(std::string& text) {
+  return reinterpret_cast<unsigned char*>(text.data());
+}
+
+Secret read_key_file(const fs::path& file) {
+  std::string bytes = read_file(file, kMostKeyBytes);
+  std::string text = decode_text(bytes);
+  Secret secret(text);
+  ::explicit_bzero(bytes.data(), bytes.size());
+  ::explicit_bzero(text.data(), text.size());
+  return secret;
+}
+
+template <typename Object>
+Object* read_pem(const Secret& text, Object* (*read)(BIO*, Object**, pem_password_cb*, void*)) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> source(
+      ::BIO_new_mem_buf(text.reveal().data(), static_cast<int>(text.reveal().size())), BIO_free);
+  // Without a callback, OpenSSL would ask the terminal for a password.
+  Object* object =
+      source ? read(source.get(), nullptr, [](char*, int, int, void*) { return -1; }, nullptr) : nullptr;
+  ::ERR_clear_error();
+  return object;
+}
+
+std::string pre_authentication(std::string_view type, std::string_view payload) {
+  return fmt::format("DSSEv1 {} {} {} {}", type.size(), type, payload.size(), payload);
+}
+
+const EVP_MD* hash_for(const EVP_PKEY* key) {
+  return ::EVP_PKEY_is_a(key, "ED25519") == 1 ? nullptr : ::EVP_sha256();
+}
+
+}  // namespace
+
+Digest Digest::of(std::string_view bytes) {
+  // Fetching the algorithm anew would take longer than hashing a record.
+  static const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> kSha256(
+      ::EVP_MD_fetch(nullptr, "SHA256", nullptr), EVP_MD_free);
+  std::array<unsigned char, 32> hash{};
+  if (::EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, kSha256.get(), nullptr) != 1)
+    throw Error("cannot compute a SHA-256 digest");
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  Digest digest;
+  for (std::size_t at = 0; at < hash.size(); ++at) {
+    digest.digits[2 * at] = kDigits[hash[at] >> 4U];
+    digest.digits[2 * at + 1] = kDigits[hash[at] & 15U];
+  }
+  return digest;
+}
+
+EvidenceKey::EvidenceKey(EVP_PKEY* key, const fs::path& file) : key_(key, EVP_PKEY_free) {
+  const int bits = ::EVP_PKEY_get_bits(key);
+  if (::EVP_PKEY_is_a(key, "ED25519") != 1 && (::EVP_PKEY_is_a(key, "EC") != 1 || bits != 256) &&
+      (::EVP_PKEY_is_a(key, "RSA") != 1 || bits < 2048)) {
+    throw Error("the key in {} must be Ed25519, ECDSA on P-256, or RSA of 2,048 bits or more", file.native());
+  }
+  std::string der(static_cast<std::size_t>(std::max(0, ::i2d_PUBKEY(key, nullptr))), '\0');
+  unsigned char* end = room_in(der);
+  if (der.empty() || ::i2d_PUBKEY(key, &end) <= 0) throw Error("cannot use the key in {}", file.native());
+  id_ = Digest::of(der).text();
+}
+
+EvidenceKey EvidenceKey::read_private(const fs::path& file) {
+  if (EVP_PKEY* key = read_pem(read_key_file(file), ::PEM_read_bio_PrivateKey)) return {key, file};
+  throw Error(
+      "the signing key {} is not a private key in PEM, without a password: `openssl genpkey -algorithm "
+      "ed25519` "
+      "makes one",
+      file.native());
+}
+
+void EvidenceKey::save_private(const fs::path& file) const {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> memory(::BIO_new(::BIO_s_secmem()), BIO_free);
+  if (!memory ||
+      ::PEM_write_bio_PrivateKey(memory.get(), key_.get(), nullptr, nullptr, 0, nullptr, nullptr) != 1)
+    throw Error("cannot copy the signing key");
+  char* text = nullptr;
+  const auto size = static_cast<std::size_t>(BIO_get_mem_data(memory.get(), &text));
+  replace_file(file, {text, size}, 0600);
+}
+
+EvidenceKey EvidenceKey::read_public(const fs::path& file) {
+  const Secret text = read_key_file(file);
+  if (EVP_PKEY* key = read_pem(text, ::PEM_read_bio_PUBKEY)) return {key, file};
+  if (EVP_PKEY* key = read_pem(text, ::PEM_read_bio_PrivateKey)) return {key, file};
+  const std::unique_ptr<X509, decltype(&X509_free)> certificate(read_pem(text, ::PEM_read_bio_X509),
+                                                                X509_free);
+  if (EVP_PKEY* key = certificate ? ::X509_get_pubkey(certificate.get()) : nullptr) return {key, file};
+  throw Error("{} is not a key in PEM: `openssl pkey -pubout -in SIGNING-KEY` prints the public one",
+              file.native());
+}
+
+std::string EvidenceKey::sign(std::string_view type, std::string_view payload) const {
+  const std::string message = pre_authentication(type, payload);
+  const DigestContext context(::EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  auto size = static_cast<std::size_t>(::EVP_PKEY_get_size(key_.get()));
+  std::string signature(size, '\0');
+  if (!context ||
+      ::EVP_DigestSignInit(context.get(), nullptr, hash_for(key_.get()), nullptr, key_.get()) != 1 ||
+      ::EVP_DigestSign(context.get(), room_in(signature), &size, bytes_of(message), message.size()) != 1) {
+    throw Error("cannot sign with the signing key");
+  }
+  return to_base64({signature.data(), size});
+}
+
+bool EvidenceKey::verify(std::string_view type, std::string_view payload, std::string_view signature) const {
+  const std::string message = pre_authentication(type, payload);
+  const std::optional<std::string> raw = from_base64(signature);
+  const DigestContext context(::EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  const bool good =
+      raw && context &&
+      ::EVP_DigestVerifyInit(context.get(), nullptr, hash_for(key_.get()), nullptr, key_.get()) == 1 &&
+      ::EVP_DigestVerify(context.get(), bytes_of(*raw), raw->size(), bytes_of(message), message.size()) == 1;
+  ::ERR_clear_error();
+  return good;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  text.resize(static_cast<std::size_t>(
+      ::EVP_EncodeBlock(room_in(text), bytes_of(bytes), static_cast<int>(bytes.size()))));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const int size = ::EVP_DecodeBlock(room_in(bytes), bytes_of(text), static_cast<int>(text.size()));
+  const int padding = text.ends_with("==") ? 2 : static_cast<int>(text.ends_with('='));
+  if (size < padding) return std::nullopt;
+  bytes.resize(static_cast<std::size_t>(size - padding));
+  // Only one text may stand for these bytes, or a signature could be edited unnoticed.
+  return to_base64(bytes) == text ? std::optional(bytes) : std::nullopt;
+}
+
+}  // namespace postern

@@ -1,0 +1,178 @@
+#include "agent/core/leases/minter_process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "common/error.hpp"
+#include "common/host/process.hpp"
+#include "common/host/signals.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::size_t kMostFailureBytes = 1024;
+constexpr std::uint32_t kLongestRetryAfter = 3600;
+// A minter's own clock starts only once it is loaded, and a reply that came just in time must not be lost.
+constexpr std::chrono::seconds kTimeoutGrace{5};
+// A killed minter that is still there after this long is out of reach, and is not waited for.
+constexpr std::chrono::seconds kKillWait{2};
+
+// It gets nothing else of the agent's: no descriptor, variable, terminal or signal mask.
+pid_t spawn_minter(int input, int output) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  posix_spawnattr_t attributes;
+  const sigset_t all = every_signal();
+  const sigset_t none{};
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigdefault(&attributes, &all);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+
+  std::vector<std::string> arguments{minter_program()};
+  std::vector<std::string> environment;
+  pid_t pid = 0;
+  const int error = ::posix_spawn(&pid, arguments[0].c_str(), &actions, &attributes,
+                                  null_terminated(arguments).data(), null_terminated(environment).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  ::posix_spawnattr_destroy(&attributes);
+  if (error != 0)
+    throw Error("cannot start {}, which belongs beside postern: {}", arguments[0], describe_errno(error));
+  return pid;
+}
+
+// An earlier agent's minter is known only by its standard output. The lease's random name is in that path.
+void kill_writer_of(const fs::path& report_file) {
+  const std::string ending = report_file.parent_path().filename() / report_file.filename();
+  for (const std::string& name : list_directory("/proc")) {
+    const auto pid = static_cast<pid_t>(std::strtol(name.c_str(), nullptr, 10));
+    const Descriptor process = open_process(pid);
+    if (std::error_code error;
+        process && fs::read_symlink(fmt::format("/proc/{}/fd/1", pid), error).native().ends_with(ending))
+      ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0);
+  }
+}
+
+JobReport read_report(const fs::path& file) {
+  std::string lines = read_file(file, kMostReportBytes);
+  const Secret content(lines);
+  ::explicit_bzero(lines.data(), lines.size());
+  JobReport report = decode_last_report(content.reveal());
+  const std::string_view value = report.grant.value.reveal();
+  if (value.size() > kMostMintedBytes ||
+      std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
+    throw Error("its value cannot stand in a header");
+  report.failure = printable(report.failure.substr(0, kMostFailureBytes));
+  report.retry.seconds = std::min(report.retry.seconds, kLongestRetryAfter);
+  report.grant.seconds = std::min(report.grant.seconds, kLongestLeaseSeconds);
+  return report;
+}
+
+}  // namespace
+
+fs::path minter_program() {
+  return own_executable().parent_path() / "postern-minter";
+}
+
+// The wall clock may have been set back since an earlier agent read it.
+MinterProcess::MinterProcess(fs::path report_file, std::chrono::seconds timeout,
+                             std::chrono::milliseconds age)
+    : report_file_(std::move(report_file)),
+      timeout_(timeout),
+      started_(std::chrono::steady_clock::now() - std::clamp<std::chrono::milliseconds>(age, {}, timeout)) {}
+
+// A key whose report found no room would be lost, so the room is taken first. A revocation can do without a
+// report that outlives the agent.
+Descriptor MinterProcess::open_report(Operation operation) {
+  constexpr off_t kReportRoom = 64 << 10;
+  try {
+    Descriptor file = open_file(report_file_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
+    check(::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, kReportRoom), "make room in {}",
+          report_file_.native());
+    return file;
+  } catch (const Error&) {
+    if (operation != Operation::revoke) throw;
+  }
+  report_in_memory_ = Descriptor(check(::memfd_create("report", MFD_CLOEXEC), "make a file in memory"));
+  report_file_ = path_of(report_in_memory_.get());
+  return open_file(report_file_, O_WRONLY | O_APPEND);
+}
+
+void MinterProcess::start(EventLoop& loop, const Job& job, std::function<void()> when_ended) {
+  const Descriptor input(check(::memfd_create("job", MFD_CLOEXEC), "make a file in memory"));
+  check(write_all(input.get(), encode(job).reveal()) ? ::lseek(input.get(), 0, SEEK_SET) : -1,
+        "write a file in memory");
+  const Descriptor output = open_report(job.operation);
+  check(::flock(output.get(), LOCK_EX), "lock {}", report_file_.native());
+  pid_ = spawn_minter(input.get(), output.get());
+  // Without this, the caller's next look finds that it has ended.
+  process_ = open_process(pid_);
+  if (process_) watch_.emplace(loop, process_.get()).when_readable(std::move(when_ended));
+}
+
+void MinterProcess::kill(std::string cause) {
+  if (!kill_cause_.empty()) return;
+  kill_cause_ = std::move(cause);
+  killed_ = std::chrono::steady_clock::now();
+  if (pid_ != 0) {
+    ::kill(pid_, SIGKILL);
+  } else {
+    kill_writer_of(report_file_);
+  }
+}
+
+std::size_t MinterProcess::memory() const {
+  if (pid_ == 0 || !kill_cause_.empty()) return 0;
+  std::istringstream pages(try_read_file(fmt::format("/proc/{}/statm", pid_)).value_or(""));
+  std::size_t mapped = 0;
+  std::size_t resident = 0;
+  std::size_t shared = 0;
+  pages >> mapped >> resident >> shared;
+  return (resident - shared) * static_cast<std::size_t>(::getpagesize());
+}
+
+bool MinterProcess::has_ended(int& status) {
+  if (pid_ == 0) return !fs::exists(report_file_) || try_lock(report_file_);
+  if (::waitpid(pid_, &status, WNOHANG) == 0) return false;
+  pid_ = 0;
+  return true;
+}
+
+std::optional<JobReport> MinterProcess::collect() {
+  int status = 0;
+  if (!has_ended(status)) {
+    if (age() > timeout_ + kTimeoutGrace)
+      kill(fmt::format("the minter did not finish within its timeout of {} s, and was killed",
+                       timeout_.count()));
+    if (kill_cause_.empty() || std::chrono::steady_clock::now() < killed_ + kKillWait) return std::nullopt;
+  }
+  JobReport report;
+  if (fs::exists(report_file_)) {
+    try {
+      report = read_report(report_file_);
+    } catch (const Error& error) {
+      report = {.failure = fmt::format("the minter's report makes no sense: {}", error.what()),
+                .unanswered = true};
+    }
+  }
+  if (!report.succeeded && report.failure.empty()) report.failure = kill_cause_;
+  if (!report.succeeded && report.failure.empty()) {
+    report.failure = WIFSIGNALED(status) ? fmt::format("the minter was ended by signal {}", WTERMSIG(status))
+                                         : "the minter ended before it had finished";
+  }
+  return report;
+}
+
+}  // namespace postern

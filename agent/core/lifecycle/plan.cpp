@@ -1,0 +1,79 @@
+#include "agent/core/lifecycle/plan.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "common/host/resolver.hpp"
+
+namespace postern {
+namespace {
+
+ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
+  const auto& own = record.settings.resolvers;
+  if (own && !own->empty())
+    return {.servers = *own, .search = record.settings.search_domains.value_or(std::vector<std::string>{})};
+  if (!node.resolvers.empty()) return {node.resolvers};
+  // A machine's hosts file can be a block list of any length.
+  ResolverSettings resolver = host_resolver();
+  const Matcher matcher(record.policy, {});
+  std::set<std::string> on_the_way;
+  if (const auto proxy = node.proxy.proxy()) on_the_way.insert(proxy->host);
+  for (const EgressRule& rule : record.policy.egress) {
+    if (rule.upstream) on_the_way.insert(rule.upstream->host);
+  }
+  std::erase_if(resolver.hosts, [&](const auto& host) {
+    return !on_the_way.contains(host.first) && !matcher.judge_name(host.first).allowed();
+  });
+  return resolver;
+}
+
+Configuration configuration_for(const Record& record, const NodeSettings& node) {
+  const SandboxSettings& settings = record.settings;
+  Configuration configuration{.policy = record.policy,
+                              .credentials = bind_credentials(record.policy, settings.secrets),
+                              .authority_certificate = record.authority.certificate,
+                              .authority_key = record.authority.key,
+                              .upstream_authorities = upstream_authorities_for(record, node),
+                              .resolver = resolver_for(record, node),
+                              .allow_addresses = settings.allow_addresses.value_or(std::vector<Cidr>{}),
+                              .synthetic = record.synthetic,
+                              .answer_v6 = settings.ipv6_only.value_or(false),
+                              .relay_addresses = node.is_run,
+                              .limits = limits_for(record, node),
+                              .proxy = node.proxy.proxy(),
+                              .local_addresses = node.local_addresses};
+  std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
+  return configuration;
+}
+
+}  // namespace
+
+Plan::Plan(const Record& record, const NodeSettings& node)
+    : resolver_version(resolver_version_for(record, node)),
+      configuration(configuration_for(record, node)),
+      matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses),
+      tables(compile_tables(
+          matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,
+                    configuration.proxy ? &*configuration.proxy : nullptr})) {}
+
+std::string resolver_version_for(const Record& record, const NodeSettings& node) {
+  const auto& own = record.settings.resolvers;
+  const bool is_given = (own && !own->empty()) || !node.resolvers.empty();
+  return is_given || record.phase != Phase::serving ? "" : host_resolver_version();
+}
+
+Limits limits_for(const Record& record, const NodeSettings& node) {
+  return with_values(node.limits, record.settings.limits);
+}
+
+std::string upstream_authorities_for(const Record& record, const NodeSettings& node) {
+  return node.upstream_authorities + node.proxy.authorities() +
+         record.settings.upstream_authorities.value_or("");
+}
+
+bool accepts(const Record& record, const NodeSettings& node, Risk risk) {
+  const auto& own = record.settings.accepted_risks;
+  return std::ranges::count(node.accepted_risks, risk) > 0 || (own && std::ranges::count(*own, risk) > 0);
+}
+
+}  // namespace postern

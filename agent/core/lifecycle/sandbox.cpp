@@ -1,0 +1,364 @@
+// The steps of a sandbox's life. What watches over it between them is in sandbox_health.cpp.
+#include "agent/core/lifecycle/sandbox.hpp"
+
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "agent/core/leases/ledger.hpp"
+#include "agent/core/lifecycle/narrowing.hpp"
+#include "common/host/network_namespace.hpp"
+#include "common/policy/policy_json.hpp"
+#include "common/policy/synthetic_rules.hpp"
+
+namespace postern {
+namespace {
+
+fs::path worker_cgroup_of(const NodeSettings& node, std::uint64_t id) {
+  return node.worker_cgroup / std::to_string(id);
+}
+
+// A call that waits for a worker has been steered already, so the port must be known beforehand. This one
+// is above the range from which the kernel picks.
+std::uint16_t awaited_port(const Record& record) {
+  return record.settings.await_namespace.value_or(false) ? 61053 : 0;
+}
+
+// All that a sandbox keeps once it is no longer serving.
+Record stripped(const Record& record, Phase phase) {
+  return {.id = record.id,
+          .phase = phase,
+          .settings = {.name = record.settings.name,
+                       .cgroup = record.settings.cgroup,
+                       .run_id = record.settings.run_id,
+                       .accepted_risks = record.settings.accepted_risks,
+                       .labels = record.settings.labels},
+          .synthetic = record.synthetic};
+}
+
+void note_credentials(Journal& journal, const Record& before, const Record& after) {
+  const auto old_values = bind_credentials(before.policy, before.settings.secrets);
+  const auto new_values = bind_credentials(after.policy, after.settings.secrets);
+  const auto note = [&](std::string_view action, const std::string& name) {
+    journal.note({.layer = "credential", .action = action, .credential = name});
+  };
+  for (const auto& [name, credential] : new_values) {
+    const auto old = old_values.find(name);
+    if (old == old_values.end()) note("load", name);
+    if (old != old_values.end() && old->second.value != credential.value) note("rotate", name);
+  }
+  for (const auto& [name, credential] : old_values) {
+    if (!new_values.contains(name)) note("drop", name);
+  }
+}
+
+}  // namespace
+
+Subject subject_of(const Record& record) {
+  auto labels = record.settings.labels;
+  const bool serving = record.phase == Phase::serving;
+  return {.id = record.id,
+          .name = labels.contains("pod") ? labels["pod"] : record.settings.name.value_or(""),
+          .run_id = record.settings.run_id.value_or(""),
+          .policy_name = record.policy.name,
+          .policy_digest = serving ? policy_digest(record.policy) : "",
+          .namespace_name = labels["namespace"],
+          .uid = labels["uid"]};
+}
+
+fs::path private_directory(const NodeSettings& node) {
+  return node.state_directory / "private";
+}
+
+fs::path sandbox_directory(const NodeSettings& node, std::uint64_t id) {
+  return private_directory(node) / "sandboxes" / std::to_string(id);
+}
+
+fs::path runs_directory(const NodeSettings& node) {
+  return private_directory(node) / "runs";
+}
+
+fs::path trust_directory(const NodeSettings& node, const std::string& name) {
+  return node.state_directory / "trust" / name;
+}
+
+void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name) {
+  Cgroup::destroy(worker_cgroup_of(node.settings, id));
+  release(node.programs, id);
+  node.table_shares.hold(id, 0);
+  if (name) remove_tree(trust_directory(node.settings, *name));
+  remove_tree(sandbox_directory(node.settings, id));
+}
+
+Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, const RuleKeys& inherited)
+    : node_(node),
+      cgroup_(std::move(cgroup)),
+      record_(std::move(record)),
+      worker_cgroup_(Cgroup::make(worker_cgroup_of(node.settings, record_.id))),
+      enforcement_(node.programs, cgroup_, worker_cgroup_, inherited),
+      journal_(node.loop, node.audit, sandbox_directory(node.settings, record_.id)),
+      supervisor_(node.loop, node.worker_template, journal_, worker_cgroup_,
+                  sandbox_directory(node.settings, record_.id),
+                  [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); }) {
+  node_.table_shares.hold(record_.id, inherited.size());
+  journal_.identify(subject_of(record_));
+  hold_leases();
+}
+
+void Sandbox::commit(Record record) {
+  journal_.account_for_traffic(node_.programs.maps());
+  save_record(sandbox_directory(node_.settings, record.id), record);
+  // What has happened so far, happened under the earlier policy.
+  journal_.collect_all();
+  journal_.identify(subject_of(record));
+  note_credentials(journal_, record_, record);
+  record_ = std::move(record);
+  hold_leases();
+}
+
+void Sandbox::open(SandboxSettings settings, pid_t caller) {
+  Record next{.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic};
+  admit_secret_files(settings);
+  const std::vector<Finding> findings = survey_for_admission(settings, caller);
+  next.policy = apply_change(next.settings, std::move(settings));
+  refuse_synthetic_rules(next.policy, next.synthetic);
+  next.network_namespace = namespace_number(path_of(network_namespace_.get()));
+  next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
+  admit(next, findings);
+  prepare_leases(next);
+
+  // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
+  if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));
+  Record closed = stripped(next, Phase::closed);
+  closed.gap = record_.gap;
+  commit(std::move(closed));
+  enforcement_.ensure();
+  enforcement_.activate({}, {}, limits_for(next, node_.settings).events);
+  admit(next, survey_by_claims(caller));
+  caller_ = caller;
+  change_to(std::move(next), "start");
+}
+
+void Sandbox::update(SandboxSettings change) {
+  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed: add it again", name());
+  if (change.name || change.cgroup || change.await_namespace || change.dial_from_sandbox) {
+    throw Error(
+        "name, cgroup, awaitNamespace and dialFromSandbox cannot change: remove the sandbox, and add it "
+        "again");
+  }
+  Descriptor moved =
+      change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
+  Record next = record_;
+  admit_secret_files(change);
+  if (!change.secret_files.empty()) {
+    if (change.accepted_risks) next.settings.accepted_risks = change.accepted_risks;
+    admit(next, survey_secret_files(change.secret_files));
+  }
+  next.policy = apply_change(next.settings, std::move(change), &record_.policy);
+  if (next.policy.egress != record_.policy.egress) refuse_synthetic_rules(next.policy, next.synthetic);
+  prepare_leases(next);
+  next.gap.clear();
+  if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
+  if (next.network_namespace != record_.network_namespace) {
+    // A namespace that cannot take listeners is refused while the old ones still serve.
+    Listeners listeners = Listeners::open(worker_cgroup_, moved, enforcement_, awaited_port(next));
+    supervisor_.stop();
+    listeners_ = std::move(listeners);
+    network_namespace_ = std::move(moved);
+  }
+  try {
+    change_to(next, "update");
+  } catch (const Error&) {
+    // If it was refused, the next check goes back to the namespace on record.
+    if (next.network_namespace != record_.network_namespace) leave_namespace();
+    throw;
+  }
+}
+
+void Sandbox::replace_worker(bool force) {
+  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed, and has no worker", name());
+  Record next = record_;
+  next.serving_lane = 1 - record_.serving_lane;
+  // The upgrade has made this replacement already.
+  if (!force && supervisor_.is_outdated(next.serving_lane) && !supervisor_.is_outdated(record_.serving_lane))
+    return;
+  if (const auto pid = supervisor_.pid(next.serving_lane); pid && !force) {
+    throw Error(
+        "process {} is still finishing the flows of {} from an earlier replacement: wait, or cut them "
+        "with --force",
+        *pid, name());
+  }
+  supervisor_.kill(next.serving_lane);
+  change_to(std::move(next), "replace-worker");
+}
+
+// An outdated worker has faults that today's has not, so it serves only while the other lane is taken by one
+// that is still draining, and only while it can read the configuration.
+void Sandbox::leave_outdated_worker(const Secret& configuration) {
+  const std::uint32_t lane = record_.serving_lane;
+  if (!supervisor_.is_outdated(lane)) return;
+  if (supervisor_.pid(1 - lane) && supervisor_.offer(lane, configuration)) return;
+  supervisor_.kill(1 - lane);
+  Record next = record_;
+  next.serving_lane = 1 - lane;
+  commit(std::move(next));
+  journal_.note({.action = "replace-worker", .detail = "it was of another version"});
+}
+
+void Sandbox::change_to(Record record, std::string_view action) {
+  const std::string& in_force = journal_.subject().policy_digest;
+  const bool is_news =
+      policy_digest(record.policy) != in_force || record.settings.run_id != record_.settings.run_id;
+  const bool narrows = takes_away(record_, record);
+  // Staged entries decide nothing. After a crash, the next agent deletes them.
+  std::optional<Plan> plan;
+  Generation generation;
+  try {
+    const std::vector<TableEntry>& tables = plan.emplace(record, node_.settings).tables;
+    node_.table_shares.require_room(record_.id, tables.size());
+    generation = enforcement_.stage(tables);
+    commit(std::move(record));
+  } catch (const Error& error) {
+    enforcement_.discard(std::move(generation));
+    if (!narrows) throw;
+    const std::string why = fmt::format(
+        "it is closed, since a change that takes something away cannot be applied: {}", error.what());
+    close(why, why);
+    throw Error("the sandbox {}: {}", name(), why);
+  }
+  // The digest is of these very bytes.
+  const std::string policy = is_news ? boost::json::serialize(policy_to_json(record_.policy)) : "";
+  if (!settings_trouble_.empty()) review_settings();
+  journal_.note({.action = action,
+                 .detail = cgroup_.path(),
+                 .resolved_policy = policy,
+                 .learning = record_.policy.mode == Mode::learn});
+  put_in_force(*plan, std::move(generation));
+}
+
+// A flow needs the consent of the kernel and, if it is steered, of the worker. So between telling one and
+// the other, what both policies allow goes on, and what neither allows stays denied.
+void Sandbox::put_in_force(const Plan& plan, Generation generation) {
+  in_force_ = false;
+  resolver_version_ = plan.resolver_version;
+  node_.table_shares.hold(record_.id, plan.tables.size());
+  const Limits& limits = plan.configuration.limits;
+  const std::uint16_t port = awaited_port(record_);
+  Steering steering{{port, port, port, port}, port != 0};
+  try {
+    if (record_.network_namespace != 0) steering.ports = ensure_listeners().ports();
+  } catch (const Error&) {
+    enforcement_.activate(std::move(generation), steering, limits.events);
+    leave_namespace();
+    throw;
+  }
+  enforcement_.activate(std::move(generation), steering, limits.events);
+  if (listeners_) {
+    // The supervisor does its own retrying, with backoff.
+    in_force_ = true;
+    assign_worker(plan.configuration);
+  }
+  reset_connections(plan.matcher);
+  in_force_ = false;
+  write_trust(trust_directory(node_.settings, name()));
+  in_force_ = true;
+  trouble_.clear();
+}
+
+const Listeners& Sandbox::ensure_listeners() {
+  if (!network_namespace_) network_namespace_ = find_network_namespace();
+  if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !listeners_) {
+    listeners_ = Listeners::recover(*pid, enforcement_);
+  }
+  if (listeners_) return *listeners_;
+  supervisor_.kill(record_.serving_lane);
+  if (!network_namespace_)
+    throw Error("its network namespace is gone: name another with `sandbox update --netns`");
+  return listeners_.emplace(
+      Listeners::open(worker_cgroup_, network_namespace_, enforcement_, awaited_port(record_)));
+}
+
+void Sandbox::leave_namespace() {
+  in_force_ = false;
+  supervisor_.stop();
+  listeners_.reset();
+  network_namespace_.reset();
+}
+
+void Sandbox::write_trust(const fs::path& directory) const {
+  write_trust_files(directory, record_.policy, record_.authority.certificate,
+                    upstream_authorities_for(record_, node_.settings) + node_.public_roots);
+}
+
+Descriptor Sandbox::find_network_namespace() const {
+  const std::uint64_t wanted = record_.network_namespace;
+  for (const fs::path& path :
+       {record_.settings.network_namespace.value_or(""), path_of(node_.network_namespace.get())}) {
+    if (namespace_number(path) == wanted) return open_network_namespace(path);
+  }
+  // The next survey looks through the rest.
+  constexpr std::size_t kMaxProcesses = 256;
+  return find_namespace(cgroup_.processes(kMaxProcesses), wanted);
+}
+
+// The kernel may hold a wider policy than the record, so all is denied until a later check succeeds. No share
+// is required: the policy was admitted, and grows only by the node's doing.
+void Sandbox::resume() {
+  if (record_.phase == Phase::serving) {
+    std::optional<Plan> plan;
+    Generation generation;
+    try {
+      generation = enforcement_.stage(plan.emplace(record_, node_.settings).tables);
+    } catch (const Error& error) {
+      in_force_ = false;
+      enforcement_.activate({}, {}, node_.settings.limits.events);
+      throw Error("everything is denied, since its policy cannot be put in force: {}", error.what());
+    }
+    hold_leases();
+    return put_in_force(*plan, std::move(generation));
+  }
+  resolver_version_.clear();
+  node_.table_shares.hold(record_.id, 0);
+  enforcement_.activate({}, {}, node_.settings.limits.events);
+  leave_namespace();
+  in_force_ = true;
+}
+
+void Sandbox::adopt() {
+  journal_.note({.action = "adopt", .detail = cgroup_.path()});
+  if (journal_.was_reset()) {
+    journal_.note(
+        {.action = "events-damaged", .detail = "the worker had spoilt its state file: both are made anew"});
+    supervisor_.stop();
+  }
+  journal_.collect_all();
+  review_settings();
+  mend();
+  resume();
+}
+
+void Sandbox::close(std::string_view why, std::string problem) {
+  node_.ledger.release(record_.id);
+  if (record_.phase != Phase::serving && record_.gap.empty()) return;
+  Record next = stripped(record_, Phase::closed);
+  next.gap = std::move(problem);
+  commit(std::move(next));
+  settings_trouble_.clear();
+  in_force_ = false;
+  resume();
+  journal_.note({.action = "close", .detail = std::string(why)});
+  reset_connections(Matcher({}, {}));
+}
+
+void Sandbox::erase(std::string_view why) {
+  node_.ledger.release(record_.id);
+  // Flows that are cut now belong on the record under the policy that allowed them.
+  supervisor_.stop();
+  journal_.account_for_drops(enforcement_.counters().events_dropped);
+  commit(stripped(record_, Phase::gone));
+  journal_.note({.action = "end", .detail = std::string(why)});
+  erase_sandbox(node_, record_.id, name());
+  enforcement_.forget();
+}
+
+}  // namespace postern

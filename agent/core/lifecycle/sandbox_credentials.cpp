@@ -1,0 +1,91 @@
+// Keeps a sandbox's credentials current between the steps of its life: leases, and secrets from files.
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "agent/core/leases/ledger.hpp"
+#include "agent/core/lifecycle/orders.hpp"
+#include "agent/core/lifecycle/sandbox.hpp"
+
+namespace postern {
+namespace {
+
+// Some programs save a file by removing it, or emptying it, and writing it again.
+constexpr std::chrono::seconds kGraceForSaving{5};
+
+}  // namespace
+
+void Sandbox::prepare_leases(const Record& next) {
+  const std::vector<Order> orders = orders_for(next, node_.settings);
+  if (!orders.empty()) node_.ledger.prepare(subject_of(next), orders);
+}
+
+void Sandbox::hold_leases() {
+  node_.ledger.hold(journal_.subject(), orders_for(record_, node_.settings), [this] {
+    // Otherwise the next check puts everything in force.
+    if (in_force_ && listeners_) assign_worker(Plan(record_, node_.settings).configuration);
+  });
+}
+
+void Sandbox::assign_worker(Configuration configuration) {
+  node_.ledger.add_values(record_.id, configuration);
+  const bool own = record_.settings.dial_from_sandbox.value_or(false);
+  Secret encoded = encode(configuration);
+  leave_outdated_worker(encoded);
+  supervisor_.assign({std::move(encoded), record_.serving_lane, configuration.limits.memory_mib, &*listeners_,
+                      (own ? network_namespace_ : node_.network_namespace).get()});
+}
+
+// `run` hides a secret's file from its command. The agent has only the file's own permissions. It cannot
+// follow a file that only the caller's mount namespace has.
+void Sandbox::admit_secret_files(SandboxSettings& change) const {
+  if (node_.settings.is_run) return;
+  for (const auto& [name, file] : change.secret_files) require_private(file);
+  std::erase_if(change.secret_files,
+                [](const auto& entry) { return ::access(entry.second.path.c_str(), F_OK) != 0; });
+}
+
+// Nothing while the secret keeps its value, and an empty one once the secret has ended.
+std::optional<Secret> Sandbox::secret_in_file(const std::string& name, const SecretFile& file) {
+  const auto now = std::chrono::steady_clock::now();
+  const auto gone = files_gone_since_.extract(name);
+  if (!node_.settings.is_run) require_private(file);
+  std::optional<Secret> value = read_again(name, file);
+  if (!value || !value->empty()) return value;
+  const auto since = files_gone_since_[name] = gone ? gone.mapped() : now;
+  return now - since < kGraceForSaving ? std::nullopt : value;
+}
+
+// A file that is spoilt changes nothing, and holds up no other.
+void Sandbox::follow_secret_files() {
+  std::string trouble;
+  std::erase_if(files_gone_since_,
+                [&](const auto& entry) { return !record_.settings.secret_files.contains(entry.first); });
+  // An update replaces the record.
+  for (const auto& [name, file] : std::map(record_.settings.secret_files)) {
+    try {
+      const std::optional<Secret> value = secret_in_file(name, file);
+      if (value && *value != record_.settings.secrets.at(name)) {
+        Record next = record_;
+        apply_change(next.settings, {.secrets = {{name, *value}}, .secret_files = {{name, file}}},
+                     &next.policy);
+        change_to(std::move(next), "update");
+      }
+      if (record_.settings.secrets.at(name).empty()) {
+        trouble = fmt::format("the secret {} has ended, since its file {} is gone or empty", name,
+                              file.path.native());
+      }
+    } catch (const Error& error) {
+      if (record_.phase != Phase::serving) throw;
+      const bool ended = record_.settings.secrets.at(name).empty();
+      trouble = fmt::format("the secret {} {}: {}", name, ended ? "has ended" : "keeps its last value",
+                            error.what());
+    }
+  }
+  if (!trouble.empty() && trouble != file_trouble_) {
+    spdlog::warn("sandbox {}: {}", name(), trouble);
+    journal_.note({.layer = "credential", .action = "rotate-failed", .detail = trouble});
+  }
+  file_trouble_ = std::move(trouble);
+}
+
+}  // namespace postern

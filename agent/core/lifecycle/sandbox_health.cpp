@@ -1,0 +1,119 @@
+// Watches over a sandbox between the steps of its life: admission, repair and status.
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "agent/core/lifecycle/sandbox.hpp"
+
+namespace postern {
+
+void Sandbox::admit(const Record& record, const std::vector<Finding>& findings) const {
+  std::vector<std::string> refusals;
+  for (const Finding& finding : findings) {
+    if (node_.settings.is_run || accepts(record, node_.settings, finding.risk)) continue;
+    refusals.push_back(fmt::format("{} (or --accept-risk {})", finding.detail, risk_name(finding.risk)));
+  }
+  if (!refusals.empty())
+    throw Error("cannot hold {}: {}", cgroup_.path().native(), fmt::join(refusals, "; "));
+}
+
+void Sandbox::mend() {
+  const std::vector<std::string> mended = enforcement_.ensure();
+  // A closed sandbox may be one whose programs were never all attached.
+  if (mended.empty() || (record_.phase != Phase::serving && !in_force_)) return;
+  // Status shows it even if the record cannot be saved.
+  record_.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(mended, ", "));
+  spdlog::warn("sandbox {}: {}", name(), record_.gap);
+  journal_.note({.action = "repair", .detail = record_.gap});
+  commit(record_);
+}
+
+void Sandbox::review_settings() {
+  settings_trouble_.clear();
+  if (record_.phase != Phase::serving) return;
+  try {
+    SandboxSettings settings = record_.settings;
+    apply_change(settings, {});
+  } catch (const Error& error) {
+    settings_trouble_ =
+        fmt::format("its settings stay in force, but this version would refuse them: {}", error.what());
+  }
+}
+
+bool Sandbox::check() {
+  Surroundings surroundings;
+  return check(surroundings);
+}
+
+bool Sandbox::check(Surroundings& surroundings) {
+  if (record_.phase == Phase::gone || !cgroup_.exists()) return false;
+  // A pod's cgroup may be empty for a moment, and the kubelet fills it again without asking.
+  const bool is_pod = record_.settings.labels.contains("pod");
+  // One that postern closed by itself was not removed, and its workload may be yet to come.
+  if (record_.phase == Phase::closed && record_.gap.empty() && !cgroup_.populated() && !is_pod) return false;
+  std::string trouble;
+  try {
+    enforcement_.retire();
+    mend();
+    const std::uint32_t lane = record_.serving_lane;
+    if (resolver_version_for(record_, node_.settings) != resolver_version_) in_force_ = false;
+    if (!in_force_ || (supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane))) resume();
+    follow_secret_files();
+    journal_.collect();
+    journal_.account_for_drops(enforcement_.counters().events_dropped);
+  } catch (const Error& error) {
+    trouble = error.what();
+    if (trouble != trouble_) journal_.note({.action = "trouble", .detail = trouble});
+  }
+  trouble_ = std::move(trouble);
+  survey_if_due(surroundings);
+  return true;
+}
+
+SandboxStatus Sandbox::status() const {
+  const WorkerCounters worker = journal_.state().counters();
+  const KernelCounters kernel = enforcement_.counters();
+  SandboxStatus status{.id = record_.id,
+                       .name = name(),
+                       .run_id = journal_.subject().run_id,
+                       .cgroup = cgroup_.path(),
+                       .phase = record_.phase,
+                       .risks = risks_,
+                       .policy_name = journal_.subject().policy_name,
+                       .policy_digest = journal_.subject().policy_digest,
+                       .learning = record_.policy.mode == Mode::learn,
+                       .trust_directory = trust_directory(node_.settings, name()),
+                       .worker_pid = supervisor_.pid(record_.serving_lane),
+                       .draining_pid = supervisor_.pid(1 - record_.serving_lane),
+                       .worker_restarts = supervisor_.restarts(),
+                       .limits = values_of(limits_for(record_, node_.settings)),
+                       .counters = {{"connections", worker.connections},
+                                    {"requests", worker.requests},
+                                    {"denials", worker.denials},
+                                    {"bytesOut", worker.bytes_out},
+                                    {"bytesIn", worker.bytes_in},
+                                    {"names", worker.names},
+                                    {"eventsDropped", worker.events_dropped},
+                                    {"kernelAllowed", kernel.allowed},
+                                    {"kernelDenials", kernel.denied},
+                                    {"kernelEventsDropped", kernel.events_dropped}}};
+  status.environment = sandbox_environment(record_.policy, status.trust_directory);
+  for (const Credential& credential : record_.policy.credentials)
+    status.credentials.push_back(credential.name);
+  status.leases = node_.ledger.leases_of(record_.id);
+  status.problems = node_.ledger.problems_of(record_.id);
+  for (const std::string& problem : {record_.gap, trouble_, file_trouble_, settings_trouble_,
+                                     supervisor_.trouble(), surveyor_.trouble()}) {
+    if (!problem.empty()) status.problems.push_back(problem);
+  }
+  if (supervisor_.is_outdated(record_.serving_lane)) {
+    status.problems.emplace_back(
+        "its worker is of another version, and is replaced once the one before has finished its flows: cut "
+        "those with `postern sandbox replace-worker --force`");
+  }
+  status.healthy = status.problems.empty() && std::ranges::all_of(risks_, &Finding::accepted);
+  return status;
+}
+
+}  // namespace postern

@@ -1,0 +1,141 @@
+// What a sandbox asks of the surveys of its workload, and what it makes of their findings.
+#include <algorithm>
+
+#include "agent/core/lifecycle/sandbox.hpp"
+#include "common/host/network_namespace.hpp"
+
+namespace postern {
+namespace {
+
+// A runtime's helper passes through a pod's cgroup with every capability, whenever it starts a process.
+constexpr std::chrono::seconds kMaxHelperLife{3};
+// A check that comes this soon after a survey starts no other.
+constexpr std::chrono::milliseconds kSurveyRest{250};
+constexpr std::chrono::seconds kMaxClaimWait{30};
+
+}  // namespace
+
+SurveyRequest Sandbox::request_for(const std::map<std::string, SecretFile>& files,
+                                   Surroundings& surroundings) const {
+  return {.cgroup = cgroup_.duplicate(),
+          .cgroup_name = cgroup_.name(),
+          .powers = PowerCriteria{.family_guard = node_.programs.has_family_guard(),
+                                  .secrets = private_directory(node_.settings),
+                                  .files = files,
+                                  .user_namespace = surroundings.user_namespace(),
+                                  .daemons = surroundings.daemons(),
+                                  .ancestors = surroundings.cgroups_from(cgroup_.path().parent_path()),
+                                  .network_owner = owner_of(network_namespace_)}};
+}
+
+std::vector<Finding> Sandbox::survey_for_admission(const SandboxSettings& settings, pid_t caller) {
+  const auto& named = settings.network_namespace;
+  network_namespace_ = named ? open_network_namespace(*named) : Descriptor();
+  const bool finds_namespace = !named && !settings.await_namespace.value_or(false);
+  // Where no finding could refuse it, a slow survey must not keep the workload's network open.
+  const Record asked{.settings = {.accepted_risks = settings.accepted_risks}};
+  const auto is_accepted = [&](std::string_view risk) {
+    return accepts(asked, node_.settings, parse_risk(risk));
+  };
+  if (!finds_namespace && std::ranges::all_of(json_names(Risk{}), is_accepted)) return {};
+  Surroundings surroundings;
+  SurveyRequest request = request_for(settings.secret_files, surroundings);
+  request.caller = caller;
+  request.sockets.emplace(node_.programs, record_.id);
+  if (finds_namespace) request.network_namespace = 0;
+  Survey survey = node_.admissions.take(std::move(request));
+  if (finds_namespace)
+    network_namespace_ =
+        survey.network_namespace ? std::move(survey.network_namespace) : own_network_namespace();
+  return one_for_each_risk(std::move(survey.findings));
+}
+
+// Where the kernel cannot be read, only the programs can tell a socket's cgroup, once they are attached. The
+// sandbox is closed meanwhile, so this cannot be left for a second try.
+std::vector<Finding> Sandbox::survey_by_claims(pid_t caller) const {
+  if (accepts(record_, node_.settings, Risk::foreign_sockets)) return {};
+  if (node_.settings.is_run || !cgroup_.populated() || SocketSearch::reads_kernel()) return {};
+  SurveyJob job({.cgroup = cgroup_.duplicate(),
+                 .cgroup_name = cgroup_.name(),
+                 .caller = caller,
+                 .sockets = SocketSearch(node_.programs, record_.id),
+                 .claims = true});
+  if (!job.is_done(kMaxClaimWait))
+    throw Error("cannot hold {}: it has too many sockets to check", cgroup_.path().native());
+  return one_for_each_risk(job.take().findings);
+}
+
+std::vector<Finding> Sandbox::survey_secret_files(const std::map<std::string, SecretFile>& files) const {
+  Surroundings surroundings;
+  std::vector<Finding> found = node_.admissions.take(request_for(files, surroundings)).findings;
+  // A risk that has come since the sandbox was added holds up no other change.
+  std::erase_if(found, [](const Finding& finding) { return finding.risk != Risk::secret_files; });
+  return one_for_each_risk(std::move(found));
+}
+
+void Sandbox::reset_connections(const Matcher& matcher) {
+  if (!cgroup_.populated()) return;
+  reset_ = {matcher.policy(), matcher.node_allowed(), matcher.node_local()};
+  Surroundings surroundings;
+  start_survey(surroundings);
+}
+
+void Sandbox::start_survey(Surroundings& surroundings) {
+  surveyor_.start([&] {
+    SurveyRequest request = request_for(record_.settings.secret_files, surroundings);
+    if (node_.settings.is_run) request.powers.reset();
+    if (!network_namespace_ && record_.network_namespace != 0)
+      request.network_namespace = record_.network_namespace;
+    request.sockets.emplace(node_.programs, record_.id, reset_ ? enforcement_.stale_before() : 0);
+    request.claims = true;
+    request.caller = std::exchange(caller_, 0);
+    request.reset = std::exchange(reset_, std::nullopt);
+    return request;
+  });
+}
+
+void Sandbox::survey_if_due(Surroundings& surroundings) {
+  if (reset_ || (!node_.settings.is_run && SurveyClock::now() - surveyor_.last_end() > kSurveyRest))
+    start_survey(surroundings);
+}
+
+bool Sandbox::is_surveyed_since(SurveyClock::time_point since, Surroundings& surroundings) {
+  const auto is_fresh = [&] { return surveyor_.last_start() >= since; };
+  if (!is_fresh()) start_survey(surroundings);
+  return is_fresh() || surveyor_.is_overdue();
+}
+
+// Processes come and go, so one that could not have been admitted is reported for as long as it is there.
+void Sandbox::receive_survey(Survey survey) {
+  if (node_.settings.is_run) survey.findings.clear();
+  if (!network_namespace_ && survey.network_namespace &&
+      namespace_number(path_of(survey.network_namespace.get())) == record_.network_namespace) {
+    network_namespace_ = std::move(survey.network_namespace);
+  }
+  const auto is_known = [&](const Finding& finding) {
+    return std::ranges::count(risks_, finding.risk, &Finding::risk) > 0;
+  };
+  if (record_.settings.await_namespace.value_or(false)) {
+    const SurveyClock::time_point now = surveyor_.last_end();
+    const auto earlier = std::exchange(sighted_, {});
+    std::erase_if(survey.findings, [&](const Finding& finding) {
+      const auto seen = earlier.find(finding.detail);
+      const auto first_seen = sighted_[finding.detail] = seen == earlier.end() ? now : seen->second;
+      return now - first_seen < kMaxHelperLife && !is_known(finding);
+    });
+  }
+  std::vector<Finding> found = one_for_each_risk(std::move(survey.findings));
+  for (Finding& finding : found) finding.accepted = accepts(record_, node_.settings, finding.risk);
+  std::vector<Finding> news = found;
+  std::erase_if(news, is_known);
+  risks_ = std::move(found);
+  for (const Finding& finding : news) {
+    journal_.note({.action = finding.accepted ? "risk-accepted" : "risk",
+                   .detail = fmt::format("{}: {}", risk_name(finding.risk), finding.detail)});
+  }
+  if (!reset_) return;
+  Surroundings surroundings;
+  start_survey(surroundings);
+}
+
+}  // namespace postern

@@ -1,0 +1,149 @@
+#include "agent/core/lifecycle/settings.hpp"
+
+#include <fmt/ranges.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/core/credentials/authority.hpp"
+#include "common/policy/credential_secrets.hpp"
+#include "common/words.hpp"
+
+namespace postern {
+namespace {
+
+struct LimitField {
+  std::string_view name;
+  std::uint32_t Limits::* member;
+  std::uint32_t least;
+  std::uint32_t most;
+};
+
+constexpr std::array<LimitField, 7> kLimitFields{{
+    {"connections", &Limits::connections, 1, 1'000'000},
+    {"streams", &Limits::streams, 1, 1'000'000},
+    {"headerBytes", &Limits::header_bytes, 1024, 1U << 20U},
+    {"handshakeSeconds", &Limits::handshake_seconds, 1, 3600},
+    {"names", &Limits::names, 1, kMostNames},
+    {"events", &Limits::events, 1, 100'000},
+    {"memoryMiB", &Limits::memory_mib, 32, 65536},
+}};
+
+constexpr std::size_t kMostLabelBytes = 128;
+
+// It becomes a folder's name and part of a URL, and must not be mistaken for an ID.
+void require_valid_name(std::string_view name) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) || std::string_view("._@:-").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (name.empty() || name.size() > kMostLabelBytes || !std::isalnum(static_cast<unsigned char>(name[0])) ||
+      !std::ranges::all_of(name, plain) || name.find_first_not_of("0123456789") == std::string_view::npos) {
+    throw Error(
+        "{} cannot name a sandbox: use up to {} letters, digits and ._@:-, beginning with a letter or "
+        "digit, and not digits alone (--name)",
+        quote(name), kMostLabelBytes);
+  }
+}
+
+template <typename Field>
+void take_if_given(Field& field, Field& given) {
+  if (given) field = std::move(given);
+}
+
+}  // namespace
+
+Limits with_values(Limits limits, const LimitValues& values) {
+  for (const auto& [name, value] : values) {
+    const auto field = std::ranges::find(kLimitFields, name, &LimitField::name);
+    if (field == kLimitFields.end()) {
+      std::array<std::string_view, kLimitFields.size()> names;
+      std::ranges::transform(kLimitFields, names.begin(), &LimitField::name);
+      throw Error("there is no limit named {}; there are: {}", quote(name), fmt::join(names, ", "));
+    }
+    if (value < field->least || value > field->most) {
+      throw Error("the limit {} must be from {} to {}", name, field->least, field->most);
+    }
+    limits.*field->member = value;
+  }
+  return limits;
+}
+
+LimitValues values_of(const Limits& limits) {
+  LimitValues values;
+  for (const LimitField& field : kLimitFields) values.emplace(field.name, limits.*field.member);
+  return values;
+}
+
+Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Policy* in_force) {
+  const bool keeps_policy = in_force != nullptr && !change.policy && change.parameters.empty() &&
+                            !change.replace_parameters.value_or(false);
+  if (change.name) require_valid_name(*change.name);
+  if (change.run_id && change.run_id->size() > kMostLabelBytes) {
+    throw Error("a run ID may have at most {} bytes", kMostLabelBytes);
+  }
+  if (change.upstream_authorities && !change.upstream_authorities->empty()) {
+    change.upstream_authorities = only_certificates(*change.upstream_authorities, "upstreamCa");
+  }
+  if (change.policy) {
+    settings.policy = std::move(change.policy);
+    settings.policy_source = printable(change.policy_source.value_or("policy"));
+    if (!settings.parameters.empty()) {
+      const auto declared = summarize_policy(*settings.policy, *settings.policy_source, {}).parameters;
+      std::erase_if(settings.parameters, [&](const auto& parameter) {
+        return std::ranges::count(declared, parameter.first, &ParameterSummary::name) == 0;
+      });
+    }
+  }
+  if (!settings.policy) throw Error("a sandbox needs a policy: pass --policy FILE");
+  take_if_given(settings.name, change.name);
+  take_if_given(settings.cgroup, change.cgroup);
+  take_if_given(settings.network_namespace, change.network_namespace);
+  take_if_given(settings.run_id, change.run_id);
+  take_if_given(settings.upstream_authorities, change.upstream_authorities);
+  take_if_given(settings.resolvers, change.resolvers);
+  take_if_given(settings.search_domains, change.search_domains);
+  take_if_given(settings.allow_addresses, change.allow_addresses);
+  take_if_given(settings.accepted_risks, change.accepted_risks);
+  take_if_given(settings.await_namespace, change.await_namespace);
+  take_if_given(settings.dial_from_sandbox, change.dial_from_sandbox);
+  take_if_given(settings.ipv6_only, change.ipv6_only);
+  if (change.replace_parameters.value_or(false)) settings.parameters.clear();
+  for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
+  for (const auto& [name, value] : change.limits) settings.limits[name] = value;
+  for (const auto& [name, value] : change.labels) settings.labels[name] = value;
+  Secrets fresh;
+  for (const auto& [name, value] : change.secrets) {
+    const bool revoked = value.empty() && settings.secrets.contains(name);
+    const Secret clean = revoked ? Secret() : clean_secret(name, value.reveal());
+    if (std::exchange(settings.secrets[name], clean) != clean) fresh[name] = clean;
+    settings.secret_files.erase(name);
+    if (const auto file = change.secret_files.find(name); file != change.secret_files.end())
+      settings.secret_files.insert(*file);
+  }
+  for (const auto& [audience, token] : change.pod_tokens) settings.pod_tokens[audience] = token;
+  with_values({}, settings.limits);
+
+  Policy policy = keeps_policy ? *in_force
+                               : load_policy(*settings.policy, settings.policy_source.value_or("policy"),
+                                             settings.parameters);
+  bind_credentials(policy, settings.secrets);
+  require_maskable(policy, keeps_policy ? fresh : settings.secrets);
+  const auto unused = [&](const auto& secret) { return !uses_secret(policy.credentials, secret.first); };
+  // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
+  const auto stray = std::ranges::find_if(change.secrets, unused);
+  if (stray != change.secrets.end() && !change.policy) {
+    throw Error("the policy has no use for a secret named {}", quote(stray->first));
+  }
+  std::erase_if(settings.secrets, unused);
+  std::erase_if(settings.secret_files, unused);
+  return policy;
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+}  // namespace postern

@@ -1,0 +1,144 @@
+#include "agent/core/survey/workload.hpp"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/core/survey/workload_powers.hpp"
+#include "common/error.hpp"
+#include "common/host/network_namespace.hpp"
+#include "common/policy/matcher.hpp"
+
+namespace postern {
+namespace {
+
+Descriptor namespace_of(pid_t thread) {
+  return Descriptor(::open(fmt::format("/proc/{}/ns/net", thread).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+Descriptor shared_namespace(const std::vector<pid_t>& threads, const Cgroup& cgroup) {
+  Descriptor found;
+  std::uint64_t shared = 0;
+  for (const pid_t thread : threads) {
+    Descriptor file = namespace_of(thread);
+    if (!file) continue;
+    const std::uint64_t number = namespace_number(path_of(file.get()));
+    if (found && number != shared) {
+      throw Error("the processes in {} are in several network namespaces: choose one with --netns",
+                  cgroup.path().native());
+    }
+    shared = number;
+    found = std::move(file);
+  }
+  return found;
+}
+
+// The thread may have ended since it was listed, and its ID gone to a stranger.
+bool is_elsewhere(pid_t thread, const fs::path& cgroup_name) {
+  const std::string table = try_read_file(fmt::format("/proc/{}/cgroup", thread)).value_or("");
+  return std::ranges::any_of(split(table, "\n"), [&](std::string_view line) {
+    return line.starts_with("0::") && !is_within(line.substr(3), cgroup_name);
+  });
+}
+
+bool is_cut(const postern_socket& record, const Matcher& matcher) {
+  const bool inbound = record.route == POSTERN_ROUTE_INBOUND;
+  if (record.generation == 0 || (!inbound && record.route != POSTERN_ROUTE_DIRECT)) return false;
+  Address address;
+  std::memcpy(address.bytes.data(), &record.address, sizeof record.address);
+  if (!inbound) return !matcher.judge_address(Cidr::of(address), record.port, Transport::tcp).allowed();
+  // A loopback peer may be the sandbox itself, which only the floor can tell.
+  return !address.is_loopback() && !matcher.judge_inbound(Cidr::of(address), record.port).allowed();
+}
+
+// `matcher` is made when it is first needed.
+std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& holder,
+                                      std::optional<Matcher>& matcher) {
+  const Descriptor directory(::open(fmt::format("/proc/{}", holder.thread).c_str(), O_PATH | O_CLOEXEC));
+  if (!directory && (errno == ENOENT || errno == ESRCH)) return std::nullopt;
+  check(directory.get(), "look at {}", holder.name());
+  std::string found;
+  const auto visit = [&](const postern_held_socket& socket) {
+    if (socket.family != AF_INET && socket.family != AF_INET6) {
+      found =
+          fmt::format("holds a socket of family {}, which no cgroup program sees: close it", socket.family);
+    } else if (socket.is_foreign != 0) {
+      found =
+          "holds a socket that was made outside the cgroup, and is not bound by its programs: start the "
+          "process inside the cgroup";
+    } else if (request.reset && socket.record.sandbox == request.cgroup.id()) {
+      if (!matcher)
+        matcher.emplace(std::move(request.reset->policy), request.reset->node_allowed,
+                        request.reset->node_local);
+      if (is_cut(socket.record, *matcher)) SocketSearch::reset(holder.process, holder.thread, socket);
+    }
+  };
+  if (!request.sockets->search(holder.process, holder.thread, directory, request.claims, visit) &&
+      found.empty()) {
+    found = "has sockets that cannot be looked at";
+  }
+  if (found.empty()) return std::nullopt;
+  return Finding{Risk::foreign_sockets, fmt::format("{} {}", holder.name(), found)};
+}
+
+}  // namespace
+
+Survey survey_workload(SurveyRequest& request, std::vector<pid_t> threads, const std::stop_token& stop) {
+  if (request.caller != 0) {
+    for (const std::string& name : list_directory(fmt::format("/proc/{}/task", request.caller)))
+      std::erase(threads, std::stoi(name));
+  }
+  Survey survey;
+  if (const std::optional<std::uint64_t> wanted = request.network_namespace) {
+    survey.network_namespace =
+        *wanted == 0 ? shared_namespace(threads, request.cgroup) : find_namespace(threads, *wanted);
+    if (request.powers) request.powers->network_owner = owner_of(survey.network_namespace);
+  }
+  std::optional<PowerJudge> judge;
+  if (request.powers) judge.emplace(*request.powers, request.cgroup_name);
+  if (judge && threads.empty()) survey.findings = judge->judge_empty();
+  if (judge && std::erase(threads, 0) > 0) {
+    survey.findings.push_back(
+        {Risk::privileged, "it has processes outside the agent's PID namespace, which cannot be checked"});
+  }
+  std::optional<Matcher> matcher;
+  for (const pid_t thread : threads) {
+    if (stop.stop_requested()) throw Error("the survey was called off");
+    const std::optional<Powers> powers = Powers::of(thread);
+    if (!powers) continue;
+    std::vector<Finding> found = judge ? judge->judge(*powers) : std::vector<Finding>();
+    if (auto finding = request.sockets ? survey_sockets(request, *powers, matcher) : std::nullopt)
+      found.push_back(std::move(*finding));
+    if (!found.empty() && !is_elsewhere(thread, request.cgroup_name))
+      std::ranges::move(found, std::back_inserter(survey.findings));
+  }
+  return survey;
+}
+
+std::vector<Finding> one_for_each_risk(std::vector<Finding> findings) {
+  std::vector<Finding> first;
+  for (Finding& finding : findings) {
+    if (std::ranges::count(first, finding.risk, &Finding::risk) == 0) first.push_back(std::move(finding));
+  }
+  std::ranges::sort(first, {}, &Finding::risk);
+  return first;
+}
+
+Descriptor find_namespace(const std::vector<pid_t>& threads, std::uint64_t wanted) {
+  for (const pid_t thread : threads) {
+    Descriptor file = namespace_of(thread);
+    if (file && namespace_number(path_of(file.get())) == wanted) return file;
+  }
+  return {};
+}
+
+std::uint64_t owner_of(const Descriptor& network_namespace) {
+  const Descriptor owner(::ioctl(network_namespace.get(), NS_GET_USERNS));
+  return owner ? namespace_number(path_of(owner.get())) : 0;
+}
+
+}  // namespace postern

@@ -1,2 +1,0 @@
-postern_library(postern_neutralize FOLDERS . USES postern_common PkgConfig::re2)
-target_include_directories(postern_neutralize PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>)

@@ -1,4 +1,0 @@
-// The earlier name of common/terminal_text.hpp.
-#pragma once
-
-#include "common/terminal_text.hpp"

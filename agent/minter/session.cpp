@@ -1,0 +1,192 @@
+#include "agent/minter/session.hpp"
+
+#include <openssl/evp.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "common/json_codec.hpp"
+
+namespace postern::minter {
+namespace {
+
+constexpr std::chrono::milliseconds kPause{400};
+constexpr std::size_t kMostFailureBytes = 600;
+// A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
+constexpr std::ptrdiff_t kMostReplyValues = 100'000;
+// A shorter key could turn up inside a token by chance.
+constexpr std::size_t kShortestDistinctKey = 8;
+
+std::vector<Cidr> ranges_of(const std::vector<std::string>& texts) {
+  std::vector<Cidr> ranges;
+  ranges.reserve(texts.size());
+  for (const std::string& text : texts) ranges.push_back(Cidr::parse(text).value());
+  return ranges;
+}
+
+// Only from where these services put their errors: the rest of a body is nobody's business.
+std::string complaint_in(const Reply& reply) {
+  std::string complaint;
+  for (const char* pointer : {"/error", "/error_description", "/error/message", "/message", "/errors/0",
+                              "/detail", "/detail/error"}) {
+    if (const std::string text = reply.text(pointer); !text.empty()) complaint += ": " + text;
+  }
+  std::ranges::replace_if(complaint, [](char c) { return c == '\n' || c == '\t'; }, ' ');
+  return complaint;
+}
+
+}  // namespace
+
+const boost::json::value& Reply::at(std::string_view pointer) const {
+  static const boost::json::value kNull;
+  boost::system::error_code error;
+  const boost::json::value* found = json.find_pointer(pointer, error);
+  return found != nullptr ? *found : kNull;
+}
+
+std::string Reply::text(std::string_view pointer) const {
+  const boost::json::string* found = at(pointer).if_string();
+  return found != nullptr ? std::string(*found) : "";
+}
+
+std::uint32_t Reply::seconds(std::string_view pointer) const {
+  const boost::json::value& found = at(pointer);
+  // Some OAuth servers write the number as text.
+  const double value =
+      found.is_number() ? found.to_number<double>() : std::strtod(text(pointer).c_str(), nullptr);
+  return value > 0 ? static_cast<std::uint32_t>(std::min<double>(value, kLongestLeaseSeconds)) : 0;
+}
+
+Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
+    : report{.grant = job.grant},
+      job_(std::move(job)),
+      journal_(std::move(journal)),
+      spec_(parse_json(job_.source.provider).as_object()),
+      https_(job_.source.network, ranges_of(list("allowAddresses")), std::move(roots),
+             timeout_of(job_.source)) {
+  // A mint is shown its predecessor's handle, which is not this lease's to revoke.
+  if (job_.operation == Operation::mint) report.grant = {};
+  report.grant.seconds = 0;
+  conceal(std::string(job_.grant.value.reveal()));
+  for (const auto& [field, key] : job_.source.keys) conceal(std::string(key.reveal()));
+  for (const auto& [name, value] : job_.grant.handle) conceal(std::string(value.reveal()));
+}
+
+std::string Session::text(std::string_view field, std::string_view otherwise) const {
+  return std::string(find(field) != nullptr ? std::string_view(find(field)->as_string()) : otherwise);
+}
+
+std::vector<std::string> Session::list(std::string_view field) const {
+  std::vector<std::string> items;
+  if (find(field) != nullptr) from_json(*find(field), field, items);
+  return items;
+}
+
+std::uint32_t Session::number(std::string_view field, std::uint32_t otherwise) const {
+  if (find(field) != nullptr) from_json(*find(field), field, otherwise);
+  return otherwise;
+}
+
+std::string Session::key(const std::string& field) const {
+  const auto found = job_.source.keys.find(field);
+  return found == job_.source.keys.end() ? "" : std::string(found->second.reveal());
+}
+
+std::string Session::handle(const std::string& name) const {
+  const auto found = report.grant.handle.find(name);
+  return found == report.grant.handle.end() ? "" : std::string(found->second.reveal());
+}
+
+void Session::keep(const std::string& name, std::string_view value) {
+  if (value.empty() || value.size() > kMostMintedBytes) return;
+  if (value != job_.lease) conceal(std::string(value));
+  report.grant.handle[name] = Secret(value);
+  report.unanswered = false;
+  journal_(report);
+}
+
+Reply Session::call(const Request& request) {
+  Reply reply{https_.perform(request)};
+  if (std::ranges::count_if(reply.body, [](char c) { return c == ',' || c == '[' || c == '{'; }) >
+      kMostReplyValues) {
+    throw Unanswered("the provider's reply is over the limit of {} values", kMostReplyValues);
+  }
+  boost::system::error_code not_json;
+  reply.json = boost::json::parse(reply.body, not_json);
+  return reply;
+}
+
+Reply Session::create(const Request& request) {
+  report.unanswered = true;
+  journal_(report);
+  try {
+    Reply reply = call(request);
+    // A server can fail after it has made the key, and a success counts once the key is found in it.
+    report.unanswered = reply.ok() || reply.status >= 500;
+    return reply;
+  } catch (const Unanswered&) {
+    throw;
+  } catch (const Error&) {
+    report.unanswered = false;
+    throw;
+  }
+}
+
+bool Session::pause() const {
+  if (https_.time_left() < 2 * kPause) return false;
+  // The seccomp filter has no call for sleeping.
+  ::poll(nullptr, 0, kPause.count());
+  return true;
+}
+
+void Session::require(const Reply& reply, std::string_view action) {
+  if (reply.ok()) return;
+  report.retry.seconds = reply.retry_after;
+  throw Error("cannot {}: status {}{}", action, reply.status,
+              reply.status / 100 == 3 ? ", a redirect, which is never followed" : complaint_in(reply));
+}
+
+void Session::grant(std::string_view value, std::string_view what) {
+  if (value.empty()) throw Error("the reply has no {}", what);
+  if (value.size() > kMostMintedBytes) throw Error("the {} is over {} bytes", what, kMostMintedBytes);
+  if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
+    throw Error("the {} has a line break or a control character, which no header can carry", what);
+  // Vault, for one, has a path that gives the caller's own token.
+  for (const auto& [field, key] : job_.source.keys) {
+    if (holds_key(value, key.reveal()))
+      throw Error("the {} holds the root key, which must never reach a worker", what);
+  }
+  report.unanswered = false;
+  conceal(std::string(value));
+  report.grant.value = Secret(value);
+}
+
+std::string Session::without_secrets(std::string text) const {
+  constexpr std::string_view kMask = "[hidden]";
+  for (const std::string& secret : concealed_) {
+    if (secret.empty() || secret == job_.lease) continue;
+    for (auto at = text.find(secret); at < kMostFailureBytes; at = text.find(secret, at + kMask.size()))
+      text.replace(at, secret.size(), kMask);
+  }
+  return printable(text.substr(0, kMostFailureBytes));
+}
+
+bool holds_key(std::string_view value, std::string_view key) {
+  if (key.size() >= kShortestDistinctKey) return value.find(key) != std::string_view::npos;
+  return !key.empty() && fmt::format(":{}:", value).find(fmt::format(":{}:", key)) != std::string::npos;
+}
+
+Request json_request(std::string method, std::string url, std::vector<std::string> headers,
+                     const boost::json::object& body) {
+  headers.emplace_back("Content-Type: application/json");
+  return {std::move(method), std::move(url), std::move(headers), boost::json::serialize(body)};
+}
+
+std::string base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  return text;
+}
+
+}  // namespace postern::minter

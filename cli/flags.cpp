@@ -1,0 +1,97 @@
+#include "cli/flags.hpp"
+
+#include <limits>
+
+#include "agent/core/credentials/authority.hpp"
+#include "common/words.hpp"
+
+namespace postern {
+namespace {
+
+// Absent if the flag was not given. The word "none" makes it present and empty, which clears a setting.
+template <typename Read, typename Item = std::invoke_result_t<Read, std::string_view>>
+std::optional<std::vector<Item>> read_list(const std::vector<std::string>& arguments, const Read& read) {
+  if (arguments.empty()) return std::nullopt;
+  std::vector<Item> items;
+  for (const std::string& argument : arguments) {
+    const std::vector<std::string_view> parts = split(argument, ", ");
+    if (parts.empty()) read(argument);
+    for (const std::string_view part : parts) {
+      if (part != "none") items.push_back(read(part));
+    }
+  }
+  return items;
+}
+
+Cidr read_range(std::string_view text) {
+  const std::optional<Cidr> range = Cidr::parse(text);
+  if (!range)
+    throw Error("--allow-addresses {}: give a range such as 10.0.0.0/8, with no bit set past its prefix",
+                quote(text));
+  return *range;
+}
+
+Endpoint read_resolver(std::string_view text) {
+  const std::optional<Endpoint> resolver = Endpoint::parse(text, 53);
+  if (!resolver)
+    throw Error("--resolver {}: give an IP address, as ADDR, ADDR:PORT or [ADDR]:PORT", quote(text));
+  return *resolver;
+}
+
+}  // namespace
+
+Parameters read_assignments(const std::vector<std::string>& arguments, std::string_view flag) {
+  Parameters assignments;
+  for (const std::string& argument : arguments) {
+    const std::size_t equals = argument.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw Error("{} {}: give NAME=VALUE", flag, quote(argument));
+    if (!assignments.emplace(argument.substr(0, equals), argument.substr(equals + 1)).second) {
+      throw Error("{} {} is given twice", flag, quote(argument.substr(0, equals)));
+    }
+  }
+  return assignments;
+}
+
+ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings) {
+  if (flags.url) {
+    settings = {};
+    settings.set_url(*flags.url);
+  }
+  if (flags.login) settings.read_login(*flags.login);
+  for (const std::string& list : flags.exceptions) settings.add_exceptions(list);
+  for (const std::string& file : flags.authorities) settings.add_authorities(file);
+  if (flags.resolves) settings.set_resolves(true);
+  settings.require_url();
+  return settings;
+}
+
+ReadFlags read_flags(const SandboxFlags& flags) {
+  SandboxSettings settings{.name = flags.name,
+                           .run_id = flags.run_id,
+                           .policy_source = flags.policy,
+                           .parameters = read_assignments(flags.parameters, "--set"),
+                           .resolvers = read_list(flags.resolvers, read_resolver),
+                           .allow_addresses = read_list(flags.allow_addresses, read_range),
+                           .accepted_risks = read_list(flags.accepted_risks, parse_risk)};
+  if (flags.policy) settings.policy = read_policy_text(*flags.policy);
+  if (flags.cgroup)
+    settings.cgroup = fs::exists(*flags.cgroup) ? fs::absolute(*flags.cgroup) : fs::path(*flags.cgroup);
+  if (flags.network_namespace) settings.network_namespace = fs::absolute(*flags.network_namespace);
+  for (const std::string& file : flags.upstream_authorities) {
+    settings.upstream_authorities =
+        settings.upstream_authorities.value_or("") + (file == "none" ? "" : read_certificates(file));
+  }
+  for (const auto& [name, text] : read_assignments(flags.limits, "--limit")) {
+    const std::optional<std::int64_t> value = parse_decimal(text);
+    if (!value) throw Error("--limit {}: {} is not a whole number", name, quote(text));
+    settings.limits[name] =
+        static_cast<std::uint32_t>(std::min<std::int64_t>(*value, std::numeric_limits<std::uint32_t>::max()));
+  }
+  SuppliedSecrets supplied = read_secrets(flags.secrets);
+  settings.secrets = std::move(supplied.values);
+  settings.secret_files = std::move(supplied.followed);
+  return {std::move(settings), std::move(supplied.files)};
+}
+
+}  // namespace postern

@@ -1,0 +1,46 @@
+// The entry point of `postern-kubernetes`, to which `postern` hands the commands that talk to a cluster.
+#include <spdlog/spdlog.h>
+
+#include "agent/kubernetes/coverage/coverage.hpp"
+#include "agent/kubernetes/front.hpp"
+#include "cli/arguments.hpp"
+#include "cli/cluster_commands.hpp"
+#include "cli/output.hpp"
+#include "common/host/process.hpp"
+#include "common/json_codec.hpp"
+#include "sdk/backends/kubernetes/sandbox_pod.hpp"
+
+namespace postern {
+namespace {
+
+int print_coverage(AgentSettings settings, bool json) {
+  if (!settings.kubernetes) settings.kubernetes.emplace();
+  complete(settings);
+  const kubernetes::Coverage coverage = kubernetes::survey_node(settings);
+  if (json) {
+    print_json(encode_json(coverage));
+  } else {
+    std::vector<std::vector<std::string>> rows{{"NAMESPACE", "POD", "STATE", "DETAIL"}};
+    for (const kubernetes::PodCoverage& pod : coverage.pods)
+      rows.push_back({pod.space, pod.name, std::string(cover_name(pod.state)), pod.detail});
+    print_table(rows);
+  }
+  return coverage.gaps == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace postern
+
+int main(int argc, char** argv) {
+  if (argc == 1 && argv[0] == postern::harness::kHolderName)
+    return postern::harness::run_holder(postern::harness::hold_pod);
+  postern::own_executable();
+  postern::send_messages_to_stderr();
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  if (command != "agent" && command != "coverage") {
+    spdlog::error("postern starts this program when it needs it: run `postern --help`");
+    return 2;
+  }
+  const postern::ClusterCommands cluster{postern::kubernetes::open_front, postern::print_coverage};
+  return postern::dispatch(argc, argv, &cluster);
+}

@@ -1,0 +1,211 @@
+#include "cli/node_commands.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "agent/control/agent.hpp"
+#include "cli/demo.hpp"
+#include "cli/doctor.hpp"
+#include "common/error.hpp"
+#include "run/run.hpp"
+
+namespace postern {
+
+NodeCommands::NodeCommands(const Command& root, Texts words, char** argv, const ClusterCommands* cluster)
+    : root_(root), argv_(argv), cluster_(cluster), command_(std::move(words)) {
+  add_run();
+  add_agent();
+  add_sandbox();
+  add_cluster();
+  client(root_, "status", "Say whether the agent and its sandboxes are healthy",
+         [this] { return agent().status(); });
+  client(root_, "doctor", "Say what this machine lacks, and how to mend it",
+         [this] { return run_doctor(agent().socket, json_); });
+  root_.add("demo", "Show the main job against a local origin", [] {
+    require_root("demo");
+    return run_demo();
+  });
+}
+
+Command NodeCommands::client(const Command& parent, const char* name, const char* help,
+                             CommandAction action) {
+  const Command added = parent.add(name, help, std::move(action));
+  location_.add_flags(added);
+  added.toggle("--json", json_, "Print JSON");
+  return added;
+}
+
+AgentCommands NodeCommands::agent() const {
+  return {location_.socket(), json_};
+}
+
+const ClusterCommands& NodeCommands::cluster() const {
+  if (cluster_ == nullptr) hand_over(argv_);
+  return *cluster_;
+}
+
+void NodeCommands::add_policy_flags(const Command& command, Need need) {
+  command.once("--policy", "FILE", flags_.policy, "The EgressPolicy", need);
+  command.repeated("--secret", "NAME=env:VAR|NAME=file:PATH", flags_.secrets,
+                   "A secret that the policy names");
+  command.repeated("--set", "NAME=VALUE", flags_.parameters, "A parameter of the policy");
+  command.once("--run-id", "ID", flags_.run_id, "Put this on every audit record");
+  add_network_flags(command, flags_);
+}
+
+void NodeCommands::add_run() {
+  const Command run =
+      root_.add("run", "Run a command in a sandbox: postern run --policy FILE -- COMMAND...", [this] {
+        if (command_.empty()) throw Error("name the command to run after --");
+        require_root("run");
+        ReadFlags read = read_flags(flags_);
+        RunRequest request{
+            .settings = std::move(read.settings),
+            .secret_files = std::move(read.secret_files),
+            .policy_files = {flags_.upstream_authorities.begin(), flags_.upstream_authorities.end()},
+            .workspace = workspace_,
+            .read_only = {read_only_.begin(), read_only_.end()},
+            .writable = {writable_.begin(), writable_.end()},
+            .environment = environment_,
+            .audit = audit_,
+            .command = command_};
+        std::erase(request.policy_files, "none");
+        request.policy_files.emplace_back(*flags_.policy);
+        request.proxy = read_proxy_flags(proxy_);
+        request.signing_key = signing_key_;
+        request.audit_mib = audit_mib_;
+        request.accept_policy = accept_policy_;
+        request.quiet = quiet_;
+        std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
+        std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
+        return run_sandboxed(std::move(request));
+      });
+  add_policy_flags(run, Need::required);
+  add_proxy_flags(run, proxy_);
+  run.once("--workspace", "DIR", workspace_, "The writable working directory (default: the current one)");
+  run.repeated("--ro", "PATH", read_only_, "Share this, read-only");
+  run.repeated("--rw", "PATH", writable_, "Share this, writable");
+  run.repeated("--env", "NAME[=VALUE]", environment_, "Pass this variable on, or set it");
+  run.once("--audit", "FILE", audit_, "Append audit records here");
+  run.number("--audit-sandbox-mib", audit_mib_,
+             "Sum flows past this many MiB of records an hour (default: 16)");
+  run.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and the run record with this key");
+  run.toggle("--accept-policy", accept_policy_, "Use a policy that changed while a sandbox could write it");
+  run.toggle("--quiet", quiet_, "Print no summary of denials and lost files at the end");
+  run.once("--name", "NAME", flags_.name, "The sandbox's name in audit records");
+}
+
+void NodeCommands::add_agent() {
+  const Command agent = root_.add("agent", "Run the node's daemon", [this] {
+    require_root("agent");
+    AgentSettings settings = location_.settings();
+    const OpenFront front = settings.kubernetes ? cluster().open_front : nullptr;
+    const SandboxSettings given = read_flags(flags_).settings;
+    NodeSettings& node = settings.node;
+    if (audit_) settings.audit = *audit_;
+    if (signing_key_) settings.signing_key = *signing_key_;
+    if (metrics_ && !(settings.metrics = Endpoint::parse(*metrics_, kMetricsPort)))
+      throw Error("--metrics takes ADDR or ADDR:PORT, such as 127.0.0.1:9464");
+    if (worker_cgroup_) node.worker_cgroup = *worker_cgroup_;
+    node.upstream_authorities = given.upstream_authorities.value_or(node.upstream_authorities);
+    node.resolvers = given.resolvers.value_or(node.resolvers);
+    node.allow_addresses = given.allow_addresses.value_or(node.allow_addresses);
+    node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
+    node.limits = with_values(node.limits, given.limits);
+    node.proxy = read_proxy_flags(proxy_, std::move(node.proxy));
+    run_agent(std::move(settings), std::chrono::seconds(lock_wait_), front);
+    return 0;
+  });
+  location_.add_flags(agent);
+  add_network_flags(agent, flags_);
+  add_proxy_flags(agent, proxy_);
+  agent.once("--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
+  agent.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and run records with this key");
+  agent.once("--metrics", "ADDR[:PORT]", metrics_, "Serve Prometheus metrics here");
+  agent.once("--worker-cgroup", "PATH", worker_cgroup_, "Keep workers below this cgroup");
+  agent.number("--lock-wait", lock_wait_,
+               "Wait this many seconds for an earlier agent to leave (default: 10)");
+}
+
+void NodeCommands::add_sandbox() {
+  const Command sandbox = root_.group("sandbox", "Manage the agent's sandboxes");
+  const auto named = [&](const char* name, const char* help, CommandAction action) {
+    const Command added = client(sandbox, name, help, std::move(action));
+    added.word("sandbox", "NAME", subject_, "Its name or ID");
+    return added;
+  };
+  const auto add_namespace_flag = [&](const Command& command) {
+    command.once("--netns", "PATH", flags_.network_namespace,
+                 "Its network namespace (default: that of its processes, else the agent's)");
+  };
+
+  const Command add = client(sandbox, "add", "Make a sandbox of a cgroup",
+                             [this] { return agent().add(read_flags(flags_).settings); });
+  add.once("--cgroup", "PATH", flags_.cgroup, "Its directory, or its name as in /proc/PID/cgroup",
+           Need::required);
+  add.once("--name", "NAME", flags_.name, "The sandbox's name (default: the cgroup's)");
+  add_policy_flags(add, Need::required);
+  add_namespace_flag(add);
+
+  const Command add_unit =
+      client(sandbox, "add-unit", "Make a sandbox of a systemd unit, from its ExecCondition=", [this] {
+        try {
+          return agent().add_unit(subject_, read_flags(flags_).settings);
+        } catch (const std::exception& error) {
+          spdlog::error("{}", error.what());
+          return 255;  // systemd takes a lower status to mean "skip the unit", not that it failed
+        }
+      });
+  add_unit.word("unit", "UNIT", subject_, "Its full name, %n");
+  add_unit.once("--name", "NAME", flags_.name, "The sandbox's name (default: the unit's)");
+  add_policy_flags(add_unit, Need::required);
+  add_namespace_flag(add_unit);
+
+  client(sandbox, "list", "List the sandboxes", [this] { return agent().list(); });
+  named("show", "Describe a sandbox", [this] { return agent().show(subject_); });
+  const Command update =
+      client(sandbox, "update", "Change a sandbox's policy, secrets or settings, at once", [this] {
+        if (subject_.empty() != pod_.has_value()) throw Error("name one sandbox, or pass --pod");
+        return pod_ ? update_pod(agent(), *pod_, flags_)
+                    : agent().update(subject_, read_flags(flags_).settings);
+      });
+  update.word("sandbox", "NAME", subject_, "Its name or ID", Need::optional);
+  update.once("--pod", "NS/NAME", pod_, "Bind this pod; --policy is then the name of an EgressPolicy");
+  add_policy_flags(update, Need::optional);
+  add_namespace_flag(update);
+  named("remove", "Close a sandbox, and let go of its cgroup once that is empty", [this] {
+    return agent().remove(subject_, force_);
+  }).toggle("--force", force_, "Let go now: its processes get the network back");
+
+  const Command replace =
+      client(sandbox, "replace-worker", "Start a new worker; the old one finishes its flows", [this] {
+        if (subject_.empty() != all_) throw Error("name one sandbox, or pass --all");
+        return agent().replace_workers(subject_, force_);
+      });
+  replace.word("sandbox", "NAME", subject_, "Its name or ID", Need::optional);
+  replace.toggle("--all", all_, "For every sandbox");
+  replace.toggle("--force", force_, "Cut the flows of a worker that is still finishing from last time");
+}
+
+void NodeCommands::add_cluster() {
+  const Command manifest =
+      root_.add("manifest", "Make sandboxes of the pods in a manifest, from stdin to stdout",
+                [this] { return print_manifest(flags_, manifest_); });
+  manifest.once("--policy", "FILE", flags_.policy, "The EgressPolicy", Need::required);
+  manifest.repeated("--set", "NAME=VALUE", flags_.parameters, "A parameter of the policy");
+  manifest.once("--secret-ref", "NAME", manifest_.secret,
+                "The Secret with its credentials (default: the policy's name)");
+  manifest.repeated("--switch-to", "FILE", manifest_.switch_to,
+                    "An EgressPolicy that the pod may be bound to later");
+  manifest.once("--mount-path", "DIR", manifest_.mount_path,
+                "Where containers see the volume (default: /var/run/postern)");
+  manifest.toggle("--keep-seccomp", manifest_.keep_seccomp,
+                  "Do not replace RuntimeDefault with postern's profile");
+  client(root_, "coverage",
+         "Say what the kernel enforces on each of this node's pods that should be a sandbox", [this] {
+           require_root("coverage");
+           const ClusterCommands& commands = cluster();
+           return commands.coverage(location_.settings(), json_);
+         });
+}
+
+}  // namespace postern

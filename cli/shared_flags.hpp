@@ -1,0 +1,26 @@
+// Declares the flags that several commands take, and checks that a command has root.
+#pragma once
+
+#include "cli/flags.hpp"
+#include "cli/grammar.hpp"
+
+namespace postern {
+
+struct AgentSettings;
+
+// Where the agent keeps its things.
+struct AgentLocation {
+  Text settings_file;
+  Text state_directory;
+  Text socket_path;
+
+  void add_flags(const Command& command);
+  AgentSettings settings() const;
+  fs::path socket() const;
+};
+
+void add_network_flags(const Command& command, SandboxFlags& flags);
+void add_proxy_flags(const Command& command, ProxyFlags& flags);
+void require_root(std::string_view command);
+
+}  // namespace postern

@@ -1,0 +1,77 @@
+#include "common/host/network_namespace.hpp"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <net/if.h>
+#include <net/route.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <cstring>
+
+#include "common/error.hpp"
+
+namespace postern {
+namespace {
+
+// RFC 7600 sets it aside for a host that needs an IPv4 address and has none.
+constexpr in_addr_t kDummyAddress = 0xc0000008;
+
+void set_address(sockaddr& field, in_addr_t address) {
+  const sockaddr_in v4{.sin_family = AF_INET, .sin_addr = {htonl(address)}};
+  std::memcpy(&field, &v4, sizeof v4);
+}
+
+// glibc's AI_ADDRCONFIG finds nothing unless there is an address besides 127.0.0.1. The default route
+// ends in loopback: it is there so that a denied datagram reaches the floor, and gets EPERM and a record.
+void set_up_loopback(int socket) {
+  ifreq device{.ifr_ifrn = {"lo"}};
+  device.ifr_flags = IFF_UP;
+  check(::ioctl(socket, SIOCSIFFLAGS, &device), "bring up loopback");
+
+  ifreq alias{.ifr_ifrn = {"lo:1"}};
+  set_address(alias.ifr_addr, kDummyAddress);
+  check(::ioctl(socket, SIOCSIFADDR, &alias), "give loopback an address");
+  set_address(alias.ifr_netmask, INADDR_BROADCAST);
+  check(::ioctl(socket, SIOCSIFNETMASK, &alias), "give loopback a netmask");
+
+  rtentry route{.rt_flags = RTF_UP, .rt_dev = device.ifr_name};
+  set_address(route.rt_dst, INADDR_ANY);
+  set_address(route.rt_genmask, INADDR_ANY);
+  check(::ioctl(socket, SIOCADDRT, &route), "add a route to loopback");
+}
+
+}  // namespace
+
+Descriptor make_network_namespace() {
+  const Descriptor home = own_network_namespace();
+  check(::unshare(CLONE_NEWNET), "make a network namespace");
+  const Descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  Descriptor made(::open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
+  check(::setns(home.get(), CLONE_NEWNET), "return from a new network namespace");
+  check(made ? socket.get() : -1, "open a new network namespace");
+  set_up_loopback(socket.get());
+  return made;
+}
+
+Descriptor open_network_namespace(const fs::path& path) {
+  Descriptor file = open_file(path, O_RDONLY | O_NONBLOCK);
+  if (::ioctl(file.get(), NS_GET_NSTYPE) != CLONE_NEWNET) {
+    throw Error("{} is not a network namespace: name /proc/PID/ns/net or a file in /run/netns",
+                path.native());
+  }
+  return file;
+}
+
+Descriptor own_network_namespace() {
+  return open_network_namespace("/proc/thread-self/ns/net");
+}
+
+std::uint64_t namespace_number(const fs::path& path) {
+  struct stat info{};
+  return ::stat(path.c_str(), &info) == 0 ? info.st_ino : 0;
+}
+
+}  // namespace postern

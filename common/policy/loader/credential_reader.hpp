@@ -1,0 +1,16 @@
+// Reads a policy's credentials, and the parts of `inject` that only they need.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/policy/loader/parameters.hpp"
+
+namespace postern {
+
+std::vector<Credential> read_credentials(const YamlNode& spec, ParameterSet& parameters);
+// Fills in the kind, the region and the service.
+void read_sigv4(const YamlNode& node, ParameterSet& parameters, Injection& injection);
+
+}  // namespace postern

@@ -1,0 +1,312 @@
+#include "common/policy/loader/spec_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "common/policy/address_guard.hpp"
+#include "common/policy/loader/conflicts.hpp"
+#include "common/policy/loader/credential_reader.hpp"
+#include "common/policy/loader/keep_reader.hpp"
+#include "common/policy/loader/model_guard_reader.hpp"
+#include "common/policy/loader/values.hpp"
+
+namespace postern {
+namespace {
+
+constexpr std::uint16_t kDnsPort = 53;
+constexpr std::size_t kMaxBudgets = 1024;
+constexpr std::size_t kMaxQueryConditions = 32;
+
+class SpecReader {
+ public:
+  explicit SpecReader(ParameterSet& parameters) : parameters_(parameters) {}
+
+  Policy read(const YamlNode& spec) {
+    const std::vector<YamlNode> deny = spec.items_of("deny");
+    const std::vector<YamlNode> egress = spec.items_of("egress");
+    const std::vector<YamlNode> ingress = spec.items_of("ingress");
+    if (const std::size_t rules = deny.size() + egress.size() + ingress.size(); rules > kMaxRules) {
+      spec.fail("there are {} rules, over the limit of {}", rules, kMaxRules);
+    }
+    policy_.credentials = read_credentials(spec, parameters_);
+    for (const YamlNode& node : deny) policy_.deny.push_back(deny_rule(node));
+    for (const YamlNode& node : egress) policy_.egress.push_back(egress_rule(node));
+    for (const YamlNode& node : ingress) policy_.ingress.push_back(ingress_rule(node));
+    refuse_conflicts(policy_, egress, deny);
+    return std::move(policy_);
+  }
+
+ private:
+  // Order and repeats mean nothing in these lists, so they do not reach the digest.
+  template <typename T>
+  std::vector<T> values(const std::vector<YamlNode>& nodes,
+                        std::optional<T> (*read_one)(const YamlNode&, ParameterSet&)) {
+    std::vector<T> result;
+    for (const YamlNode& node : nodes) {
+      if (auto value = read_one(node, parameters_)) result.push_back(std::move(*value));
+    }
+    std::sort(result.begin(), result.end());
+    result.erase(std::unique(result.begin(), result.end()), result.end());
+    return result;
+  }
+
+  // A list that narrows a rule. Read as "no condition", an empty one would mean the opposite of what it says.
+  static std::vector<YamlNode> condition(const YamlNode& parent, std::string_view field) {
+    const auto node = parent.find(field);
+    if (!node) return {};
+    std::vector<YamlNode> items = node->items();
+    if (items.empty()) node->fail("the list is empty: fill it in, or remove the field or its rule");
+    return items;
+  }
+
+  std::string rule_name(const YamlNode& node, std::string_view list, std::size_t place) {
+    const auto field = node.find("name");
+    std::string name = field ? read_rule_name(*field) : fmt::format("{}[{}]", list, place);
+    if (!rule_names_.insert(name).second) field.value_or(node).fail("two rules are named {}", quote(name));
+    return name;
+  }
+
+  void count_pairs(const YamlNode& node, std::size_t hosts, std::size_t cidrs, std::size_t ports) {
+    host_pairs_ += hosts * std::max<std::size_t>(ports, 1);
+    address_pairs_ += cidrs * std::max<std::size_t>(ports, 1);
+    if (host_pairs_ > kMaxHostPairs) node.fail("hosts times ports is over the limit of {}", kMaxHostPairs);
+    if (address_pairs_ > kMaxAddressPairs)
+      node.fail("cidrs times ports is over the limit of {}", kMaxAddressPairs);
+  }
+
+  // Returns whether the rule is about hosts.
+  template <typename Rule>
+  bool destinations(const YamlNode& node, Rule& rule) {
+    const bool by_host = node.find("hosts").has_value();
+    if (by_host == node.find("cidrs").has_value()) {
+      node.fail("a rule needs either hosts or cidrs{}", by_host ? ", not both: split it in two" : "");
+    }
+    rule.hosts = values(condition(node, "hosts"), read_host);
+    rule.cidrs = values(condition(node, "cidrs"), read_cidr);
+    rule.ports = values(condition(node, "ports"), read_port);
+    count_pairs(node, rule.hosts.size(), rule.cidrs.size(), rule.ports.size());
+    return by_host;
+  }
+
+  std::vector<QueryCondition> query(const YamlNode& entry) {
+    const auto node = entry.find("query");
+    if (!node) return {};
+    const std::vector<YamlNode> keys = node->keys();
+    if (keys.empty()) node->fail("names no parameter: fill it in, or remove the field");
+    if (keys.size() > kMaxQueryConditions) node->fail("more than the limit of {}", kMaxQueryConditions);
+    std::vector<QueryCondition> result;
+    for (const YamlNode& key : keys) {
+      const YamlNode value = node->require(key.text());
+      if (value.is_null()) value.fail(R"(has no value: write "*" for any, or "" for an empty one)");
+      result.push_back(
+          {read_query_name(key),
+           values(value.is_list() ? condition(*node, key.text()) : std::vector{value}, read_query_value)});
+    }
+    std::ranges::sort(result, {}, &QueryCondition::name);
+    return result;
+  }
+
+  GitAccess git(const YamlNode& rule) {
+    const auto node = rule.find("git");
+    if (!node) return {};
+    node->allow_fields({"fetch", "push"});
+    if (node->items_of("fetch").empty() && node->items_of("push").empty()) {
+      node->fail("needs a repository under fetch or push");
+    }
+    GitAccess access{values(node->items_of("fetch"), read_repository),
+                     values(node->items_of("push"), read_repository)};
+    // While a parameter has no value, the policy is only summarised, and the rule must still look limited.
+    if (access.empty()) access.fetch.emplace_back("stand-in");
+    return access;
+  }
+
+  static std::vector<std::string> upgrades(const YamlNode& rule) {
+    std::set<std::string> tokens;
+    for (const YamlNode& node : rule.items_of("upgrade")) tokens.insert(read_upgrade_token(node));
+    return {tokens.begin(), tokens.end()};
+  }
+
+  std::optional<std::uint64_t> max_upload(const YamlNode& rule, bool by_host) {
+    const auto node = rule.find("maxUpload");
+    if (!node) return std::nullopt;
+    if (!by_host) node->fail("needs a rule with hosts: the kernel does not count what goes to cidrs");
+    if (++budgets_ > kMaxBudgets) node->fail("more rules have one than the limit of {}", kMaxBudgets);
+    return read_size(*node, parameters_);
+  }
+
+  // The first field of a rule that only an inspected connection can honour.
+  static const char* field_that_needs_requests(const YamlNode& node, const EgressRule& rule) {
+    for (const char* field : {"http", "git", "upstream", "llm"}) {
+      if (node.find(field)) return field;
+    }
+    if (!rule.inject.empty()) return "inject";
+    if (!rule.upgrade.empty()) return "upgrade";
+    return rule.inspect ? "inspect" : nullptr;
+  }
+
+  std::vector<RequestCondition> requests(const YamlNode& rule) {
+    std::vector<RequestCondition> conditions;
+    for (const YamlNode& node : condition(rule, "http")) {
+      node.allow_fields({"methods", "paths", "query"});
+      if (node.keys().empty()) node.fail("an entry needs methods, paths or query");
+      conditions.push_back({values(condition(node, "methods"), read_method),
+                            values(condition(node, "paths"), read_path), query(node)});
+    }
+    return conditions;
+  }
+
+  std::string credential_name(const YamlNode& node) const {
+    std::string name = read_identifier(node);
+    const auto& declared = policy_.credentials;
+    if (std::ranges::find(declared, name, &Credential::name) != declared.end()) return name;
+    std::vector<std::string_view> names;
+    names.reserve(declared.size());
+    for (const Credential& credential : declared) names.emplace_back(credential.name);
+    node.fail("{} is not declared under spec.credentials{}", quote(name), suggest_name(name, names));
+  }
+
+  Injection injection(const YamlNode& node) {
+    node.allow_fields({"credential", "header", "prefix", "basic", "query", "sigv4"});
+    Injection result{credential_name(node.require("credential"))};
+    if (const auto sigv4 = node.find("sigv4")) {
+      if (node.keys().size() > 2) node.fail("sigv4 sets its own headers: give it an entry of its own");
+      read_sigv4(*sigv4, parameters_, result);
+      return result;
+    }
+    const auto header = node.find("header");
+    const auto basic = node.find("basic");
+    const auto prefix = node.find("prefix");
+    const auto parameter = node.find("query");
+    if (std::ranges::count(std::array{header.has_value(), basic.has_value(), parameter.has_value()}, true) !=
+        1) {
+      node.fail("an entry needs either header or basic or query or sigv4");
+    }
+    if (header) {
+      result.name = read_header_name(*header);
+      if (prefix) result.prefix = read_header_text(*prefix, parameters_);
+      return result;
+    }
+    if (prefix) prefix->fail("goes with header, not with {}", basic ? "basic" : "query");
+    if (parameter) {
+      result.kind = Injection::Kind::query;
+      result.name = read_query_name(*parameter);
+      return result;
+    }
+    result.kind = Injection::Kind::basic;
+    result.name = read_header_text(*basic, parameters_);
+    if (result.name.find(':') != std::string::npos) {
+      basic->fail("the user's name cannot hold a colon: the credential is the password");
+    }
+    return result;
+  }
+
+  std::vector<Injection> injections(const YamlNode& rule) {
+    std::vector<Injection> result;
+    std::set<std::string> headers;
+    std::set<std::string> parameters;
+    for (const YamlNode& node : rule.items_of("inject")) {
+      const Injection& added = result.emplace_back(injection(node));
+      if (added.kind == Injection::Kind::query) {
+        if (!parameters.insert(added.name).second)
+          node.fail("two entries set the parameter {}", quote(added.name));
+        continue;
+      }
+      const std::string header = added.kind == Injection::Kind::header ? added.name : "authorization";
+      if (!headers.insert(header).second) node.fail("two entries set the header {}", quote(header));
+    }
+    return result;
+  }
+
+  static Protocol protocol(const YamlNode& rule, bool by_host) {
+    const auto node = rule.find("protocol");
+    if (!node) return by_host ? Protocol::tls : Protocol::tcp;
+    const Protocol result = read_protocol(*node);
+    if (by_host && result == Protocol::udp) node->fail("udp needs cidrs, not hosts");
+    if (!by_host && (result == Protocol::tls || result == Protocol::http)) {
+      node->fail("{} needs hosts: a rule with cidrs is tcp or udp", protocol_name(result));
+    }
+    return result;
+  }
+
+  EgressRule egress_rule(const YamlNode& node) {
+    node.allow_fields({"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http",
+                       "inject", "upstream", "upgrade", "git", "maxUpload", "llm", "keep"});
+    EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
+    const bool by_host = destinations(node, rule);
+    rule.protocol = protocol(node, by_host);
+    rule.allow_addresses = values(node.items_of("allowAddresses"), read_cidr);
+    rule.http = requests(node);
+    rule.inject = injections(node);
+    if (const auto upstream = node.find("upstream")) rule.upstream = read_upstream(*upstream, parameters_);
+    rule.upgrade = upgrades(node);
+    rule.git = git(node);
+    if (const auto keep = node.find("keep")) rule.keep = read_kept_names(*keep, rule);
+    rule.max_upload = max_upload(node, by_host);
+    const auto inspect = node.find("inspect");
+    rule.inspect = inspect && inspect->boolean();
+
+    const bool has_requests = rule.protocol == Protocol::tls || rule.protocol == Protocol::http;
+    const char* needs_requests = field_that_needs_requests(node, rule);
+    if (needs_requests != nullptr && !has_requests) {
+      node.require(needs_requests).fail("needs a rule with hosts, and protocol tls or http");
+    }
+    if (inspect && !rule.inspect && (needs_requests != nullptr || rule.protocol == Protocol::http)) {
+      inspect->fail("cannot be false: a rule with {} is always inspected",
+                    needs_requests != nullptr ? needs_requests : "protocol http");
+    }
+    if (!node.find("ports")) {
+      if (!has_requests) node.fail("a {} rule needs ports", protocol_name(rule.protocol));
+      rule.ports.push_back(rule.protocol == Protocol::tls ? 443 : 80);
+    }
+    if (std::ranges::binary_search(rule.ports, kDnsPort)) {
+      node.require("ports").fail(
+          "port 53 always goes to postern's own resolver: allow names under hosts instead");
+    }
+    if (!by_host && !rule.allow_addresses.empty()) {
+      node.require("allowAddresses")
+          .fail("is for a rule with hosts: cidrs already allow their own addresses");
+    }
+    for (const Cidr& range : rule.cidrs) {
+      if (reach_of(range) != Reach::never) continue;
+      node.require("cidrs").fail("{} is multicast, broadcast or unspecified, and cannot be allowed",
+                                 range.text());
+    }
+    if (const auto llm = node.find("llm")) rule.llm = read_model_guard(*llm, rule, parameters_);
+    return rule;
+  }
+
+  DenyRule deny_rule(const YamlNode& node) {
+    node.allow_fields({"name", "hosts", "cidrs", "ports", "http"});
+    DenyRule rule{rule_name(node, "deny", policy_.deny.size())};
+    const bool by_host = destinations(node, rule);
+    rule.http = requests(node);
+    if (!by_host && !rule.http.empty()) node.require("http").fail("needs a rule with hosts");
+    return rule;
+  }
+
+  IngressRule ingress_rule(const YamlNode& node) {
+    node.allow_fields({"name", "ports", "cidrs"});
+    if (!node.find("ports")) node.fail("a rule needs ports");
+    IngressRule rule{rule_name(node, "ingress", policy_.ingress.size()),
+                     values(condition(node, "ports"), read_port),
+                     values(condition(node, "cidrs"), read_cidr)};
+    count_pairs(node, 0, std::max<std::size_t>(rule.cidrs.size(), 1), rule.ports.size());
+    return rule;
+  }
+
+  ParameterSet& parameters_;
+  Policy policy_;
+  std::set<std::string> rule_names_;
+  std::size_t host_pairs_ = 0;
+  std::size_t address_pairs_ = 0;
+  std::size_t budgets_ = 0;
+};
+
+}  // namespace
+
+Policy read_spec(const YamlNode& spec, ParameterSet& parameters) {
+  return SpecReader(parameters).read(spec);
+}
+
+}  // namespace postern

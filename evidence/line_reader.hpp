@@ -1,0 +1,51 @@
+// Streams a log's lines, however it was saved: gzipped, in UTF-16, with a byte order mark or with CRLF.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/host/files.hpp"
+
+struct z_stream_s;
+
+namespace postern {
+
+class LineReader {
+ public:
+  // Over twice the longest resolved policy. A longer line is an error.
+  static constexpr std::size_t kLongestLine = std::size_t{64} << 20U;
+
+  // "-" is standard input. With `follow`, a file is read from its end, as it grows and is rotated, for ever.
+  explicit LineReader(const std::string& name, bool follow = false);
+
+  // It lasts until the next call. Throws Error.
+  std::optional<std::string_view> next();
+  const std::string& name() const { return name_; }
+  std::uint64_t line_number() const { return line_number_; }
+  std::uint64_t bytes_read() const { return bytes_read_; }
+
+ private:
+  std::string read_raw();
+  bool await_more();
+  void inflate_more();
+  bool fill();
+  void narrow(std::size_t from);
+
+  std::string name_;
+  bool follow_;
+  Descriptor file_;
+  std::shared_ptr<z_stream_s> gzip_;
+  std::string compressed_;
+  bool in_member_ = false;
+  std::optional<std::size_t> low_byte_;  // of each UTF-16 unit
+  std::uint64_t decoded_ = 0;
+  std::string buffer_;
+  std::size_t start_ = 0;
+  std::uint64_t line_number_ = 0;
+  std::uint64_t bytes_read_ = 0;
+};
+
+}  // namespace postern

@@ -1,0 +1,87 @@
+#include "run/environment.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include <cstdlib>
+
+#include "common/error.hpp"
+#include "run/view.hpp"
+
+namespace postern {
+namespace {
+
+// A shorter secret could be part of a value by chance.
+constexpr std::size_t kTellingBytes = 8;
+
+// sudo replaces PATH, so the tools that --ro shares have to be put back on it.
+std::string search_path(const std::vector<fs::path>& shared) {
+  std::string first;
+  std::string last;
+  for (const fs::path& given : shared) {
+    fs::path path = fs::absolute(given).lexically_normal();
+    std::error_code error;
+    if (!path.has_filename() || !fs::is_directory(path, error)) path = path.parent_path();
+    if (fs::is_directory(path / "bin", error) && fs::is_directory(given, error)) path /= "bin";
+    if (path.native().find(':') != std::string::npos) continue;
+    if (path.filename() == "bin") {
+      first += path.native() + ":";
+    } else {
+      last += ":" + path.native();
+    }
+  }
+  return first + "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" + last;
+}
+
+}  // namespace
+
+Environment command_environment(const User& user, const Policy& policy, const Secrets& secrets,
+                                const std::vector<std::string>& requested,
+                                const std::vector<fs::path>& shared) {
+  Environment environment = sandbox_environment(policy, kTrustPath);
+  environment.insert(
+      {{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}, {"PATH", search_path(shared)}});
+  for (const char* name : {"TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "LC_CTYPE", "TZ"}) {
+    if (const char* value = std::getenv(name)) environment.emplace(name, value);
+  }
+  for (const std::string& argument : requested) {
+    const std::size_t equals = argument.find('=');
+    const std::string name = argument.substr(0, equals);
+    if (name.empty()) throw Error("--env takes NAME or NAME=VALUE");
+    const char* value = equals == std::string::npos ? std::getenv(name.c_str()) : &argument[equals + 1];
+    if (value == nullptr) throw Error("--env {}: {}", name, explain_missing_variable(name));
+    for (const auto& [secret_name, secret] : secrets) {
+      const std::string_view bytes = secret.reveal();
+      if (value == bytes ||
+          (bytes.size() >= kTellingBytes && std::string_view(value).find(bytes) != std::string::npos)) {
+        throw Error(
+            "--env {} would show the sandbox the secret \"{}\": leave it out, and give the credential "
+            "`env: {}` for a placeholder",
+            name, secret_name, name);
+      }
+    }
+    environment[name] = value;
+  }
+  return environment;
+}
+
+void prepare_standard_files(const std::vector<fs::path>& secret_files) {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    struct stat info{};
+    struct statfs file_system{};
+    check(::fstat(fd, &info) == 0 ? ::fstatfs(fd, &file_system) : -1, "look at descriptor {}", fd);
+    if (S_ISDIR(info.st_mode))
+      throw Error("descriptor {} is a directory, which would lead out of the sandbox", fd);
+    // /dev/stdout opens the pipe anew, which its owner alone may do. It has no name for others to find.
+    if (file_system.f_type == PIPEFS_MAGIC) ::fchmod(fd, 0666);
+    for (const fs::path& file : secret_files) {
+      if (std::error_code error; S_ISREG(info.st_mode) && fs::equivalent(file, path_of(fd), error)) {
+        check(::dup2(open_file("/dev/null", O_RDWR).get(), fd), "close the file of a secret");
+      }
+    }
+  }
+}
+
+}  // namespace postern

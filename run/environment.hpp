@@ -1,0 +1,22 @@
+// The variables and the open files with which a command under `postern run` starts.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/core/credentials/secrets.hpp"
+#include "agent/core/credentials/trust.hpp"
+#include "run/user.hpp"
+
+namespace postern {
+
+// `requested` is each NAME or NAME=VALUE of --env, and `shared` each path of --ro. Throws Error on a
+// variable that is not set, or that would show the sandbox a secret.
+Environment command_environment(const User& user, const Policy& policy, const Secrets& secrets,
+                                const std::vector<std::string>& requested,
+                                const std::vector<fs::path>& shared);
+
+// Makes standard input, output and error safe to inherit, or throws Error.
+void prepare_standard_files(const std::vector<fs::path>& secret_files);
+
+}  // namespace postern

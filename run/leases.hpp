@@ -1,0 +1,23 @@
+// Minting for `postern run`, which has nobody to leave its leases to but the next run.
+#pragma once
+
+#include "agent/core/lifecycle/node.hpp"
+
+namespace postern {
+
+// Revokes on every way out of a run, and says what it could not.
+class RunLeases {
+ public:
+  explicit RunLeases(Node& node) : node_(node) {}
+  RunLeases(const RunLeases&) = delete;
+  RunLeases& operator=(const RunLeases&) = delete;
+  ~RunLeases();
+
+  // Node::add(), waiting for the providers. Null if `interrupted` says so first.
+  Sandbox* add(EventLoop& loop, const SandboxSettings& settings, const std::function<bool()>& interrupted);
+
+ private:
+  Node& node_;
+};
+
+}  // namespace postern

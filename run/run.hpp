@@ -1,0 +1,39 @@
+// `postern run`: one command in a sandbox of its own, with no daemon.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/core/lifecycle/settings.hpp"
+
+namespace postern {
+
+struct Held;
+
+struct RunRequest {
+  SandboxSettings settings;
+  std::vector<fs::path> secret_files;
+  std::vector<fs::path> policy_files;  // the policy, and the operator's certificates
+  std::optional<fs::path> workspace;
+  std::vector<fs::path> read_only;
+  std::vector<fs::path> writable;
+  std::vector<std::string> environment;
+  std::optional<fs::path> audit;
+  std::vector<std::string> command;
+  ProxySettings proxy;
+  std::optional<fs::path> signing_key;
+  unsigned audit_mib = 0;      // the sandbox's budget of log; 0 for the default
+  bool accept_policy = false;  // though it changed while a sandbox could write it
+  bool quiet = false;          // no summary of denials and lost files
+  int audit_copy = -1;         // a file that gets the records too
+  // Takes the place of the command and the workspace. The sandbox ends when it returns; it must not throw.
+  std::function<void(Held&)> hold;
+};
+
+// Returns the command's exit status, or ends the process with the signal that ended the command. Throws
+// Error if the command was never started.
+int run_sandboxed(RunRequest request);
+
+}  // namespace postern

@@ -1,0 +1,33 @@
+add_subdirectory(neutralize)
+
+add_library(postern_driver_objects OBJECT)
+postern_add_folders(postern_driver_objects driver task)
+target_link_libraries(postern_driver_objects PUBLIC postern_evidence postern_neutralize)
+add_library(postern_driver STATIC)
+target_link_libraries(postern_driver PUBLIC postern_driver_objects)
+postern_library(postern_holder FOLDERS holder backends/local USES postern_driver postern_cli)
+postern_library(postern_pod_holder FOLDERS backends/kubernetes backends/kubernetes/wire
+                USES postern_holder postern_manifest OpenSSL::SSL)
+
+# What is installed: the same code, with nothing but the public headers' names exported.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Raise it when a public struct changes, so that a program built for the old layout never loads the new library.
+set(abi 1)
+add_library(libpostern SHARED)
+add_library(postern::postern ALIAS libpostern)
+target_link_libraries(libpostern PRIVATE postern_driver_objects)
+target_link_options(libpostern PRIVATE LINKER:--version-script=${exports},--no-undefined,--gc-sections)
+target_include_directories(libpostern PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(libpostern PUBLIC cxx_std_20)
+set_target_properties(libpostern PROPERTIES
+  OUTPUT_NAME postern EXPORT_NAME postern LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  SOVERSION ${abi})
+
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/postern)
+write_basic_package_version_file(postern-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS libpostern EXPORT postern)
+install(EXPORT postern FILE postern-config.cmake NAMESPACE postern:: DESTINATION ${package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/postern-config-version.cmake DESTINATION ${package})
+install(DIRECTORY include/postern TYPE INCLUDE)

@@ -1,0 +1,277 @@
+#include "sdk/backends/kubernetes/sandbox_pod.hpp"
+
+#include <re2/re2.h>
+
+#include <thread>
+
+#include "agent/control/http.hpp"
+#include "agent/kubernetes/names.hpp"
+#include "common/json_codec.hpp"
+#include "common/policy/credential_secrets.hpp"
+#include "common/words.hpp"
+#include "sdk/holder/json_path.hpp"
+
+namespace postern::harness {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kLookInterval = 500ms;
+constexpr auto kDeletionPatience = 3min;
+constexpr auto kRecordPatience = 90s;
+// The agent goes on trying after this.
+constexpr auto kRevocationPatience = 20s;
+
+std::string checked_namespace(std::string name) {
+  static const RE2 kLabel("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?");
+  if (!RE2::FullMatch(name, kLabel)) throw Error("{} cannot name a namespace", quote(name));
+  return name;
+}
+
+// Calls `step` until it is true. A failure that may pass counts as not yet, until the time is up.
+bool persist(Clock::duration patience, const auto& step) {
+  for (const auto end = Clock::now() + patience;; std::this_thread::sleep_for(kLookInterval)) {
+    try {
+      if (step()) return true;
+    } catch (const ApiDenial& denial) {
+      if (denial.status() == 401 || denial.status() == 403 || Clock::now() >= end) throw;
+    } catch (const Error&) {
+      if (Clock::now() >= end) throw;
+    }
+    if (Clock::now() >= end) return false;
+  }
+}
+
+void delete_object(Api& api, const std::string& path) {
+  try {
+    api.call("DELETE", path);
+  } catch (const ApiDenial& denial) {
+    if (denial.status() != 404) throw;
+  }
+}
+
+}  // namespace
+
+SandboxPod::SandboxPod(const StartOrder& order) : SandboxPod(order, find_cluster(order.kubernetes)) {}
+
+SandboxPod::SandboxPod(const StartOrder& order, const ClusterAccess& access)
+    : api_(access), namespace_(checked_namespace(access.namespace_name)), objects_(order) {
+  checked_namespace(order.kubernetes.agent_namespace);
+}
+
+std::string SandboxPod::collection(std::string_view version, std::string_view plural) const {
+  return fmt::format("/{}/{}/namespaces/{}/{}", version == "v1" ? "api" : "apis", version, namespace_,
+                     plural);
+}
+
+std::string SandboxPod::workloads() const {
+  const bool is_pod = objects_.order.kubernetes.kind == KubernetesOptions::Kind::pod;
+  return is_pod ? collection("v1", "pods") : collection(kSandboxVersion, "sandboxes");
+}
+
+void SandboxPod::create(const Caller& caller) {
+  const auto post = [&](const std::string& path, const std::string& body, std::string_view what) {
+    try {
+      return api_.call("POST", path + "?fieldValidation=Strict", body);
+    } catch (const ApiDenial& denial) {
+      const bool is_unknown = denial.status() == 404 && path.starts_with("/apis/");
+      throw Error("cannot create {} in the namespace {}: {}{}", what, namespace_, denial.what(),
+                  is_unknown ? "; is postern's chart installed?" : "");
+    }
+  };
+  const std::string workload = objects_.workload();
+  // This makes nothing, so a cluster that is out of reach leaves no doubt.
+  api_.call("GET", "/version");
+  // The workload comes first, so that the others never exist without an owner. Its pod waits for them.
+  may_exist_ = true;
+  boost::json::value owner;
+  try {
+    owner =
+        parse_json(api_.call("POST", workloads() + "?fieldValidation=Strict", workload, "application/yaml"));
+  } catch (const ApiDenial& denial) {
+    may_exist_ = denial.status() / 100 != 4;
+    const bool is_pod = objects_.order.kubernetes.kind == KubernetesOptions::Kind::pod;
+    throw Error("cannot create a {} in the namespace {}: {}{}", is_pod ? "Pod" : "Sandbox", namespace_,
+                denial.what(), denial.status() == 404 && !is_pod ? "; is agent-sandbox installed?" : "");
+  }
+  if (!objects_.order.secrets.values.empty())
+    post(collection("v1", "secrets"), objects_.secret(owner), "a Secret");
+  const std::string policies = collection(kubernetes::kPolicyVersion, "egresspolicies");
+  post(policies, objects_.policy(objects_.main, owner), "an EgressPolicy");
+  if (objects_.setup) post(policies, objects_.policy(*objects_.setup, owner), "an EgressPolicy");
+
+  const std::chrono::seconds limit = objects_.order.kubernetes.start_limit;
+  for (const auto end = Clock::now() + limit; !is_running(text_at(owner, "/metadata/uid"));) {
+    if (caller.interrupts(kLookInterval)) throw Error("the sandbox was closed before its pod had started");
+    if (Clock::now() < end) continue;
+    throw Error("the pod {} has not started after {} s{}", objects_.name, limit.count(),
+                pod_uid_.empty() ? ": no controller has made it" : last_warning());
+  }
+  has_run_ = true;
+}
+
+bool SandboxPod::is_running(const std::string& workload_uid) {
+  boost::json::value pod;
+  persist(30s, [&] { return pod = api_.find(pod_path()), true; });
+  if (pod.is_null() && !pod_uid_.empty())
+    throw Error("the pod {} was deleted before it started", objects_.name);
+  if (pod.is_null()) return false;
+  const auto is_ours = [&](const boost::json::value& object) {
+    return text_at(object, "/uid") == workload_uid;
+  };
+  if (!is_ours(pod.at("metadata")) &&
+      std::ranges::none_of(items_at(pod, "/metadata/ownerReferences"), is_ours))
+    throw Error("the pod {} is not this sandbox's", objects_.name);
+  pod_uid_ = text_at(pod, "/metadata/uid");
+  node_ = text_at(pod, "/spec/nodeName");
+
+  // A mutating webhook, or a controller, may have added containers.
+  for (const boost::json::value& status : items_at(pod, "/status/containerStatuses")) {
+    if (text_at(status, "/name") != objects_.container) continue;
+    if (value_at(status, "/state/running") != nullptr) return true;
+    const std::string waiting = text_at(status, "/state/waiting/reason");
+    const bool is_hopeless = waiting == "ImagePullBackOff" || waiting == "ErrImageNeverPull" ||
+                             waiting == "InvalidImageName" || waiting == "CreateContainerConfigError";
+    if (!is_hopeless && value_at(status, "/state/terminated") == nullptr) continue;
+    throw Error("the pod {} cannot start: {}", objects_.name,
+                printable(is_hopeless ? text_at(status, "/state/waiting/message")
+                                      : "its image needs sh and sleep: " +
+                                            text_at(status, "/state/terminated/message")));
+  }
+  if (text_at(pod, "/status/phase") == "Failed")
+    throw Error("the pod {} cannot start: {}", objects_.name, printable(text_at(pod, "/status/message")));
+  return false;
+}
+
+std::string SandboxPod::last_warning() {
+  try {
+    const boost::json::value events =
+        api_.find(collection("v1", "events?fieldSelector=type%3DWarning,involvedObject.uid%3D") + pod_uid_);
+    std::string time;
+    std::string message;
+    for (const boost::json::value& event : items_at(events, "/items")) {
+      const std::string when = text_at(event, "/lastTimestamp") + text_at(event, "/eventTime");
+      if (when < time || text_at(event, "/reason") == "EgressDenied") continue;
+      time = when;
+      message = ": " + printable(text_at(event, "/message"));
+    }
+    return message;
+  } catch (const Error& error) {
+    return fmt::format(", and its Events cannot be read: {}", error.what());
+  }
+}
+
+std::optional<int> SandboxPod::exec(const std::vector<std::string>& command, ExecStreams streams) {
+  std::string target = fmt::format("{}/exec?container={}&stdout=true&stderr=true&stdin={}", pod_path(),
+                                   percent_encode(objects_.container), static_cast<bool>(streams.files[0]));
+  for (const std::string& word : command) target += "&command=" + percent_encode(word);
+  return api_.exec(target, std::move(streams));
+}
+
+void SandboxPod::ask_for_main_policy() {
+  boost::json::object patch;
+  patch["metadata"].emplace_object()["annotations"].emplace_object()[kubernetes::kPolicyAnnotation] =
+      objects_.main.name;
+  api_.call("PATCH", pod_path(), boost::json::serialize(patch));
+}
+
+void SandboxPod::forget_setup() {
+  delete_object(api_, collection(kubernetes::kPolicyVersion, "egresspolicies/") + objects_.setup->name);
+  boost::json::object data;
+  for (const auto& [name, value] : objects_.order.secrets.values) {
+    if (!uses_secret(objects_.main.summary.credentials, name)) data[name] = nullptr;
+  }
+  if (data.empty()) return;
+  api_.call("PATCH", collection("v1", "secrets/") + objects_.name,
+            boost::json::serialize(boost::json::object{{"data", data}}));
+}
+
+// The pod's object outlasts its volume, and so its worker and keys. The garbage collector would take the
+// others, but need not be waited for.
+void SandboxPod::delete_objects() {
+  std::vector<std::string> rest{collection(kubernetes::kPolicyVersion, "egresspolicies/") +
+                                objects_.main.name};
+  if (objects_.setup) rest.push_back(rest[0] + "-setup");
+  if (!objects_.order.secrets.values.empty()) rest.push_back(collection("v1", "secrets/") + objects_.name);
+  const auto delete_all = [&](const std::vector<std::string>& paths) {
+    persist(kDeletionPatience, [&] {
+      for (const std::string& path : paths) delete_object(api_, path);
+      return true;
+    });
+  };
+  delete_all({fmt::format("{}/{}", workloads(), objects_.name)});
+  if (!pod_uid_.empty() && objects_.order.kubernetes.kind != KubernetesOptions::Kind::pod)
+    delete_all({pod_path()});
+  const bool is_gone = persist(kDeletionPatience, [&] { return api_.find(pod_path()).is_null(); });
+  // With its policy gone, a pod that lingers is denied everything.
+  delete_all(rest);
+  if (!is_gone) throw Error("its node has not ended it; its policy is deleted");
+}
+
+Evidence evidence_from_node(const EvidenceCollector& collector, std::string_view node) {
+  Evidence evidence = collector.evidence();
+  if (evidence.run_record.empty()) {
+    add_problem(evidence, fmt::format("the log of the node {} has no run record", node));
+  } else if (!collector.is_final()) {
+    add_problem(evidence, "a minted key is not yet revoked; the node's agent goes on trying");
+  }
+  if (!collector.has_start()) {
+    add_problem(evidence, fmt::format("the first audit records are missing: the kubelet has rotated the log, "
+                                      "or the agent restarted. They are in the audit log of the node {}",
+                                      node));
+  }
+  return evidence;
+}
+
+Evidence SandboxPod::read_evidence() {
+  const std::string pods =
+      fmt::format("/api/v1/namespaces/{}/pods", objects_.order.kubernetes.agent_namespace);
+  EvidenceCollector collector;
+  bool has_agent = false;
+  std::optional<Clock::time_point> first_seen;
+  persist(kRecordPatience, [&] {
+    const std::string agent =
+        text_at(api_.find(fmt::format(
+                    "{}?labelSelector=app.kubernetes.io%2Fname%3Dpostern&fieldSelector=spec.nodeName%3D{}",
+                    pods, percent_encode(node_))),
+                "/items/0/metadata/name");
+    if (agent.empty()) return !has_agent;
+    has_agent = true;
+    const auto age = std::chrono::ceil<std::chrono::seconds>(Clock::now() - began_ + 10s);
+    const std::string log =
+        api_.call("GET", fmt::format("{}/{}/log?container=agent&sinceSeconds={}", pods, agent, age.count()));
+    collector = EvidenceCollector(pod_uid_);
+    collector.take(log);
+    if (!collector.evidence().run_record.empty() && !first_seen) first_seen = Clock::now();
+    return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationPatience);
+  });
+  if (!has_agent) throw Error("it has no postern pod on the node {}: is --agent-namespace right?", node_);
+  return evidence_from_node(collector, node_);
+}
+
+Evidence SandboxPod::destroy() {
+  try {
+    if (may_exist_) delete_objects();
+  } catch (const Error& error) {
+    return {.destroyed = false,
+            .problem = fmt::format("the pod {}/{} may still run, until the end of its lifetime: {}",
+                                   namespace_, objects_.name, error.what())};
+  }
+  try {
+    return has_run_ ? read_evidence() : Evidence{};
+  } catch (const Error& error) {
+    const auto* denial = dynamic_cast<const ApiDenial*>(&error);
+    return {.problem = fmt::format(
+                "cannot read the run record from the namespace {}: {}{}",
+                objects_.order.kubernetes.agent_namespace, error.what(),
+                denial != nullptr && denial->status() == 403
+                    ? fmt::format(
+                          "; that takes `list` on pods and `get` on pods/log there. It is in the audit log "
+                          "of the node {}, under the uid {}",
+                          node_, pod_uid_)
+                    : "")};
+  }
+}
+
+}  // namespace postern::harness

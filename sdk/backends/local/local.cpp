@@ -1,0 +1,142 @@
+#include "sdk/backends/local/local.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "cli/flags.hpp"
+#include "run/environment.hpp"
+#include "run/held.hpp"
+#include "run/run.hpp"
+#include "sdk/driver/policies.hpp"
+#include "sdk/holder/command_server.hpp"
+#include "sdk/holder/evidence_collector.hpp"
+
+namespace postern::harness {
+namespace {
+
+SandboxSettings settings_under(const PolicyText& policy, const StartOrder& order,
+                               SandboxSettings settings = {}) {
+  settings.policy = policy.text;
+  settings.policy_source = policy.source;
+  settings.parameters = parameters_of(policy, order.parameters);
+  settings.replace_parameters = true;
+  // The sandbox keeps only those that this policy names.
+  settings.secrets = order.secrets.values;
+  settings.secret_files = order.secrets.followed;
+  return settings;
+}
+
+Environment environment_under(const PolicyText& policy, const StartOrder& order) {
+  const std::vector<std::string>& shared = order.local.read_only;
+  return command_environment(User::for_sandbox(), load(policy, order.parameters), {}, {},
+                             {shared.begin(), shared.end()});
+}
+
+class LocalSession final : public CommandSession {
+ public:
+  LocalSession(Held& held, Caller& caller, const StartOrder& order, Descriptor socket)
+      : CommandSession(held.loop, caller, std::move(socket), fs::path(kSandboxFolder) / "workspace",
+                       environment_under(order.setup.value_or(*order.policy), order)),
+        held_(held),
+        caller_(caller),
+        order_(order) {}
+
+  void bind_main_policy() override {
+    const SandboxSettings change = settings_under(*order_.policy, order_);
+    while (!caller_.interrupts()) {
+      try {
+        held_.sandbox.update(change);
+        return set_environment(environment_under(*order_.policy, order_));
+      } catch (const StillMinting&) {
+        wait(std::chrono::milliseconds(10));
+      }
+    }
+    throw Error("the sandbox is closed");
+  }
+
+ private:
+  Held& held_;
+  Caller& caller_;
+  const StartOrder& order_;
+};
+
+RunRequest request_for(const StartOrder& order) {
+  const LocalOptions& options = order.local;
+  const auto given = [](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+  };
+  const SandboxFlags flags{.run_id = given(order.run_id),
+                           .upstream_authorities = options.upstream_cas,
+                           .resolvers = options.resolvers,
+                           .allow_addresses = options.allow_addresses,
+                           .accepted_risks = options.accept_risks,
+                           .limits = options.limits};
+  RunRequest request{
+      .settings = settings_under(order.setup.value_or(*order.policy), order, read_flags(flags).settings),
+      .secret_files = order.secrets.files,
+      .read_only = {options.read_only.begin(), options.read_only.end()},
+      .audit = given(options.audit),
+      .proxy = read_proxy_flags({given(options.proxy), given(options.proxy_login), options.proxy_except,
+                                 options.proxy_cas, options.proxy_resolves}),
+      .signing_key = given(options.signing_key),
+      .quiet = true};
+  std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
+  std::ranges::copy(order.hidden, std::back_inserter(request.secret_files));
+  return request;
+}
+
+// On a disk, since a sandbox decides how long its log gets.
+Descriptor nameless_file() {
+  std::string name = fs::temp_directory_path() / "postern-audit-XXXXXX";
+  Descriptor file(check(::mkostemp(name.data(), O_CLOEXEC | O_APPEND), "make a file like {}", name));
+  ::unlink(name.c_str());
+  return file;
+}
+
+Evidence evidence_in(const Descriptor& log) {
+  EvidenceCollector collector;
+  std::array<char, 65536> buffer;
+  off_t offset = 0;
+  for (ssize_t size = 0; (size = ::pread(log.get(), buffer.data(), buffer.size(), offset)) > 0;
+       offset += size)
+    collector.take({buffer.data(), static_cast<std::size_t>(size)});
+  return collector.evidence();
+}
+
+}  // namespace
+
+void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
+  if (!order.policy) return hold_without_sandbox(caller);
+  if (::geteuid() != 0) throw Error("a local sandbox needs root, to load kernel programs: use sudo");
+  if (order.local.audit == "-") throw Error("a driver's audit log must be a file");
+  RunRequest request = request_for(order);
+  const Descriptor log = nameless_file();
+  request.audit_copy = log.get();
+  std::exception_ptr failure;
+  bool has_started = false;
+  request.hold = [&](Held& held) {
+    has_started = true;
+    try {
+      // In memory, so that nothing that the sandbox writes is ever on the host's file systems.
+      held.launch.view.push_back({ViewStep::Kind::home, kSandboxFolder});
+      held.launch.view.push_back({ViewStep::Kind::home, fs::path(kSandboxFolder) / "workspace"});
+      ServingInit init(held);
+      LocalSession session(held, caller, order, init.take_socket());
+      serve(caller, session, order.setup.has_value());
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  };
+  try {
+    run_sandboxed(std::move(request));
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  evidence = evidence_in(log);
+  if (has_started && evidence.run_record.empty())
+    add_problem(evidence, "the run record could not be written");
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace postern::harness

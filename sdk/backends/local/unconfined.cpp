@@ -1,0 +1,69 @@
+// L1: commands with no sandbox, which still have deadlines and leave nothing behind.
+#include <spdlog/spdlog.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/host/unix_socket.hpp"
+#include "sdk/backends/local/local.hpp"
+#include "sdk/holder/command_server.hpp"
+
+namespace postern::harness {
+namespace {
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const std::size_t equals = text.find('='); equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+// Some tools leave folders that their owner cannot write to.
+void remove_stubborn_tree(const fs::path& folder) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (fs::is_directory(entry->symlink_status(error)))
+      fs::permissions(entry->path(), fs::perms::owner_all, fs::perm_options::add, error);
+  }
+  remove_tree(folder);
+}
+
+}  // namespace
+
+void hold_without_sandbox(Caller& caller) {
+  std::string folder = fs::absolute(fs::temp_directory_path()) / "postern-XXXXXX";
+  auto [ours, theirs] = socket_pair(SOCK_STREAM);
+  check(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "make a folder like {}", folder);
+  const fs::path workspace = fs::path(folder) / "workspace";
+  make_directory(workspace, 0755);
+
+  // It cleans up, so that this is done even if the holder is killed.
+  const pid_t server = check(::fork(), "start a process");
+  if (server == 0) {
+    ours.reset();
+    ::close(kHolderSocket);
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    serve_commands(std::move(theirs));
+    try {
+      remove_stubborn_tree(folder);
+    } catch (const Error&) {
+      ::_exit(1);
+    }
+    ::_exit(0);
+  }
+  theirs.reset();
+  {
+    EventLoop loop;
+    CommandSession session(loop, caller, std::move(ours), workspace, own_environment());
+    serve(caller, session, false);
+  }
+  int status = 0;
+  ::waitpid(server, &status, 0);
+  if (status != 0) spdlog::warn("cannot remove all of {}", folder);
+}
+
+}  // namespace postern::harness

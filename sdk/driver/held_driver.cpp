@@ -1,0 +1,191 @@
+// The driver of both built-in backends. Its holder does the work, and closes the sandbox when the socket
+// between them closes, for whatever reason.
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <mutex>
+
+#include "common/words.hpp"
+#include "sdk/driver/holder_process.hpp"
+#include "sdk/driver/orders.hpp"
+#include "sdk/driver/pipes.hpp"
+
+namespace postern {
+namespace harness {
+namespace {
+
+// Each of a holder's own waits has a limit.
+constexpr std::chrono::days kHolderPatience{365};
+
+class HeldDriver final : public Driver {
+ public:
+  explicit HeldDriver(LocalOptions options)
+      : program_(find_program(options.program, "postern")), local_(std::move(options)) {}
+  explicit HeldDriver(KubernetesOptions options)
+      : program_(find_program(options.program, "postern-kubernetes")), kubernetes_(std::move(options)) {}
+  ~HeldDriver() override {
+    on_warning_ = nullptr;
+    HeldDriver::close();
+  }
+
+  void start(const SandboxSpec& spec) override {
+    const std::lock_guard turn(turn_);
+    if (kubernetes_ && spec.tier == Tier::l1)
+      throw Refused("L1 has no sandbox, and so no pod: use the local backend, or L2");
+    if (kubernetes_ && spec.image.empty() && kubernetes_->pod_template.empty())
+      throw Refused("a pod needs an image, with sh, sleep, cat, head, mkdir, chmod, rm and tar in it");
+    StartOrder order = order_for(spec);
+    order.local = local_;
+    order.kubernetes = kubernetes_.value_or(KubernetesOptions{});
+    {
+      const std::lock_guard state(state_);
+      if (post_ || closing_) throw Error("a driver starts one sandbox, once: make another");
+      HolderProcess holder = start_holder(program_);
+      holder_ = holder.pid;
+      post_.emplace(std::move(holder.socket));
+    }
+    on_warning_ = spec.on_warning;
+    secrets_ = order.secrets.values;
+    send({.kind = Letter::Kind::start, .start = std::move(order)});
+    std::string workspace = await_answer().text;
+    const std::lock_guard state(state_);
+    workspace_ = std::move(workspace);
+  }
+
+  void end_setup() override {
+    const std::lock_guard turn(turn_);
+    send({.kind = Letter::Kind::end_setup});
+    await_answer();
+  }
+
+  std::string workspace() const override {
+    const std::lock_guard state(state_);
+    return workspace_;
+  }
+
+  Exit run(const Invocation& invocation) override {
+    const std::lock_guard turn(turn_);
+    Exit exit;
+    RunOrder order = order_for(invocation, workspace(), secrets_);
+    if (invocation.stop.stop_requested()) return {.status = 128 + SIGKILL, .stopped = true};
+    Pipes pipes(invocation, secrets_, exit);
+    send({.kind = Letter::Kind::run, .run = std::move(order), .files = pipes.take_far_ends()});
+    running_ = true;
+    try {
+      exit.stopped = !pipes.pump(post_->fd());
+    } catch (...) {
+      abandon_command();
+      throw;
+    }
+    running_ = false;
+    if (exit.stopped) send({.kind = Letter::Kind::kill});
+    const Letter answer = await_answer();
+    pipes.drain();
+    exit.status = answer.status;
+    exit.timed_out = answer.timed_out;
+    return exit;
+  }
+
+  // A secret is refused before the file is opened, which would empty it.
+  void write_file(const std::string& path, std::string_view content, unsigned mode,
+                  std::chrono::milliseconds deadline) override {
+    const std::lock_guard turn(turn_);
+    refuse_secret_in(content, "the file " + quote(path), secrets_);
+    Driver::write_file(path, content, mode, deadline);
+  }
+
+  Evidence close() override {
+    {
+      const std::lock_guard state(state_);
+      closing_ = true;
+      if (!post_) return {};
+      ::shutdown(post_->fd(), SHUT_WR);
+    }
+    const std::lock_guard turn(turn_);
+    while (!last_) receive();
+    return last_->evidence;
+  }
+
+ private:
+  void send(const Letter& letter) {
+    if (!post_) throw Error("the sandbox is not started");
+    if (running_) throw Error("a command's callback can close its driver, but make no other call to it");
+    try {
+      if (!last_) return post_->send(letter);
+    } catch (const Error&) {
+      close();
+    }
+    throw closure();
+  }
+
+  void abandon_command() {
+    running_ = false;
+    try {
+      send({.kind = Letter::Kind::kill});
+      await_answer();
+    } catch (const Error&) {  // The callback's own failure is the one to report.
+    }
+  }
+
+  Error closure() const { return Error("{}", last_->text.empty() ? "the sandbox is closed" : last_->text); }
+
+  Letter await_answer() {
+    std::optional<Letter> answer = last_ ? std::nullopt : receive();
+    if (!answer) throw closure();
+    if (answer->kind == Letter::Kind::failed) throw Error("{}", answer->text);
+    return std::move(*answer);
+  }
+
+  // Nothing for the last letter, which is kept.
+  std::optional<Letter> receive() {
+    std::optional<Letter> letter;
+    try {
+      letter = post_->receive(kHolderPatience);
+    } catch (const Error& error) {
+      const std::string cause =
+          fmt::format("the sandbox's holder, {}, was lost: {}", program_.native(), error.what());
+      letter = {
+          .kind = Letter::Kind::closed, .text = cause, .evidence = {.destroyed = false, .problem = cause}};
+    }
+    const std::vector<std::string> warnings = std::move(letter->warnings);
+    if (letter->kind == Letter::Kind::closed) {
+      last_ = std::exchange(letter, std::nullopt);
+      secrets_.clear();
+      ::shutdown(post_->fd(), SHUT_RDWR);
+      // The host program may have reaped it already.
+      TEMP_FAILURE_RETRY(::waitpid(holder_, nullptr, 0));
+    }
+    if (on_warning_) std::ranges::for_each(warnings, on_warning_);
+    return letter;
+  }
+
+  const fs::path program_;
+  const LocalOptions local_;
+  const std::optional<KubernetesOptions> kubernetes_;
+
+  mutable std::mutex state_;  // for these three; never held while waiting for the holder
+  std::optional<Post> post_;
+  std::string workspace_;
+  bool closing_ = false;
+
+  std::recursive_mutex turn_;  // for the rest
+  pid_t holder_ = 0;
+  bool running_ = false;
+  Secrets secrets_;
+  std::function<void(const std::string&)> on_warning_;
+  std::optional<Letter> last_;
+};
+
+}  // namespace
+}  // namespace harness
+
+std::unique_ptr<Driver> make_local_driver(LocalOptions options) {
+  return std::make_unique<harness::HeldDriver>(std::move(options));
+}
+
+std::unique_ptr<Driver> make_kubernetes_driver(KubernetesOptions options) {
+  return std::make_unique<harness::HeldDriver>(std::move(options));
+}
+
+}  // namespace postern

@@ -1,0 +1,113 @@
+// What each tier demands of a sandbox's policies.
+#include <algorithm>
+
+#include "common/policy/model_routes.hpp"
+#include "common/words.hpp"
+#include "sdk/driver/policies.hpp"
+#include "sdk/driver/rule_probes.hpp"
+
+namespace postern {
+namespace harness {
+namespace {
+
+constexpr std::array<std::string_view, 2> kProviders{"api.anthropic.com", "api.openai.com"};
+
+Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
+  Policy policy = load(text, spec.parameters);
+  if (policy.mode != Mode::enforce) {
+    throw Error("{}: L{} demands default deny, and this policy is in learn mode: set `mode: enforce`",
+                text.source, static_cast<int>(spec.tier));
+  }
+  return policy;
+}
+
+// The endpoint's usual path, and those that the rule's wildcards could make of it.
+std::vector<std::string> paths_to(const ModelEndpoint& endpoint, const EgressRule& rule) {
+  const std::string ending(endpoint.ending);
+  std::vector<std::string> paths =
+      sample_paths(rule, {ending.substr(1), ending.substr(ending.rfind('/') + 1)});
+  // The guard takes it behind any prefix. Here /responses needs a known one, or `/telemetry/*` would count.
+  std::erase_if(paths, [&](std::string_view path) {
+    if (!path.ends_with(ending)) return true;
+    path.remove_suffix(ending.size());
+    return endpoint.api == ModelApi::responses && !path.empty() && !path.ends_with("/v1") &&
+           !path.ends_with("/codex") && !path.ends_with("/openai");
+  });
+  paths.push_back(ending.starts_with("/v1/") ? ending : "/v1" + ending);
+  return paths;
+}
+
+// Could a request to a model take this rule, which has no guard? The loader asks that only of the calls that
+// a guarded rule names. L3 also asks it of other ports, paths and providers.
+bool leads_to_model(const Policy& policy, const EgressRule& rule, const std::string& host) {
+  if (!covers(rule, host) || only_reads(rule)) return false;
+  if (rule.http.empty()) return rule.git.empty();
+  std::vector<std::string> paths;
+  for (const ModelEndpoint& endpoint : kModelEndpoints)
+    std::ranges::move(paths_to(endpoint, rule), std::back_inserter(paths));
+  for (const EgressRule& guarded : policy.egress) {
+    if (guarded.llm && covers(guarded, host))
+      std::ranges::move(sample_paths(guarded, {"x"}), std::back_inserter(paths));
+  }
+  const Matcher alone = matcher_of_one(policy, rule);
+  return std::ranges::any_of(rule.ports, [&](std::uint16_t port) {
+    return std::ranges::any_of(paths, [&](const std::string& path) {
+      return alone.judge_request(host, port, "POST", path).allowed() ||
+             (!rule.upgrade.empty() && alone.judge_request(host, port, "GET", path).allowed());
+    });
+  });
+}
+
+void require_guarded_model(const Policy& policy, const std::string& source) {
+  std::vector<std::string> hosts(kProviders.begin(), kProviders.end());
+  for (const EgressRule& rule : policy.egress) {
+    if (!rule.llm) continue;
+    if (rule.llm->preamble.empty())
+      throw Error("{}: L3 demands a security preamble, and the rule {} has none", source, rule.name);
+    if (rule.inject.empty()) {
+      throw Error("{}: L3 demands brokered credentials, and the rule {} injects none: give it `inject`",
+                  source, rule.name);
+    }
+    std::ranges::copy(sample_hosts(policy, rule), std::back_inserter(hosts));
+  }
+  if (hosts.size() == kProviders.size())
+    throw Error("{}: L3 demands a security preamble: give the model's rule an `llm` block", source);
+  for (const EgressRule& rule : policy.egress) {
+    for (const std::string& host : hosts) {
+      if (rule.llm || !leads_to_model(policy, rule, host)) continue;
+      throw Error("{}: the rule {} reaches the model at {} with no preamble: give it an `llm` block", source,
+                  rule.name, host);
+    }
+  }
+}
+
+void require_tier(const SandboxSpec& spec) {
+  if (spec.tier < Tier::l1 || spec.tier > Tier::l3) throw Error("the tiers are L1, L2 and L3");
+  if (spec.lifetime.count() <= 0 || spec.lifetime > std::chrono::days(30))
+    throw Error("a sandbox's lifetime must be from one second to 30 days");
+  if (spec.tier == Tier::l1) {
+    if (spec.policy || spec.setup || !spec.secrets.empty())
+      throw Error("L1 has no sandbox, so nothing would enforce a policy or broker a secret: use L2");
+    return;
+  }
+  if (!spec.policy)
+    throw Error("L{} demands a policy; one with an empty spec denies everything",
+                static_cast<int>(spec.tier));
+  const Policy policy = load_enforcing(*spec.policy, spec);
+  if (spec.setup) load_enforcing(*spec.setup, spec);
+  Parameters used = parameters_of(*spec.policy, spec.parameters);
+  if (spec.setup) used.merge(parameters_of(*spec.setup, spec.parameters));
+  for (const auto& [name, value] : spec.parameters) {
+    if (!used.contains(name)) throw Error("nothing has a use for the parameter {}", quote(name));
+  }
+  if (spec.tier == Tier::l3) require_guarded_model(policy, spec.policy->source);
+}
+
+}  // namespace
+}  // namespace harness
+
+void check_tier(const SandboxSpec& spec) {
+  harness::refusing([&] { harness::require_tier(spec); });
+}
+
+}  // namespace postern

@@ -1,0 +1,158 @@
+#include "sdk/holder/holder.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+
+#include <mutex>
+
+#include "common/host/process.hpp"
+
+namespace postern::harness {
+namespace {
+
+// Keeps messages for the next answer: a driver reads only while it waits for one.
+class Warnings : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  std::vector<std::string> take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(kept_, {});
+  }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {  // NOLINT(readability-identifier-naming)
+    if (kept_.size() < 100) kept_.emplace_back(message.payload.data(), message.payload.size());
+  }
+  void flush_() override {}  // NOLINT(readability-identifier-naming)
+
+  std::vector<std::string> kept_;
+};
+
+const std::shared_ptr<Warnings>& warnings() {
+  static const auto kWarnings = std::make_shared<Warnings>();
+  return kWarnings;
+}
+
+sigset_t ending_signals() {
+  sigset_t set{};
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) ::sigaddset(&set, signal);
+  return set;
+}
+
+bool is_readable(int fd, std::chrono::milliseconds time = {}) {
+  pollfd watched{fd, POLLIN};
+  return ::poll(&watched, 1, static_cast<int>(time.count())) > 0;
+}
+
+Letter run_for(Caller& caller, Session& session, Letter letter) {
+  if (!letter.run || letter.files.size() != 3) throw Error("the driver sent no command");
+  const bool kill_leftovers = letter.run->kill_leftovers;
+  const std::optional<int> status = session.run(std::move(*letter.run), std::move(letter.files));
+  if (!status && caller.interrupts()) return {.kind = Letter::Kind::kill};
+  if (!status || kill_leftovers) session.kill_all();
+  return {.kind = Letter::Kind::ended, .status = status.value_or(128 + SIGKILL), .timed_out = !status};
+}
+
+}  // namespace
+
+// A child that the caller has forked may keep the socket open, so the caller itself is watched too.
+Caller::Caller()
+    : post_(Descriptor(kHolderSocket)),
+      signals_(ending_signals()),
+      parent_(open_process(::getppid())),
+      timer_(check(::timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC), "make a timer")),
+      poll_(check(::epoll_create1(EPOLL_CLOEXEC), "watch the driver")) {
+  check(::fcntl(kHolderSocket, F_SETFD, FD_CLOEXEC), "find the driver's socket");
+  for (const int fd : {post_.fd(), signals_.fd(), parent_.get(), timer_.get()}) {
+    epoll_event event{.events = EPOLLIN};
+    if (fd >= 0) check(::epoll_ctl(poll_.get(), EPOLL_CTL_ADD, fd, &event), "watch the driver");
+  }
+}
+
+bool Caller::interrupts(std::chrono::milliseconds time) const {
+  return is_readable(fd(), time);
+}
+
+void Caller::limit_life(std::chrono::seconds lifetime) {
+  const itimerspec when{.it_value = {.tv_sec = lifetime.count()}};
+  check(::timerfd_settime(timer_.get(), 0, &when, nullptr), "set a timer");
+}
+
+std::optional<Letter> Caller::receive() {
+  for (;; interrupts(std::chrono::hours(1))) {
+    if (is_readable(timer_.get())) cause_ = "the sandbox has reached the end of its lifetime, and is closed";
+    if (is_readable(signals_.fd())) cause_ = "the sandbox is closed, as its holder was told to end";
+    if (!cause_.empty() || is_readable(parent_.get())) return std::nullopt;
+    try {
+      if (std::optional<Letter> letter = post_.try_receive()) return letter;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+}
+
+void Caller::answer(Letter letter) {
+  letter.warnings = warnings()->take();
+  if (letter.kind == Letter::Kind::closed) {
+    if (is_readable(parent_.get())) return;
+    ::shutdown(post_.fd(), SHUT_RD);
+  }
+  post_.send(letter);
+}
+
+void serve(Caller& caller, Session& session, bool in_setup) {
+  caller.answer({.kind = Letter::Kind::done, .text = session.workspace()});
+  for (bool interrupted = false;;) {
+    session.idle();
+    std::optional<Letter> letter = caller.receive();
+    if (!letter) return;
+    if (letter->kind == Letter::Kind::run) {
+      Letter answer = run_for(caller, session, std::move(*letter));
+      interrupted = answer.kind == Letter::Kind::kill;
+      if (!interrupted) caller.answer(std::move(answer));
+    } else if (letter->kind == Letter::Kind::kill) {
+      // A command that had ended by itself has had its answer.
+      if (!std::exchange(interrupted, false)) continue;
+      session.kill_all();
+      caller.answer({.kind = Letter::Kind::ended, .status = 128 + SIGKILL});
+    } else if (letter->kind == Letter::Kind::end_setup && std::exchange(in_setup, false)) {
+      session.kill_all();
+      session.bind_main_policy();
+      caller.answer({.kind = Letter::Kind::done});
+    } else {
+      caller.answer({.kind = Letter::Kind::failed, .text = "the sandbox is not under a setup policy"});
+    }
+  }
+}
+
+int run_holder(const Backend& backend) {
+  // Its memory holds the secrets.
+  ::prctl(PR_SET_DUMPABLE, 0);
+  ::prctl(PR_SET_NAME, std::string(kHolderName).c_str());
+  own_executable();
+  spdlog::set_default_logger(std::make_shared<spdlog::logger>("postern", warnings()));
+  try {
+    Caller caller;
+    Letter last{.kind = Letter::Kind::closed};
+    try {
+      if (const std::optional<Letter> first = caller.receive(); first && first->start) {
+        caller.limit_life(first->start->lifetime);
+        backend(caller, *first->start, last.evidence);
+      }
+      last.text = caller.cause();
+    } catch (const std::exception& error) {
+      last.text = error.what();
+    }
+    caller.answer(std::move(last));
+    return 0;
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
+}  // namespace postern::harness

@@ -1,0 +1,65 @@
+// A holder: the process that keeps one sandbox for a driver, and ends it when the driver has gone.
+#pragma once
+
+#include <functional>
+
+#include "common/host/signals.hpp"
+#include "sdk/driver/protocol.hpp"
+
+namespace postern::harness {
+
+// Where a sandbox has its own files, on every backend that can choose.
+constexpr const char* kSandboxFolder = "/run/sandbox";
+
+// The driver, as its holder sees it.
+class Caller {
+ public:
+  Caller();
+
+  // Readable when there is a letter, or a cause to close.
+  int fd() const { return poll_.get(); }
+  // Waits up to `time` for that.
+  bool interrupts(std::chrono::milliseconds time = {}) const;
+  void limit_life(std::chrono::seconds lifetime);
+  // Nothing once the sandbox is to be closed.
+  std::optional<Letter> receive();
+  void answer(Letter letter);
+  // Why it is to be closed; empty if the driver asked for that.
+  const std::string& cause() const { return cause_; }
+
+ private:
+  Post post_;
+  Signals signals_;
+  Descriptor parent_;
+  Descriptor timer_;
+  Descriptor poll_;
+  std::string cause_;
+};
+
+// A sandbox that is up. A call that throws Error closes it.
+class Session {
+ public:
+  Session() = default;
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  virtual ~Session() = default;
+
+  virtual fs::path workspace() const = 0;
+  // Returns when the caller interrupts.
+  virtual void idle() = 0;
+  // The status; or nothing, with the command still running, at its deadline or when the caller interrupts.
+  virtual std::optional<int> run(RunOrder order, std::vector<Descriptor> files) = 0;
+  virtual void kill_all() = 0;
+  virtual void bind_main_policy() = 0;
+};
+
+// Answers the `start`, and all that follows until the sandbox is to be closed.
+void serve(Caller& caller, Session& session, bool in_setup);
+
+// Makes a sandbox, serves it and destroys it. It fills in `evidence` even if it throws.
+using Backend = std::function<void(Caller& caller, const StartOrder& order, Evidence& evidence)>;
+
+// The body of a holder.
+int run_holder(const Backend& backend);
+
+}  // namespace postern::harness

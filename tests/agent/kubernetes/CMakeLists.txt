@@ -1,0 +1,1 @@
+postern_suite(kubernetes_tests LABEL unit USES postern_kubernetes)

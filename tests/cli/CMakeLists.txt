@@ -1,0 +1,1 @@
+postern_suite(cli_tests LABEL unit USES postern_manifest)

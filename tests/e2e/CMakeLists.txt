@@ -1,3 +1,0 @@
-add_subdirectory(run)
-add_subdirectory(agent)
-add_subdirectory(evidence)

@@ -1,0 +1,1 @@
+postern_suite(evidence_unit_tests LABEL unit USES postern_run)

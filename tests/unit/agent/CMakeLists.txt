@@ -1,2 +1,0 @@
-find_package(rapidcheck CONFIG REQUIRED)
-postern_suite(agent_unit_tests LABEL unit USES postern_agent rapidcheck)

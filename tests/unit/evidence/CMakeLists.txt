@@ -1,1 +1,0 @@
-postern_suite(evidence_unit_tests LABEL unit USES postern_agent)

@@ -1,1 +1,0 @@
-postern_suite(kubernetes_tests LABEL unit USES postern_kubernetes postern_manifest)

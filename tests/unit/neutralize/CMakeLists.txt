@@ -1,3 +1,0 @@
-postern_suite(neutralize_tests LABEL unit USES postern_neutralize postern_agent)
-add_dependencies(neutralize_tests postern)
-target_compile_definitions(neutralize_tests PRIVATE POSTERN_PROGRAM="$<TARGET_FILE:postern>")

@@ -1,0 +1,1 @@
+postern_library(postern_proxy_rig FOLDERS . USES postern_proxy)
