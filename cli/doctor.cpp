@@ -25,7 +25,7 @@ constexpr std::array<std::string_view, 3> json_names(Grade) {
 struct Check {
   std::string name;
   Grade grade = Grade::ok;
-  std::string detail;  // when something is lacking, also the mend
+  std::string detail;  // when something is lacking, also the fix
 };
 
 void json_fields(Check& check, auto& visit) {
@@ -59,8 +59,8 @@ NodeStatus try_a_sandbox() {
   return node.status();
 }
 
-std::string require(bool holds, std::string fine, std::string_view mend) {
-  if (!holds) throw Error("{}", mend);
+std::string require(bool holds, std::string fine, std::string_view fix) {
+  if (!holds) throw Error("{}", fix);
   return fine;
 }
 

@@ -1,4 +1,4 @@
-// `postern doctor`: what this machine lacks, and how to mend it.
+// `postern doctor`: what this machine lacks, and how to fix it.
 #pragma once
 
 #include "common/host/files.hpp"

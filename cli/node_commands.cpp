@@ -18,7 +18,7 @@ NodeCommands::NodeCommands(const Command& root, Texts words, char** argv, const 
   add_cluster();
   client(root_, "status", "Say whether the agent and its sandboxes are healthy",
          [this] { return agent().status(); });
-  client(root_, "doctor", "Say what this machine lacks, and how to mend it",
+  client(root_, "doctor", "Say what this machine lacks, and how to fix it",
          [this] { return run_doctor(agent().socket, json_); });
   root_.add("demo", "Show the main job against a local origin", [] {
     require_root("demo");

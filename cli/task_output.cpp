@@ -25,7 +25,7 @@ constexpr const char* kMalformedName = "malformed-result.txt";
 constexpr const char* kEarlierName = "earlier";
 constexpr std::array kOwnNames{kPatchName,     kUnjudgedName, kMalformedName,
                                kRunRecordName, kAuditName,    kReportName};
-constexpr std::size_t kMostListedChanges = 20;
+constexpr std::size_t kMaxListedChanges = 20;
 
 std::string_view verdict_word(TaskReport::Verdict verdict) {
   constexpr std::array kWords{"succeeded", "failed", "timed-out", "forbidden-change", "broken"};
@@ -71,7 +71,7 @@ boost::json::array omissions_as_json(const std::vector<Omission>& omissions) {
 
 void add_omissions(std::vector<std::vector<std::string>>& rows, const char* label,
                    const std::vector<Omission>& omissions) {
-  const std::size_t listed = std::min(omissions.size(), kMostListedChanges);
+  const std::size_t listed = std::min(omissions.size(), kMaxListedChanges);
   for (const auto& [path, reason] : std::span(omissions).first(listed))
     rows.push_back({label, path + ": " + reason});
   if (omissions.size() > listed)
@@ -96,7 +96,7 @@ boost::json::array denials_as_json(const std::vector<Denial>& denials) {
 
 // Each reason's hint is given once, after the denials.
 void add_denials(std::vector<std::vector<std::string>>& rows, const std::vector<Denial>& denials) {
-  const std::size_t listed = std::min(denials.size(), kMostListedChanges);
+  const std::size_t listed = std::min(denials.size(), kMaxListedChanges);
   std::map<std::string_view, std::string_view> hints;
   for (const Denial& denial : std::span(denials).first(listed)) {
     std::string text = denial.destination;
@@ -232,7 +232,7 @@ void TaskFolder::print(const TaskReport& report, bool json) const {
   std::ranges::sort(changes, {}, [](const FileChange& change) {
     return std::pair(change.objection.empty(), std::string_view(change.path));
   });
-  if (changes.size() > kMostListedChanges) changes.resize(kMostListedChanges);
+  if (changes.size() > kMaxListedChanges) changes.resize(kMaxListedChanges);
   for (const FileChange& change : changes) {
     rows.push_back({std::string(change_word(change.kind)),
                     change.path + (change.objection.empty() ? "" : "  NOT PERMITTED: " + change.objection)});
@@ -251,10 +251,10 @@ CommandEcho::~CommandEcho() {
 }
 
 void CommandEcho::take(std::string_view bytes) {
-  constexpr std::size_t kLongestLine = 16384;
+  constexpr std::size_t kMaxLineLength = 16384;
   for (const char c : bytes) {
     if (c != '\n') line_ += c == '\t' ? ' ' : c;
-    if (c == '\n' || line_.size() >= kLongestLine) show();
+    if (c == '\n' || line_.size() >= kMaxLineLength) show();
   }
 }
 

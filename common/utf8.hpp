@@ -10,7 +10,7 @@ namespace postern {
 
 // Takes one character off `text`, which is not empty; or, where its UTF-8 is broken, one byte.
 inline std::uint32_t take_character(std::string_view& text) {
-  constexpr std::array<std::uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
+  constexpr std::array<std::uint32_t, 5> kMinOfLength{0, 0, 0x80, 0x800, 0x10000};
   const auto first = static_cast<unsigned char>(text[0]);
   const auto length = static_cast<std::size_t>(std::countl_one(first));
   bool whole = length >= 2 && length <= 4 && length <= text.size();
@@ -19,7 +19,7 @@ inline std::uint32_t take_character(std::string_view& text) {
     whole = (text[at] & 0xc0) == 0x80;
     point = point << 6U | (static_cast<unsigned char>(text[at]) & 0x3fU);
   }
-  whole = whole && point >= kLeastOfLength.at(length) && point <= 0x10ffff && (point & ~0x7ffU) != 0xd800;
+  whole = whole && point >= kMinOfLength.at(length) && point <= 0x10ffff && (point & ~0x7ffU) != 0xd800;
   text.remove_prefix(whole ? length : 1);
   return whole ? point : first;
 }

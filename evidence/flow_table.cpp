@@ -19,7 +19,7 @@ FlowRow& FlowTable::row_for(const AuditRecord& record) {
   auto& rows = sandboxes_[record.sandbox_key() + std::string(record.run_id)];
   if (const auto found = rows.find(key); found != rows.end()) return found->second;
 
-  const bool fits = rows.size() < kMostRowsEach && size_ < kMostRows;
+  const bool fits = rows.size() < kMaxRowsEach && size_ < kMaxRows;
   const auto [added, is_new] =
       rows.try_emplace(fits ? key : fmt::format("{:d}{}", record.has_failed(), record.verdict));
   FlowRow& row = added->second;

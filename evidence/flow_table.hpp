@@ -25,8 +25,8 @@ struct FlowRow {
 class FlowTable {
  public:
   // Past these, a sandbox's new rows are folded into one for each verdict, and one for failures.
-  static constexpr std::size_t kMostRowsEach = 10'000;
-  static constexpr std::size_t kMostRows = 200'000;
+  static constexpr std::size_t kMaxRowsEach = 10'000;
+  static constexpr std::size_t kMaxRows = 200'000;
 
   void take(const AuditRecord& record);
   // For a record that is not taken, and may yet say that some are missing.

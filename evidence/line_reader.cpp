@@ -108,7 +108,7 @@ std::optional<std::string_view> LineReader::next() {
   while (end == std::string::npos) {
     buffer_.erase(0, std::exchange(start_, 0));
     const std::size_t searched = buffer_.size();
-    if (searched > kLongestLine)
+    if (searched > kMaxLineLength)
       throw Error("{}:{}: the line is over the limit of 64 MiB: is this an audit log?", name_,
                   line_number_ + 1);
     if (!fill()) {

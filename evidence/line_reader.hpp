@@ -16,7 +16,7 @@ namespace postern {
 class LineReader {
  public:
   // Over twice the longest resolved policy. A longer line is an error.
-  static constexpr std::size_t kLongestLine = std::size_t{64} << 20U;
+  static constexpr std::size_t kMaxLineLength = std::size_t{64} << 20U;
 
   // "-" is standard input. With `follow`, a file is read from its end, as it grows and is rotated, for ever.
   explicit LineReader(const std::string& name, bool follow = false);

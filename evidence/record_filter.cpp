@@ -20,7 +20,7 @@ bool is_free_or(const std::vector<Value>& values, const Test& test) {
 
 bool is_free_or_lists(const std::vector<std::string>& values, std::string_view text) {
   return is_free_or(values, [&](const std::string& value) {
-    return shown(value, kLongestPeer) == shown(text.empty() ? "-" : text, kLongestPeer);
+    return shown(value, kMaxPeerLength) == shown(text.empty() ? "-" : text, kMaxPeerLength);
   });
 }
 

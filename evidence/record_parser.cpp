@@ -133,7 +133,7 @@ RecordParser::Found RecordParser::parse(std::string_view line) {
                                                 line.substr(space).starts_with(kStream)) {
     const std::string_view rest = line.substr(space + kStream.size());
     const bool whole = !rest.starts_with('P');
-    if (parts_.size() < LineReader::kLongestLine)
+    if (parts_.size() < LineReader::kMaxLineLength)
       parts_ += rest.substr(std::min<std::size_t>(2, rest.size()));
     if (!whole) return Found::nothing;
     line = joined_ = std::exchange(parts_, {});

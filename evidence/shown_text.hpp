@@ -8,7 +8,7 @@
 
 namespace postern {
 
-constexpr std::size_t kLongestPeer = 260;
+constexpr std::size_t kMaxPeerLength = 260;
 
 // Printable ASCII of at most `most` characters. The middle gives way, since a host's end says whose it is.
 inline std::string shown(std::string_view text, std::size_t most) {

@@ -12,7 +12,7 @@ namespace postern {
 namespace {
 
 // Past this many breaks there is no doubt left, and keeping more would only take memory.
-constexpr std::uint64_t kMostFaults = 100'000;
+constexpr std::uint64_t kMaxFaults = 100'000;
 
 struct LinePlace {
   std::size_t file = 0;
@@ -71,7 +71,7 @@ class Verifier {
       incomplete("torn-line", text_of(place), "half a record, as a crash leaves");
     if (found != RecordParser::Found::record) return;
     ++result_.records;
-    if (result_.fault_count < kMostFaults) take_record(parser.record(), parser.proof(), place);
+    if (result_.fault_count < kMaxFaults) take_record(parser.record(), parser.proof(), place);
   }
 
   Verification finish() {
@@ -92,12 +92,12 @@ class Verifier {
   }
 
   void fault(const char* kind, std::string place, std::string detail) {
-    if (result_.fault_count++ < Verification::kMostFindings)
+    if (result_.fault_count++ < Verification::kMaxFindings)
       result_.faults.push_back({kind, std::move(place), std::move(detail)});
   }
 
   void caveat(const char* kind, std::string place, std::string detail) {
-    if (result_.caveat_count++ < Verification::kMostFindings)
+    if (result_.caveat_count++ < Verification::kMaxFindings)
       result_.caveats.push_back({kind, std::move(place), std::move(detail)});
   }
 
@@ -256,13 +256,13 @@ class Verifier {
     for (std::size_t at = 0; at < stretches.size(); ++at) {
       const Stretch& stretch = stretches[at];
       const auto [begin, end] = by_end.equal_range(stretch.first - 1);
-      for (auto before = begin; before != end && covers[at].size() < kMostSinks; ++before) {
+      for (auto before = begin; before != end && covers[at].size() < kMaxSinks; ++before) {
         if (stretches[before->second].last.hash.text() == stretch.first_prev)
           covers[at].push_back(before->second);
       }
       if (begin != end && covers[at].empty() && !stretch.follows_edit)
         edited(stretches[begin->second], stretch.begins);
-      if (at > 0 && by_end.rbegin()->first + 1 < stretch.first && result_.fault_count < kMostFaults &&
+      if (at > 0 && by_end.rbegin()->first + 1 < stretch.first && result_.fault_count < kMaxFaults &&
           bridge(stretches[by_end.rbegin()->second], stretch, losses)) {
         covers[at].push_back(by_end.rbegin()->second);
       }
@@ -287,10 +287,10 @@ class Verifier {
         for (const std::size_t earlier : covers[at])
           stretches[earlier].signed_to = stretches[earlier].last.seq;
       }
-      if (tail > kMostUnsigned) {
+      if (tail > kMaxUnsigned) {
         fault("unsigned", text_of(stretch.ends),
               fmt::format("{} records up to here have no checkpoint, and postern signs every {}", tail,
-                          kMostUnsigned));
+                          kMaxUnsigned));
       } else if (tail > 0) {
         caveat("unsigned-tail", text_of(stretch.ends),
                fmt::format("the last {} records up to here are covered by no signature", tail));

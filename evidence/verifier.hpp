@@ -16,7 +16,7 @@ struct LogFinding {
 
 struct Verification {
   // Of each list; the counts go on.
-  static constexpr std::size_t kMostFindings = 100;
+  static constexpr std::size_t kMaxFindings = 100;
 
   bool intact = true;    // there is no fault
   bool complete = true;  // nor a sign that records are missing, as after a full disk or a kill

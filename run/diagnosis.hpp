@@ -1,4 +1,4 @@
-// Says why a command could not be executed in the sandbox, and which flag mends it.
+// Says why a command could not be executed in the sandbox, and which flag fixes it.
 #pragma once
 
 #include <string>

@@ -5,7 +5,7 @@
 namespace postern {
 namespace {
 
-constexpr std::chrono::seconds kPatience{20};
+constexpr std::chrono::seconds kTimeout{20};
 
 }  // namespace
 
@@ -26,7 +26,7 @@ Sandbox* RunLeases::add(EventLoop& loop, const SandboxSettings& settings,
 RunLeases::~RunLeases() {
   Ledger& ledger = node_.ledger();
   ledger.release_all();
-  ledger.settle(kPatience);
+  ledger.settle(kTimeout);
   for (const std::string& lease : ledger.unrevoked())
     spdlog::warn("the lease {} is not revoked yet: the next run will try again", lease);
 }

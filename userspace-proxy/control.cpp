@@ -9,7 +9,7 @@ namespace {
 
 constexpr Channel::Bounds kFromAgent{.body_bytes = std::size_t{64} << 20, .descriptors = 0};
 constexpr std::chrono::milliseconds kBatch{50};
-constexpr std::size_t kLongestFailure = 1024;
+constexpr std::size_t kMaxFailureLength = 1024;
 
 }  // namespace
 
@@ -66,7 +66,7 @@ void Control::answer(const Message& message) {
   } catch (const std::bad_alloc&) {
     channel_->enqueue(MessageType::failed, reason_hint(Reason::memory_limit));
   } catch (const std::exception& error) {
-    channel_->enqueue(MessageType::failed, std::string_view(error.what()).substr(0, kLongestFailure));
+    channel_->enqueue(MessageType::failed, std::string_view(error.what()).substr(0, kMaxFailureLength));
   }
 }
 

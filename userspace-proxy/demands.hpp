@@ -19,16 +19,16 @@ class Demands {
   };
 
   // More than a provider's longest timeout, so it runs out only while no agent answers.
-  static constexpr std::chrono::seconds kPatience{70};
+  static constexpr std::chrono::seconds kTimeout{70};
 
-  Demands(EventLoop& loop, Handlers handlers, std::chrono::milliseconds patience = kPatience)
-      : handlers_(std::move(handlers)), patience_(patience), deadline_(loop) {}
+  Demands(EventLoop& loop, Handlers handlers, std::chrono::milliseconds timeout = kTimeout)
+      : handlers_(std::move(handlers)), timeout_(timeout), deadline_(loop) {}
 
   // Says whether the request should wait. It is reviewed when a configuration comes, or time is up.
   bool demand(const std::string& credential) {
     if (overdue_) return false;
     if (asked_.insert(credential).second) handlers_.ask(credential);
-    if (!std::exchange(timing_, true)) deadline_.start(patience_, [this] { give_up(); });
+    if (!std::exchange(timing_, true)) deadline_.start(timeout_, [this] { give_up(); });
     return true;
   }
 
@@ -50,7 +50,7 @@ class Demands {
   }
 
   Handlers handlers_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   Timer deadline_;
   std::set<std::string> asked_;
   bool timing_ = false;

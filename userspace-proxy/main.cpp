@@ -17,7 +17,7 @@ namespace postern::proxy {
 namespace {
 
 constexpr Channel::Bounds kFromAgent{.body_bytes = 4096, .descriptors = 8};
-constexpr std::chrono::seconds kPatience{30};
+constexpr std::chrono::seconds kTimeout{30};
 constexpr std::chrono::years kForever{100};
 
 // Whatever started the template, its workers get none of its variables, terminal or signal mask.
@@ -71,9 +71,9 @@ void serve_agent() {
         failure = error.what();
       }
     } catch (const VersionMismatch& error) {
-      return agent.send(MessageType::failed, error.what(), kPatience);
+      return agent.send(MessageType::failed, error.what(), kTimeout);
     }
-    agent.send(failure.empty() ? MessageType::done : MessageType::failed, failure, kPatience);
+    agent.send(failure.empty() ? MessageType::done : MessageType::failed, failure, kTimeout);
   }
 }
 

@@ -18,7 +18,7 @@ namespace postern {
 namespace {
 
 // In a container, minters end with the agent, and a reply that they wait for would be lost.
-constexpr std::chrono::seconds kLeavingPatience{5};
+constexpr std::chrono::seconds kLeavingTimeout{5};
 
 // As sd_notify(3) has it.
 void tell_systemd_ready() {
@@ -85,7 +85,7 @@ bool serve(const AgentSettings& settings, AuditLog& audit, const OpenFront& open
     }
   }
   if (front) front->leave();
-  node.ledger().settle(kLeavingPatience);
+  node.ledger().settle(kLeavingTimeout);
   node.collect_all();
   for (const auto& [id, sandbox] : node.sandboxes()) sandbox->journal().write_sums();
   audit.write({}, Note{.action = "agent-stop"});
@@ -117,7 +117,7 @@ void run_agent(AgentSettings settings, std::chrono::seconds lock_wait, const Ope
     }
     // One sandbox's share is never most of what rotation keeps.
     options.sandbox_budget =
-        std::min(options.sandbox_budget, settings.rotation.most_bytes * settings.rotation.keep / 8);
+        std::min(options.sandbox_budget, settings.rotation.max_bytes * settings.rotation.keep / 8);
   }
   options.sandbox_budget = settings.sandbox_budget.value_or(options.sandbox_budget);
   AuditLog audit(std::move(files), settings.node.name, std::move(options));

@@ -165,7 +165,7 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
   read_path("audit", settings.audit);
   read_path("signingKey", settings.signing_key);
   if (const auto found = root.find("auditMaxMiB"))
-    settings.rotation.most_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
+    settings.rotation.max_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
   if (const auto found = root.find("auditKeep"))
     settings.rotation.keep = static_cast<unsigned>(found->integer(1, 1000));
   if (const auto found = root.find("auditSandboxMiB"))

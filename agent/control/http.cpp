@@ -38,7 +38,7 @@ struct RequestReader::State {
 };
 
 RequestReader::RequestReader() : state_(std::make_unique<State>()) {
-  state_->parser.body_limit(kMostBodyBytes);
+  state_->parser.body_limit(kMaxBodyBytes);
 }
 
 RequestReader::~RequestReader() = default;
@@ -46,7 +46,7 @@ RequestReader::~RequestReader() = default;
 std::optional<ControlRequest> RequestReader::feed(std::string_view bytes) {
   state_->unparsed += bytes;
   state_->unparsed.erase(0, put(state_->parser, state_->unparsed));
-  if (state_->unparsed.size() > kMostBodyBytes) throw Error("the request is too large");
+  if (state_->unparsed.size() > kMaxBodyBytes) throw Error("the request is too large");
   if (!state_->parser.is_done()) return std::nullopt;
   auto request = state_->parser.release();
   return ControlRequest{std::string(request.method_string()), std::string(request.target()),

@@ -11,7 +11,7 @@
 namespace postern {
 
 // A policy at its limit, with every byte escaped, and its secrets.
-constexpr std::size_t kMostBodyBytes = 32U << 20U;
+constexpr std::size_t kMaxBodyBytes = 32U << 20U;
 
 struct ControlRequest {
   std::string method;

@@ -9,8 +9,8 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostConnections = 64;
-constexpr std::size_t kMostRequestBytes = 16384;
+constexpr std::size_t kMaxConnections = 64;
+constexpr std::size_t kMaxRequestBytes = 16384;
 
 Descriptor listen_on(const Endpoint& endpoint) {
   sockaddr_storage address{};
@@ -61,7 +61,7 @@ void ProbeServer::accept() {
     // This bounds what a flood can take of the loop's time.
     pause_.start(std::chrono::milliseconds(5), [this] { accept(); });
     if (!socket) return;
-    if (connections_.size() == kMostConnections) connections_.pop_front();
+    if (connections_.size() == kMaxConnections) connections_.pop_front();
     read(connections_.emplace_back(loop_, std::move(socket)));
   });
 }
@@ -71,7 +71,7 @@ void ProbeServer::read(Connection& connection) {
     std::array<char, 4096> buffer;
     const ssize_t count = ::recv(connection.socket.get(), buffer.data(), buffer.size(), 0);
     if (count < 0 && errno == EAGAIN) return read(connection);
-    if (count <= 0 || (connection.received += static_cast<std::size_t>(count)) > kMostRequestBytes)
+    if (count <= 0 || (connection.received += static_cast<std::size_t>(count)) > kMaxRequestBytes)
       return close(connection);
     std::optional<ControlRequest> request;
     try {

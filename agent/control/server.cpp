@@ -14,7 +14,7 @@ namespace {
 
 // For a client that has stopped sending, or reading.
 constexpr std::chrono::seconds kIdle{60};
-constexpr std::chrono::milliseconds kLongestPause{200};
+constexpr std::chrono::milliseconds kMaxPause{200};
 
 }  // namespace
 
@@ -91,7 +91,7 @@ void ControlServer::handle(Connection& connection, const std::function<ControlRe
     reply.later ? handle(connection, reply.later, std::chrono::milliseconds(1)) : answer(connection, reply);
   } catch (const StillMinting&) {
     connection.idle.start(pause, [this, &connection, attempt, pause] {
-      handle(connection, attempt, std::min(pause * 5 / 4 + std::chrono::milliseconds(1), kLongestPause));
+      handle(connection, attempt, std::min(pause * 5 / 4 + std::chrono::milliseconds(1), kMaxPause));
     });
   }
 }

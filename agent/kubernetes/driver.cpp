@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kShortestHuntPause = 10ms;
+constexpr std::chrono::milliseconds kMinHuntPause = 10ms;
 
 Identity pod_in(const Attributes& attributes) {
   const auto attribute = [&](std::string_view name) {
@@ -246,7 +246,7 @@ void Driver::look_at(PodSandbox& pod) {
     return;
   }
   // Whatever fails below is tried again soon.
-  if (hunted_since_.empty()) hunt_timer_.start(kShortestHuntPause, [this] { hunt(); });
+  if (hunted_since_.empty()) hunt_timer_.start(kMinHuntPause, [this] { hunt(); });
   hunted_since_.try_emplace(uid, PodSandbox::Clock::now());
   if (const Sandbox* sandbox = pod.sandbox(); sandbox == nullptr || !sandbox->cgroup().exists()) {
     if (const auto cgroup = open_pod_cgroup(pods_root_, uid); cgroup && cgroup->id() != pod.cgroup_id()) {
@@ -279,7 +279,7 @@ void Driver::hunt() {
   for (const auto& [uid, since] : hunted_since_)
     pause = std::min(
         pause, std::chrono::duration_cast<std::chrono::milliseconds>(PodSandbox::Clock::now() - since) / 50);
-  if (!hunted_since_.empty()) hunt_timer_.start(std::max(pause, kShortestHuntPause), [this] { hunt(); });
+  if (!hunted_since_.empty()) hunt_timer_.start(std::max(pause, kMinHuntPause), [this] { hunt(); });
 }
 
 void Driver::sweep() {

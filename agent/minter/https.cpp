@@ -12,7 +12,7 @@
 namespace postern::minter {
 namespace {
 
-constexpr curl_off_t kLongestRetryAfter = 3600;
+constexpr curl_off_t kMaxRetryAfter = 3600;
 // Where only a proxy has a route, lookups of outside names often go unanswered.
 constexpr std::chrono::milliseconds kLookupTimeWithProxy{3000};
 
@@ -47,12 +47,12 @@ std::optional<Address> literal_address(const std::string& host) {
 
 struct BodySink {
   std::string& body;
-  std::size_t most_bytes;
+  std::size_t max_bytes;
 };
 
 std::size_t take_body(char* bytes, std::size_t, std::size_t count, void* into) {
   const BodySink& sink = *static_cast<BodySink*>(into);
-  if (sink.body.size() + count > sink.most_bytes) return 0;
+  if (sink.body.size() + count > sink.max_bytes) return 0;
   sink.body.append(bytes, count);
   return count;
 }
@@ -73,7 +73,7 @@ void read_head(CURL* curl, Response& response) {
     wait = std::max(0LL, std::strtoll(header_of(curl, "X-RateLimit-Reset").c_str(), nullptr, 10)) -
            response.date.value_or(std::time(nullptr));
   }
-  response.retry_after = static_cast<std::uint32_t>(std::clamp<curl_off_t>(wait, 0, kLongestRetryAfter));
+  response.retry_after = static_cast<std::uint32_t>(std::clamp<curl_off_t>(wait, 0, kMaxRetryAfter));
 }
 
 class StopLoop final : public proxy::Task {
@@ -87,7 +87,7 @@ class StopLoop final : public proxy::Task {
 };
 
 proxy::Resolution resolve(const ProviderNetwork& network, const std::string& host,
-                          std::chrono::milliseconds patience) {
+                          std::chrono::milliseconds timeout) {
   if (const auto address = literal_address(host)) return {.addresses = {*address}};
   proxy::EventLoop loop;
   proxy::Agenda agenda(loop);
@@ -95,7 +95,7 @@ proxy::Resolution resolve(const ProviderNetwork& network, const std::string& hos
   proxy::Resolver resolver(loop, {network.resolvers, network.hosts});
   const auto resolution = resolver.resolve(host, waiter);
   proxy::Timer deadline(loop);
-  deadline.start(patience, [&] { loop.stop(); });
+  deadline.start(timeout, [&] { loop.stop(); });
   if (!resolution->done) loop.run();
   return {.addresses = resolution->addresses,
           .failure = resolution->done ? resolution->failure : "the resolver did not answer in time"};
@@ -151,11 +151,11 @@ void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob* authorities) {
 }  // namespace
 
 Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
-             std::chrono::seconds patience)
+             std::chrono::seconds timeout)
     : network_(std::move(network)),
       allowed_(std::move(allowed)),
       roots_(std::move(roots)),
-      deadline_(std::chrono::steady_clock::now() + patience),
+      deadline_(std::chrono::steady_clock::now() + timeout),
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!curl_) throw Error("cannot start libcurl");
 }
@@ -256,7 +256,7 @@ Response Https::perform(const Request& request) {
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   if (request.method == "POST" || request.method == "PUT") set(CURLOPT_POSTFIELDS, request.body.c_str());
   set(CURLOPT_WRITEFUNCTION, take_body);
-  BodySink sink{response.body, request.most_reply_mib << 20U};
+  BodySink sink{response.body, request.max_reply_mib << 20U};
   set(CURLOPT_WRITEDATA, &sink);
   set(CURLOPT_ERRORBUFFER, cause.data());
 
@@ -267,7 +267,7 @@ Response Https::perform(const Request& request) {
     return response;
   }
   if (code == CURLE_WRITE_ERROR)
-    throw Unanswered("the reply of {} is over the limit of {} MiB", host, request.most_reply_mib);
+    throw Unanswered("the reply of {} is over the limit of {} MiB", host, request.max_reply_mib);
   const char* text = cause[0] != '\0' ? cause.data() : curl_easy_strerror(code);
   if (code == CURLE_PEER_FAILED_VERIFICATION)
     throw Error("the certificate of {} did not verify ({}): for a private CA, pass --upstream-ca", host,

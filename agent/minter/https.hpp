@@ -18,7 +18,7 @@ struct Request {
   std::string url;
   std::vector<std::string> headers;  // "Name: value"
   std::string body;
-  std::size_t most_reply_mib = 1;
+  std::size_t max_reply_mib = 1;
 };
 
 struct Response {
@@ -37,7 +37,7 @@ class Unanswered : public Error {
 class Https {
  public:
   Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
-        std::chrono::seconds patience);
+        std::chrono::seconds timeout);
 
   // Throws Error, or Unanswered.
   Response perform(const Request& request);

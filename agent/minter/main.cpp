@@ -21,7 +21,7 @@ void confine() {
   if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) throw Error("cannot start libcurl");
   const SyscallFilter filter({SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(getpeername)});
   enter_empty_root();
-  drop_privileges(kMemoryMib, kMostReportBytes);
+  drop_privileges(kMemoryMib, kMaxReportBytes);
   filter.load();
 }
 

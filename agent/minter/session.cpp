@@ -11,11 +11,11 @@ namespace postern::minter {
 namespace {
 
 constexpr std::chrono::milliseconds kPause{400};
-constexpr std::size_t kMostFailureBytes = 600;
+constexpr std::size_t kMaxFailureBytes = 600;
 // A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
-constexpr std::ptrdiff_t kMostReplyValues = 100'000;
+constexpr std::ptrdiff_t kMaxReplyValues = 100'000;
 // A shorter key could turn up inside a token by chance.
-constexpr std::size_t kShortestDistinctKey = 8;
+constexpr std::size_t kMinDistinctKeyLength = 8;
 
 std::vector<Cidr> ranges_of(const std::vector<std::string>& texts) {
   std::vector<Cidr> ranges;
@@ -54,7 +54,7 @@ std::uint32_t Reply::seconds(std::string_view pointer) const {
   // Some OAuth servers write the number as text.
   const double value =
       found.is_number() ? found.to_number<double>() : std::strtod(text(pointer).c_str(), nullptr);
-  return value > 0 ? static_cast<std::uint32_t>(std::min<double>(value, kLongestLeaseSeconds)) : 0;
+  return value > 0 ? static_cast<std::uint32_t>(std::min<double>(value, kMaxLeaseSeconds)) : 0;
 }
 
 Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
@@ -98,7 +98,7 @@ std::string Session::handle(const std::string& name) const {
 }
 
 void Session::keep(const std::string& name, std::string_view value) {
-  if (value.empty() || value.size() > kMostMintedBytes) return;
+  if (value.empty() || value.size() > kMaxMintedBytes) return;
   if (value != job_.lease) conceal(std::string(value));
   report.grant.handle[name] = Secret(value);
   report.unanswered = false;
@@ -108,8 +108,8 @@ void Session::keep(const std::string& name, std::string_view value) {
 Reply Session::call(const Request& request) {
   Reply reply{https_.perform(request)};
   if (std::ranges::count_if(reply.body, [](char c) { return c == ',' || c == '[' || c == '{'; }) >
-      kMostReplyValues) {
-    throw Unanswered("the provider's reply is over the limit of {} values", kMostReplyValues);
+      kMaxReplyValues) {
+    throw Unanswered("the provider's reply is over the limit of {} values", kMaxReplyValues);
   }
   boost::system::error_code not_json;
   reply.json = boost::json::parse(reply.body, not_json);
@@ -148,7 +148,7 @@ void Session::require(const Reply& reply, std::string_view action) {
 
 void Session::grant(std::string_view value, std::string_view what) {
   if (value.empty()) throw Error("the reply has no {}", what);
-  if (value.size() > kMostMintedBytes) throw Error("the {} is over {} bytes", what, kMostMintedBytes);
+  if (value.size() > kMaxMintedBytes) throw Error("the {} is over {} bytes", what, kMaxMintedBytes);
   if (std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("the {} has a line break or a control character, which no header can carry", what);
   // Vault, for one, has a path that gives the caller's own token.
@@ -165,14 +165,14 @@ std::string Session::without_secrets(std::string text) const {
   constexpr std::string_view kMask = "[hidden]";
   for (const std::string& secret : concealed_) {
     if (secret.empty() || secret == job_.lease) continue;
-    for (auto at = text.find(secret); at < kMostFailureBytes; at = text.find(secret, at + kMask.size()))
+    for (auto at = text.find(secret); at < kMaxFailureBytes; at = text.find(secret, at + kMask.size()))
       text.replace(at, secret.size(), kMask);
   }
-  return printable(text.substr(0, kMostFailureBytes));
+  return printable(text.substr(0, kMaxFailureBytes));
 }
 
 bool holds_key(std::string_view value, std::string_view key) {
-  if (key.size() >= kShortestDistinctKey) return value.find(key) != std::string_view::npos;
+  if (key.size() >= kMinDistinctKeyLength) return value.find(key) != std::string_view::npos;
   return !key.empty() && fmt::format(":{}:", value).find(fmt::format(":{}:", key)) != std::string::npos;
 }
 

@@ -13,17 +13,17 @@ namespace {
 
 // yaml-cpp's tag for a scalar that was quoted, or a block. Its own writer forgets that.
 constexpr const char* kQuoted = "!";
-constexpr std::size_t kMostDepth = 100;
-constexpr std::size_t kMostDocuments = 10'000;
+constexpr std::size_t kMaxDepth = 100;
+constexpr std::size_t kMaxDocuments = 10'000;
 
 class Expansion {
  public:
   YAML::Node copy(const YAML::Node& node, std::size_t depth = 0) {
     bytes_ += node.IsScalar() ? node.Scalar().size() : 0;
-    if (++values_ > kMostValues || bytes_ > kMaxYamlExpandedBytes || depth > kMostDepth) {
+    if (++values_ > kMaxValues || bytes_ > kMaxYamlExpandedBytes || depth > kMaxDepth) {
       throw Error(
           "with its aliases expanded, the manifest is over the limit of {} values, {} MiB or {} levels",
-          kMostValues, kMaxYamlExpandedBytes >> 20U, kMostDepth);
+          kMaxValues, kMaxYamlExpandedBytes >> 20U, kMaxDepth);
     }
     YAML::Node made(node.Type());
     if (node.IsScalar()) {
@@ -40,7 +40,7 @@ class Expansion {
   }
 
  private:
-  static constexpr std::size_t kMostValues = 200'000;
+  static constexpr std::size_t kMaxValues = 200'000;
 
   void copy_fields(const YAML::Node& node, YAML::Node& made, std::size_t depth) {
     std::vector<YAML::Node> bases;
@@ -127,8 +127,8 @@ void require_bounded(const std::string& text) {
   YAML::Parser parser(stream);
   Ignorer ignorer;
   for (std::size_t count = 0; parser.HandleNextDocument(ignorer); ++count) {
-    if (count > kMostDocuments)
-      throw Error("the manifest is not valid YAML, or has over {} documents", kMostDocuments);
+    if (count > kMaxDocuments)
+      throw Error("the manifest is not valid YAML, or has over {} documents", kMaxDocuments);
   }
 }
 

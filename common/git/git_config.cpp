@@ -35,7 +35,7 @@ class ConfigReader {
       } else if (byte == '[') {
         heading = read_heading();
       } else if (is_letter(byte)) {
-        expect(settings.size() < kMostSettings, "is past the limit of 50,000 settings");
+        expect(settings.size() < kMaxSettings, "is past the limit of 50,000 settings");
         read_setting(byte, settings.emplace_back(heading));
       } else {
         expect(is_blank(byte));
@@ -46,8 +46,8 @@ class ConfigReader {
 
  private:
   // Each setting holds a copy of its heading.
-  static constexpr std::size_t kLongestHeading = 1024;
-  static constexpr std::size_t kMostSettings = 50'000;
+  static constexpr std::size_t kMaxHeadingLength = 1024;
+  static constexpr std::size_t kMaxSettings = 50'000;
 
   // CRLF and the end of the file both read as a line feed.
   char take() {
@@ -80,7 +80,7 @@ class ConfigReader {
       byte = take();
     }
     expect(byte == ']' && !name.empty());
-    expect(name.size() <= kLongestHeading, "has a heading over the limit of 1 KiB");
+    expect(name.size() <= kMaxHeadingLength, "has a heading over the limit of 1 KiB");
     // To git, [a.b "c"] and [a "b.c"] are the same.
     const std::size_t dot = name.find('.');
     if (dot == name.npos) return {.section = name};

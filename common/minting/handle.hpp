@@ -15,14 +15,14 @@ constexpr const char* kAccessToken = "access_token";
 constexpr const char* kDelay = "delay";
 // How long the handle has something to revoke, such as a login that outlasts the grant. It counts from the
 // job that gave the grant.
-constexpr const char* kLongestTerm = "longest";
+constexpr const char* kMaxTermLength = "longest";
 
 // 0 if the handle has no such entry.
 inline std::uint32_t seconds_in(const Grant& grant, const char* entry) {
   const auto found = grant.handle.find(entry);
   if (found == grant.handle.end()) return 0;
   const std::uint64_t seconds = std::strtoull(std::string(found->second.reveal()).c_str(), nullptr, 10);
-  return static_cast<std::uint32_t>(std::min<std::uint64_t>(seconds, kLongestLeaseSeconds));
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(seconds, kMaxLeaseSeconds));
 }
 
 inline void set_seconds(Grant& grant, const char* entry, std::uint32_t seconds) {
@@ -32,8 +32,8 @@ inline void set_seconds(Grant& grant, const char* entry, std::uint32_t seconds) 
 
 // 0 seconds means that no end is known.
 inline void lengthen_longest_term(Grant& grant, std::uint32_t seconds) {
-  set_seconds(grant, kLongestTerm,
-              std::max(seconds == 0 ? kLongestLeaseSeconds : seconds, seconds_in(grant, kLongestTerm)));
+  set_seconds(grant, kMaxTermLength,
+              std::max(seconds == 0 ? kMaxLeaseSeconds : seconds, seconds_in(grant, kMaxTermLength)));
 }
 
 }  // namespace postern

@@ -20,9 +20,9 @@
 namespace postern {
 
 constexpr std::uint32_t kJobVersion = 1;
-constexpr std::size_t kMostReportBytes = 512U << 10U;
-constexpr std::size_t kMostMintedBytes = 16384;
-constexpr std::uint32_t kLongestLeaseSeconds = 366 * 86400;
+constexpr std::size_t kMaxReportBytes = 512U << 10U;
+constexpr std::size_t kMaxMintedBytes = 16384;
+constexpr std::uint32_t kMaxLeaseSeconds = 366 * 86400;
 // With no agent to enforce its `timeout`, a minter is ended by the kernel after this long.
 constexpr unsigned kMinterLifeSeconds = 90;
 

@@ -8,8 +8,8 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kShortestMasked = 12;
-constexpr std::size_t kShortestMaskedWord = 16;
+constexpr std::size_t kMinMaskedLength = 12;
+constexpr std::size_t kMinMaskedWordLength = 16;
 
 }  // namespace
 
@@ -23,7 +23,7 @@ bool signs_with(const Policy& policy, const Credential& credential) {
 
 bool is_too_short_to_mask(std::string_view value) {
   value = value.substr(0, value.find_last_not_of('=') + 1);
-  if (value.size() < kShortestMasked) return true;
+  if (value.size() < kMinMaskedLength) return true;
   const auto lacks = [](std::string_view text, std::string_view characters) {
     return text.find_first_of(characters) == std::string_view::npos;
   };
@@ -31,7 +31,7 @@ bool is_too_short_to_mask(std::string_view value) {
   const bool is_word = is_letters && (lacks(value.substr(1), "ABCDEFGHIJKLMNOPQRSTUVWXYZ") ||
                                       lacks(value, "abcdefghijklmnopqrstuvwxyz"));
   const bool is_number = value.find_first_not_of("0123456789") == std::string_view::npos;
-  return value.size() < kShortestMaskedWord && (is_word || is_number);
+  return value.size() < kMinMaskedWordLength && (is_word || is_number);
 }
 
 void require_maskable(const Policy& policy, const Credential& credential, std::string_view value) {
@@ -50,7 +50,7 @@ void require_maskable(std::string_view credential, bool signs, std::string_view 
   throw Error(
       "the credential \"{}\" is too short to mask without damaging downloads: use {} characters or more ({} "
       "for a plain word or number), or give it `mask: false`",
-      credential, kShortestMasked, kShortestMaskedWord);
+      credential, kMinMaskedLength, kMinMaskedWordLength);
 }
 
 }  // namespace postern

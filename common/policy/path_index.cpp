@@ -7,7 +7,7 @@ namespace postern {
 namespace {
 
 // A rule is entered once for each host and start. Past this many, it is entered for any path instead.
-constexpr std::size_t kMostEntries = 64;
+constexpr std::size_t kMaxEntries = 64;
 
 // All of a pattern that is literal, or else its whole segments before the first star or escape.
 std::string_view literal_start(std::string_view pattern) {
@@ -21,7 +21,7 @@ std::vector<std::string_view> starts_of(const EgressRule& rule) {
     if (condition.paths.empty()) return {""};
     for (const std::string& path : condition.paths) starts.push_back(literal_start(path));
   }
-  if (starts.empty() || !rule.git.empty() || starts.size() * rule.hosts.size() > kMostEntries) return {""};
+  if (starts.empty() || !rule.git.empty() || starts.size() * rule.hosts.size() > kMaxEntries) return {""};
   return starts;
 }
 

@@ -7,7 +7,7 @@ namespace postern {
 namespace {
 
 // PHP and Node's parsers silently drop the parameters past this many.
-constexpr std::ptrdiff_t kMostParameters = 1000;
+constexpr std::ptrdiff_t kMaxParameters = 1000;
 
 int lower(int byte) {
   return byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
@@ -148,7 +148,7 @@ Match match_query(const QueryCondition& condition, std::string_view query, PathP
   if (query.starts_with('?')) query.remove_prefix(1);
   const auto has = [&](char c) { return query.find(c) != std::string_view::npos; };
   if (has('#') ||
-      std::ranges::count_if(query, [](char c) { return c == '&' || c == ';'; }) >= kMostParameters) {
+      std::ranges::count_if(query, [](char c) { return c == '&' || c == ';'; }) >= kMaxParameters) {
     return Match::ambiguous;
   }
   const bool denies = purpose == PathPattern::Purpose::deny;

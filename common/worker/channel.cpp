@@ -13,7 +13,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kMostDescriptors = 16;
+constexpr std::size_t kMaxDescriptors = 16;
 
 struct Header {
   std::uint16_t version = kMessageVersion;
@@ -22,7 +22,7 @@ struct Header {
 };
 
 struct Ancillary {
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
 };
 
 std::string header_for(MessageType type, std::string_view body) {
@@ -43,7 +43,7 @@ void await(int fd, short events, Clock::time_point deadline) {
 }
 
 ssize_t send_with_descriptors(int fd, std::string_view bytes, std::span<const int> descriptors) {
-  if (descriptors.size() > kMostDescriptors) throw Error("a message has too many descriptors to send");
+  if (descriptors.size() > kMaxDescriptors) throw Error("a message has too many descriptors to send");
   std::string copy(bytes);
   iovec vector{copy.data(), copy.size()};
   Ancillary ancillary;
@@ -99,12 +99,12 @@ void Channel::Wipe::operator()(char* bytes) const {
 
 Channel::Channel(Descriptor socket, Bounds incoming) : socket_(std::move(socket)), incoming_(incoming) {
   static_assert(sizeof(Header) == kHeaderBytes);
-  incoming_.descriptors = std::min(incoming_.descriptors, kMostDescriptors);
+  incoming_.descriptors = std::min(incoming_.descriptors, kMaxDescriptors);
 }
 
-void Channel::send(MessageType type, std::string_view body, std::chrono::milliseconds patience,
+void Channel::send(MessageType type, std::string_view body, std::chrono::milliseconds timeout,
                    std::span<const int> descriptors) {
-  const auto deadline = Clock::now() + patience;
+  const auto deadline = Clock::now() + timeout;
   send_all(fd(), header_for(type, body), descriptors, deadline);
   send_all(fd(), body, {}, deadline);
 }
@@ -169,8 +169,8 @@ std::optional<Message> Channel::try_receive() {
   return std::exchange(partial_, {});
 }
 
-Message Channel::receive(std::chrono::milliseconds patience) {
-  const auto deadline = Clock::now() + patience;
+Message Channel::receive(std::chrono::milliseconds timeout) {
+  const auto deadline = Clock::now() + timeout;
   for (;;) {
     if (auto message = try_receive()) return std::move(*message);
     await(fd(), POLLIN, deadline);

@@ -43,11 +43,11 @@ class Channel {
   Channel(Descriptor socket, Bounds incoming);
 
   int fd() const { return socket_.get(); }
-  void send(MessageType type, std::string_view body, std::chrono::milliseconds patience,
+  void send(MessageType type, std::string_view body, std::chrono::milliseconds timeout,
             std::span<const int> descriptors = {});
   // Never blocks, and never reads past the message that it returns.
   std::optional<Message> try_receive();
-  Message receive(std::chrono::milliseconds patience);
+  Message receive(std::chrono::milliseconds timeout);
 
   // For a sender that must never block, and sends no secret. Not to be mixed with send().
   void enqueue(MessageType type, std::string_view body);

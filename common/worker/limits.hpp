@@ -18,6 +18,6 @@ struct Limits {
 };
 
 // The most that Limits::names can be: the state file has room for this many, and for exact names besides.
-constexpr std::uint32_t kMostNames = 32768;
+constexpr std::uint32_t kMaxNames = 32768;
 
 }  // namespace postern

@@ -145,8 +145,8 @@ Configuration decode_configuration(std::string_view body) {
     configuration.proxy->login = Secret(take(line.proxy->login_bytes));
   }
   if (!body.empty()) throw Error("a message has {} bytes too many", body.size());
-  if (configuration.limits.names > kMostNames)
-    throw Error("limits.names is {}, and the most is {}", configuration.limits.names, kMostNames);
+  if (configuration.limits.names > kMaxNames)
+    throw Error("limits.names is {}, and the most is {}", configuration.limits.names, kMaxNames);
   return configuration;
 }
 

@@ -95,7 +95,7 @@ std::optional<std::string> StateMapping::name_at(std::uint32_t slot) const {
   if (slot >= name_count() || !back(&layout_->names[slot], sizeof(NameSlot))) return std::nullopt;
   const NameSlot copy = layout_->names[slot];
   std::atomic_signal_fence(std::memory_order_seq_cst);  // or the compiler may read the file twice
-  if (copy.length > kLongestName) return std::nullopt;
+  if (copy.length > kMaxNameLength) return std::nullopt;
   return normalize_host({copy.text.data(), copy.length});
 }
 

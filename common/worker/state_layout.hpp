@@ -16,7 +16,7 @@ namespace postern {
 constexpr std::uint64_t kStateFileMagic = 0x73'6e'72'65'74'73'6f'70;  // "posterns"
 constexpr std::size_t kLaneBytes = std::size_t{1} << 20;
 constexpr std::uint32_t kNameSlots = 65536;
-constexpr std::size_t kLongestName = 253;
+constexpr std::size_t kMaxNameLength = 253;
 constexpr std::size_t kUploadAccounts = 4096;
 
 enum class Counter : std::uint8_t { connections, requests, denials, bytes_out, bytes_in, events_dropped };
@@ -39,7 +39,7 @@ struct LaneControl {
 struct NameSlot {
   std::uint8_t length;
   std::uint8_t wildcard;
-  std::array<char, kLongestName + 1> text;
+  std::array<char, kMaxNameLength + 1> text;
 };
 
 // The bytes sent under one rule with maxUpload, by all of the sandbox's workers.

@@ -84,7 +84,7 @@ std::atomic<std::uint64_t>* StateWriter::upload_account(std::uint64_t key) {
 
 std::optional<std::uint32_t> StateWriter::add_name(std::string_view name, bool wildcard) {
   const std::uint32_t slot = name_count();
-  if (slot == kNameSlots || name.size() > kLongestName) return std::nullopt;
+  if (slot == kNameSlots || name.size() > kMaxNameLength) return std::nullopt;
   NameSlot& entry = mapping_.layout().names[slot];
   if (!mapping_.back(&entry, sizeof entry)) return std::nullopt;
   entry.length = static_cast<std::uint8_t>(name.size());

@@ -38,14 +38,14 @@ void DenialSummary::take(const FlowEvent& event) {
 
 void DenialSummary::print() const {
   if (!suggester_) return;
-  static constexpr std::size_t kMostShown = 8;
+  static constexpr std::size_t kMaxShown = 8;
   const auto show = [](const char* heading, const auto& items, const auto& text_of) {
     if (!items.empty()) spdlog::info("{}", heading);
-    for (std::size_t at = 0; at < std::min(items.size(), kMostShown); ++at)
+    for (std::size_t at = 0; at < std::min(items.size(), kMaxShown); ++at)
       spdlog::info("  {}", text_of(items[at]));
-    if (items.size() > kMostShown)
+    if (items.size() > kMaxShown)
       spdlog::info("  and {} more: `postern policy suggest` reads them all from --audit's log",
-                   items.size() - kMostShown);
+                   items.size() - kMaxShown);
   };
   const auto rule_text = [](const SuggestedRule& rule) {
     return fmt::format("- {}  # {}", rule.yaml, rule.comment);

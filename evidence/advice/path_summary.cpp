@@ -9,7 +9,7 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kLongestSpeltOut = 300;
+constexpr std::size_t kMaxSpeltOutLength = 300;
 
 // Keeps `depth` segments.
 std::string folded(std::string_view pattern, std::size_t depth) {
@@ -32,9 +32,9 @@ std::string escaped(std::string_view path) {
 }
 
 std::string pattern_for(std::string_view path) {
-  std::string pattern = escaped(path.substr(0, kLongestSpeltOut + 1));
-  if (pattern.size() <= kLongestSpeltOut) return pattern;
-  return pattern.substr(0, pattern.rfind('/', kLongestSpeltOut)) + "/**";
+  std::string pattern = escaped(path.substr(0, kMaxSpeltOutLength + 1));
+  if (pattern.size() <= kMaxSpeltOutLength) return pattern;
+  return pattern.substr(0, pattern.rfind('/', kMaxSpeltOutLength)) + "/**";
 }
 
 bool fits(const std::string& pattern, const RequestPath& path) {
@@ -71,7 +71,7 @@ void PathSummary::add(std::string_view path) {
     return patterns_.clear();
   }
   patterns_.insert(std::move(pattern));
-  while (patterns_.size() > kMostPatterns) {
+  while (patterns_.size() > kMaxPatterns) {
     --depth_;
     std::set<std::string> fewer;
     for (const std::string& one : patterns_) fewer.insert(folded(one, depth_));

@@ -14,7 +14,7 @@ std::optional<std::string> exact_pattern(std::string_view path);
 // Paths stay exact while they are few. After that, the deepest give way to their folders.
 class PathSummary {
  public:
-  static constexpr std::size_t kMostPatterns = 16;
+  static constexpr std::size_t kMaxPatterns = 16;
 
   void add(std::string_view path);
   // Empty if only a rule with no paths at all would do.

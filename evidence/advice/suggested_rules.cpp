@@ -13,7 +13,7 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostSuggestedBudgets = 512;
+constexpr std::size_t kMaxSuggestedBudgets = 512;
 // A name resolves, and a port takes connections, only under a rule that allows something.
 constexpr std::string_view kNextToNothing = ", http: [{methods: [HEAD], paths: [/]}]";
 
@@ -121,7 +121,7 @@ class Suggester::Writer {
   }
 
   std::string budget(const Need& need) const {
-    if (!need.passed || need.unseen || result_.egress.size() >= kMostSuggestedBudgets) return "";
+    if (!need.passed || need.unseen || result_.egress.size() >= kMaxSuggestedBudgets) return "";
     return fmt::format(", maxUpload: {}Mi",
                        std::bit_ceil((std::min<std::uint64_t>(need.bytes_out, 1ULL << 40U) >> 18U) + 1));
   }

@@ -15,8 +15,8 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostLeft = 50;
-constexpr std::size_t kMostInList = 16;
+constexpr std::size_t kMaxLeft = 50;
+constexpr std::size_t kMaxInList = 16;
 
 Policy enforcing(Policy policy) {
   policy.mode = Mode::enforce;
@@ -58,7 +58,7 @@ Protocol protocol_in(const AuditRecord& record, std::uint16_t port) {
 }
 
 void add_to(std::set<std::string>& list, std::string_view item) {
-  if (list.size() < kMostInList) list.emplace(item.substr(0, 200));
+  if (list.size() < kMaxInList) list.emplace(item.substr(0, 200));
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ void Suggester::leave(const AuditRecord& record, std::string_view advice) {
   const std::string rule = record.rule.empty() ? "" : fmt::format(" by {}", record.rule.substr(0, 64));
   const std::string line = fmt::format("{} ({}{}): {}", record.destination().substr(0, 260),
                                        record.reason.substr(0, 64), rule, advice.substr(0, 200));
-  add_up(left_[left_.size() < kMostLeft || left_.contains(line) ? line : "others"], record.occurrences());
+  add_up(left_[left_.size() < kMaxLeft || left_.contains(line) ? line : "others"], record.occurrences());
 }
 
 std::optional<Suggester::Key> Suggester::key_of(const AuditRecord& record) const {
@@ -130,7 +130,7 @@ void Suggester::take_lookup(const AuditRecord& record) {
   }
   const auto host = normalize_host(record.host);
   if (!host || matcher_.judge_name(*host).reason != Reason::host_not_allowed) return;
-  if (lookups_.size() < kMostDestinations) {
+  if (lookups_.size() < kMaxDestinations) {
     lookups_.emplace(*host, refused);
   } else {
     ++left_["lookups past the limit of 5,000 names: filter the log, or write a wildcard"];
@@ -141,7 +141,7 @@ void Suggester::take_connection(const AuditRecord& record, Need& need) {
   const std::string_view obstacle = obstacle_in(record);
   if (need.obstacle.empty()) need.obstacle = obstacle;
   if (record.action == "inspect") {
-    if (!obstacle.empty() && need.refusers.size() < kMostInList) need.refusers.insert(record.pid);
+    if (!obstacle.empty() && need.refusers.size() < kMaxInList) need.refusers.insert(record.pid);
   } else if (record.layer != "kernel" && (record.bytes_out != 0 || record.bytes_in != 0)) {
     need.passed = true;
   } else {
@@ -180,7 +180,7 @@ void Suggester::take(const AuditRecord& record) {
           .allowed()) {
     return leave(record, "a rule limits this write's query, which the log does not hold: edit that rule");
   }
-  if (needs_.size() == kMostDestinations && !needs_.contains(*key)) {
+  if (needs_.size() == kMaxDestinations && !needs_.contains(*key)) {
     add_up(left_["flows past the limit of 5,000 destinations: filter the log, or write a wildcard"],
            record.occurrences());
     return;

@@ -26,7 +26,7 @@ struct Suggestion {
 // It only ever adds rules, behind the policy's own, and none of them injects a credential.
 class Suggester {
  public:
-  static constexpr std::size_t kMostDestinations = 5000;
+  static constexpr std::size_t kMaxDestinations = 5000;
 
   explicit Suggester(const Policy& base);
 

@@ -84,14 +84,14 @@ void set_widths(std::vector<Line>& lines) {
   const auto amount = [](const Line& line) {
     return static_cast<double>(line.stroke == Stroke::deny ? line.sums.all().count : line.sums.all().bytes());
   };
-  double most_denied = 10, most_bytes = 1;
+  double max_denied = 10, max_bytes = 1;
   for (const Line& line : lines) {
-    double& most = line.stroke == Stroke::deny ? most_denied : most_bytes;
+    double& most = line.stroke == Stroke::deny ? max_denied : max_bytes;
     most = std::max(most, amount(line));
   }
   for (Line& line : lines) {
-    line.width = line.stroke == Stroke::deny ? 1.4 + 2.2 * std::cbrt(amount(line) / most_denied)
-                                             : 1.2 + 5.3 * std::cbrt(amount(line) / most_bytes);
+    line.width = line.stroke == Stroke::deny ? 1.4 + 2.2 * std::cbrt(amount(line) / max_denied)
+                                             : 1.2 + 5.3 * std::cbrt(amount(line) / max_bytes);
   }
 }
 

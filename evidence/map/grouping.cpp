@@ -12,10 +12,10 @@ namespace postern::map {
 namespace {
 
 constexpr std::size_t kFewEnough = 20;  // to need no groups
-constexpr std::size_t kMostRows = 28;
-constexpr std::size_t kMostDeniedRows = 12;
-constexpr std::size_t kMostCallerRows = 6;
-constexpr std::size_t kMostTopDenials = 5;
+constexpr std::size_t kMaxRows = 28;
+constexpr std::size_t kMaxDeniedRows = 12;
+constexpr std::size_t kMaxCallerRows = 6;
+constexpr std::size_t kMaxTopDenials = 5;
 
 // Each sandbox gives its busiest candidate one vote, the next a half, and so on. So however many names one of
 // them invents, and however often, its neighbours' come first.
@@ -98,7 +98,7 @@ GroupBy best_grouping(const FlowMap& map) {
   std::pair best(map.sandboxes.size() + 1, GroupBy::name);
   for (const GroupBy by : {GroupBy::name, GroupBy::namespace_name, GroupBy::policy}) {
     const std::size_t rows = sandboxes_by(map, by).size();
-    if (rows <= kMostRows && (rows > 1 || by == GroupBy::name)) return by;
+    if (rows <= kMaxRows && (rows > 1 || by == GroupBy::name)) return by;
     best = std::min(best, {rows, by});
   }
   return best.second;
@@ -106,7 +106,7 @@ GroupBy best_grouping(const FlowMap& map) {
 
 std::vector<Group> group_sandboxes(const FlowMap& map, GroupBy by) {
   std::vector<Group> groups = sandboxes_by(map, by == GroupBy::automatic ? best_grouping(map) : by);
-  if (by == GroupBy::none || groups.size() <= kMostRows) return groups;
+  if (by == GroupBy::none || groups.size() <= kMaxRows) return groups;
   const auto places = group_of_each(groups, map.sandboxes.size());
   std::vector<std::pair<std::uint64_t, std::uint64_t>> weights(groups.size());
   for (const Edge& edge : map.edges) {
@@ -118,7 +118,7 @@ std::vector<Group> group_sandboxes(const FlowMap& map, GroupBy by) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater{}, [&](std::size_t at) { return weights[at]; });
   std::vector<bool> kept(groups.size());
-  for (std::size_t rank = 0; rank + 1 < kMostRows; ++rank) kept[order[rank]] = true;
+  for (std::size_t rank = 0; rank + 1 < kMaxRows; ++rank) kept[order[rank]] = true;
   return gather_rest(std::move(groups), kept, [](std::size_t) { return "Other sandboxes"; });
 }
 
@@ -136,7 +136,7 @@ std::vector<Group> peers_by_family(const FlowMap& map) {
 
 std::vector<Group> group_peers(const FlowMap& map) {
   std::vector<Group> groups = peers_by_family(map);
-  if (groups.size() <= kMostRows) return groups;
+  if (groups.size() <= kMaxRows) return groups;
   const auto places = group_of_each(groups, map.peers.size());
   Election callers, denied, credited, reached;
   std::vector<bool> was_reached(groups.size()), kept(groups.size());
@@ -154,10 +154,10 @@ std::vector<Group> group_peers(const FlowMap& map) {
     for (const auto& [name, count] : edge.traffic.credentials()) credited.add(edge.sandbox, place, count);
   }
   std::size_t rows = 0;
-  for (const auto& winners : {callers.winners(kMostCallerRows), denied.winners(kMostDeniedRows, 1.0 / 6),
-                              credited.winners(kMostRows / 4), reached.winners(kMostRows)}) {
+  for (const auto& winners : {callers.winners(kMaxCallerRows), denied.winners(kMaxDeniedRows, 1.0 / 6),
+                              credited.winners(kMaxRows / 4), reached.winners(kMaxRows)}) {
     for (const std::size_t place : winners) {
-      if (kept[place] || rows == kMostRows) continue;
+      if (kept[place] || rows == kMaxRows) continue;
       kept[place] = true;
       ++rows;
     }
@@ -183,7 +183,7 @@ void rank_denials(FlowMap& map) {
     }
   }
   map.top_denials.clear();
-  for (const std::size_t at : election.winners(kMostTopDenials))
+  for (const std::size_t at : election.winners(kMaxTopDenials))
     map.top_denials.push_back(std::move(denials[at]));
   std::ranges::sort(map.top_denials, std::greater{},
                     [](const Denial& denial) { return std::pair(denial.outcome, denial.count); });

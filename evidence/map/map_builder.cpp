@@ -9,8 +9,8 @@
 namespace postern::map {
 namespace {
 
-constexpr std::size_t kLongestKey = 600;
-constexpr std::size_t kMostFoldedNamespaces = 100;
+constexpr std::size_t kMaxKeyLength = 600;
+constexpr std::size_t kMaxFoldedNamespaces = 100;
 
 }  // namespace
 
@@ -53,32 +53,32 @@ void MapBuilder::note_loss(const AuditRecord& record) {
 
 MapBuilder::Entry& MapBuilder::entry_for(const AuditRecord& record) {
   std::string key = record.sandbox_key();
-  if (key.size() > kLongestKey) key = std::to_string(std::hash<std::string>{}(key));
+  if (key.size() > kMaxKeyLength) key = std::to_string(std::hash<std::string>{}(key));
   auto known = by_key_.find(key);
   if (known == by_key_.end()) {
     if (by_key_.size() >= limits_.sandboxes) return folded_entry_for(record);
     Entry& added = entries_.emplace_back();
-    added.node = {.label = shown(record.sandbox_label(), kLongestName),
-                  .name = shown(record.sandbox, kLongestName),
-                  .namespace_name = shown(record.namespace_name, kLongestName),
-                  .node = shown(record.node, kLongestName),
-                  .boot_id = shown(record.boot_id, kLongestWord),
+    added.node = {.label = shown(record.sandbox_label(), kMaxNameLength),
+                  .name = shown(record.sandbox, kMaxNameLength),
+                  .namespace_name = shown(record.namespace_name, kMaxNameLength),
+                  .node = shown(record.node, kMaxNameLength),
+                  .boot_id = shown(record.boot_id, kMaxWordLength),
                   .id = record.sandbox_id};
     known = by_key_.emplace(std::move(key), &added).first;
   }
   Entry& entry = *known->second;
   // A warm sandbox gets its policy and its run later.
-  if (entry.node.run_id.empty()) entry.node.run_id = shown(record.run_id, kLongestName);
+  if (entry.node.run_id.empty()) entry.node.run_id = shown(record.run_id, kMaxNameLength);
   if (!record.policy.empty() && record.time >= entry.policy_time) {
-    if (record.policy != entry.node.policy) entry.node.policy = shown(record.policy, kLongestName);
+    if (record.policy != entry.node.policy) entry.node.policy = shown(record.policy, kMaxNameLength);
     entry.policy_time = record.time.substr(0, 32);
   }
   return entry;
 }
 
 MapBuilder::Entry& MapBuilder::folded_entry_for(const AuditRecord& record) {
-  std::string space = shown(record.namespace_name, kLongestName);
-  if (folded_by_namespace_.size() >= kMostFoldedNamespaces && !folded_by_namespace_.contains(space))
+  std::string space = shown(record.namespace_name, kMaxNameLength);
+  if (folded_by_namespace_.size() >= kMaxFoldedNamespaces && !folded_by_namespace_.contains(space))
     space.clear();
   Entry*& entry = folded_by_namespace_[space];
   if (entry == nullptr) {

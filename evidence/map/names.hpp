@@ -9,7 +9,7 @@
 
 namespace postern::map {
 
-constexpr std::size_t kLongestTime = 32, kLongestWord = 64, kLongestName = 160;
+constexpr std::size_t kMaxTime = 32, kMaxWordLength = 64, kMaxNameLength = 160;
 
 // One word of a shell's command.
 std::string shell_word(std::string_view text);

@@ -10,7 +10,7 @@
 namespace postern::map {
 namespace {
 
-constexpr std::size_t kLongestText = 240;
+constexpr std::size_t kMaxTextLength = 240;
 
 std::size_t likeness_of(const AuditRecord& record) {
   std::size_t likeness = record.status;
@@ -25,17 +25,17 @@ Sample sample_of(const AuditRecord& record) {
   const auto pair = [](std::string_view left, std::string_view right) {
     return fmt::format("{}{}{}", left, left.empty() || right.empty() ? "" : " ", right);
   };
-  return {.time = shown(record.time, kLongestTime),
-          .sandbox = shown(record.sandbox_label(), kLongestText),
-          .destination = shown(record.destination(), kLongestText),
-          .action = shown(pair(record.layer, record.action), kLongestWord),
-          .request = shown(pair(record.method, record.path), kLongestText),
-          .reason = shown(record.reason, kLongestWord),
-          .detail = shown(record.detail, kLongestText),
-          .rule = shown(record.rule, kLongestWord),
-          .process =
-              shown(pair(record.comm, record.pid == 0 ? "" : fmt::format("({})", record.pid)), kLongestWord),
-          .credentials = shown(fmt::format("{}", fmt::join(record.credentials, ", ")), kLongestText),
+  return {.time = shown(record.time, kMaxTime),
+          .sandbox = shown(record.sandbox_label(), kMaxTextLength),
+          .destination = shown(record.destination(), kMaxTextLength),
+          .action = shown(pair(record.layer, record.action), kMaxWordLength),
+          .request = shown(pair(record.method, record.path), kMaxTextLength),
+          .reason = shown(record.reason, kMaxWordLength),
+          .detail = shown(record.detail, kMaxTextLength),
+          .rule = shown(record.rule, kMaxWordLength),
+          .process = shown(pair(record.comm, record.pid == 0 ? "" : fmt::format("({})", record.pid)),
+                           kMaxWordLength),
+          .credentials = shown(fmt::format("{}", fmt::join(record.credentials, ", ")), kMaxTextLength),
           .seq = record.seq,
           .status = record.status,
           .count = record.count,

@@ -30,9 +30,9 @@ std::string_view host_of(const AuditRecord& record) {
 }
 
 std::string label_of(const AuditRecord& record) {
-  if (!record.inbound) return shown(record.peer(), kLongestPeer);
+  if (!record.inbound) return shown(record.peer(), kMaxPeerLength);
   const std::string caller = record.address.empty()
-                                 ? shown(record.destination(), kLongestPeer)
+                                 ? shown(record.destination(), kMaxPeerLength)
                                  : shown(record.address, 64) + " to port " + std::to_string(record.port);
   return record.protocol == "udp" ? caller + "/udp" : caller;
 }
@@ -59,12 +59,12 @@ auto take_lightest(std::map<std::string, Value>& edges, std::size_t keep, Traffi
 Traffic& SandboxEdges::Lane::place_for(const AuditRecord& record, const Share& share) {
   std::string label = label_of(record);
   if (const auto known = named.find(label); known != named.end()) return known->second.traffic;
-  std::string host = shown(host_of(record), kLongestPeer);
+  std::string host = shown(host_of(record), kMaxPeerLength);
   std::string family = host.empty() ? label : family_of(host);
   const bool notable = !record.credentials.empty() || record.bytes_out >= kLargeUpload;
   if (named.size() >= share.names + (notable ? share.names / 4 : 0)) return fold_for(family, share);
   const bool partial = rest || families.contains(family);
-  std::string destination = record.inbound ? shown(record.peer(), kLongestPeer) : "";
+  std::string destination = record.inbound ? shown(record.peer(), kMaxPeerLength) : "";
   return named
       .emplace(std::move(label), Named{std::move(host), std::move(family), std::move(destination), partial})
       .first->second.traffic;
@@ -75,12 +75,12 @@ Traffic& SandboxEdges::Lane::fold_for(const std::string& family, const Share& sh
   return rest ? *rest : rest.emplace();
 }
 
-void SandboxEdges::Lane::shrink_to(const Share& share, std::size_t most_samples) {
+void SandboxEdges::Lane::shrink_to(const Share& share, std::size_t max_samples) {
   for (Traffic& traffic : take_lightest(families, share.names / 4, std::identity{})) {
-    (rest ? *rest : rest.emplace()).absorb(std::move(traffic), share.parts, most_samples);
+    (rest ? *rest : rest.emplace()).absorb(std::move(traffic), share.parts, max_samples);
   }
   for (Named& edge : take_lightest(named, share.names + share.names / 4, &Named::traffic)) {
-    fold_for(edge.family, share).absorb(std::move(edge.traffic), share.parts, most_samples);
+    fold_for(edge.family, share).absorb(std::move(edge.traffic), share.parts, max_samples);
   }
 }
 
@@ -93,17 +93,17 @@ void SandboxEdges::add(const AuditRecord& record, Outcome outcome, const Share& 
   // So a part that has a sample has that of its largest upload.
   if (samples.all().empty() && worth_of(upload_of(record.bytes_out, record.count), outcome) <= dropped_worth_)
     return;
-  sample_bytes_ += static_cast<std::size_t>(samples.offer(record, most_samples(outcome)));
+  sample_bytes_ += static_cast<std::size_t>(samples.offer(record, max_samples(outcome)));
   if (sample_bytes_ > share.sample_bytes) thin_samples(share);
 }
 
 void SandboxEdges::shrink_to(const Share& share) {
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
-    lanes_[lane].shrink_to(share, most_samples(outcome_of_lane(lane)));
+    lanes_[lane].shrink_to(share, max_samples(outcome_of_lane(lane)));
   }
   each_traffic([&](Outcome outcome, Traffic& traffic) {
     if (traffic.parts.size() > 1)
-      traffic.absorb(std::exchange(traffic, {}), share.parts, most_samples(outcome));
+      traffic.absorb(std::exchange(traffic, {}), share.parts, max_samples(outcome));
   });
   recount();
   thin_samples(share);
@@ -115,7 +115,7 @@ std::size_t SandboxEdges::size() const {
   return edges;
 }
 
-std::size_t SandboxEdges::most_samples(Outcome outcome) const {
+std::size_t SandboxEdges::max_samples(Outcome outcome) const {
   return outcome == Outcome::allow ? kDepths[thrift_].allowed : kDepths[thrift_].denied;
 }
 
@@ -140,7 +140,7 @@ void SandboxEdges::thin_samples(const Share& share) {
   while (sample_bytes_ > share.sample_bytes && thrift_ + 1 < kDepths.size()) {
     ++thrift_;
     each_traffic([&](Outcome outcome, Traffic& traffic) {
-      for (Part& part : traffic.parts) part.samples.thin_to(most_samples(outcome));
+      for (Part& part : traffic.parts) part.samples.thin_to(max_samples(outcome));
     });
     recount();
   }
@@ -170,7 +170,7 @@ void SandboxEdges::drain(const std::function<void(Peer, Edge)>& receive) {
     const auto give = [&](Peer peer, Traffic& traffic, bool partial) {
       peer.inbound = inbound;
       for (Part& part : traffic.parts)
-        part.span = {shown(part.span.first, kLongestTime), shown(part.span.last, kLongestTime)};
+        part.span = {shown(part.span.first, kMaxTime), shown(part.span.last, kMaxTime)};
       receive(std::move(peer),
               {.outcome = outcome_of_lane(at), .partial = partial, .traffic = std::move(traffic)});
     };

@@ -43,10 +43,10 @@ class SandboxEdges {
 
     Traffic& place_for(const AuditRecord& record, const Share& share);
     Traffic& fold_for(const std::string& family, const Share& share);
-    void shrink_to(const Share& share, std::size_t most_samples);
+    void shrink_to(const Share& share, std::size_t max_samples);
   };
 
-  std::size_t most_samples(Outcome outcome) const;
+  std::size_t max_samples(Outcome outcome) const;
   void each_traffic(const std::function<void(Outcome, Traffic&)>& visit);
   void recount();
   void thin_samples(const Share& share);

@@ -31,21 +31,21 @@ std::uint64_t Volume::bytes() const {
 }
 
 void Span::add(std::string_view time) {
-  time = time.substr(0, kLongestTime);
+  time = time.substr(0, kMaxTime);
   if (time.empty()) return;
   if (first.empty() || time < first) first = time;
   if (time > last) last = time;
 }
 
 Part::Key Part::Key::of(const AuditRecord& record) {
-  Key key{.process = shown(record.row_process(), kLongestWord),
-          .rule = shown(record.rule, kLongestWord),
-          .run_id = shown(record.run_id, kLongestName),
-          .reason = shown(record.row_reason().empty() ? "-" : record.row_reason(), kLongestWord),
+  Key key{.process = shown(record.row_process(), kMaxWordLength),
+          .rule = shown(record.rule, kMaxWordLength),
+          .run_id = shown(record.run_id, kMaxNameLength),
+          .reason = shown(record.row_reason().empty() ? "-" : record.row_reason(), kMaxWordLength),
           .failed = record.has_failed(),
           .unchecked = record.unchecked};
   for (const std::string_view name : record.credentials) {
-    std::string safe = shown(key.credentials.size() < kMaxCredentials ? name : kOthers, kLongestWord);
+    std::string safe = shown(key.credentials.size() < kMaxCredentials ? name : kOthers, kMaxWordLength);
     if (std::ranges::count(key.credentials, safe) == 0) key.credentials.push_back(std::move(safe));
   }
   return key;
@@ -77,14 +77,14 @@ Part& Traffic::add(const AuditRecord& record, const PartLimits& limits) {
   return part;
 }
 
-void Traffic::absorb(Traffic other, const PartLimits& limits, std::size_t most_samples) {
+void Traffic::absorb(Traffic other, const PartLimits& limits, std::size_t max_samples) {
   std::ranges::sort(other.parts, std::greater{}, [](const Part& part) { return part.volume.bytes_out; });
   for (Part& taken : other.parts) {
     Part& part = part_for(std::move(taken.key), limits);
     part.volume.add(taken.volume);
     part.span.add(taken.span.first);
     part.span.add(taken.span.last);
-    part.samples.absorb(std::move(taken.samples), most_samples);
+    part.samples.absorb(std::move(taken.samples), max_samples);
   }
 }
 

@@ -57,7 +57,7 @@ struct Traffic {
 
   Part& add(const AuditRecord& record, const PartLimits& limits);
   // Those of the other's parts that sent the most have the first claim to stay whole.
-  void absorb(Traffic other, const PartLimits& limits, std::size_t most_samples);
+  void absorb(Traffic other, const PartLimits& limits, std::size_t max_samples);
 
   Volume volume() const;
   Span span() const;

@@ -16,7 +16,7 @@ namespace harness {
 namespace {
 
 // Each of a holder's own waits has a limit.
-constexpr std::chrono::days kHolderPatience{365};
+constexpr std::chrono::days kHolderTimeout{365};
 
 class HeldDriver final : public Driver {
  public:
@@ -40,14 +40,14 @@ class HeldDriver final : public Driver {
     order.kubernetes = kubernetes_.value_or(KubernetesOptions{});
     {
       const std::lock_guard state(state_);
-      if (post_ || closing_) throw Error("a driver starts one sandbox, once: make another");
+      if (channel_ || closing_) throw Error("a driver starts one sandbox, once: make another");
       HolderProcess holder = start_holder(program_);
       holder_ = holder.pid;
-      post_.emplace(std::move(holder.socket));
+      channel_.emplace(std::move(holder.socket));
     }
     on_warning_ = spec.on_warning;
     secrets_ = order.secrets.values;
-    send({.kind = Letter::Kind::start, .start = std::move(order)});
+    send({.kind = DriverMessage::Kind::start, .start = std::move(order)});
     std::string workspace = await_answer().text;
     const std::lock_guard state(state_);
     workspace_ = std::move(workspace);
@@ -55,7 +55,7 @@ class HeldDriver final : public Driver {
 
   void end_setup() override {
     const std::lock_guard turn(turn_);
-    send({.kind = Letter::Kind::end_setup});
+    send({.kind = DriverMessage::Kind::end_setup});
     await_answer();
   }
 
@@ -70,17 +70,17 @@ class HeldDriver final : public Driver {
     RunOrder order = order_for(invocation, workspace(), secrets_);
     if (invocation.stop.stop_requested()) return {.status = 128 + SIGKILL, .stopped = true};
     Pipes pipes(invocation, secrets_, exit);
-    send({.kind = Letter::Kind::run, .run = std::move(order), .files = pipes.take_far_ends()});
+    send({.kind = DriverMessage::Kind::run, .run = std::move(order), .files = pipes.take_far_ends()});
     running_ = true;
     try {
-      exit.stopped = !pipes.pump(post_->fd());
+      exit.stopped = !pipes.pump(channel_->fd());
     } catch (...) {
       abandon_command();
       throw;
     }
     running_ = false;
-    if (exit.stopped) send({.kind = Letter::Kind::kill});
-    const Letter answer = await_answer();
+    if (exit.stopped) send({.kind = DriverMessage::Kind::kill});
+    const DriverMessage answer = await_answer();
     pipes.drain();
     exit.status = answer.status;
     exit.timed_out = answer.timed_out;
@@ -99,8 +99,8 @@ class HeldDriver final : public Driver {
     {
       const std::lock_guard state(state_);
       closing_ = true;
-      if (!post_) return {};
-      ::shutdown(post_->fd(), SHUT_WR);
+      if (!channel_) return {};
+      ::shutdown(channel_->fd(), SHUT_WR);
     }
     const std::lock_guard turn(turn_);
     while (!last_) receive();
@@ -108,11 +108,11 @@ class HeldDriver final : public Driver {
   }
 
  private:
-  void send(const Letter& letter) {
-    if (!post_) throw Error("the sandbox is not started");
+  void send(const DriverMessage& message) {
+    if (!channel_) throw Error("the sandbox is not started");
     if (running_) throw Error("a command's callback can close its driver, but make no other call to it");
     try {
-      if (!last_) return post_->send(letter);
+      if (!last_) return channel_->send(message);
     } catch (const Error&) {
       close();
     }
@@ -122,7 +122,7 @@ class HeldDriver final : public Driver {
   void abandon_command() {
     running_ = false;
     try {
-      send({.kind = Letter::Kind::kill});
+      send({.kind = DriverMessage::Kind::kill});
       await_answer();
     } catch (const Error&) {  // The callback's own failure is the one to report.
     }
@@ -130,34 +130,35 @@ class HeldDriver final : public Driver {
 
   Error closure() const { return Error("{}", last_->text.empty() ? "the sandbox is closed" : last_->text); }
 
-  Letter await_answer() {
-    std::optional<Letter> answer = last_ ? std::nullopt : receive();
+  DriverMessage await_answer() {
+    std::optional<DriverMessage> answer = last_ ? std::nullopt : receive();
     if (!answer) throw closure();
-    if (answer->kind == Letter::Kind::failed) throw Error("{}", answer->text);
+    if (answer->kind == DriverMessage::Kind::failed) throw Error("{}", answer->text);
     return std::move(*answer);
   }
 
-  // Nothing for the last letter, which is kept.
-  std::optional<Letter> receive() {
-    std::optional<Letter> letter;
+  // Nothing for the last message, which is kept.
+  std::optional<DriverMessage> receive() {
+    std::optional<DriverMessage> message;
     try {
-      letter = post_->receive(kHolderPatience);
+      message = channel_->receive(kHolderTimeout);
     } catch (const Error& error) {
       const std::string cause =
           fmt::format("the sandbox's holder, {}, was lost: {}", program_.native(), error.what());
-      letter = {
-          .kind = Letter::Kind::closed, .text = cause, .evidence = {.destroyed = false, .problem = cause}};
+      message = {.kind = DriverMessage::Kind::closed,
+                 .text = cause,
+                 .evidence = {.destroyed = false, .problem = cause}};
     }
-    const std::vector<std::string> warnings = std::move(letter->warnings);
-    if (letter->kind == Letter::Kind::closed) {
-      last_ = std::exchange(letter, std::nullopt);
+    const std::vector<std::string> warnings = std::move(message->warnings);
+    if (message->kind == DriverMessage::Kind::closed) {
+      last_ = std::exchange(message, std::nullopt);
       secrets_.clear();
-      ::shutdown(post_->fd(), SHUT_RDWR);
+      ::shutdown(channel_->fd(), SHUT_RDWR);
       // The host program may have reaped it already.
       TEMP_FAILURE_RETRY(::waitpid(holder_, nullptr, 0));
     }
     if (on_warning_) std::ranges::for_each(warnings, on_warning_);
-    return letter;
+    return message;
   }
 
   const fs::path program_;
@@ -165,7 +166,7 @@ class HeldDriver final : public Driver {
   const std::optional<KubernetesOptions> kubernetes_;
 
   mutable std::mutex state_;  // for these three; never held while waiting for the holder
-  std::optional<Post> post_;
+  std::optional<DriverChannel> channel_;
   std::string workspace_;
   bool closing_ = false;
 
@@ -174,7 +175,7 @@ class HeldDriver final : public Driver {
   bool running_ = false;
   Secrets secrets_;
   std::function<void(const std::string&)> on_warning_;
-  std::optional<Letter> last_;
+  std::optional<DriverMessage> last_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace postern::harness {
 namespace {
 
 // A pod's command travels in a URL, and then in one argument.
-constexpr std::size_t kMostCommandBytes = 96U << 10U;
+constexpr std::size_t kMaxCommandBytes = 96U << 10U;
 // A shorter secret could be part of a text by chance.
 constexpr std::size_t kTellingSize = 8;
 
@@ -93,9 +93,9 @@ void check_invocation(const Invocation& invocation) {
       throw Refused(fmt::format("{} is not a variable's name: use letters, digits and _", quote(name)));
     count(name), count(value);
   }
-  if (size > kMostCommandBytes) {
+  if (size > kMaxCommandBytes) {
     throw Refused(fmt::format("a command with its variables may have {} KiB: put the rest in a file",
-                              kMostCommandBytes >> 10U));
+                              kMaxCommandBytes >> 10U));
   }
 }
 

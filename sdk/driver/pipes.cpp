@@ -76,8 +76,8 @@ std::size_t Pipes::deliver(Descriptor& pipe) {
     callback(bytes);
   } else {
     std::string& kept = is_output ? exit_.output : exit_.errors;
-    exit_.truncated |= bytes.size() > Exit::kMostKept - kept.size();
-    kept += bytes.substr(0, Exit::kMostKept - kept.size());
+    exit_.truncated |= bytes.size() > Exit::kMaxKept - kept.size();
+    kept += bytes.substr(0, Exit::kMaxKept - kept.size());
   }
   return bytes.size();
 }

@@ -49,7 +49,7 @@ void json_fields(KubernetesOptions& options, auto& visit) {
 
 namespace harness {
 
-constexpr std::array<std::string_view, 8> json_names(Letter::Kind) {
+constexpr std::array<std::string_view, 8> json_names(DriverMessage::Kind) {
   return {"start", "run", "kill", "endSetup", "done", "ended", "failed", "closed"};
 }
 
@@ -66,39 +66,39 @@ void json_fields(RunOrder& order, auto& visit) {
   visit("hasInput", order.has_input), visit("killLeftovers", order.kill_leftovers);
 }
 
-void json_fields(Letter& letter, auto& visit) {
-  visit("kind", letter.kind), visit("start", letter.start), visit("run", letter.run);
-  visit("text", letter.text), visit("status", letter.status), visit("timedOut", letter.timed_out);
-  visit("evidence", letter.evidence), visit("warnings", letter.warnings);
+void json_fields(DriverMessage& message, auto& visit) {
+  visit("kind", message.kind), visit("start", message.start), visit("run", message.run);
+  visit("text", message.text), visit("status", message.status), visit("timedOut", message.timed_out);
+  visit("evidence", message.evidence), visit("warnings", message.warnings);
 }
 
 namespace {
 
-Letter open_letter(Message message) {
-  auto letter = decode_json<Letter>(message.body.reveal());
-  letter.files = std::move(message.descriptors);
-  return letter;
+DriverMessage decode_frame(Message frame) {
+  auto message = decode_json<DriverMessage>(frame.body.reveal());
+  message.files = std::move(frame.descriptors);
+  return message;
 }
 
 }  // namespace
 
-Post::Post(Descriptor socket) : channel_(std::move(socket), {4 * kMostAuditBytes, 3}) {}
+DriverChannel::DriverChannel(Descriptor socket) : channel_(std::move(socket), {4 * kMaxAuditBytes, 3}) {}
 
-void Post::send(const Letter& letter) {
+void DriverChannel::send(const DriverMessage& message) {
   std::vector<int> files;
-  files.reserve(letter.files.size());
-  for (const Descriptor& file : letter.files) files.push_back(file.get());
-  // A holder's last letter waits for as long as its caller has other things to do.
-  channel_.send(MessageType::done, encode_json(letter), std::chrono::days(365), files);
+  files.reserve(message.files.size());
+  for (const Descriptor& file : message.files) files.push_back(file.get());
+  // A holder's last message waits for as long as its caller has other things to do.
+  channel_.send(MessageType::done, encode_json(message), std::chrono::days(365), files);
 }
 
-std::optional<Letter> Post::try_receive() {
+std::optional<DriverMessage> DriverChannel::try_receive() {
   std::optional<Message> message = channel_.try_receive();
-  return message ? std::optional(open_letter(std::move(*message))) : std::nullopt;
+  return message ? std::optional(decode_frame(std::move(*message))) : std::nullopt;
 }
 
-Letter Post::receive(std::chrono::milliseconds patience) {
-  return open_letter(channel_.receive(patience));
+DriverMessage DriverChannel::receive(std::chrono::milliseconds timeout) {
+  return decode_frame(channel_.receive(timeout));
 }
 
 }  // namespace harness

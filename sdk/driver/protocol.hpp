@@ -17,7 +17,7 @@ namespace postern::harness {
 // A holder is `postern` or `postern-kubernetes`, started under this name.
 constexpr std::string_view kHolderName = "postern-holder";
 constexpr int kHolderSocket = 3;
-constexpr std::size_t kMostAuditBytes = std::size_t{64} << 20U;
+constexpr std::size_t kMaxAuditBytes = std::size_t{64} << 20U;
 
 struct StartOrder {
   std::optional<PolicyText> policy;  // none at L1
@@ -42,7 +42,7 @@ struct RunOrder {
   bool kill_leftovers = false;
 };
 
-struct Letter {
+struct DriverMessage {
   enum class Kind : std::uint8_t {
     start,
     run,
@@ -66,14 +66,14 @@ struct Letter {
 };
 
 // Its calls throw Error once the other end has gone.
-class Post {
+class DriverChannel {
  public:
-  explicit Post(Descriptor socket);
+  explicit DriverChannel(Descriptor socket);
 
   int fd() const { return channel_.fd(); }
-  void send(const Letter& letter);
-  std::optional<Letter> try_receive();
-  Letter receive(std::chrono::milliseconds patience);
+  void send(const DriverMessage& message);
+  std::optional<DriverMessage> try_receive();
+  DriverMessage receive(std::chrono::milliseconds timeout);
 
  private:
   Channel channel_;

@@ -12,12 +12,12 @@ std::vector<std::string> script(std::string text, std::vector<std::string> argum
 }
 
 Exit succeed(Driver& driver, const Invocation& invocation, std::string_view action) {
-  constexpr std::size_t kMostShown = 600;
+  constexpr std::size_t kMaxShown = 600;
   Exit exit = driver.run(invocation);
   if (exit.timed_out) throw Error("cannot {}: it took over {} ms", action, invocation.deadline.count());
   if (exit.status == 0) return exit;
   std::string cause(trim(exit.errors));
-  if (cause.size() > kMostShown) cause = "..." + cause.substr(cause.size() - kMostShown);
+  if (cause.size() > kMaxShown) cause = "..." + cause.substr(cause.size() - kMaxShown);
   std::ranges::replace(cause, '\n', ' ');
   throw Error("cannot {}: {}", action,
               cause.empty() ? fmt::format("status {}", exit.status) : printable(cause));

@@ -10,7 +10,7 @@
 namespace postern::harness {
 namespace {
 
-constexpr std::chrono::minutes kKillPatience{2};
+constexpr std::chrono::minutes kKillTimeout{2};
 
 [[noreturn]] void become_command(RunOrder order, const std::vector<Descriptor>& files) {
   ::setsid();
@@ -62,7 +62,7 @@ void kill_descendants() {
   }
 }
 
-void answer_holder(Post& post) {
+void answer_holder(DriverChannel& post) {
   Signals signals(every_signal());
   pid_t command = 0;
   for (;;) {
@@ -73,18 +73,18 @@ void answer_holder(Post& post) {
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (child != command) continue;
       command = 0;
-      post.send({.kind = Letter::Kind::ended,
+      post.send({.kind = DriverMessage::Kind::ended,
                  .status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)});
     }
-    std::optional<Letter> letter = post.try_receive();
-    if (letter && letter->run) {
+    std::optional<DriverMessage> message = post.try_receive();
+    if (message && message->run) {
       command = ::fork();
-      if (command == 0) become_command(std::move(*letter->run), letter->files);
-      if (command < 0) post.send({.kind = Letter::Kind::failed, .text = describe_errno(errno)});
-    } else if (letter) {
+      if (command == 0) become_command(std::move(*message->run), message->files);
+      if (command < 0) post.send({.kind = DriverMessage::Kind::failed, .text = describe_errno(errno)});
+    } else if (message) {
       kill_descendants();
       command = 0;
-      post.send({.kind = Letter::Kind::done});
+      post.send({.kind = DriverMessage::Kind::done});
     }
   }
 }
@@ -92,7 +92,7 @@ void answer_holder(Post& post) {
 }  // namespace
 
 void serve_commands(Descriptor socket) {
-  Post post(std::move(socket));
+  DriverChannel post(std::move(socket));
   try {
     answer_holder(post);
   } catch (const Error&) {
@@ -104,13 +104,13 @@ CommandSession::CommandSession(EventLoop& loop, Caller& caller, Descriptor socke
                                Environment environment)
     : loop_(loop),
       caller_(caller),
-      post_(std::move(socket)),
+      channel_(std::move(socket)),
       workspace_(std::move(workspace)),
       environment_(std::move(environment)) {}
 
 void CommandSession::wait(std::chrono::milliseconds time) {
   Watch caller(loop_, caller_.fd());
-  Watch server(loop_, post_.fd());
+  Watch server(loop_, channel_.fd());
   Timer timer(loop_);
   const auto stop = [this] { loop_.stop(); };
   caller.when_readable(stop);
@@ -126,7 +126,7 @@ void CommandSession::wait(std::chrono::milliseconds time) {
 
 void CommandSession::idle() {
   while (!caller_.interrupts()) {
-    post_.try_receive();
+    channel_.try_receive();
     wait(std::chrono::hours(1));
   }
 }
@@ -135,10 +135,11 @@ std::optional<int> CommandSession::run(RunOrder order, std::vector<Descriptor> f
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::milliseconds(order.deadline_ms);
   order.environment.insert(environment_.begin(), environment_.end());
-  post_.send({.kind = Letter::Kind::run, .run = std::move(order), .files = std::move(files)});
+  channel_.send({.kind = DriverMessage::Kind::run, .run = std::move(order), .files = std::move(files)});
   for (;;) {
-    if (const std::optional<Letter> answer = post_.try_receive()) {
-      if (answer->kind == Letter::Kind::failed) throw Error("cannot start a command: {}", answer->text);
+    if (const std::optional<DriverMessage> answer = channel_.try_receive()) {
+      if (answer->kind == DriverMessage::Kind::failed)
+        throw Error("cannot start a command: {}", answer->text);
       return answer->status;
     }
     if (caller_.interrupts() || Clock::now() >= deadline) return std::nullopt;
@@ -147,8 +148,8 @@ std::optional<int> CommandSession::run(RunOrder order, std::vector<Descriptor> f
 }
 
 void CommandSession::kill_all() {
-  post_.send({.kind = Letter::Kind::kill});
-  while (post_.receive(kKillPatience).kind != Letter::Kind::done) continue;
+  channel_.send({.kind = DriverMessage::Kind::kill});
+  while (channel_.receive(kKillTimeout).kind != DriverMessage::Kind::done) continue;
 }
 
 }  // namespace postern::harness

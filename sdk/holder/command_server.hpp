@@ -30,7 +30,7 @@ class CommandSession : public Session {
  private:
   EventLoop& loop_;
   Caller& caller_;
-  Post post_;
+  DriverChannel channel_;
   fs::path workspace_;
   Environment environment_;
 };

@@ -16,7 +16,7 @@ void EvidenceCollector::take(std::string_view bytes) {
     take_line(partial_.append(bytes.substr(0, end + 1)));
     partial_.clear();
   }
-  if (partial_.size() < kMostAuditBytes) partial_ += bytes;
+  if (partial_.size() < kMaxAuditBytes) partial_ += bytes;
 }
 
 void EvidenceCollector::take_line(std::string_view line) {
@@ -25,11 +25,11 @@ void EvidenceCollector::take_line(std::string_view line) {
   const boost::json::value record = boost::json::parse(line, error);
   if (error || text_at(record, "/sandbox/uid") != uid_) return;
 
-  if (evidence_.problem.empty() && evidence_.audit.size() + line.size() <= kMostAuditBytes) {
+  if (evidence_.problem.empty() && evidence_.audit.size() + line.size() <= kMaxAuditBytes) {
     evidence_.audit += line;
   } else {
     evidence_.problem =
-        fmt::format("only the first {} MiB of audit records are returned", kMostAuditBytes >> 20U);
+        fmt::format("only the first {} MiB of audit records are returned", kMaxAuditBytes >> 20U);
   }
   const std::string step = text_at(record, "/layer") + " " + text_at(record, "/action");
   has_start_ |= step == "lifecycle start";

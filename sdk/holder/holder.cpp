@@ -49,26 +49,26 @@ bool is_readable(int fd, std::chrono::milliseconds time = {}) {
   return ::poll(&watched, 1, static_cast<int>(time.count())) > 0;
 }
 
-Letter run_for(Caller& caller, Session& session, Letter letter) {
-  if (!letter.run || letter.files.size() != 3) throw Error("the driver sent no command");
-  const bool kill_leftovers = letter.run->kill_leftovers;
-  const std::optional<int> status = session.run(std::move(*letter.run), std::move(letter.files));
-  if (!status && caller.interrupts()) return {.kind = Letter::Kind::kill};
+DriverMessage run_for(Caller& caller, Session& session, DriverMessage message) {
+  if (!message.run || message.files.size() != 3) throw Error("the driver sent no command");
+  const bool kill_leftovers = message.run->kill_leftovers;
+  const std::optional<int> status = session.run(std::move(*message.run), std::move(message.files));
+  if (!status && caller.interrupts()) return {.kind = DriverMessage::Kind::kill};
   if (!status || kill_leftovers) session.kill_all();
-  return {.kind = Letter::Kind::ended, .status = status.value_or(128 + SIGKILL), .timed_out = !status};
+  return {.kind = DriverMessage::Kind::ended, .status = status.value_or(128 + SIGKILL), .timed_out = !status};
 }
 
 }  // namespace
 
 // A child that the caller has forked may keep the socket open, so the caller itself is watched too.
 Caller::Caller()
-    : post_(Descriptor(kHolderSocket)),
+    : channel_(Descriptor(kHolderSocket)),
       signals_(ending_signals()),
       parent_(open_process(::getppid())),
       timer_(check(::timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC), "make a timer")),
       poll_(check(::epoll_create1(EPOLL_CLOEXEC), "watch the driver")) {
   check(::fcntl(kHolderSocket, F_SETFD, FD_CLOEXEC), "find the driver's socket");
-  for (const int fd : {post_.fd(), signals_.fd(), parent_.get(), timer_.get()}) {
+  for (const int fd : {channel_.fd(), signals_.fd(), parent_.get(), timer_.get()}) {
     epoll_event event{.events = EPOLLIN};
     if (fd >= 0) check(::epoll_ctl(poll_.get(), EPOLL_CTL_ADD, fd, &event), "watch the driver");
   }
@@ -83,49 +83,49 @@ void Caller::limit_life(std::chrono::seconds lifetime) {
   check(::timerfd_settime(timer_.get(), 0, &when, nullptr), "set a timer");
 }
 
-std::optional<Letter> Caller::receive() {
+std::optional<DriverMessage> Caller::receive() {
   for (;; interrupts(std::chrono::hours(1))) {
     if (is_readable(timer_.get())) cause_ = "the sandbox has reached the end of its lifetime, and is closed";
     if (is_readable(signals_.fd())) cause_ = "the sandbox is closed, as its holder was told to end";
     if (!cause_.empty() || is_readable(parent_.get())) return std::nullopt;
     try {
-      if (std::optional<Letter> letter = post_.try_receive()) return letter;
+      if (std::optional<DriverMessage> message = channel_.try_receive()) return message;
     } catch (const Error&) {
       return std::nullopt;
     }
   }
 }
 
-void Caller::answer(Letter letter) {
-  letter.warnings = warnings()->take();
-  if (letter.kind == Letter::Kind::closed) {
+void Caller::answer(DriverMessage message) {
+  message.warnings = warnings()->take();
+  if (message.kind == DriverMessage::Kind::closed) {
     if (is_readable(parent_.get())) return;
-    ::shutdown(post_.fd(), SHUT_RD);
+    ::shutdown(channel_.fd(), SHUT_RD);
   }
-  post_.send(letter);
+  channel_.send(message);
 }
 
 void serve(Caller& caller, Session& session, bool in_setup) {
-  caller.answer({.kind = Letter::Kind::done, .text = session.workspace()});
+  caller.answer({.kind = DriverMessage::Kind::done, .text = session.workspace()});
   for (bool interrupted = false;;) {
     session.idle();
-    std::optional<Letter> letter = caller.receive();
-    if (!letter) return;
-    if (letter->kind == Letter::Kind::run) {
-      Letter answer = run_for(caller, session, std::move(*letter));
-      interrupted = answer.kind == Letter::Kind::kill;
+    std::optional<DriverMessage> message = caller.receive();
+    if (!message) return;
+    if (message->kind == DriverMessage::Kind::run) {
+      DriverMessage answer = run_for(caller, session, std::move(*message));
+      interrupted = answer.kind == DriverMessage::Kind::kill;
       if (!interrupted) caller.answer(std::move(answer));
-    } else if (letter->kind == Letter::Kind::kill) {
+    } else if (message->kind == DriverMessage::Kind::kill) {
       // A command that had ended by itself has had its answer.
       if (!std::exchange(interrupted, false)) continue;
       session.kill_all();
-      caller.answer({.kind = Letter::Kind::ended, .status = 128 + SIGKILL});
-    } else if (letter->kind == Letter::Kind::end_setup && std::exchange(in_setup, false)) {
+      caller.answer({.kind = DriverMessage::Kind::ended, .status = 128 + SIGKILL});
+    } else if (message->kind == DriverMessage::Kind::end_setup && std::exchange(in_setup, false)) {
       session.kill_all();
       session.bind_main_policy();
-      caller.answer({.kind = Letter::Kind::done});
+      caller.answer({.kind = DriverMessage::Kind::done});
     } else {
-      caller.answer({.kind = Letter::Kind::failed, .text = "the sandbox is not under a setup policy"});
+      caller.answer({.kind = DriverMessage::Kind::failed, .text = "the sandbox is not under a setup policy"});
     }
   }
 }
@@ -138,9 +138,9 @@ int run_holder(const Backend& backend) {
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("postern", warnings()));
   try {
     Caller caller;
-    Letter last{.kind = Letter::Kind::closed};
+    DriverMessage last{.kind = DriverMessage::Kind::closed};
     try {
-      if (const std::optional<Letter> first = caller.receive(); first && first->start) {
+      if (const std::optional<DriverMessage> first = caller.receive(); first && first->start) {
         caller.limit_life(first->start->lifetime);
         backend(caller, *first->start, last.evidence);
       }

@@ -16,19 +16,19 @@ class Caller {
  public:
   Caller();
 
-  // Readable when there is a letter, or a cause to close.
+  // Readable when there is a message, or a cause to close.
   int fd() const { return poll_.get(); }
   // Waits up to `time` for that.
   bool interrupts(std::chrono::milliseconds time = {}) const;
   void limit_life(std::chrono::seconds lifetime);
   // Nothing once the sandbox is to be closed.
-  std::optional<Letter> receive();
-  void answer(Letter letter);
+  std::optional<DriverMessage> receive();
+  void answer(DriverMessage message);
   // Why it is to be closed; empty if the driver asked for that.
   const std::string& cause() const { return cause_; }
 
  private:
-  Post post_;
+  DriverChannel channel_;
   Signals signals_;
   Descriptor parent_;
   Descriptor timer_;

@@ -17,7 +17,7 @@ namespace postern::neutral {
 namespace {
 
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-constexpr int kMostLinks = 40;  // as in the kernel
+constexpr int kMaxLinks = 40;  // as in the kernel
 
 Kind kind_of_mode(mode_t mode) {
   if (S_ISREG(mode)) return Kind::file;
@@ -117,7 +117,7 @@ std::optional<Cursor::Found> Cursor::follow(std::string_view path) const try {
       place.leave();
     } else if (const Kind kind = place.kind_of(name); kind == Kind::folder) {
       place.enter(name);
-    } else if (kind == Kind::link && ++links <= kMostLinks) {
+    } else if (kind == Kind::link && ++links <= kMaxLinks) {
       rest = place.read_link(name) + '/' + rest;
     } else if (kind != Kind::link && rest.empty()) {
       return Found{std::move(place), name, kind};

@@ -14,16 +14,16 @@ namespace {
 constexpr std::size_t kLargestConfig = 1U << 20U;
 constexpr std::size_t kMaxLogBytes = 256U << 20U;
 constexpr std::size_t kBinaryProbeBytes = 8000;  // as git tells text from other files
-constexpr std::size_t kShortestObjectName = 40;
+constexpr std::size_t kMinObjectNameLength = 40;
 constexpr std::string_view kHexDigits = "0123456789abcdefABCDEF";
 
 bool may_be_head(const Cursor& folder, const Entry& entry) {
   if (entry.folded != U"head" || entry.kind == Kind::folder) return false;
   if (entry.kind != Kind::file) return true;
   try {
-    const std::string start = folder.read(entry.name, kShortestObjectName);
+    const std::string start = folder.read(entry.name, kMinObjectNameLength);
     return start.starts_with("ref:") ||
-           (start.size() == kShortestObjectName && start.find_first_not_of(kHexDigits) == start.npos);
+           (start.size() == kMinObjectNameLength && start.find_first_not_of(kHexDigits) == start.npos);
   } catch (const Error&) {
     return true;
   }
@@ -175,9 +175,9 @@ std::optional<Remedy> judge_for_git(const Cursor& folder, GitZone zone, const En
 bool is_git_reference(const Cursor& folder, GitZone zone, const Entry& entry) {
   if (zone != GitZone::refs || entry.folded.starts_with('.')) return false;
   if (entry.kind != Kind::file) return entry.kind == Kind::folder;
-  const std::string text = folder.read(entry.name, 2 * kShortestObjectName);
+  const std::string text = folder.read(entry.name, 2 * kMinObjectNameLength);
   const std::size_t digits = text.find_first_not_of(kHexDigits);
-  return (digits == kShortestObjectName || digits == 64) && text.substr(digits) == "\n";
+  return (digits == kMinObjectNameLength || digits == 64) && text.substr(digits) == "\n";
 }
 
 }  // namespace postern::neutral

@@ -58,8 +58,8 @@ void Checkout::fill_in_large_file(const std::string& path, TreeFile& file) {
 void Checkout::prepare() {
   original_ = read_tree(bench_.checkout());
   // Otherwise this would show only once the command's work is to come back.
-  if (original_.size() > kMostTreeEntries)
-    throw Error("the repository is over the limit of {} files", kMostTreeEntries);
+  if (original_.size() > kMaxTreeEntries)
+    throw Error("the repository is over the limit of {} files", kMaxTreeEntries);
   for (auto& [path, file] : original_) {
     fill_in_large_file(path, file);
     if (fs::path(path).filename() == ".gitignore") bench_.add_ignore_rules(report_.folder + path, file);

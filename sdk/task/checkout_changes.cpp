@@ -75,7 +75,7 @@ std::string obstacle_to_patch(const Change& change, std::uint64_t& room) {
   if (bytes > room)
     return fmt::format("the changed files are over the limit of {} MiB", kMaxChangedBytes >> 20U);
   if (!has_content)
-    return fmt::format("the new and ignored files are over the limit of {} GiB", kMostTreeBytes >> 30U);
+    return fmt::format("the new and ignored files are over the limit of {} GiB", kMaxTreeBytes >> 30U);
   room -= bytes;
   return "";
 }

@@ -30,7 +30,7 @@ bool stays_within(std::string_view path, std::string_view target) {
 }
 
 std::optional<std::string> follow_links(std::string_view path, const FindFile& find) {
-  constexpr int kMostHops = 40;
+  constexpr int kMaxHops = 40;
   std::vector<std::string_view> ahead;  // the next segment is last
   const auto push = [&](std::string_view text) {
     const auto segments = split(text, "/");
@@ -53,7 +53,7 @@ std::optional<std::string> follow_links(std::string_view path, const FindFile& f
     reached.append(reached.empty() ? "" : "/").append(segment);
     const TreeFile* file = find(reached);
     if (file == nullptr || file->mode != TreeFile::Mode::link) continue;
-    if (++hops > kMostHops || file->digest.starts_with('/')) return std::nullopt;
+    if (++hops > kMaxHops || file->digest.starts_with('/')) return std::nullopt;
     step_back();
     push(file->digest);
   }

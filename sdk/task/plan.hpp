@@ -6,7 +6,7 @@
 namespace postern::harness {
 
 constexpr const char* kInputName = "input.json";
-constexpr std::size_t kMostTaskFileBytes = std::size_t{64} << 20U;
+constexpr std::size_t kMaxTaskFileBytes = std::size_t{64} << 20U;
 
 // The file that the command must leave, or else the one that it may.
 std::string result_name(const Task& task);

@@ -154,7 +154,7 @@ class TaskRun {
     if (look.output != "there\n")
       return lose(Verdict::failed, shown(path), name + " is a link, which is not followed");
     try {
-      report_.result = driver_.read_file(path, kMostTaskFileBytes, task_.setup_limit);
+      report_.result = driver_.read_file(path, kMaxTaskFileBytes, task_.setup_limit);
     } catch (const Error& error) {
       return lose(Verdict::failed, shown(path), error.what());
     }

@@ -9,15 +9,15 @@
 namespace postern::harness {
 namespace {
 
-constexpr std::size_t kMostExtensionBytes = 65536;
-constexpr std::size_t kMostNameBytes = std::size_t{256} << 20U;
+constexpr std::size_t kMaxExtensionBytes = 65536;
+constexpr std::size_t kMaxNameBytes = std::size_t{256} << 20U;
 
 Error malformed(std::string_view cause) {
   return Error("the tar stream is malformed: {}", cause);
 }
 
 Error too_large() {
-  return Error("the tree is over the limit of {} GiB or {} files", kMostTreeBytes >> 30U, kMostTreeEntries);
+  return Error("the tree is over the limit of {} GiB or {} files", kMaxTreeBytes >> 30U, kMaxTreeEntries);
 }
 
 std::string_view up_to_zero(std::string_view field) {
@@ -37,12 +37,11 @@ std::uint64_t octal(std::string_view field) {
 
 // Empty for the top folder.
 std::string plain_path(std::string_view name) {
-  if (name.size() > kMostPathBytes) throw Error("the path {} is over {} bytes", quote(name), kMostPathBytes);
+  if (name.size() > kMaxPathBytes) throw Error("the path {} is over {} bytes", quote(name), kMaxPathBytes);
   if (name.starts_with('/') || name.find('\0') != std::string_view::npos)
     throw Error("the path {} is not within the tree", quote(name));
   const std::vector<std::string_view> segments = split(name, "/");
-  if (segments.size() > kMostPathDepth)
-    throw Error("the path {} is over {} deep", quote(name), kMostPathDepth);
+  if (segments.size() > kMaxPathDepth) throw Error("the path {} is over {} deep", quote(name), kMaxPathDepth);
   std::string path;
   for (const std::string_view segment : segments) {
     if (segment == "..") throw Error("the path {} is not within the tree", quote(name));
@@ -116,7 +115,7 @@ void TarReader::read_header() {
   if (body_left_ > max_bytes_) throw too_large();
   padding_left_ = (kTarBlock - body_left_ % kTarBlock) % kTarBlock;
   if (const char type = header[156]; type == 'L' || type == 'K' || type == 'x' || type == 'g') {
-    if (body_left_ > kMostExtensionBytes) throw malformed("a name is too long");
+    if (body_left_ > kMaxExtensionBytes) throw malformed("a name is too long");
     extension_type_ = type;
   } else {
     begin_entry(type);
@@ -151,7 +150,7 @@ void TarReader::admit(const TarEntry& entry) {
       if (kind == Kind::folder && known->second == Kind::folder) return false;
       throw malformed(quote(path) + " comes twice");
     }
-    if (seen_.size() >= kMostTreeEntries || (name_bytes_ += path.size()) > kMostNameBytes) throw too_large();
+    if (seen_.size() >= kMaxTreeEntries || (name_bytes_ += path.size()) > kMaxNameBytes) throw too_large();
     return seen_.emplace(path, kind).second;
   };
   if (entry.path.empty()) throw malformed("an entry has no name");
@@ -161,7 +160,7 @@ void TarReader::admit(const TarEntry& entry) {
       throw malformed(quote(entry.path) + " is a hard link to no earlier file");
   }
   const bool has_target = !entry.target.empty() && entry.target.find('\0') == std::string::npos;
-  if (entry.kind == Kind::link && (!has_target || entry.target.size() > kMostPathBytes))
+  if (entry.kind == Kind::link && (!has_target || entry.target.size() > kMaxPathBytes))
     throw malformed(quote(entry.path) + " is a link with no valid target");
   name_bytes_ += entry.target.size();
   std::string_view path = entry.path;

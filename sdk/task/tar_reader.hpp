@@ -11,10 +11,10 @@
 namespace postern::harness {
 
 constexpr std::size_t kTarBlock = 512;
-constexpr std::uint64_t kMostTreeBytes = std::uint64_t{4} << 30U;
-constexpr std::size_t kMostTreeEntries = 1'000'000;
-constexpr std::size_t kMostPathBytes = 3000;
-constexpr std::size_t kMostPathDepth = 200;
+constexpr std::uint64_t kMaxTreeBytes = std::uint64_t{4} << 30U;
+constexpr std::size_t kMaxTreeEntries = 1'000'000;
+constexpr std::size_t kMaxPathBytes = 3000;
+constexpr std::size_t kMaxPathDepth = 200;
 
 struct TarEntry {
   enum class Kind : std::uint8_t { file, folder, link, hard_link, special };
@@ -37,7 +37,7 @@ class TarReader {
     virtual void end() = 0;
   };
 
-  explicit TarReader(Visitor& visitor, std::uint64_t max_bytes = kMostTreeBytes)
+  explicit TarReader(Visitor& visitor, std::uint64_t max_bytes = kMaxTreeBytes)
       : visitor_(visitor), max_bytes_(max_bytes) {}
 
   void take(std::string_view bytes);

@@ -72,8 +72,8 @@ std::string TarWriter::begin(const fs::path& path) {
   if (S_ISLNK(info.st_mode)) return tar_header(name_, '2', 0777, 0, fs::read_symlink(path).native());
   if (!S_ISREG(info.st_mode)) return "";
   left_ = static_cast<std::uint64_t>(info.st_size);
-  if (left_ > kMostTreeBytes)
-    throw Error("{} is over the limit of {} GiB", path.native(), kMostTreeBytes >> 30U);
+  if (left_ > kMaxTreeBytes)
+    throw Error("{} is over the limit of {} GiB", path.native(), kMaxTreeBytes >> 30U);
   file_ = open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   padding_ = padding_for(left_);
   return tar_header(name_, '0', (info.st_mode & S_IXUSR) != 0 ? 0755 : 0644, left_);

@@ -112,7 +112,7 @@ class TaskReader {
       task_.input = at(*node, [&](const std::string& name) { return read_task_input(place(name)); });
     for (const YamlNode& node : spec.items_of("files")) {
       std::string content =
-          at(node, [&](const std::string& name) { return read_file(place(name), kMostTaskFileBytes); });
+          at(node, [&](const std::string& name) { return read_file(place(name), kMaxTaskFileBytes); });
       if (!task_.files.emplace(place(node.text()).filename(), std::move(content)).second)
         node.fail("two files have this name");
     }
@@ -183,7 +183,7 @@ SecretSource read_secret_source(std::string_view name, std::string_view text, co
 }
 
 std::string read_task_input(const fs::path& file) {
-  const std::string bytes = read_file(file, kMostTaskFileBytes);
+  const std::string bytes = read_file(file, kMaxTaskFileBytes);
   std::string text;
   try {
     text = decode_text(bytes);

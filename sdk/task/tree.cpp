@@ -104,7 +104,7 @@ void TreeCollector::begin(const TarEntry& entry) {
 // Large new files, as a build makes them, leave a quarter of the room to edits.
 bool TreeCollector::has_room() const {
   const bool is_edit = size_ <= 1U << 20U || known_.contains(entry_.path);
-  return size_ <= kMaxChangedBytes && spooled_ + size_ <= (is_edit ? kMostTreeBytes : kMostTreeBytes / 4 * 3);
+  return size_ <= kMaxChangedBytes && spooled_ + size_ <= (is_edit ? kMaxTreeBytes : kMaxTreeBytes / 4 * 3);
 }
 
 void TreeCollector::content(std::string_view bytes) {

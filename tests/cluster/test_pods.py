@@ -162,7 +162,7 @@ class Running(unittest.TestCase):
         self.addCleanup(plane.make_namespace, "ordinary")
         until("the metric", lambda: 'postern_coverage_gap{namespace="ordinary",pod="neighbour"} 1' in
               cluster.current.metrics(), 2)
-        # A running agent would mend the link at once.
+        # A running agent would fix the link at once.
         pid, links = cluster.current.agent_pid(), f"/run/postern/bpf/links/{self.main.cgroup_id()}"
         node.shell(f"kill -STOP {pid}")
         try:

@@ -79,11 +79,11 @@ void Process::signal(int number) {
   if (is_running()) ::kill(pid_, number);
 }
 
-Result Process::wait(std::chrono::milliseconds patience) {
+Result Process::wait(std::chrono::milliseconds timeout) {
   if (is_running()) {
     const Descriptor process = open_process(pid_);
     pollfd ended{process.get(), POLLIN};
-    if (::poll(&ended, 1, static_cast<int>(patience.count())) != 1)
+    if (::poll(&ended, 1, static_cast<int>(timeout.count())) != 1)
       throw Error("a command did not end: {}{}", out(), err());
     ::waitpid(pid_, &status_.emplace(), 0);
   }

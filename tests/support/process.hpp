@@ -47,7 +47,7 @@ class Process {
   void await_output(const std::string& text) const;
   bool is_running();
   void signal(int number);
-  Result wait(std::chrono::milliseconds patience = std::chrono::minutes(5));
+  Result wait(std::chrono::milliseconds timeout = std::chrono::minutes(5));
 
  private:
   Descriptor out_;

@@ -9,7 +9,7 @@
 namespace postern::test {
 namespace {
 
-constexpr int kPatienceMs = 60'000;
+constexpr int kTimeoutMs = 60'000;
 
 int call_with(const Endpoint& endpoint, const std::function<long(const sockaddr*, socklen_t)>& call) {
   sockaddr_storage address{};
@@ -65,7 +65,7 @@ bool is_readable(int socket, int milliseconds) {
 }
 
 std::string receive(int socket, Endpoint* sender) {
-  if (!is_readable(socket, kPatienceMs)) throw Error("nothing came");
+  if (!is_readable(socket, kTimeoutMs)) throw Error("nothing came");
   std::array<char, 4096> buffer{};
   sockaddr_storage address{};
   socklen_t size = sizeof address;

@@ -60,7 +60,7 @@ bool DnsConnection::advance() {
     if (part.empty()) return !link_.flush() || link_.ending() == Link::Ending::open;
     frame_ += part;
     link_.consume(part.size());
-    if (frame_size() > kLengthBytes + kLongestQuery) {
+    if (frame_size() > kLengthBytes + kMaxQueryLength) {
       cut({Reason::bad_request, "the DNS query is too long"});
     } else if (frame_.size() == frame_size()) {
       answer();

@@ -19,7 +19,7 @@ DnsSocket::DnsSocket(EventLoop& loop, Descriptor socket, Responder& responder)
 }
 
 void DnsSocket::answer_some() {
-  std::array<char, kLongestQuery + 1> query;
+  std::array<char, kMaxQueryLength + 1> query;
   for (int turn = 0; turn < kDatagramsPerTurn; ++turn) {
     sockaddr_storage storage{};
     auto* sender = reinterpret_cast<sockaddr*>(&storage);

@@ -6,8 +6,8 @@ namespace postern::proxy {
 namespace {
 
 constexpr std::chrono::seconds kWindow{2};
-constexpr std::size_t kMostRecent = 32;
-constexpr std::size_t kMostDomains = 16;
+constexpr std::size_t kMaxRecent = 32;
+constexpr std::size_t kMaxDomains = 16;
 constexpr std::uint16_t kTypeA = 1;
 constexpr std::uint16_t kTypeAaaa = 28;
 
@@ -30,7 +30,7 @@ bool LookupFilter::is_domain(std::string_view domain) const {
 
 void LookupFilter::learn(std::string_view domain) {
   if (domain.empty() || is_domain(domain)) return;
-  if (domains_.size() == kMostDomains) domains_.pop_front();
+  if (domains_.size() == kMaxDomains) domains_.pop_front();
   domains_.emplace_back(domain);
 }
 
@@ -74,7 +74,7 @@ bool LookupFilter::is_news(std::string_view name, std::uint16_t type, Reason rea
   for (const Lookup& lookup : recent_) {
     if (lookup.reason == Reason::host_not_allowed) learn(after(lookup.name, name));
   }
-  if (recent_.size() == kMostRecent) recent_.pop_front();
+  if (recent_.size() == kMaxRecent) recent_.pop_front();
   recent_.push_back({std::string(name), reason, bit_of(type), now});
   return true;
 }

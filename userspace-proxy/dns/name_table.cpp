@@ -12,15 +12,14 @@ void NameTable::load() {
 }
 
 std::optional<std::uint32_t> NameTable::slot_for(const std::string& name, bool wildcard,
-                                                 std::uint32_t most_wildcards,
-                                                 const SyntheticRanges& ranges) {
+                                                 std::uint32_t max_wildcards, const SyntheticRanges& ranges) {
   const auto fits = [&](std::uint32_t slot) {
     return address_of_slot(slot, ranges.v4) && address_of_slot(slot, ranges.v6);
   };
   if (const auto found = slots_.find(name); found != slots_.end()) {
     return fits(found->second) ? std::optional(found->second) : std::nullopt;
   }
-  if ((wildcard && wildcards_ >= most_wildcards) || !fits(state_.name_count())) return std::nullopt;
+  if ((wildcard && wildcards_ >= max_wildcards) || !fits(state_.name_count())) return std::nullopt;
   const auto slot = state_.add_name(name, wildcard);
   if (!slot) return std::nullopt;
   slots_.emplace(name, *slot);

@@ -17,7 +17,7 @@ class NameTable {
   // Takes over the names of earlier workers.
   void load();
   // Finds the name or adds it. Nothing if it is new and there is no room.
-  std::optional<std::uint32_t> slot_for(const std::string& name, bool wildcard, std::uint32_t most_wildcards,
+  std::optional<std::uint32_t> slot_for(const std::string& name, bool wildcard, std::uint32_t max_wildcards,
                                         const SyntheticRanges& ranges);
   std::optional<std::string> name_of(const Address& address, const SyntheticRanges& ranges) const;
 

@@ -79,7 +79,7 @@ std::string wire_of(const Packet& packet) {
 // A query has one question, and at most EDNS and a signature besides.
 Packet parse_query(const std::uint8_t* bytes, std::size_t size) {
   ldns_pkt* packet = nullptr;
-  const bool plain = size <= kLongestQuery && LDNS_QDCOUNT(bytes) == 1 && LDNS_ANCOUNT(bytes) == 0 &&
+  const bool plain = size <= kMaxQueryLength && LDNS_QDCOUNT(bytes) == 1 && LDNS_ANCOUNT(bytes) == 0 &&
                      LDNS_NSCOUNT(bytes) == 0 && LDNS_ARCOUNT(bytes) <= 2;
   return Packet(plain && ldns_wire2pkt(&packet, bytes, size) == LDNS_STATUS_OK ? packet : nullptr);
 }

@@ -13,7 +13,7 @@
 
 namespace postern::proxy {
 
-constexpr std::size_t kLongestQuery = 4096;
+constexpr std::size_t kMaxQueryLength = 4096;
 
 class Responder {
  public:

@@ -8,7 +8,7 @@ namespace {
 
 Fault batch_too_large() {
   return {Reason::ambiguous_body,
-          "an LFS batch call may take " + std::to_string(kMostLfsBatchBytes) + " bytes"};
+          "an LFS batch call may take " + std::to_string(kMaxLfsBatchBytes) + " bytes"};
 }
 
 }  // namespace
@@ -16,7 +16,7 @@ Fault batch_too_large() {
 std::optional<Fault> BodyGuard::begin(const Matcher& matcher, const Destination& destination,
                                       const Head& request, const EgressRule& rule) {
   if (!rule.git.empty() && is_lfs_batch(request.method, request.path)) {
-    if (request.length > kMostLfsBatchBytes) return batch_too_large();
+    if (request.length > kMaxLfsBatchBytes) return batch_too_large();
     collecting_ = true;
   }
   MethodFieldWatch watch(request);
@@ -34,7 +34,7 @@ std::optional<Fault> BodyGuard::on_body(std::string_view bytes) {
   if (watch_ && watch_->finds(bytes))
     return Fault{Reason::method_override, "the body has a _method field, or zero bytes that could hide one"};
   if (!collecting_) return std::nullopt;
-  if (collected_.size() + bytes.size() > kMostLfsBatchBytes) return batch_too_large();
+  if (collected_.size() + bytes.size() > kMaxLfsBatchBytes) return batch_too_large();
   collected_ += bytes;
   return std::nullopt;
 }

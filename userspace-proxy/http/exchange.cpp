@@ -15,10 +15,10 @@ namespace {
 
 // An origin that ends each connection after a few requests may leave the same one out many times, while it
 // serves others. One that refuses the first request of a connection serves none.
-constexpr std::uint8_t kMostTries = 250;
-constexpr std::uint8_t kMostDials = 4;
+constexpr std::uint8_t kMaxTries = 250;
+constexpr std::uint8_t kMaxDials = 4;
 // One whose connection dies may be dying of this request.
-constexpr std::uint8_t kMostTriesUnanswered = 3;
+constexpr std::uint8_t kMaxTriesUnanswered = 3;
 constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
 constexpr std::size_t kGuardedPieceBytes = 16384;
 
@@ -185,7 +185,7 @@ bool Exchange::satisfies_guard(const EgressRule& rule) const {
 
 void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
   origin_ = nullptr;
-  if (!replay_.is_whole() || tries_ >= kMostTries || dials_ >= kMostDials) return fail(fault);
+  if (!replay_.is_whole() || tries_ >= kMaxTries || dials_ >= kMaxDials) return fail(fault);
   find_origin(reuse);
 }
 
@@ -335,7 +335,7 @@ void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& ad
   exchange.unchecked_ |= !address;
   if (!reused) ++exchange.dials_;
   exchange.may_retry_ =
-      ++exchange.tries_ < kMostTriesUnanswered && reused && is_idempotent(exchange.request_->method);
+      ++exchange.tries_ < kMaxTriesUnanswered && reused && is_idempotent(exchange.request_->method);
   // A credential may have expired during the wait.
   const RuleInjections& injections = exchange.pipeline_.settings->injections(*exchange.rule_);
   if (const auto fault = check_credentials(injections, std::chrono::system_clock::now())) {

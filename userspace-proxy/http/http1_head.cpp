@@ -10,7 +10,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostConnectionOptions = 16;
+constexpr std::size_t kMaxConnectionOptions = 16;
 
 class ConnectionFields {
  public:
@@ -81,7 +81,7 @@ class ConnectionFields {
 
   Head& head_;
   Http1Traits& traits_;
-  std::array<std::string_view, kMostConnectionOptions> options_;
+  std::array<std::string_view, kMaxConnectionOptions> options_;
   std::size_t option_count_ = 0;
 };
 

@@ -15,8 +15,8 @@ using Kind = Piece::Kind;
 
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr std::string_view kTrailersLead = "HTTP/1.1 200 \r\n";
-constexpr std::size_t kLongestChunkLine = 4096;
-constexpr std::size_t kMostEmptyLineBytes = 8;
+constexpr std::size_t kMaxChunkLineLength = 4096;
+constexpr std::size_t kMaxEmptyLineBytes = 8;
 constexpr std::size_t kKeptBytes = 4096;
 constexpr std::size_t kKeptFields = 64;
 
@@ -56,8 +56,8 @@ void Http1Reader::fail(std::string_view problem, bool too_large) {
   error_ = {.kind = Kind::error, .problem = problem, .too_large = too_large};
 }
 
-Piece Http1Reader::next(std::string_view input, std::size_t most_head_bytes) {
-  most_head_bytes_ = most_head_bytes;
+Piece Http1Reader::next(std::string_view input, std::size_t max_head_bytes) {
+  max_head_bytes_ = max_head_bytes;
   const std::size_t size = input.size();
   Piece piece;
   while (piece.kind == Kind::none && (!input.empty() || state_ == State::end || state_ == State::failed)) {
@@ -93,7 +93,7 @@ Piece Http1Reader::step(std::string_view& input) {
 
 Piece Http1Reader::begin_message(std::string_view& input) {
   // Old clients send an empty line after a body (RFC 9112, 2.2).
-  if (side_ == Side::client && empty_line_bytes_ < kMostEmptyLineBytes &&
+  if (side_ == Side::client && empty_line_bytes_ < kMaxEmptyLineBytes &&
       input[0] == kLineEnd[empty_line_bytes_ % 2]) {
     ++empty_line_bytes_;
     input.remove_prefix(1);
@@ -130,7 +130,7 @@ bool Http1Reader::gather_section(std::string_view& input, std::string& text) {
       fail("a header field is folded over lines");
       return false;
     }
-    if (!gather_line(input, text, most_head_bytes_)) return false;
+    if (!gather_line(input, text, max_head_bytes_)) return false;
     if (text.ends_with("\r\n\r\n")) return true;
   }
   return false;
@@ -175,7 +175,7 @@ Piece Http1Reader::read_body(std::string_view& input) {
 
 Piece Http1Reader::read_chunk_line(std::string_view& input) {
   const bool after_chunk = state_ == State::chunk_end;
-  if (!gather_line(input, framing_text_, after_chunk ? kLineEnd.size() : kLongestChunkLine)) return {};
+  if (!gather_line(input, framing_text_, after_chunk ? kLineEnd.size() : kMaxChunkLineLength)) return {};
   const auto size =
       chunk_size_of(std::string_view(framing_text_).substr(0, framing_text_.size() - kLineEnd.size()));
   framing_text_.clear();

@@ -27,7 +27,7 @@ class Http1Reader {
   explicit Http1Reader(Side side) : side_(side) {}
 
   // Returns `none` only when it has consumed all the input. An interim head has no end. An error is final.
-  Piece next(std::string_view input, std::size_t most_head_bytes);
+  Piece next(std::string_view input, std::size_t max_head_bytes);
 
   // Takes the next piece if that is an end which needs no more input.
   bool take_end() { return state_ == State::end && next({}, 0).kind == Piece::Kind::end; }
@@ -78,7 +78,7 @@ class Http1Reader {
   State state_ = State::between;
   bool to_head_request_ = false;
   bool may_switch_ = false;
-  std::size_t most_head_bytes_ = 0;
+  std::size_t max_head_bytes_ = 0;
   std::size_t empty_line_bytes_ = 0;
   std::uint64_t remaining_ = 0;
   std::string head_text_;

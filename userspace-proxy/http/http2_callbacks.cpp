@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t kFrameHeaderBytes = 9;
 constexpr std::size_t kBytesAroundField = 4;  // as in HTTP/1, so that one limit means the same in both
 // A block past the limit is still decoded, to be answered with 431. One that unpacks to far more is not.
-constexpr std::size_t kMostTimesTheLimit = 4;
+constexpr std::size_t kMaxTimesTheLimit = 4;
 constexpr std::size_t kReplyHeadStart = 2 << 20;
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
@@ -80,9 +80,9 @@ int Http2Session::Callbacks::field(nghttp2_session*, const nghttp2_frame*, const
   // One record can unpack to many times the reserve, so the end of the flow's turn is too late to ask.
   if (memory_is_short()) return NGHTTP2_ERR_CALLBACK_FAILURE;
   stream->block_bytes_ += name_size + value_size + kBytesAroundField;
-  if (stream->block_bytes_ > owner.most_header_bytes_) {
+  if (stream->block_bytes_ > owner.max_header_bytes_) {
     stream->news_.too_large = true;
-    const bool far_more = stream->block_bytes_ > kMostTimesTheLimit * owner.most_header_bytes_;
+    const bool far_more = stream->block_bytes_ > kMaxTimesTheLimit * owner.max_header_bytes_;
     return far_more ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : 0;
   }
   if (!owner.hold(*stream, name_size + value_size + sizeof(Field))) {

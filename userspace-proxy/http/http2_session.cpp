@@ -15,12 +15,12 @@ constexpr std::uint32_t kMinStreamWindow = 32U << 10U;
 constexpr std::uint32_t kMaxClientWindow = 512U << 10U;  // a client is on loopback, so this is plenty
 constexpr std::uint32_t kMaxOriginWindow = 16U << 20U;
 constexpr std::int32_t kConnectionWindow = 1 << 30;
-constexpr std::size_t kMostWaitingFrames = 1024;
-constexpr std::size_t kMostOriginStreams = 1024;
+constexpr std::size_t kMaxWaitingFrames = 1024;
+constexpr std::size_t kMaxOriginStreams = 1024;
 constexpr std::size_t kSpareContinuations = 8;
 constexpr std::size_t kHeldBytesPerMiB = 65536;  // of the worker's memory
 // A head of the shortest fields takes nearly this many times its size.
-constexpr std::size_t kLeastHeldTimesTheLimit = 8;
+constexpr std::size_t kMinHeldTimesTheLimit = 8;
 
 nghttp2_session* make_session(const nghttp2_session_callbacks* callbacks, bool of_client,
                               const Limits& limits, void* self) {
@@ -64,8 +64,8 @@ Http2Session::Http2Session(Task& owner, Link& link, const Limits& limits, Allowa
       link_(link),
       allowance_(allowance),
       acceptor_(std::move(acceptor)),
-      most_header_bytes_(limits.header_bytes),
-      most_held_bytes_(limits.memory_mib * kHeldBytesPerMiB) {
+      max_header_bytes_(limits.header_bytes),
+      max_held_bytes_(limits.memory_mib * kHeldBytesPerMiB) {
   session_ = make_session(Callbacks::table(), acceptor_ != nullptr, limits, this);
   if (session_ == nullptr) {
     check(NGHTTP2_ERR_NOMEM);
@@ -125,8 +125,7 @@ void Http2Session::terminate(Http2Code code, Fault fault) {
 }
 
 bool Http2Session::is_backlogged() const {
-  return !over_ && link_.congested() &&
-         nghttp2_session_get_outbound_queue_size(session_) > kMostWaitingFrames;
+  return !over_ && link_.congested() && nghttp2_session_get_outbound_queue_size(session_) > kMaxWaitingFrames;
 }
 
 bool Http2Session::takes_requests() const {
@@ -134,7 +133,7 @@ bool Http2Session::takes_requests() const {
 }
 
 bool Http2Session::has_room() const {
-  return has_settings_ && takes_requests() && streams_.size() < kMostOriginStreams &&
+  return has_settings_ && takes_requests() && streams_.size() < kMaxOriginStreams &&
          streams_.size() <
              nghttp2_session_get_remote_settings(session_, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
@@ -160,7 +159,7 @@ void Http2Session::wake() {
 
 bool Http2Session::hold(Http2Stream& stream, std::size_t bytes) {
   if (!acceptor_) return true;
-  if (held_bytes_ + bytes > std::max(most_held_bytes_, kLeastHeldTimesTheLimit * most_header_bytes_))
+  if (held_bytes_ + bytes > std::max(max_held_bytes_, kMinHeldTimesTheLimit * max_header_bytes_))
     return false;
   held_bytes_ += bytes;
   stream.held_bytes_ += bytes;

@@ -45,7 +45,7 @@ class Http2Session {
 
   const Streams& streams() const { return streams_; }
   Http2Stream& add(std::unique_ptr<Http2Stream> stream);
-  void set_header_limit(std::size_t bytes) { most_header_bytes_ = bytes; }
+  void set_header_limit(std::size_t bytes) { max_header_bytes_ = bytes; }
   bool has_settings() const { return has_settings_; }
   bool within_head() const { return gathering_ != nullptr; }
   // The peer takes nothing while frames for it pile up.
@@ -79,8 +79,8 @@ class Http2Session {
   Allowance& allowance_;
   Acceptor acceptor_;
   nghttp2_session* session_ = nullptr;
-  std::size_t most_header_bytes_;
-  std::size_t most_held_bytes_;
+  std::size_t max_header_bytes_;
+  std::size_t max_held_bytes_;
   std::size_t held_bytes_ = 0;  // by the heads and trailers of all streams
   Fault fault_;
   Http2Stream* gathering_ = nullptr;  // the one whose block of fields is incomplete

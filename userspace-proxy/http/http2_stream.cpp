@@ -7,7 +7,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostQueuedOutput = 8192;
+constexpr std::size_t kMaxQueuedOutput = 8192;
 // Less than this is queued, so that it can share a frame with the next piece or the stream's end.
 constexpr std::size_t kWorthSendingInPlace = 4096;
 
@@ -27,7 +27,7 @@ void Http2Stream::send_head(const Head& head) {
 }
 
 bool Http2Stream::ready() const {
-  return output_.size() < kMostQueuedOutput;
+  return output_.size() < kMaxQueuedOutput;
 }
 
 void Http2Stream::resume() {

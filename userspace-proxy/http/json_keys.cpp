@@ -6,7 +6,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kLongestKey = 32;
+constexpr std::size_t kMaxKeyLength = 32;
 constexpr std::size_t kUnicodeEscape = 6;
 
 }  // namespace
@@ -24,7 +24,7 @@ void JsonKeys::feed(std::string_view bytes, const std::function<void(std::string
     } else if (*next == '"') {
       in_string_ = false;
       if (in_key_) on_key(key_);
-    } else if (key_.size() < kLongestKey) {
+    } else if (key_.size() < kMaxKeyLength) {
       key_ += *next;
     }
   }
@@ -50,7 +50,7 @@ void JsonKeys::take_escaped(char c) {
   // Only \u can spell a letter, and only ASCII is of interest.
   unsigned code = '?';
   if (escape_[1] == 'u') std::from_chars(escape_.data() + 2, escape_.data() + escape_.size(), code, 16);
-  if (in_key_ && key_.size() < kLongestKey) key_ += code < 0x80 ? static_cast<char>(code) : '?';
+  if (in_key_ && key_.size() < kMaxKeyLength) key_ += code < 0x80 ? static_cast<char>(code) : '?';
   escape_.clear();
 }
 

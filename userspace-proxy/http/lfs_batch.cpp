@@ -71,8 +71,8 @@ struct OperationReader {
     return true;
   }
   static bool keep(std::string& text, Text part) {
-    constexpr std::size_t kLongest = 15;
-    text.append(part.data(), std::min(part.size(), kLongest - text.size()));
+    constexpr std::size_t kMax = 15;
+    text.append(part.data(), std::min(part.size(), kMax - text.size()));
     return true;
   }
 

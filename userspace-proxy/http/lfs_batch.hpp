@@ -10,7 +10,7 @@
 namespace postern::proxy {
 
 // git-lfs names 100 objects in a call, in about 10 KiB.
-constexpr std::size_t kMostLfsBatchBytes = std::size_t{256} << 10U;
+constexpr std::size_t kMaxLfsBatchBytes = std::size_t{256} << 10U;
 
 // `unread` unless every origin would read the same operation in it.
 LfsOperation read_lfs_operation(const Head& request, std::string_view body);

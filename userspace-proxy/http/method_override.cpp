@@ -7,7 +7,7 @@ namespace postern::proxy {
 namespace {
 
 constexpr std::string_view kField = "_method";
-constexpr std::size_t kLongestName = 64;
+constexpr std::size_t kMaxNameLength = 64;
 
 constexpr std::uint64_t window_of(std::string_view text) {
   std::uint64_t window = 0;
@@ -112,7 +112,7 @@ void MethodFieldWatch::read_form(std::string_view bytes) {
     } else if (c == '=') {
       in_value_ = true;
       found_ = found_ || query_name_reads_as(name_, kField);
-    } else if (name_.size() < kLongestName) {
+    } else if (name_.size() < kMaxNameLength) {
       name_ += c;
       // What frameworks drop from a name's start must not use up the room.
       if (name_.size() <= 3 && is_one_of(name_, {" ", "+", "[", "]", "%20", "%5b", "%5d"})) name_.clear();
@@ -134,7 +134,7 @@ void MethodFieldWatch::read_multipart(std::string_view bytes) {
       const bool may_go_on = in_part_head_ && (c == '\r' || c == '\n' || c == '\0') && begins_field(word_);
       found_ = found_ || query_name_reads_as(word_, kField) || (may_go_on && c == '\0');
       if (!may_go_on) word_.clear();
-    } else if (c != '\\' && word_.size() < kLongestName && (!word_.empty() || (c != '[' && c != ']'))) {
+    } else if (c != '\\' && word_.size() < kMaxNameLength && (!word_.empty() || (c != '[' && c != ']'))) {
       word_ += c;
     }
   }

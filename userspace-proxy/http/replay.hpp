@@ -9,7 +9,7 @@ namespace postern::proxy {
 
 class Replay {
  public:
-  static constexpr std::size_t kMostBytes = std::size_t{1} << 20;
+  static constexpr std::size_t kMaxBytes = std::size_t{1} << 20;
 
   // `held` counts the bytes of all the worker's copies.
   explicit Replay(std::size_t& held) : held_(held) {}
@@ -17,8 +17,8 @@ class Replay {
   Replay& operator=(const Replay&) = delete;
   ~Replay() { give_up(); }
 
-  void keep(std::string_view bytes, std::size_t most_held) {
-    if (bytes_.size() + bytes.size() > kMostBytes || held_ + bytes.size() > most_held) give_up();
+  void keep(std::string_view bytes, std::size_t max_held) {
+    if (bytes_.size() + bytes.size() > kMaxBytes || held_ + bytes.size() > max_held) give_up();
     if (!whole_) return;
     bytes_ += bytes;
     held_ += bytes.size();

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kFieldFraming = std::string_view(": \r\n").size();
 constexpr std::size_t kHeadFraming = std::string_view("  HTTP/1.1\r\nHost: \r\n\r\n").size();
-constexpr std::size_t kMostOverrides = 8;
+constexpr std::size_t kMaxOverrides = 8;
 
 std::uint16_t default_port(const Destination& destination) {
   return destination.protocol == Protocol::tls ? 443 : 80;
@@ -75,7 +75,7 @@ Decision judge_request(const Matcher& matcher, const Destination& destination, c
     // There is no telling which method an origin makes of it.
     return matcher.method_matters(destination.host, port, request.method, request.path, request.query);
   };
-  if (methods.size() > kMostOverrides || std::ranges::any_of(methods, gets_round)) {
+  if (methods.size() > kMaxOverrides || std::ranges::any_of(methods, gets_round)) {
     return {Reason::method_override, decision.rule_name};
   }
   return decision;

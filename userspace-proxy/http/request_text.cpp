@@ -13,8 +13,8 @@ namespace {
 
 // A shorter value, such as a load balancer's "s1", is in most requests by chance. It counts as a whole word
 // only.
-constexpr std::size_t kShortestAnywhere = 8;
-constexpr std::size_t kShortestParameter = 16;
+constexpr std::size_t kMinLengthAnywhere = 8;
+constexpr std::size_t kMinParameterLength = 16;
 constexpr int kMaxEncodings = 4;
 
 std::string fully_decoded(std::string_view text) {
@@ -77,13 +77,13 @@ RequestText::RequestText(const Head& request, const Fields& more) {
   plain_ = folded(std::move(text));
   for (std::string_view query = request.query; !query.empty();) {
     std::string value = folded(fully_decoded(take_query_parameter(query, "&").value));
-    if (value.size() >= kShortestParameter) long_parameters_.push_back(std::move(value));
+    if (value.size() >= kMinParameterLength) long_parameters_.push_back(std::move(value));
   }
 }
 
 bool RequestText::holds(std::string_view value) const {
   const std::string plain = folded(fully_decoded(value));
-  if (plain.size() < kShortestAnywhere)
+  if (plain.size() < kMinLengthAnywhere)
     return !plain.empty() && plain.size() < plain_.size() && has_word(plain_, plain);
   return has_part(plain_, plain) || has_part(from_base64_, plain) ||
          std::ranges::any_of(long_parameters_, [&](const std::string& one) { return has_part(plain, one); });

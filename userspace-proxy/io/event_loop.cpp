@@ -230,9 +230,9 @@ Timer::~Timer() {
 
 void Timer::start(std::chrono::milliseconds delay, std::function<void()> callback) {
   // Past this, the clock's count would overflow.
-  constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+  constexpr std::chrono::milliseconds kMax = std::chrono::years(100);
   const auto place =
-      state_->loop.deadlines.emplace(Clock::now() + std::clamp(delay, -kLongest, kLongest), state_.get());
+      state_->loop.deadlines.emplace(Clock::now() + std::clamp(delay, -kMax, kMax), state_.get());
   cancel();
   state_->place = place;
   state_->callback = std::move(callback);

@@ -12,7 +12,7 @@ namespace {
 
 // All bodies may take a quarter of the worker's memory, and one an eighth. Only one at a time is copied.
 constexpr std::size_t kHeldBytesPerMiB = 262144;
-constexpr std::uint64_t kMostReplyExpansion = 2048;
+constexpr std::uint64_t kMaxReplyExpansion = 2048;
 
 Fault too_many_bodies() {
   return {Reason::memory_limit, "too many bodies wait for the model guard"};
@@ -32,8 +32,8 @@ Decoder::Step run_decoder(Decoder& decoder, std::string_view input, const auto& 
 
 Call::Call(ModelGuard guard, const Limits& limits, std::size_t& held)
     : guard_(std::move(guard)),
-      most_held_(limits.memory_mib * kHeldBytesPerMiB),
-      most_bytes_(std::min<std::uint64_t>(guard_.max_body, most_held_ / 2)),
+      max_held_(limits.memory_mib * kHeldBytesPerMiB),
+      max_bytes_(std::min<std::uint64_t>(guard_.max_body, max_held_ / 2)),
       held_(held) {}
 
 bool Call::is_held_to(const ModelGuard& guard) const {
@@ -50,14 +50,14 @@ void Call::hold(std::string body) {
 }
 
 std::optional<Fault> Call::make_room(std::uint64_t size) {
-  if (size > most_bytes_) {
+  if (size > max_bytes_) {
     return Fault{Reason::model_request_too_large,
-                 fmt::format("the limit is {} bytes{}", most_bytes_,
-                             most_bytes_ < guard_.max_body ? ", an eighth of the worker's memory" : "")};
+                 fmt::format("the limit is {} bytes{}", max_bytes_,
+                             max_bytes_ < guard_.max_body ? ", an eighth of the worker's memory" : "")};
   }
   if (size <= body_.capacity()) return std::nullopt;
-  const std::size_t capacity = std::clamp<std::size_t>(2 * body_.capacity(), size, most_bytes_);
-  if (held_ - own_ + capacity > most_held_) return too_many_bodies();
+  const std::size_t capacity = std::clamp<std::size_t>(2 * body_.capacity(), size, max_bytes_);
+  if (held_ - own_ + capacity > max_held_) return too_many_bodies();
   std::string larger;
   larger.reserve(capacity);
   larger += body_;
@@ -102,7 +102,7 @@ std::optional<Fault> Call::end_collecting(Head& request) {
   if (guarded.fault) return guarded.fault;
   if (!guarded.rewritten.empty()) {
     guarded.rewritten.shrink_to_fit();
-    if (held_ - own_ + guarded.rewritten.capacity() > most_held_) return too_many_bodies();
+    if (held_ - own_ + guarded.rewritten.capacity() > max_held_) return too_many_bodies();
     hold(std::move(guarded.rewritten));
   }
   collecting_ = false;
@@ -169,7 +169,7 @@ std::string_view Call::on_reply_end() {
 void Call::measure(std::string_view bytes) {
   if (!meter_) return;
   if (!reply_decoder_) return meter_->feed(bytes);
-  decoding_credit_ += bytes.size() * kMostReplyExpansion;
+  decoding_credit_ += bytes.size() * kMaxReplyExpansion;
   const auto feed = [this](std::string_view part) {
     if (part.size() > decoding_credit_) return false;
     decoding_credit_ -= part.size();

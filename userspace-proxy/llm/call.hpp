@@ -58,8 +58,8 @@ class Call {
   void measure(std::string_view bytes);
 
   ModelGuard guard_;  // a copy, since the policy may change
-  std::size_t most_held_;
-  std::size_t most_bytes_;
+  std::size_t max_held_;
+  std::size_t max_bytes_;
   std::size_t& held_;
   std::size_t own_ = 0;  // its part of that
   ModelRoute route_;

@@ -7,12 +7,12 @@
 namespace postern::proxy::llm {
 namespace {
 
-constexpr std::size_t kLongestModel = 256;
+constexpr std::size_t kMaxModelLength = 256;
 
 // LiteLLM calls each model of "a,b", and gateways put a name into a URL.
 bool is_one_model(std::string_view model) {
   constexpr std::string_view kMarks = "-._:/@+~[]";
-  return model.size() <= kLongestModel && model.find("..") == std::string_view::npos &&
+  return model.size() <= kMaxModelLength && model.find("..") == std::string_view::npos &&
          std::ranges::all_of(without_case(model), [&](char c) {
            return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ||
                   kMarks.find(c) != std::string_view::npos;
@@ -87,7 +87,7 @@ void Inspection::check_model(std::string_view model) {
     refuse(Reason::model_not_allowed,
            model.empty() ? "the request names no model" : "the request names the model " + cite(model));
   }
-  if (model.size() > kLongestModel) unreadable("the model's name is too long");
+  if (model.size() > kMaxModelLength) unreadable("the model's name is too long");
   if (searches_by_itself(model)) need("web_search", "the model " + cite(model));
   // LiteLLM sends the call to such a name, for some providers.
   if (contains_ignoring_case(model, "http://") || contains_ignoring_case(model, "https://"))

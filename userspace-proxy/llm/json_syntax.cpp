@@ -29,7 +29,7 @@ std::size_t utf8_length(std::string_view text) {
   return length;
 }
 
-// NOLINTBEGIN(misc-no-recursion): kMostJsonDepth bounds it.
+// NOLINTBEGIN(misc-no-recursion): kMaxJsonDepth bounds it.
 class SyntaxCheck {
  public:
   explicit SyntaxCheck(std::string_view text) : text_(text) {}
@@ -70,7 +70,7 @@ class SyntaxCheck {
   bool bare_value(std::size_t depth, bool users_keys) {
     if (take("\"")) return rest_of_string();
     if (!take_one_of("{[")) return take("true") || take("false") || take("null") || number();
-    if (depth == kMostJsonDepth) return refuse("the JSON is nested too deeply");
+    if (depth == kMaxJsonDepth) return refuse("the JSON is nested too deeply");
     return text_[at_ - 1] == '{' ? rest_of_object(depth + 1, users_keys)
                                  : rest_of_array(depth + 1, users_keys);
   }
@@ -123,8 +123,8 @@ class SyntaxCheck {
     take_run(kJsonBlanks);
     const std::size_t start = at_;
     if (!take("\"") || !rest_of_string()) return false;
-    if (at_ - start > kLongestJsonKey) return refuse("a key is too long");
-    if (keys_.size() == kMostJsonKeys) return refuse("an object has too many keys");
+    if (at_ - start > kMaxJsonKeyLength) return refuse("a key is too long");
+    if (keys_.size() == kMaxJsonKeys) return refuse("an object has too many keys");
     const std::string key = Json(text_.substr(start, at_ - start)).string();
     // Parsers cut a key at a zero, and drop or replace half a surrogate pair.
     if (key.find('\0') != std::string::npos || key.find(kReplacementCharacter) != std::string::npos)

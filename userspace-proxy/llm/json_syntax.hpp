@@ -8,9 +8,9 @@
 
 namespace postern::proxy::llm {
 
-constexpr std::size_t kMostJsonDepth = 128;
-constexpr std::size_t kMostJsonKeys = 100'000;  // of an object and those around it
-constexpr std::size_t kLongestJsonKey = 4096;
+constexpr std::size_t kMaxJsonDepth = 128;
+constexpr std::size_t kMaxJsonKeys = 100'000;  // of an object and those around it
+constexpr std::size_t kMaxJsonKeyLength = 4096;
 
 // What is wrong, and at which byte. It builds no tree, so its memory does not grow with the text.
 std::optional<std::string> find_json_flaw(std::string_view text);

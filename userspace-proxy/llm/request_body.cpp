@@ -8,7 +8,7 @@ namespace postern::proxy::llm {
 namespace {
 
 // What the preambles of a batch may add to its body, between them.
-constexpr std::size_t kMostGrowth = std::size_t{8} << 20U;
+constexpr std::size_t kMaxGrowth = std::size_t{8} << 20U;
 constexpr std::size_t kRoomForLaterChanges = 64;
 
 // Copies a body, with changes that come in the order of their places.
@@ -75,7 +75,7 @@ class BodyReader {
     for (Children each(requests); !inspection_.fault() && each.next();) {
       only_fields(each.value(), {"custom_id", "params"});
       call(Api::messages, inspection_.member(each.value(), "params"));
-      if (splicer_.growth() > kMostGrowth)
+      if (splicer_.growth() > kMaxGrowth)
         inspection_.refuse(Reason::model_request_too_large, "the preambles add over 8 MiB: split the batch");
     }
   }
@@ -111,8 +111,8 @@ class BodyReader {
     if (system.is_given() && !system.is_string())
       return inspection_.unreadable("system is neither a string nor a list");
     // The API refuses a blank block.
-    constexpr std::size_t kLongestBlank = 256;
-    if (system.text().size() < kLongestBlank &&
+    constexpr std::size_t kMaxBlankLength = 256;
+    if (system.text().size() < kMaxBlankLength &&
         system.string().find_first_not_of(kJsonBlanks) == std::string::npos)
       return splicer_.set(request, "system", system, '[' + block + ']');
     splicer_.replace(system.text(), {R"([{"type":"text","text":)", system.text(), "},", block, "]"});

@@ -35,7 +35,7 @@ std::string UsageChunkFilter::feed(std::string_view bytes) {
     (passing_ ? cleared : event_) += c;
     const bool is_break = c == '\r' || c == '\n';
     const bool ends_event = std::exchange(line_is_empty_, is_break) && is_break && !completes_break;
-    if (!ends_event && event_.size() < kMostHeldBytes) continue;
+    if (!ends_event && event_.size() < kMaxHeldBytes) continue;
     dropped_ = ends_event && is_usage_chunk(event_);
     if (!dropped_) cleared += event_;
     event_.clear();

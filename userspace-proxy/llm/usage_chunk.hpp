@@ -10,7 +10,7 @@ namespace postern::proxy::llm {
 // Each event goes on the moment that it is complete, and a long one sooner.
 class UsageChunkFilter {
  public:
-  static constexpr std::size_t kMostHeldBytes = 8192;
+  static constexpr std::size_t kMaxHeldBytes = 8192;
 
   // What may go on now.
   std::string feed(std::string_view bytes);

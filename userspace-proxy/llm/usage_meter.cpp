@@ -7,14 +7,14 @@
 namespace postern::proxy::llm {
 namespace {
 
-constexpr std::size_t kLongestUsageKey = 32;
+constexpr std::size_t kMaxUsageKeyLength = 32;
 // Sums of counts must not wrap, whatever an origin says.
-constexpr std::uint64_t kMostTokens = 1'000'000'000'000;
+constexpr std::uint64_t kMaxTokens = 1'000'000'000'000;
 
 void combine(TokenUsage& into, const TokenUsage& other, const auto& operation) {
   for (const auto count :
        {&TokenUsage::input, &TokenUsage::output, &TokenUsage::cache_read, &TokenUsage::cache_write})
-    into.*count = std::min(operation(into.*count, other.*count), kMostTokens);
+    into.*count = std::min(operation(into.*count, other.*count), kMaxTokens);
 }
 
 std::uint64_t* counter_named(TokenUsage& usage, std::string_view name) {
@@ -58,13 +58,13 @@ void UsageMeter::take_string_byte(char c) {
     return;
   }
   escaped_ = !escaped_ && c == '\\';
-  if (string_.size() < kLongestUsageKey) string_ += c;
+  if (string_.size() < kMaxUsageKeyLength) string_ += c;
 }
 
 void UsageMeter::take_json_byte(char c) {
   if (in_string_) return take_string_byte(c);
   if (c >= '0' && c <= '9' && after_colon_) {
-    number_ = std::min(number_.value_or(0) * 10 + static_cast<std::uint64_t>(c - '0'), kMostTokens);
+    number_ = std::min(number_.value_or(0) * 10 + static_cast<std::uint64_t>(c - '0'), kMaxTokens);
     return;
   }
   end_number();

@@ -11,7 +11,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostInSieve = 8;
+constexpr std::size_t kMaxInSieve = 8;
 
 using Lanes = signed char __attribute__((vector_size(32)));
 using Pairs = std::int16_t __attribute__((vector_size(32)));
@@ -42,9 +42,9 @@ __attribute__((target_clones("avx2", "default")))
 std::size_t
 skip_blocks(std::string_view text, std::size_t start, std::size_t places, std::string_view anchor) {
   // A short anchor has its last byte compared again.
-  std::array<std::size_t, kLongestAnchor> offsets{};
-  std::array<Lanes, kLongestAnchor> wanted{};
-  for (std::size_t i = 0; i < kLongestAnchor; ++i) {
+  std::array<std::size_t, kMaxAnchorLength> offsets{};
+  std::array<Lanes, kMaxAnchorLength> wanted{};
+  for (std::size_t i = 0; i < kMaxAnchorLength; ++i) {
     offsets[i] = std::min(i, anchor.size() - 1);
     wanted[i] = Lanes{} + static_cast<signed char>(anchor[offsets[i]]);
   }
@@ -58,7 +58,7 @@ skip_blocks(std::string_view text, std::size_t start, std::size_t places, std::s
     Lanes hits{};
     for (std::size_t part = 0; part < kBlock; part += sizeof(Lanes)) {
       Lanes all = ~Lanes{};
-      for (std::size_t i = 0; i < kLongestAnchor; ++i) {
+      for (std::size_t i = 0; i < kMaxAnchorLength; ++i) {
         Lanes bytes;
         std::memcpy(&bytes, text.data() + start + part + offsets[i], sizeof bytes);
         all &= bytes == wanted[i];
@@ -73,21 +73,21 @@ skip_blocks(std::string_view text, std::size_t start, std::size_t places, std::s
 #ifdef __x86_64__
 // The shuffle gives zero for a byte with its high bit set, so only ASCII gets through a sieve.
 bool fits_a_sieve(std::string_view anchor) {
-  return __builtin_cpu_supports("avx2") && anchor.size() == kLongestAnchor &&
+  return __builtin_cpu_supports("avx2") && anchor.size() == kMaxAnchorLength &&
          std::ranges::all_of(anchor, [](char c) { return static_cast<unsigned char>(c) < 0x80; });
 }
 
 // As skip_blocks(), for all of a sieve's anchors at once.
 __attribute__((target("avx2"))) std::size_t sift_blocks(std::string_view text, std::size_t start,
                                                         std::size_t places, const AnchorSet::Sieve& sieve) {
-  std::array<Lanes, kLongestAnchor> tables{};
-  for (std::size_t i = 0; i < kLongestAnchor; ++i)
+  std::array<Lanes, kMaxAnchorLength> tables{};
+  for (std::size_t i = 0; i < kMaxAnchorLength; ++i)
     tables[i] = Lanes(_mm256_broadcastsi128_si256(std::bit_cast<__m128i>(sieve[i])));
   for (; start + kBlock <= places; start += kBlock) {
     Lanes hits{};
     for (std::size_t part = 0; part < kBlock; part += sizeof(Lanes)) {
       Lanes all = ~Lanes{};
-      for (std::size_t i = 0; i < kLongestAnchor; ++i) {
+      for (std::size_t i = 0; i < kMaxAnchorLength; ++i) {
         __m256i bytes;
         std::memcpy(&bytes, text.data() + start + part + i, sizeof bytes);
         all &= Lanes(_mm256_shuffle_epi8(__m256i(tables[i]), bytes));
@@ -111,7 +111,7 @@ std::size_t sift_blocks(std::string_view, std::size_t start, std::size_t, const 
 }  // namespace
 
 AnchorSet::AnchorSet(std::vector<std::string> anchors) : anchors_(std::move(anchors)) {
-  const auto has_room = [](const Pass& pass) { return pass.has_sieve && pass.anchors.size() < kMostInSieve; };
+  const auto has_room = [](const Pass& pass) { return pass.has_sieve && pass.anchors.size() < kMaxInSieve; };
   for (std::size_t number = 0; number < anchors_.size(); ++number) {
     const std::string& anchor = anchors_[number];
     if (!fits_a_sieve(anchor)) {
@@ -120,7 +120,7 @@ AnchorSet::AnchorSet(std::vector<std::string> anchors) : anchors_(std::move(anch
     }
     auto pass = std::ranges::find_if(passes_, has_room);
     if (pass == passes_.end()) pass = passes_.insert(pass, {.has_sieve = true});
-    for (std::size_t i = 0; i < kLongestAnchor; ++i)
+    for (std::size_t i = 0; i < kMaxAnchorLength; ++i)
       pass->sieve[i][static_cast<unsigned char>(anchor[i]) & 15U] |= 1U << pass->anchors.size();
     pass->anchors.push_back(number);
   }

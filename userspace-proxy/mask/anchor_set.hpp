@@ -11,16 +11,16 @@
 
 namespace postern::proxy {
 
-constexpr std::size_t kLongestAnchor = 4;
+constexpr std::size_t kMaxAnchorLength = 4;
 
 class AnchorSet {
  public:
   using Visit = std::function<void(std::size_t anchor, std::size_t place)>;
   // For each byte of an anchor, and each value of its low four bits: one bit for each anchor that has it.
-  using Sieve = std::array<std::array<std::uint8_t, 16>, kLongestAnchor>;
+  using Sieve = std::array<std::array<std::uint8_t, 16>, kMaxAnchorLength>;
 
   AnchorSet() = default;
-  // Each has from 1 to kLongestAnchor bytes, and is known by its number in this list.
+  // Each has from 1 to kMaxAnchorLength bytes, and is known by its number in this list.
   explicit AnchorSet(std::vector<std::string> anchors);
 
   // Visits every place once, in no set order.

@@ -21,7 +21,7 @@ std::optional<Fault> CompressedFilter::decode(std::string_view bytes, std::optio
     const Decoder::Step step = decoder_->step(input, output);
     if (step.failed) return Fault{Reason::unscannable_reply, "the body does not decompress"};
     produced_ += step.produced;
-    if (produced_ > kFreeExpansion + taken_ * kMostExpansion) {
+    if (produced_ > kFreeExpansion + taken_ * kMaxExpansion) {
       return Fault{Reason::unscannable_reply, "the body decompresses to thousands of times its size"};
     }
     decoded_.feed({output.data(), step.produced}, discard);
@@ -30,7 +30,7 @@ std::optional<Fault> CompressedFilter::decode(std::string_view bytes, std::optio
     more = !input.empty() || step.produced == output.size();
   }
   if (encoded_.holds_bytes()) cleared.reset();
-  if ((cleared ? bytes.size() - *cleared : held_.size() + bytes.size()) > kMostUnscannedBytes)
+  if ((cleared ? bytes.size() - *cleared : held_.size() + bytes.size()) > kMaxUnscannedBytes)
     return Fault{Reason::unscannable_reply, "too much of the body decompresses to nothing"};
   return std::nullopt;
 }

@@ -10,9 +10,9 @@
 namespace postern::proxy {
 
 // Compressed bytes that may wait for the decoder, or for what follows an anchor.
-constexpr std::size_t kMostUnscannedBytes = std::size_t{1} << 20U;
+constexpr std::size_t kMaxUnscannedBytes = std::size_t{1} << 20U;
 // Past the first kFreeExpansion bytes, a body may decode to this many times its size. Deflate stays below.
-constexpr std::uint64_t kMostExpansion = 2000;
+constexpr std::uint64_t kMaxExpansion = 2000;
 constexpr std::uint64_t kFreeExpansion = std::uint64_t{64} << 20U;
 
 class CompressedFilter final : public BodyFilter {

@@ -14,7 +14,7 @@ namespace postern::proxy {
 namespace {
 
 // A part of a shorter value, or of its Base64, would turn up by chance.
-constexpr std::size_t kShortestForParts = 8;
+constexpr std::size_t kMinLengthForParts = 8;
 
 bool is_unreserved(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '.' ||
@@ -100,7 +100,7 @@ Secret base64_within(std::string_view plain, std::size_t offset) {
 }
 
 std::size_t anchor_size_of(std::string_view plain) {
-  return std::clamp<std::size_t>(plain.size() / 4, 1, kLongestAnchor);
+  return std::clamp<std::size_t>(plain.size() / 4, 1, kMaxAnchorLength);
 }
 
 }  // namespace
@@ -193,7 +193,7 @@ void KnownSecrets::compile() {
         add_spellings(basic, anchor_size_of(basic.reveal()));
       }
       const std::string_view unpadded = plain.substr(0, plain.find_last_not_of('=') + 1);
-      if (unpadded.size() < kShortestForParts) continue;
+      if (unpadded.size() < kMinLengthForParts) continue;
       if (unpadded.size() < plain.size()) add_spellings(Secret(unpadded), anchor_size);
       // With the value's own anchor size, these anchors tell no more of it than its own does.
       for (std::size_t offset = 0; offset < 3; ++offset)

@@ -14,7 +14,7 @@ constexpr unsigned kLength16 = 126;
 constexpr unsigned kLength64 = 127;
 constexpr std::size_t kShortHeader = 2;
 
-constexpr std::size_t kMostWaiting = 32768;
+constexpr std::size_t kMaxWaiting = 32768;
 
 unsigned byte_at(const std::string& bytes, std::size_t index) {
   return static_cast<unsigned char>(bytes[index]);
@@ -58,7 +58,7 @@ std::optional<Fault> WebSocketFilter::take_framing(const ByteSink& sink) {
   if (((first & kExtensionBits) != 0 && undecodable_ == Undecodable::refuse) || (second & kScrambled) != 0) {
     return Fault{Reason::unscannable_reply, "a WebSocket frame is compressed or masked"};
   }
-  if (waiting_.size() == kMostWaiting) {
+  if (waiting_.size() == kMaxWaiting) {
     return Fault{Reason::unscannable_reply, "too many WebSocket frames stand inside what may be a secret"};
   }
   if ((first & kControl) == 0) {

@@ -35,12 +35,12 @@ bool keeps_spares = false;
 
 // The shelf whose blocks are as large as `size`, or a little larger.
 Shelf* shelf_for(std::size_t size) {
-  constexpr std::size_t kMostWaste = 1024;
+  constexpr std::size_t kMaxWaste = 1024;
   if (!keeps_spares) return nullptr;
   if (size <= shelves[kSmallShelves - 1].bytes)
     return &shelves[(std::max(size, kSmallest) - kSmallest + kSmallStep - 1) / kSmallStep];
   for (Shelf& shelf : std::span(shelves).subspan(kSmallShelves)) {
-    if (size <= shelf.bytes) return size + kMostWaste >= shelf.bytes ? &shelf : nullptr;
+    if (size <= shelf.bytes) return size + kMaxWaste >= shelf.bytes ? &shelf : nullptr;
   }
   return nullptr;
 }

@@ -20,8 +20,8 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::chrono::seconds kPatience{30};
-constexpr std::uint32_t kLeastMemoryMib = 16;
+constexpr std::chrono::seconds kTimeout{30};
+constexpr std::uint32_t kMinMemoryMib = 16;
 constexpr std::size_t kWithoutIpv6 = static_cast<std::size_t>(SpawnDescriptor::tcp6);
 constexpr std::size_t kWithIpv6 = static_cast<std::size_t>(SpawnDescriptor::udp6) + 1;
 
@@ -59,7 +59,7 @@ Listeners take_listeners(bool with_ipv6) {
 
 void tell_template(int& report, MessageType type, std::string_view text) {
   if (report < 0) return;
-  Channel(Descriptor(std::exchange(report, -1)), {}).send(type, text, kPatience);
+  Channel(Descriptor(std::exchange(report, -1)), {}).send(type, text, kTimeout);
 }
 
 // It never returns, so nothing of the template's is destroyed or run again.
@@ -98,8 +98,8 @@ void spawn_worker(const Spawn& spawn, const std::vector<Descriptor>& descriptors
     throw Error("a spawn message has {} descriptors instead of {} or {}", descriptors.size(), kWithoutIpv6,
                 kWithIpv6);
   }
-  if (spawn.memory_mib < kLeastMemoryMib) {
-    throw Error("limits.memoryMiB is {}, and a worker needs at least {}", spawn.memory_mib, kLeastMemoryMib);
+  if (spawn.memory_mib < kMinMemoryMib) {
+    throw Error("limits.memoryMiB is {}, and a worker needs at least {}", spawn.memory_mib, kMinMemoryMib);
   }
   std::array<int, 2> ends{};
   check(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
@@ -121,7 +121,7 @@ void spawn_worker(const Spawn& spawn, const std::vector<Descriptor>& descriptors
 
   std::string failure;
   try {
-    const Message report = reports.receive(kPatience);
+    const Message report = reports.receive(kTimeout);
     if (report.type == MessageType::done) return;
     failure = report.body.reveal();
   } catch (const Error& error) {

@@ -7,7 +7,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostIdle = 8;
+constexpr std::size_t kMaxIdle = 8;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ std::optional<Pipe> Pipes::borrow() {
 }
 
 void Pipes::give_back(Pipe pipe) {
-  if (idle_.size() < kMostIdle) idle_.push_back(std::move(pipe));
+  if (idle_.size() < kMaxIdle) idle_.push_back(std::move(pipe));
 }
 
 }  // namespace postern::proxy

@@ -30,7 +30,7 @@ bool needs_body(const Head& request, const RuleInjections& injections) {
 
 Fault too_large() {
   return {Reason::unsignable_payload, "a body with no x-amz-content-sha256 may take " +
-                                          std::to_string(Payload::kMostBytes >> 20U) + " MiB"};
+                                          std::to_string(Payload::kMaxBytes >> 20U) + " MiB"};
 }
 
 // What is left of a presigned URL would be a second signature.
@@ -55,14 +55,14 @@ Secret without_presigning(std::string_view query) {
 
 std::optional<Fault> Payload::begin(const Head& request, const RuleInjections& injections) {
   if (!needs_body(request, injections)) return std::nullopt;
-  if (request.length > kMostBytes) return too_large();
+  if (request.length > kMaxBytes) return too_large();
   collects_ = collecting_ = true;
   return std::nullopt;
 }
 
 std::optional<Fault> Payload::on_body(std::string_view bytes, const Limits& limits) {
   if (!collecting_) return std::nullopt;
-  if (bytes_.size() + bytes.size() > kMostBytes) return too_large();
+  if (bytes_.size() + bytes.size() > kMaxBytes) return too_large();
   if (held_ + bytes.size() > limits.memory_mib * kHeldBytesPerMiB) return too_much_held();
   bytes_ += bytes;
   held_ += bytes.size();

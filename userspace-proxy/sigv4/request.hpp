@@ -15,7 +15,7 @@ namespace postern::proxy::sigv4 {
 // signed chunks passes through here.
 class Payload {
  public:
-  static constexpr std::size_t kMostBytes = std::size_t{32} << 20U;
+  static constexpr std::size_t kMaxBytes = std::size_t{32} << 20U;
 
   // `held` counts the bytes of all the worker's payloads.
   explicit Payload(std::size_t& held) : held_(held) {}

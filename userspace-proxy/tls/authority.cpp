@@ -10,11 +10,11 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostLeaves = 256;
+constexpr std::size_t kMaxLeaves = 256;
 constexpr std::chrono::days kBackdating{1};
 constexpr std::chrono::days kLifetime{7};
 constexpr std::chrono::days kRenewalAge{6};
-constexpr std::size_t kLongestCommonName = 64;
+constexpr std::size_t kMaxCommonNameLength = 64;
 
 int no_passphrase(char*, int, int, void*) {
   return -1;
@@ -49,7 +49,7 @@ Authority::Authority(std::string_view certificate, const Secret& key)
     : certificate_(PEM_read_bio_X509(read_from(certificate).get(), nullptr, no_passphrase, nullptr)),
       key_(PEM_read_bio_PrivateKey(read_from(key.reveal()).get(), nullptr, no_passphrase, nullptr)),
       leaf_key_(EVP_EC_gen("P-256")),
-      leaves_(kMostLeaves) {
+      leaves_(kMaxLeaves) {
   const bool matching = certificate_ && key_ && X509_check_private_key(certificate_.get(), key_.get()) == 1;
   ERR_clear_error();
   if (!certificate_) throw Error("the sandbox's CA certificate is not a certificate in PEM");
@@ -69,7 +69,7 @@ Owned<X509> Authority::issue(const std::string& host, Clock::time_point now) con
                     set_time(X509_getm_notAfter(leaf), now + kLifetime) &&
                     X509_set_issuer_name(leaf, X509_get_subject_name(issuer)) == 1 &&
                     add_name_part(leaf, NID_organizationalUnitName, "inspected by postern") &&
-                    (host.size() > kLongestCommonName || add_name_part(leaf, NID_commonName, host)) &&
+                    (host.size() > kMaxCommonNameLength || add_name_part(leaf, NID_commonName, host)) &&
                     X509_set_pubkey(leaf, leaf_key()) == 1 &&
                     add_extension(leaf, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
                     add_extension(leaf, issuer, NID_key_usage, "critical,digitalSignature") &&

@@ -98,7 +98,7 @@ ClientHelloReader::Status ClientHelloReader::read_records() {
     if (record.size() < kRecordHeader) return Status::incomplete;
     const std::size_t length = big_endian(record.substr(3, 2));
     if (record[1] != kMajorVersion || length == 0 || length > kRecordBytes ||
-        next_record_ + kRecordHeader + length > kMostBytes) {
+        next_record_ + kRecordHeader + length > kMaxBytes) {
       return Status::malformed;
     }
     if (record.size() < kRecordHeader + length) return Status::incomplete;
@@ -110,7 +110,7 @@ ClientHelloReader::Status ClientHelloReader::read_records() {
     if (message.size() < kMessageHeader) continue;
     const std::size_t size = kMessageHeader + big_endian(message.substr(1, 3));
     // No other message may share the hello's last record.
-    if (size > kMostBytes || message.size() > size) return Status::malformed;
+    if (size > kMaxBytes || message.size() > size) return Status::malformed;
     if (message.size() < size) continue;
 
     const auto name = read_extensions(message.substr(kMessageHeader), offer_);

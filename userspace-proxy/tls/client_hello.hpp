@@ -15,7 +15,7 @@ class ClientHelloReader {
   enum class Offer : std::uint8_t { none, http, other };
 
   // A hello is malformed if its records take more than this.
-  static constexpr std::size_t kMostBytes = 65536;
+  static constexpr std::size_t kMaxBytes = 65536;
 
   // Takes the next bytes of the connection. Once the status is not `incomplete`, it stays.
   Status feed(std::string_view bytes);

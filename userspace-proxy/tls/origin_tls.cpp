@@ -11,7 +11,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostSessions = 128;
+constexpr std::size_t kMaxSessions = 128;
 constexpr std::string_view kHttp1 = "\x08http/1.1";
 constexpr std::string_view kBoth = "\x02h2\x08http/1.1";
 
@@ -42,7 +42,7 @@ OriginTls::OriginTls(const PublicRoots& roots, std::string authorities)
     : roots_(roots),
       authorities_(std::move(authorities)),
       context_(make_context(TLS_client_method())),
-      sessions_(kMostSessions) {
+      sessions_(kMaxSessions) {
   SSL_CTX* context = context_.get();
   trust(SSL_CTX_get_cert_store(context), authorities_);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);

@@ -8,7 +8,7 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostClientSessions = 256;
+constexpr std::size_t kMaxClientSessions = 256;
 
 // OpenSSL spoils the session of a connection that ends abruptly, as most do. So it only ever has copies.
 using SessionStore = BoundedCache<Owned<SSL_SESSION>>;
@@ -43,7 +43,7 @@ SSL_SESSION* find_session(SSL* tls, const unsigned char* id, int size, int* shar
 }  // namespace
 
 void keep_sessions(SSL_CTX* context) {
-  auto* store = new SessionStore(kMostClientSessions);
+  auto* store = new SessionStore(kMaxClientSessions);
   if (SSL_CTX_set_ex_data(context, store_index(), store) != 1) {
     delete store;
     throw Error("cannot set up TLS: {}", take_openssl_error());

@@ -32,13 +32,13 @@ std::vector<Address> interleave(const std::vector<Address>& addresses) {
 
 AddressRace::AddressRace(EventLoop& loop, Allowance& allowance, Task& owner,
                          const std::vector<Address>& addresses, std::uint16_t port,
-                         std::chrono::seconds patience)
+                         std::chrono::seconds timeout)
     : loop_(loop),
       allowance_(allowance),
       owner_(owner),
       addresses_(interleave(addresses)),
       port_(port),
-      patience_(patience),
+      timeout_(timeout),
       timer_(loop) {}
 
 void AddressRace::note_failure(const Address& address, int error) {
@@ -92,7 +92,7 @@ Progress AddressRace::advance() {
     if (!next_is_due_ || next_ == addresses_.size())
       return attempts_.empty() ? Progress::failed : Progress::pending;
     start_next();
-    timer_.start(next_ < addresses_.size() ? kHeadStart : patience_, [this] {
+    timer_.start(next_ < addresses_.size() ? kHeadStart : timeout_, [this] {
       next_is_due_ = true;
       if (next_ == addresses_.size() && !attempts_.empty()) {
         note_failure(attempts_.back().address, ETIMEDOUT);

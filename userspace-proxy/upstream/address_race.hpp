@@ -15,9 +15,9 @@ std::vector<Address> interleave(const std::vector<Address>& addresses);
 
 class AddressRace {
  public:
-  // There must be an address. `patience` runs from the start of the last attempt.
+  // There must be an address. `timeout` runs from the start of the last attempt.
   AddressRace(EventLoop& loop, Allowance& allowance, Task& owner, const std::vector<Address>& addresses,
-              std::uint16_t port, std::chrono::seconds patience);
+              std::uint16_t port, std::chrono::seconds timeout);
 
   // While it is pending, the owner will be run again.
   Progress advance();
@@ -42,7 +42,7 @@ class AddressRace {
   Task& owner_;
   std::vector<Address> addresses_;
   std::uint16_t port_;
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   std::size_t next_ = 0;
   std::vector<Attempt> attempts_;
   std::unique_ptr<Socket> winner_;

@@ -12,9 +12,9 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostParked = 512;
+constexpr std::size_t kMaxParked = 512;
 constexpr std::chrono::seconds kSweepInterval{15};
-constexpr int kMostIdleSweeps = 4;
+constexpr int kMaxIdleSweeps = 4;
 
 // In the clear nothing is negotiated, so HTTP/2 is spoken only where the request shows that it is understood.
 Versions versions_for(const Route& route, bool secure) {
@@ -210,7 +210,7 @@ void OriginPool::on_dialled(Borrower& borrower, Connected outcome) {
 }
 
 bool OriginPool::park(OriginConnection& connection) {
-  if (parked_ >= kMostParked) return false;
+  if (parked_ >= kMaxParked) return false;
   Entry& entry = *entries_.at(&connection);
   entry.group.parked.push_back(&entry);
   entry.parked = true;
@@ -265,9 +265,9 @@ void OriginPool::retire_all() {
 void OriginPool::sweep() {
   for (const auto& [connection, entry] : entries_) {
     entry->sweeps = connection->is_idle() ? entry->sweeps + 1 : 0;
-    if (entry->sweeps < kMostIdleSweeps) continue;
+    if (entry->sweeps < kMaxIdleSweeps) continue;
     // One that is still there after the last sweep is stuck on output that the origin does not take.
-    entry->sweeps == kMostIdleSweeps ? entry->connection->retire() : entry->connection->cut();
+    entry->sweeps == kMaxIdleSweeps ? entry->connection->retire() : entry->connection->cut();
   }
   if (!entries_.empty()) sweeper_.start(kSweepInterval, [this] { sweep(); });
 }

@@ -70,21 +70,21 @@ Progress ProxyTunnel::advance() {
 }
 
 Progress ProxyTunnel::connect() {
-  const std::chrono::seconds patience = services_.settings->handshake_time();
+  const std::chrono::seconds timeout = services_.settings->handshake_time();
   if (!race_) {
     if (!resolution_->done) return Progress::pending;
     std::vector<Address> addresses = resolution_->addresses;
     if (!Address::parse(proxy_.host))
       std::erase_if(addresses, [](const Address& address) { return !may_be_proxy(Cidr::of(address)); });
     if (addresses.empty()) return fail(Reason::proxy_failed, "the proxy's name has no usable address");
-    race_.emplace(services_.agenda.loop(), services_.allowance, owner_, addresses, proxy_.port, patience);
+    race_.emplace(services_.agenda.loop(), services_.allowance, owner_, addresses, proxy_.port, timeout);
   }
   const Progress progress = race_->advance();
   if (progress == Progress::failed)
     return fail(Reason::proxy_failed, "cannot connect to the proxy: " + describe_errno(race_->error()));
   if (progress == Progress::pending) return progress;
 
-  deadline_.start(patience, [this] {
+  deadline_.start(timeout, [this] {
     late_ = true;
     owner_.schedule();
   });

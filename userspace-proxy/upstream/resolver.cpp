@@ -10,9 +10,9 @@
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kMostCached = 1024;
-constexpr std::size_t kMostAddresses = 32;  // of each family
-constexpr int kLongestTtlSeconds = 60;
+constexpr std::size_t kMaxCached = 1024;
+constexpr std::size_t kMaxAddresses = 32;  // of each family
+constexpr int kMaxTtlSeconds = 60;
 constexpr int kFirstTimeoutMs = 2000;
 constexpr int kTries = 2;
 
@@ -27,7 +27,7 @@ std::vector<Address> addresses_of(const ares_addrinfo& answer, int& ttl) {
     if (const auto endpoint = Endpoint::from_sockaddr(storage)) addresses.push_back(endpoint->address);
     ttl = std::min(ttl, node->ai_ttl);
   }
-  addresses.resize(std::min(addresses.size(), kMostAddresses));
+  addresses.resize(std::min(addresses.size(), kMaxAddresses));
   return addresses;
 }
 
@@ -43,7 +43,7 @@ std::vector<std::string> names_for(const std::string& host, const std::vector<st
 }  // namespace
 
 Resolver::Resolver(EventLoop& loop, ResolverSettings settings)
-    : loop_(loop), settings_(std::move(settings)), cache_(kMostCached), timeout_(loop) {
+    : loop_(loop), settings_(std::move(settings)), cache_(kMaxCached), timeout_(loop) {
   if (settings_.servers.empty()) return;
   std::string dns_only = "b";
   ares_options options{};
@@ -107,7 +107,7 @@ std::shared_ptr<const Resolution> Resolver::resolve(const std::string& host, Tas
 void Resolver::ask(Query& query) {
   const std::string name = std::move(query.names.back());
   query.names.pop_back();
-  query.ttl = kLongestTtlSeconds;
+  query.ttl = kMaxTtlSeconds;
   query.unanswered = 2;
   // The second answer may come at once, and end the query.
   for (const int family : {AF_INET, AF_INET6}) {

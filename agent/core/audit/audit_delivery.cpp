@@ -15,14 +15,14 @@ namespace postern {
 namespace {
 
 constexpr std::chrono::seconds kCheckpointInterval{10};
-constexpr std::chrono::seconds kLastPatience{5};
-constexpr std::size_t kMostRecentBytes = std::size_t{1} << 20U;
+constexpr std::chrono::seconds kLastTimeout{5};
+constexpr std::size_t kMaxRecentBytes = std::size_t{1} << 20U;
 constexpr std::size_t kRoomKept = std::size_t{1} << 20U;
 
 }  // namespace
 
 void AuditLog::add_sink(AuditSink sink) {
-  if (outlets_.size() == kMostSinks) throw Error("an audit log has at most {} destinations", kMostSinks);
+  if (outlets_.size() == kMaxSinks) throw Error("an audit log has at most {} destinations", kMaxSinks);
   outlets_.emplace_back(std::move(sink));
 }
 
@@ -76,7 +76,7 @@ void AuditLog::deliver() {
   delivered_seq_ = chain_.head.seq;
   if (options_.keep_recent && !pending_.empty()) {
     recent_bytes_ += recent_.emplace_back(Batch{delivered_seq_, pending_}).lines.size();
-    for (; recent_bytes_ > kMostRecentBytes && recent_.size() > 1; recent_.pop_front())
+    for (; recent_bytes_ > kMaxRecentBytes && recent_.size() > 1; recent_.pop_front())
       recent_bytes_ -= recent_.front().lines.size();
   }
   pending_.clear();
@@ -175,7 +175,7 @@ bool AuditLog::finish() {
   bool is_read = true;
   const auto drain = [&] {
     for (Outlet& outlet : outlets_)
-      is_read = outlet.drain(is_read ? kLastPatience : std::chrono::seconds(0)) && is_read;
+      is_read = outlet.drain(is_read ? kLastTimeout : std::chrono::seconds(0)) && is_read;
   };
   for (Outlet& outlet : outlets_) outlet.sink().release_spare();
   drain();

@@ -9,7 +9,7 @@
 namespace postern {
 
 struct Rotation {
-  std::uint64_t most_bytes = std::uint64_t{100} << 20U;
+  std::uint64_t max_bytes = std::uint64_t{100} << 20U;
   unsigned keep = 10;  // earlier files
 };
 

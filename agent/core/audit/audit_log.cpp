@@ -74,7 +74,7 @@ JsonLine AuditLog::begin_own(std::string_view action) {
 void AuditLog::link(JsonLine& line) {
   line.text("chain", chain_.id()).text("prev", chain_.head.hash.text()).close();
   end_line();
-  if (chain_.head.seq - chain_.signed_seq >= kMostUnsigned) checkpoint();
+  if (chain_.head.seq - chain_.signed_seq >= kMaxUnsigned) checkpoint();
 }
 
 void AuditLog::end_line() {

@@ -10,13 +10,13 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kLongestNameInFile = 100;
+constexpr std::size_t kMaxNameInFileLength = 100;
 // Run records that wait for room. Past this many, the oldest is given up.
 constexpr std::size_t kMaxWaitingRuns = 256;
 
 std::string run_record_name(const RunStory& story) {
   std::string name = story.namespace_name.empty() ? story.name : story.namespace_name + '_' + story.name;
-  name.resize(std::min(name.size(), kLongestNameInFile));
+  name.resize(std::min(name.size(), kMaxNameInFileLength));
   std::ranges::replace_if(
       name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
   std::string time = story.started;

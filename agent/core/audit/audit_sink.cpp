@@ -107,15 +107,15 @@ bool AuditSink::follow_path(std::string_view chain, bool is_last) {
   return deleted || !rotation_;
 }
 
-bool AuditSink::begin_line(std::chrono::milliseconds patience) {
+bool AuditSink::begin_line(std::chrono::milliseconds timeout) {
   // An earlier agent, or another run, may have torn it.
   if (char last = 0; !can_stall_) {
     const off_t size = status_of(file_).st_size;
     if (size == 0 || ::pread(file_.get(), &last, 1, size - 1) == 1) torn_ = size != 0 && last != '\n';
   }
-  if (torn_ && write("\n", patience) == 0) return false;
+  if (torn_ && write("\n", timeout) == 0) return false;
   if (carried_.empty()) return true;
-  const std::size_t taken = write(carried_, patience);
+  const std::size_t taken = write(carried_, timeout);
   // A line that lacks only its end has arrived.
   carried_ = carried_.substr(carried_.rfind('\n', taken) + 1);
   return carried_.empty() && !torn_;
@@ -123,12 +123,12 @@ bool AuditSink::begin_line(std::chrono::milliseconds patience) {
 
 // A stream's descriptor is shared with other processes, so it stays blocking. When it polls as writable,
 // PIPE_BUF bytes fit, and nothing comes between them.
-std::size_t AuditSink::write(std::string_view bytes, std::chrono::milliseconds patience) {
+std::size_t AuditSink::write(std::string_view bytes, std::chrono::milliseconds timeout) {
   std::size_t taken = 0;
   while (taken < bytes.size()) {
     std::string_view part = bytes.substr(taken);
     if (pollfd writable{file_.get(), POLLOUT}; can_stall_) {
-      if (::poll(&writable, 1, static_cast<int>(patience.count())) <= 0) {
+      if (::poll(&writable, 1, static_cast<int>(timeout.count())) <= 0) {
         errno = EAGAIN;
         break;
       }

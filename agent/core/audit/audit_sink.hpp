@@ -12,7 +12,7 @@ namespace postern {
 class AuditSink {
  public:
   // How much waits in memory for a reader that stalls.
-  static constexpr std::size_t kMostBacklog = std::size_t{8} << 20U;
+  static constexpr std::size_t kMaxBacklog = std::size_t{8} << 20U;
 
   explicit AuditSink(Descriptor file);
   // A file that this process alone writes, and rotates.
@@ -21,9 +21,9 @@ class AuditSink {
   AuditSink(Descriptor file, fs::path path, gid_t readers);
 
   // Ends a line that was torn, so that the next record is not lost with it. Sets errno on failure.
-  bool begin_line(std::chrono::milliseconds patience);
+  bool begin_line(std::chrono::milliseconds timeout);
   // Returns how many bytes it wrote, and sets errno if that is not all: to EAGAIN if the reader has stalled.
-  std::size_t write(std::string_view bytes, std::chrono::milliseconds patience);
+  std::size_t write(std::string_view bytes, std::chrono::milliseconds timeout);
   // Says, once, that a run's file was cut back to before its first record.
   bool was_emptied();
   // For a stream, whose end cannot be read back.
@@ -35,7 +35,7 @@ class AuditSink {
   // Empty unless it is a file with a name.
   const fs::path& path() const { return path_; }
   bool is_deleted() const;
-  bool is_full() const { return rotation_ && size_ >= rotation_->most_bytes; }
+  bool is_full() const { return rotation_ && size_ >= rotation_->max_bytes; }
   // Both throw Error, and then go on with the file that they had.
   void rotate();
   // Starts a new file if this one is no longer in its place, and says whether it was deleted. The new one

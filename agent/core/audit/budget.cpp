@@ -29,14 +29,14 @@ TallyRow::Key sum_key(const Tally& sums, const FlowEvent& event) {
   full.is_address = event.host.empty() && event.address;
   full.host = full.is_address ? std::string_view(event.address->text()) : event.host;
   full.model = event.model, full.protocol = event.protocol, full.port = event.port;
-  if (sums.has_room(full, Tally::kMostRows)) return full;
+  if (sums.has_room(full, Tally::kMaxRows)) return full;
   // The sandbox chooses the model's name, and must not hide a destination by it.
   full.model = {}, full.folded = true;
-  if (sums.has_room(full, Tally::kMostRows + kRowsPerStep)) return full;
+  if (sums.has_room(full, Tally::kMaxRows + kRowsPerStep)) return full;
   key.folded = true;
-  if (sums.has_room(key, Tally::kMostRows + 2 * kRowsPerStep)) return key;
+  if (sums.has_room(key, Tally::kMaxRows + 2 * kRowsPerStep)) return key;
   key.rule = {}, key.credentials = {};
-  if (!sums.has_room(key, Tally::kMostRows + 3 * kRowsPerStep)) key.reason = Reason::none;
+  if (!sums.has_room(key, Tally::kMaxRows + 3 * kRowsPerStep)) key.reason = Reason::none;
   return key;
 }
 

@@ -9,8 +9,8 @@
 namespace postern {
 
 // With a signing key, no more records than this follow one another without a checkpoint.
-constexpr std::uint64_t kMostUnsigned = 1000;
-constexpr std::size_t kMostSinks = 2;
+constexpr std::uint64_t kMaxUnsigned = 1000;
+constexpr std::size_t kMaxSinks = 2;
 
 struct ChainLink {
   std::uint64_t seq = 0;
@@ -26,7 +26,7 @@ struct ChainLoss {
 // It is kept as these bytes, in the state directory, from one agent to the next. It fits in one page, so it
 // is saved whole or not at all, and also when its file system is full.
 struct Chain {
-  static constexpr std::size_t kMostLosses = 8;
+  static constexpr std::size_t kMaxLosses = 8;
 
   struct Reader {
     ChainLink has;  // the last record that it took
@@ -39,10 +39,10 @@ struct Chain {
   std::array<char, 4> reserved{};
   ChainLink head;
   std::uint64_t signed_seq = 0;
-  std::array<Reader, kMostSinks> readers;
+  std::array<Reader, kMaxSinks> readers;
 
   // The rest may be missing from a file, and is then zero.
-  std::array<std::array<ChainLoss, kMostLosses>, kMostSinks> undeclared{};
+  std::array<std::array<ChainLoss, kMaxLosses>, kMaxSinks> undeclared{};
   // Events that are being recorded, and that their source still holds.
   std::uint64_t unsettled_sandbox = 0;
   std::uint64_t unsettled_events = 0;

@@ -25,7 +25,7 @@ void Outlet::offer(std::uint64_t first, std::string_view lines) {
   const bool stalled = !backlog_.empty();
   drain({});
   if (lines.empty()) return;
-  if (backlog_bytes_ >= AuditSink::kMostBacklog) return drop(first, lines, ENOBUFS);
+  if (backlog_bytes_ >= AuditSink::kMaxBacklog) return drop(first, lines, ENOBUFS);
   if (sink_.was_emptied()) has_ = {}, losses_.clear();
   failure_.clear();
   backlog_.push_back({first, std::string(lines)});
@@ -40,12 +40,11 @@ bool Outlet::write_between(std::string_view lines) {
   return errno == 0;
 }
 
-bool Outlet::drain(std::chrono::milliseconds patience) {
+bool Outlet::drain(std::chrono::milliseconds timeout) {
   for (; !backlog_.empty(); backlog_.pop_front()) {
     Batch& batch = backlog_.front();
     const std::string_view rest = std::string_view(batch.lines).substr(batch.written);
-    const std::size_t taken =
-        batch.written > 0 || sink_.begin_line(patience) ? sink_.write(rest, patience) : 0;
+    const std::size_t taken = batch.written > 0 || sink_.begin_line(timeout) ? sink_.write(rest, timeout) : 0;
     const int error = taken == rest.size() ? 0 : errno;
     const bool failed = taken < rest.size() && error != EAGAIN;
     batch.written += taken;
@@ -66,7 +65,7 @@ void Outlet::arrive(Batch& batch, std::size_t end) {
   lines = lines.substr(0, lines.rfind('\n') + 1);
   if (lines.empty()) return;
   if (has_.seq + 1 < batch.next_seq) {
-    if (losses_.size() < Chain::kMostLosses) losses_.push_back({{has_}});
+    if (losses_.size() < Chain::kMaxLosses) losses_.push_back({{has_}});
     losses_.back().count = batch.next_seq - 1 - losses_.back().after.seq;
     losses_.back().declared_at = 0;
   }

@@ -22,8 +22,8 @@ class Outlet {
   void offer(std::uint64_t first, std::string_view lines);
   // Takes whole lines that are no records. False, with errno, if writing failed; or with EAGAIN if some wait.
   bool write_between(std::string_view lines);
-  // Writes what waits, for as long as the reader takes some within `patience`. True if nothing is left.
-  bool drain(std::chrono::milliseconds patience);
+  // Writes what waits, for as long as the reader takes some within `timeout`. True if nothing is left.
+  bool drain(std::chrono::milliseconds timeout);
 
   // The losses that have no declaration on its way.
   std::vector<ChainLoss> undeclared() const;

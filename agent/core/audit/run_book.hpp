@@ -15,7 +15,7 @@ struct RunPage {
   struct Delivery {
     std::uint64_t seq = 0;  // of its latest line in the log; 0 before the first attempt
     bool is_saved = false;  // in the folder of run records
-    std::array<bool, kMostSinks> is_taken{};
+    std::array<bool, kMaxSinks> is_taken{};
   };
 
   std::string stem;  // of its files

@@ -34,7 +34,7 @@ bool take_credential(RunStory& story, const Note& note, const std::string& time)
     return term.until.empty() && term.name == note.credential && term.lease == note.lease;
   });
   if (is_among(note.action, {"load", "mint"}) && open == story.credentials.end()) {
-    if (story.credentials.size() >= RunStory::kMostEntries) {
+    if (story.credentials.size() >= RunStory::kMaxEntries) {
       const auto over =
           std::ranges::find_if(story.credentials, [](const auto& term) { return !term.until.empty(); });
       if (over != story.credentials.end()) story.credentials.erase(over);
@@ -108,7 +108,7 @@ bool RunStory::take(const Subject& subject, const Note& note, const std::string&
   if (started.empty()) started = time;
   name = subject.name, namespace_name = subject.namespace_name, uid = subject.uid, run_id = subject.run_id;
   if (!policies.empty() && policies.back().digest == subject.policy_digest) return true;
-  if (policies.size() == kMostEntries) {
+  if (policies.size() == kMaxEntries) {
     policies.pop_back();
     ++incidents["policies-left-out"];
   }

@@ -13,7 +13,7 @@ namespace postern {
 
 struct RunStory {
   // Of each of its two lists. The rest are counted, and are in the log.
-  static constexpr std::size_t kMostEntries = 256;
+  static constexpr std::size_t kMaxEntries = 256;
 
   struct PolicyTerm {
     std::string name, digest, from;

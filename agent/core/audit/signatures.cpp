@@ -10,7 +10,7 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostKeyBytes = 65536;
+constexpr std::size_t kMaxKeyBytes = 65536;
 
 using DigestContext = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
 
@@ -23,7 +23,7 @@ unsigned char* room_in(std::string& text) {
 }
 
 Secret read_key_file(const fs::path& file) {
-  std::string bytes = read_file(file, kMostKeyBytes);
+  std::string bytes = read_file(file, kMaxKeyBytes);
   std::string text = decode_text(bytes);
   Secret secret(text);
   ::explicit_bzero(bytes.data(), bytes.size());

@@ -52,7 +52,7 @@ void Tally::clear() {
 
 std::size_t Tally::row_for(const TallyRow::Key& key) {
   if (const std::optional<std::size_t> place = find(key)) return *place;
-  if (key.folded || rows_of_verdict_.at(static_cast<std::size_t>(key.verdict)) < kMostRows)
+  if (key.folded || rows_of_verdict_.at(static_cast<std::size_t>(key.verdict)) < kMaxRows)
     return insert({key});
   return row_for({.layer = key.layer,
                   .verdict = key.verdict,

@@ -59,7 +59,7 @@ struct TallyRow {
 class Tally {
  public:
   // For each verdict, so that noise of one kind crowds out no other.
-  static constexpr std::size_t kMostRows = 256;
+  static constexpr std::size_t kMaxRows = 256;
 
   // Takes what the file holds, if there is one.
   explicit Tally(fs::path file);

@@ -19,7 +19,7 @@ using Certificate = Owned<X509, X509_free>;
 using Buffer = Owned<BIO, BIO_free>;
 
 constexpr long kDay = 24L * 60 * 60;
-constexpr std::size_t kMostCertificateBytes = 1 << 20;
+constexpr std::size_t kMaxCertificateBytes = 1 << 20;
 
 void require(bool succeeded) {
   if (succeeded) return;
@@ -81,7 +81,7 @@ Authority make_authority(std::string_view common_name, const std::string& hosts)
 }
 
 std::string only_certificates(std::string_view pem, std::string_view source) {
-  if (pem.size() > kMostCertificateBytes) throw Error("{} is over {} bytes", source, kMostCertificateBytes);
+  if (pem.size() > kMaxCertificateBytes) throw Error("{} is over {} bytes", source, kMaxCertificateBytes);
   ::ERR_clear_error();
   const Buffer input(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   std::string certificates;
@@ -96,7 +96,7 @@ std::string only_certificates(std::string_view pem, std::string_view source) {
 }
 
 std::string read_certificates(const fs::path& file) {
-  const std::string bytes = read_file(file, kMostCertificateBytes);
+  const std::string bytes = read_file(file, kMaxCertificateBytes);
   const auto* der = reinterpret_cast<const unsigned char*>(bytes.data());
   if (const Certificate certificate{::d2i_X509(nullptr, &der, static_cast<long>(bytes.size()))}) {
     return to_pem(certificate);

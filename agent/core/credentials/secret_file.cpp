@@ -66,7 +66,7 @@ std::optional<Secret> read_again(const std::string& name, const SecretFile& file
   if (!found || ::fstat(found.get(), &info) != 0) return Secret();
   if (!S_ISREG(info.st_mode) || (info.st_uid != file.owner && info.st_uid != 0))
     throw Error("{} is no longer a file of the same owner", file.path.native());
-  std::string bytes = read_file(path_of(found.get()), 4 * kMostSecretBytes);
+  std::string bytes = read_file(path_of(found.get()), 4 * kMaxSecretBytes);
   const Secret content(bytes);
   ::explicit_bzero(bytes.data(), bytes.size());
   if (::fstat(found.get(), &info) != 0 || is_fresh(info)) return std::nullopt;

@@ -63,7 +63,7 @@ Secret clean_secret(std::string_view name, std::string_view bytes) {
   }
   const std::string_view value = trim(decoded.reveal());
   if (value.empty()) throw refusal("is empty");
-  if (value.size() > kMostSecretBytes) throw refusal(fmt::format("is over {} bytes", kMostSecretBytes));
+  if (value.size() > kMaxSecretBytes) throw refusal(fmt::format("is over {} bytes", kMaxSecretBytes));
   // A private key is the one thing that has lines. It can be a root key, and nothing else.
   if (value.starts_with("-----BEGIN ")) return Secret(value);
   require_one_line(name, value);
@@ -75,7 +75,7 @@ Secret clean_secret(std::string_view name, std::string_view bytes) {
 }
 
 Secret read_secret_file(std::string_view name, const fs::path& file) {
-  return clean_secret(name, take(read_file(file, 4 * kMostSecretBytes)).reveal());
+  return clean_secret(name, take(read_file(file, 4 * kMaxSecretBytes)).reveal());
 }
 
 std::string explain_missing_variable(std::string_view variable) {
@@ -102,7 +102,7 @@ std::optional<SourcedSecret> read_secret_source(std::string_view source, const f
   const fs::path file = folder / place;
   if (std::error_code error; !fs::exists(file, error)) refuse_a_value();
   try {
-    return SourcedSecret{take(read_file(file, 4 * kMostSecretBytes)), file};
+    return SourcedSecret{take(read_file(file, 4 * kMaxSecretBytes)), file};
   } catch (const Error& error) {
     const bool tilde = file.native().starts_with('~');
     throw Error("{}{}", error.what(), tilde ? "; the shell leaves this ~ alone: use $HOME" : "");

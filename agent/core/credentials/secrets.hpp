@@ -12,7 +12,7 @@
 
 namespace postern {
 
-constexpr std::size_t kMostSecretBytes = 16384;
+constexpr std::size_t kMaxSecretBytes = 16384;
 
 using Secrets = std::map<std::string, Secret>;
 

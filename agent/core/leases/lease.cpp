@@ -15,10 +15,10 @@ namespace postern {
 namespace {
 
 constexpr Instant kSecond = 1000;
-constexpr Instant kLongestBackoff = 60 * kSecond;
+constexpr Instant kMaxBackoff = 60 * kSecond;
 // GitHub's rule: a client that is rate limited waits a minute, and then longer each time.
 constexpr Instant kFirstLimitedBackoff = 60 * kSecond;
-constexpr Instant kLongestLimitedBackoff = 8 * kFirstLimitedBackoff;
+constexpr Instant kMaxLimitedBackoff = 8 * kFirstLimitedBackoff;
 constexpr const char* kLeftDetail =
     "the provider cannot revoke it: it is valid until it expires or is changed there";
 // A mint that got no reply may still be waiting in the provider's queue, for up to this long.
@@ -32,7 +32,7 @@ Instant jittered(Instant span, double least, double most) {
 
 // Until the provider has dropped all that the handle revokes.
 Instant life_of(const Grant& grant) {
-  return std::max(grant.seconds, seconds_in(grant, kLongestTerm)) * kSecond;
+  return std::max(grant.seconds, seconds_in(grant, kMaxTermLength)) * kSecond;
 }
 
 Instant delay_of(const Grant& grant) {
@@ -63,10 +63,9 @@ Instant backoff_after(std::uint32_t failures, RetryAdvice advice) {
   const auto doubled = [&](Instant first, Instant longest) {
     return std::min(longest, first / 2 << std::min(failures, 10U));
   };
-  const Instant asked =
-      std::max(advice.seconds * kSecond,
-               advice.rate_limited ? doubled(kFirstLimitedBackoff, kLongestLimitedBackoff) : 0);
-  return std::max(jittered(doubled(kSecond, kLongestBackoff), 0.75, 1), asked + jittered(kSecond, 0, 0.25));
+  const Instant asked = std::max(advice.seconds * kSecond,
+                                 advice.rate_limited ? doubled(kFirstLimitedBackoff, kMaxLimitedBackoff) : 0);
+  return std::max(jittered(doubled(kSecond, kMaxBackoff), 0.75, 1), asked + jittered(kSecond, 0, 0.25));
 }
 
 Lease::Lease(const LeaseOffice& office, LeaseEntry entry, LeaseRecord record, bool inherited)

@@ -54,7 +54,7 @@ class Ledger {
   bool empty() const { return leases_.empty() && unreadable_.empty(); }
   // For when the loop has stopped: waits until each revocation has had a fair try, or time is
   // up.
-  void settle(std::chrono::seconds patience);
+  void settle(std::chrono::seconds timeout);
 
  private:
   struct Slot {

@@ -217,8 +217,8 @@ void Ledger::advance_soon() {
   timer_.start(milliseconds(0), [this] { advance(); });
 }
 
-void Ledger::settle(std::chrono::seconds patience) {
-  const Instant deadline = instant_now() + patience / milliseconds(1);
+void Ledger::settle(std::chrono::seconds timeout) {
+  const Instant deadline = instant_now() + timeout / milliseconds(1);
   const auto is_worth_waiting_for = [&](const std::shared_ptr<Lease>& lease) {
     const LeaseRecord& record = lease->record();
     if (lease->ended() || lease->running()) return !lease->ended();

@@ -17,8 +17,8 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostFailureBytes = 1024;
-constexpr std::uint32_t kLongestRetryAfter = 3600;
+constexpr std::size_t kMaxFailureBytes = 1024;
+constexpr std::uint32_t kMaxRetryAfter = 3600;
 // A minter's own clock starts only once it is loaded, and a reply that came just in time must not be lost.
 constexpr std::chrono::seconds kTimeoutGrace{5};
 // A killed minter that is still there after this long is out of reach, and is not waited for.
@@ -66,17 +66,17 @@ void kill_writer_of(const fs::path& report_file) {
 }
 
 JobReport read_report(const fs::path& file) {
-  std::string lines = read_file(file, kMostReportBytes);
+  std::string lines = read_file(file, kMaxReportBytes);
   const Secret content(lines);
   ::explicit_bzero(lines.data(), lines.size());
   JobReport report = decode_last_report(content.reveal());
   const std::string_view value = report.grant.value.reveal();
-  if (value.size() > kMostMintedBytes ||
+  if (value.size() > kMaxMintedBytes ||
       std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; }))
     throw Error("its value cannot stand in a header");
-  report.failure = printable(report.failure.substr(0, kMostFailureBytes));
-  report.retry.seconds = std::min(report.retry.seconds, kLongestRetryAfter);
-  report.grant.seconds = std::min(report.grant.seconds, kLongestLeaseSeconds);
+  report.failure = printable(report.failure.substr(0, kMaxFailureBytes));
+  report.retry.seconds = std::min(report.retry.seconds, kMaxRetryAfter);
+  report.grant.seconds = std::min(report.grant.seconds, kMaxLeaseSeconds);
   return report;
 }
 

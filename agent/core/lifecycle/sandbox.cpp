@@ -333,7 +333,7 @@ void Sandbox::adopt() {
   }
   journal_.collect_all();
   review_settings();
-  mend();
+  repair();
   resume();
 }
 

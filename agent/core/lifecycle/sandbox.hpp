@@ -92,7 +92,7 @@ class Sandbox {
   const Listeners& ensure_listeners();
   void leave_namespace();
   void resume();
-  void mend();
+  void repair();
   void admit(const Record& record, const std::vector<Finding>& findings) const;
   SurveyRequest request_for(const std::map<std::string, SecretFile>& files, Surroundings& surroundings) const;
   // It also chooses the network namespace.

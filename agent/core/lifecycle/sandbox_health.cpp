@@ -18,12 +18,12 @@ void Sandbox::admit(const Record& record, const std::vector<Finding>& findings) 
     throw Error("cannot hold {}: {}", cgroup_.path().native(), fmt::join(refusals, "; "));
 }
 
-void Sandbox::mend() {
-  const std::vector<std::string> mended = enforcement_.ensure();
+void Sandbox::repair() {
+  const std::vector<std::string> repaired = enforcement_.ensure();
   // A closed sandbox may be one whose programs were never all attached.
-  if (mended.empty() || (record_.phase != Phase::serving && !in_force_)) return;
+  if (repaired.empty() || (record_.phase != Phase::serving && !in_force_)) return;
   // Status shows it even if the record cannot be saved.
-  record_.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(mended, ", "));
+  record_.gap = fmt::format("enforcement had lapsed, and was restored: {}", fmt::join(repaired, ", "));
   spdlog::warn("sandbox {}: {}", name(), record_.gap);
   journal_.note({.action = "repair", .detail = record_.gap});
   commit(record_);
@@ -55,7 +55,7 @@ bool Sandbox::check(Surroundings& surroundings) {
   std::string trouble;
   try {
     enforcement_.retire();
-    mend();
+    repair();
     const std::uint32_t lane = record_.serving_lane;
     if (resolver_version_for(record_, node_.settings) != resolver_version_) in_force_ = false;
     if (!in_force_ || (supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane))) resume();

@@ -25,24 +25,24 @@ constexpr std::array<LimitField, 7> kLimitFields{{
     {"streams", &Limits::streams, 1, 1'000'000},
     {"headerBytes", &Limits::header_bytes, 1024, 1U << 20U},
     {"handshakeSeconds", &Limits::handshake_seconds, 1, 3600},
-    {"names", &Limits::names, 1, kMostNames},
+    {"names", &Limits::names, 1, kMaxNames},
     {"events", &Limits::events, 1, 100'000},
     {"memoryMiB", &Limits::memory_mib, 32, 65536},
 }};
 
-constexpr std::size_t kMostLabelBytes = 128;
+constexpr std::size_t kMaxLabelBytes = 128;
 
 // It becomes a folder's name and part of a URL, and must not be mistaken for an ID.
 void require_valid_name(std::string_view name) {
   const auto plain = [](unsigned char c) {
     return std::isalnum(c) || std::string_view("._@:-").find(static_cast<char>(c)) != std::string_view::npos;
   };
-  if (name.empty() || name.size() > kMostLabelBytes || !std::isalnum(static_cast<unsigned char>(name[0])) ||
+  if (name.empty() || name.size() > kMaxLabelBytes || !std::isalnum(static_cast<unsigned char>(name[0])) ||
       !std::ranges::all_of(name, plain) || name.find_first_not_of("0123456789") == std::string_view::npos) {
     throw Error(
         "{} cannot name a sandbox: use up to {} letters, digits and ._@:-, beginning with a letter or "
         "digit, and not digits alone (--name)",
-        quote(name), kMostLabelBytes);
+        quote(name), kMaxLabelBytes);
   }
 }
 
@@ -79,8 +79,8 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Pol
   const bool keeps_policy = in_force != nullptr && !change.policy && change.parameters.empty() &&
                             !change.replace_parameters.value_or(false);
   if (change.name) require_valid_name(*change.name);
-  if (change.run_id && change.run_id->size() > kMostLabelBytes) {
-    throw Error("a run ID may have at most {} bytes", kMostLabelBytes);
+  if (change.run_id && change.run_id->size() > kMaxLabelBytes) {
+    throw Error("a run ID may have at most {} bytes", kMaxLabelBytes);
   }
   if (change.upstream_authorities && !change.upstream_authorities->empty()) {
     change.upstream_authorities = only_certificates(*change.upstream_authorities, "upstreamCa");

@@ -32,7 +32,7 @@ Risk parse_risk(std::string_view name);
 
 struct Finding {
   Risk risk{};
-  std::string detail;  // what was found, and how to mend it
+  std::string detail;  // what was found, and how to fix it
   bool accepted = false;
 };
 

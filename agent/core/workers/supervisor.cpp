@@ -14,8 +14,8 @@ using namespace std::chrono_literals;
 
 // A worker that lasted this long is restarted at once. Otherwise the wait doubles, between these bounds.
 constexpr auto kSteady = 10s;
-constexpr std::chrono::milliseconds kLeastBackoff = 100ms;
-constexpr std::chrono::milliseconds kMostBackoff = 30s;
+constexpr std::chrono::milliseconds kMinBackoff = 100ms;
+constexpr std::chrono::milliseconds kMaxBackoff = 30s;
 
 }  // namespace
 
@@ -179,7 +179,7 @@ void Supervisor::restart_later(const std::string& cause) {
     ++restarts_;
     serve();
   });
-  backoff_ = std::clamp(backoff_ * 2, kLeastBackoff, kMostBackoff);
+  backoff_ = std::clamp(backoff_ * 2, kMinBackoff, kMaxBackoff);
 }
 
 void Supervisor::stop() {

@@ -20,8 +20,8 @@ WorkerLink::WorkerLink(EventLoop& loop, Descriptor socket, Handlers handlers)
 
 void WorkerLink::request(MessageType type, std::string_view body) {
   using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + kWorkerPatience;
-  channel_.send(type, body, kWorkerPatience);
+  const auto deadline = Clock::now() + kWorkerTimeout;
+  channel_.send(type, body, kWorkerTimeout);
   // One deadline for all, or a worker could hold the agent with an endless run of wakes.
   for (auto now = Clock::now(); now < deadline; now = Clock::now()) {
     const Message answer = channel_.receive(std::chrono::ceil<std::chrono::milliseconds>(deadline - now));

@@ -109,8 +109,8 @@ void WorkerTemplate::spawn(const Spawn& spawn, std::span<const int> descriptors)
   }
   Message answer;
   try {
-    channel_->send(MessageType::spawn, encode(spawn), kWorkerPatience, descriptors);
-    answer = channel_->receive(kWorkerPatience);
+    channel_->send(MessageType::spawn, encode(spawn), kWorkerTimeout, descriptors);
+    answer = channel_->receive(kWorkerTimeout);
   } catch (const Error& error) {
     stop();
     throw Error("cannot start a worker from {}: {}", worker_program().native(), error.what());

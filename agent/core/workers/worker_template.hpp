@@ -11,7 +11,7 @@
 namespace postern {
 
 // How long a worker, or the template, may take to answer.
-constexpr std::chrono::seconds kWorkerPatience{10};
+constexpr std::chrono::seconds kWorkerTimeout{10};
 // Neither says more than why it failed.
 constexpr Channel::Bounds kWorkerBounds{.body_bytes = 4096};
 

@@ -14,8 +14,8 @@
 namespace postern::kubernetes {
 namespace {
 
-constexpr std::size_t kMostReplyBytes = 256U << 20U;
-constexpr std::size_t kMostRefusalBytes = 65536;
+constexpr std::size_t kMaxReplyBytes = 256U << 20U;
+constexpr std::size_t kMaxRefusalBytes = 65536;
 
 struct Transfer {
   CURL* handle;
@@ -35,7 +35,7 @@ struct Transfer {
     try {
       if (agreed()) {
         reader(bytes);
-      } else if (refusal.size() < kMostRefusalBytes) {
+      } else if (refusal.size() < kMaxRefusalBytes) {
         refusal += bytes;
       }
     } catch (const std::exception&) {
@@ -105,8 +105,8 @@ ApiClient::~ApiClient() {
 std::string ApiClient::get(std::string_view target, std::chrono::seconds limit) {
   std::string body;
   stream(target, limit, [&](std::string_view bytes) {
-    if (body.size() > kMostReplyBytes)
-      throw Error("the API server's reply is over {} MiB", kMostReplyBytes >> 20U);
+    if (body.size() > kMaxReplyBytes)
+      throw Error("the API server's reply is over {} MiB", kMaxReplyBytes >> 20U);
     body += bytes;
   });
   return body;

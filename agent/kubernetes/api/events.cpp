@@ -14,9 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostQueued = 1024;
-constexpr std::size_t kMostQueuedExpendable = 64;
-constexpr std::size_t kMostMessageBytes = 1000;
+constexpr std::size_t kMaxQueued = 1024;
+constexpr std::size_t kMaxQueuedExpendable = 64;
+constexpr std::size_t kMaxMessageBytes = 1000;
 constexpr std::time_t kStaleSeconds = 3600;
 
 std::string body_of(const Event& event, const std::string& node) {
@@ -36,7 +36,7 @@ std::string body_of(const Event& event, const std::string& node) {
                                        {"uid", about.uid}}},
              {"type", event.warning ? "Warning" : "Normal"},
              {"reason", event.reason},
-             {"message", printable(event.message).substr(0, kMostMessageBytes)},
+             {"message", printable(event.message).substr(0, kMaxMessageBytes)},
              {"source", Object{{"component", "postern"}, {"host", node}}},
              {"firstTimestamp", time.data()},
              {"lastTimestamp", time.data()},
@@ -52,7 +52,7 @@ EventPoster::EventPoster(ApiServer server, std::string node)
 
 void EventPoster::raise(Event event) {
   const std::scoped_lock lock(mutex_);
-  if (queue_.size() >= (event.expendable ? kMostQueuedExpendable : kMostQueued)) {
+  if (queue_.size() >= (event.expendable ? kMaxQueuedExpendable : kMaxQueued)) {
     ++dropped_;
     return;
   }

@@ -15,11 +15,11 @@ namespace {
 namespace json = boost::json;
 
 // The API server stores up to 10,000 levels, and one tenant's object must not make a list unreadable.
-constexpr std::size_t kMostDepth = 10'100;
+constexpr std::size_t kMaxDepth = 10'100;
 
 json::value parse(std::string_view text) {
   json::parse_options options;
-  options.max_depth = kMostDepth;
+  options.max_depth = kMaxDepth;
   options.allow_invalid_utf8 = true;
   boost::system::error_code error;
   json::value value = json::parse(text, error, {}, options);
@@ -195,7 +195,7 @@ Ranges read_ranges(std::string_view object) {
   const Field root(&value);
   Ranges found{identity_of(root)};
   // What is no range, such as a headless Service's "None", adds nothing.
-  const auto add = [&](std::string_view text, unsigned most_v4_bits, unsigned most_v6_bits) {
+  const auto add = [&](std::string_view text, unsigned max_v4_bits, unsigned max_v6_bits) {
     const std::optional<Address> address = Address::parse(text.substr(0, text.find('/')));
     if (!address) return;
     unsigned bits = 128;
@@ -203,7 +203,7 @@ Ranges read_ranges(std::string_view object) {
       std::from_chars(text.data() + slash + 1, text.data() + text.size(), bits);
       if (address->is_v4()) bits += 96;
     }
-    bits = std::min(bits, address->is_v4() ? 96 + most_v4_bits : most_v6_bits);
+    bits = std::min(bits, address->is_v4() ? 96 + max_v4_bits : max_v6_bits);
     found.ranges.push_back({address->masked(bits), static_cast<std::uint8_t>(bits)});
   };
   for (const std::string& text : root["spec"]["cidrs"].texts()) add(text, 32, 128);

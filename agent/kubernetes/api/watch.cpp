@@ -11,10 +11,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostLineBytes = 32U << 20U;
+constexpr std::size_t kMaxLineBytes = 32U << 20U;
 constexpr std::chrono::seconds kWatchLength = 240s;
-constexpr std::chrono::milliseconds kShortestPause = 200ms;
-constexpr std::chrono::milliseconds kLongestPause = 10s;
+constexpr std::chrono::milliseconds kMinPause = 200ms;
+constexpr std::chrono::milliseconds kMaxPause = 10s;
 
 // 410 says that the version is too old. 504 says that it is too new, as after etcd has been restored.
 bool needs_new_list(const ApiRefusal& refusal) {
@@ -82,8 +82,8 @@ void ChangeReader::feed(std::string_view bytes, const std::function<void(const C
     if (!line_.empty()) take(read_change(std::exchange(line_, {})));
   }
   line_ += bytes;
-  if (line_.size() > kMostLineBytes)
-    throw Error("the API server sent a change of over {} MiB", kMostLineBytes >> 20U);
+  if (line_.size() > kMaxLineBytes)
+    throw Error("the API server sent a change of over {} MiB", kMaxLineBytes >> 20U);
 }
 
 void follow(const ApiServer& server, std::string collection, const Follower& follower,
@@ -91,7 +91,7 @@ void follow(const ApiServer& server, std::string collection, const Follower& fol
   ApiClient client(server, stop);
   std::random_device random;
   std::string version;
-  for (std::chrono::milliseconds pause = kShortestPause;; pause = std::min(pause * 2, kLongestPause)) {
+  for (std::chrono::milliseconds pause = kMinPause;; pause = std::min(pause * 2, kMaxPause)) {
     const auto began = std::chrono::steady_clock::now();
     try {
       if (version.empty()) version = list_pages(client, collection, follower.list);
@@ -107,7 +107,7 @@ void follow(const ApiServer& server, std::string collection, const Follower& fol
     } catch (const std::exception& error) {
       if (!stop.stop_requested()) follower.report(error.what());
     }
-    if (std::chrono::steady_clock::now() - began > 3 * kLongestPause) pause = kShortestPause;
+    if (std::chrono::steady_clock::now() - began > 3 * kMaxPause) pause = kMinPause;
     // Every node loses the server at the same moment, and they should not all come back at one.
     if (!pause_for(pause / 2 + pause * (random() % 50) / 100, stop)) return;
   }

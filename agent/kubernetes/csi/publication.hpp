@@ -15,7 +15,7 @@ struct Publication {
   Secrets tokens;  // of the pod's service account, by audience
 };
 
-// A refusal that a moment's wait may mend: the kubelet can be ahead of the watches, and of its own cgroups.
+// A refusal that a moment's wait may fix: the kubelet can be ahead of the watches, and of its own cgroups.
 class NotYet : public Error {
  public:
   using Error::Error;

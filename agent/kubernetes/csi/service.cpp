@@ -13,9 +13,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // The kubelet tries again after a refusal, but with a pause that doubles.
-constexpr auto kPatience = 3s;
+constexpr auto kTimeout = 3s;
 // Longer than a provider may take, and shorter than the kubelet waits.
-constexpr auto kMintingPatience = 100s;
+constexpr auto kMintingTimeout = 100s;
 constexpr auto kRetryInterval = 50ms;
 
 std::vector<fs::path> sockets_for(const fs::path& kubelet_directory, const fs::path& endpoint) {
@@ -129,8 +129,8 @@ bool CsiService::settle(const Waiting& waiting) const {
     waiting.answer(RpcCode::ok, "");
   } catch (const std::exception& error) {
     const auto waited = std::chrono::steady_clock::now() - waiting.since;
-    if (dynamic_cast<const NotYet*>(&error) != nullptr && waited < kPatience) return false;
-    if (dynamic_cast<const StillMinting*>(&error) != nullptr && waited < kMintingPatience) return false;
+    if (dynamic_cast<const NotYet*>(&error) != nullptr && waited < kTimeout) return false;
+    if (dynamic_cast<const StillMinting*>(&error) != nullptr && waited < kMintingTimeout) return false;
     spdlog::warn("refused {}: {}", waiting.publication.target.native(), error.what());
     waiting.answer(RpcCode::failed_precondition,
                    "postern refuses this pod: " + printable(error.what()).substr(0, 2000));

@@ -7,7 +7,7 @@
 namespace postern::kubernetes {
 namespace {
 
-constexpr int kMostDepth = 5;
+constexpr int kMaxDepth = 5;
 
 // systemd puts the names of the slices above into each slice's own: kubelet-kubepods.slice.
 bool is_pods_root(const fs::path& path) {
@@ -21,7 +21,7 @@ void search(const fs::path& directory, int depth, std::vector<fs::path>& found) 
     if (std::error_code gone; !fs::is_directory(path, gone)) continue;
     if (is_pods_root(path)) {
       found.push_back(path);
-    } else if (depth < kMostDepth) {
+    } else if (depth < kMaxDepth) {
       search(path, depth + 1, found);
     }
   }

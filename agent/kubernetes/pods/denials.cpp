@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 constexpr auto kInterval = 30s;
 constexpr int kBurst = 10;
 constexpr auto kRepeatAfter = 5min;
-constexpr std::size_t kMostSearched = 32;
+constexpr std::size_t kMaxSearched = 32;
 
 std::string describe(const FlowEvent& event) {
   std::string what(event.host.substr(0, 253));
@@ -39,7 +39,7 @@ bool Denials::is_search_attempt(std::string_view host, std::string_view space) {
                                [&](const std::string& name) { return host.starts_with(name + '.'); });
   }
   if (std::ranges::count(searched_, stem) == 0) searched_.emplace_back(stem);
-  if (searched_.size() > kMostSearched) searched_.pop_front();
+  if (searched_.size() > kMaxSearched) searched_.pop_front();
   // One label there is a Service's name.
   return stem.find('.') != std::string_view::npos;
 }

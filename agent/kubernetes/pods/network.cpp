@@ -13,7 +13,7 @@ namespace postern::kubernetes {
 namespace {
 
 // A new namespace comes with a pause process, and with no container until then. So a sample finds it.
-constexpr std::size_t kMostProcesses = 256;
+constexpr std::size_t kMaxProcesses = 256;
 
 std::uint64_t number_of(const Descriptor& space) {
   return namespace_number(path_of(space.get()));
@@ -57,7 +57,7 @@ PodNetwork find_pod_network(const Cgroup& cgroup, std::uint64_t present, bool ho
   const std::uint64_t host = namespace_number("/proc/1/ns/net");
   const std::uint64_t own = namespace_number("/proc/self/ns/net");
   PodNetwork network;
-  for (const pid_t pid : cgroup.processes(kMostProcesses)) {
+  for (const pid_t pid : cgroup.processes(kMaxProcesses)) {
     const fs::path process = fmt::format("/proc/{}", pid);
     Descriptor space(::open((process / "ns/net").c_str(), O_RDONLY | O_CLOEXEC));
     if (!space) continue;

@@ -49,8 +49,8 @@ std::vector<Risk> every_risk() {
 }  // namespace
 
 std::string sandbox_name(const Identity& pod) {
-  constexpr std::size_t kMostBytes = 118;
-  return fmt::format("{}:{}", fmt::format("{}:{}", pod.space, pod.name).substr(0, kMostBytes),
+  constexpr std::size_t kMaxBytes = 118;
+  return fmt::format("{}:{}", fmt::format("{}:{}", pod.space, pod.name).substr(0, kMaxBytes),
                      pod.uid.substr(0, 8));
 }
 

@@ -8,7 +8,7 @@
 namespace postern::kubernetes {
 namespace {
 
-constexpr std::size_t kMostNameservers = 3;
+constexpr std::size_t kMaxNameservers = 3;
 
 std::vector<Endpoint> servers_in(const fs::path& file) {
   const std::optional<std::string> text = try_read_file(file);
@@ -54,7 +54,7 @@ std::vector<Endpoint> resolvers_for(const Pod& pod, const NodeResolvers& resolve
     throw Error("no resolver is known for dnsPolicy {}: set kubernetes.{} on the node", pod.dns_policy,
                 pod.dns_policy == "Default" ? "nodeResolvConf" : "clusterDns");
   }
-  servers.resize(std::min(servers.size(), kMostNameservers));
+  servers.resize(std::min(servers.size(), kMaxNameservers));
   return servers;
 }
 

@@ -17,7 +17,7 @@ constexpr std::uint32_t kTokenSeconds = 3600;
 // Until a new token has reached GitHub's replicas, they answer 401, 403 or 404. GitHub's own client allows 5
 // s for that. Each request may meet another replica, so one success proves little.
 constexpr std::uint32_t kUsualLagSeconds = 5;
-constexpr std::uint32_t kLongestLagSeconds = 120;
+constexpr std::uint32_t kMaxLagSeconds = 120;
 constexpr int kSuccessesInARow = 3;
 
 std::string base64url(std::string_view bytes) {
@@ -179,12 +179,12 @@ class GithubApp final : public Provider {
     session.report.grant.seconds = kTokenSeconds;
     Request request = json_request("POST", url, headers_with(jwt), body);
     // The reply describes each repository, in several KiB.
-    request.most_reply_mib = std::min<std::size_t>(4, 1 + repositories.size() / 100);
+    request.max_reply_mib = std::min<std::size_t>(4, 1 + repositories.size() / 100);
     const Reply reply = session.create(request);
     require_success(session, reply, "make a GitHub token");
     session.report.grant.seconds = lifetime_in(reply);
     const std::string token = reply.text("/token");
-    if (!token.empty() && token.size() <= kMostMintedBytes)
+    if (!token.empty() && token.size() <= kMaxMintedBytes)
       session.report.grant.handle["made"] = Secret(std::to_string(std::time(nullptr)));
     session.keep("token", token);
     require_no_wider(session, reply);
@@ -202,7 +202,7 @@ class GithubApp final : public Provider {
     Reply reply = session.call(request);
     while (reply.status == 401 && age_of_token(session) <= kUsualLagSeconds && session.pause())
       reply = session.call(request);
-    const std::time_t lag = session.handle("worked").empty() ? kLongestLagSeconds : kUsualLagSeconds;
+    const std::time_t lag = session.handle("worked").empty() ? kMaxLagSeconds : kUsualLagSeconds;
     session.report.absent = reply.status == 401 && age_of_token(session) > lag;
     if (!session.report.absent) require_success(session, reply, "revoke the GitHub token");
   }

@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint32_t kAssumedTokenLife = 3600;
 constexpr const char* kAccessTokenType = "urn:ietf:params:oauth:token-type:access_token";
 constexpr const char* kJwtType = "urn:ietf:params:oauth:token-type:jwt";
-constexpr std::size_t kMostRefreshTokens = 16;
+constexpr std::size_t kMaxRefreshTokens = 16;
 
 // A field with no value is left out.
 using Form = std::vector<std::pair<std::string_view, std::string>>;
@@ -57,7 +57,7 @@ void keep_tokens(Session& session, const Reply& reply) {
   Grant& grant = session.report.grant;
   const std::string access = reply.text("/access_token");
   const std::string own = reply.text("/refresh_token");
-  std::string lines = own.size() <= kMostMintedBytes ? own : "";
+  std::string lines = own.size() <= kMaxMintedBytes ? own : "";
   // No RFC gives its term. These are Keycloak's name for that, and GitHub's.
   if (!lines.empty()) {
     lengthen_longest_term(
@@ -69,9 +69,9 @@ void keep_tokens(Session& session, const Reply& reply) {
     std::size_t count = 1;
     for (const std::string& token : refresh_tokens_of(before)) {
       if (token == own) continue;
-      if (++count > kMostRefreshTokens || lines.size() + token.size() >= kMostMintedBytes) break;
+      if (++count > kMaxRefreshTokens || lines.size() + token.size() >= kMaxMintedBytes) break;
       lines += (lines.empty() ? "" : "\n") + token;
-      lengthen_longest_term(grant, seconds_in(before, kLongestTerm));
+      lengthen_longest_term(grant, seconds_in(before, kMaxTermLength));
     }
   }
   session.keep(kAccessToken, access);

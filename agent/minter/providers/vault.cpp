@@ -111,7 +111,7 @@ class Vault final : public Provider {
     if (path.starts_with("auth/") || path.starts_with("sys/"))
       throw Error("{} is not read: auth/ and sys/ hold Vault's own tokens and settings", path);
     Grant& grant = session.report.grant;
-    grant = {.seconds = kLongestLeaseSeconds, .renewable = true};
+    grant = {.seconds = kMaxLeaseSeconds, .renewable = true};
     const bool logs_in = session.find("role") != nullptr;
     if (logs_in) log_in(session);
 
@@ -135,7 +135,7 @@ class Vault final : public Provider {
 
   void renew(Session& session) const override {
     Grant& grant = session.report.grant;
-    grant.seconds = kLongestLeaseSeconds;
+    grant.seconds = kMaxLeaseSeconds;
     const auto extend = [&](std::string_view route, const boost::json::object& body, const char* object) {
       const Reply reply = session.call(request_to(session, "PUT", route, body));
       // It is gone, at its longest, or not this token's to renew.

@@ -73,13 +73,13 @@ void print_text(const PolicySummary& summary) {
 }
 
 void print_warnings(const std::vector<PolicyWarning>& warnings) {
-  constexpr std::size_t kMostPrinted = 50;
-  for (std::size_t at = 0; at < std::min(warnings.size(), kMostPrinted); ++at) {
+  constexpr std::size_t kMaxPrinted = 50;
+  for (std::size_t at = 0; at < std::min(warnings.size(), kMaxPrinted); ++at) {
     const auto& [kind, rule, message] = warnings[at];
     print_line("  warning     {}{}{} ({})", rule, rule.empty() ? "" : ": ", message, kind);
   }
-  if (warnings.size() > kMostPrinted)
-    print_line("  and {} more warnings: --json has all", warnings.size() - kMostPrinted);
+  if (warnings.size() > kMaxPrinted)
+    print_line("  and {} more warnings: --json has all", warnings.size() - kMaxPrinted);
 }
 
 }  // namespace

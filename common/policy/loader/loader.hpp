@@ -23,7 +23,7 @@ constexpr std::size_t kMaxHostPairs = 262'144;
 // Reads at most the limit on a policy's size, from a file or a pipe, and returns it as UTF-8.
 std::string read_policy_text(const std::filesystem::path& file);
 
-// Throws Error, as "<source>:<line>:<column>: <cause and mend>".
+// Throws Error, as "<source>:<line>:<column>: <cause and fix>".
 Policy load_policy(std::string_view text, std::string_view source, const Parameters& parameters);
 
 struct ParameterSummary {

@@ -22,10 +22,10 @@ using Part = ProviderField::Part;
 
 constexpr std::size_t kMaxText = 1024;
 constexpr std::size_t kMaxItems = 500;  // GitHub's own limit on a token's repositories
-constexpr std::int64_t kShortestDuration = 5;
-constexpr std::int64_t kLongestDuration = 30 * 86400;
-constexpr std::int64_t kLongestTimeout = 60;
-constexpr std::int64_t kLongestDelay = 60;
+constexpr std::int64_t kMinDuration = 5;
+constexpr std::int64_t kMaxDuration = 30 * 86400;
+constexpr std::int64_t kMaxTimeout = 60;
+constexpr std::int64_t kMaxDelay = 60;
 
 std::string read_url(const YamlNode& node, bool is_base) {
   // It is never quoted, as it may hold a password.
@@ -134,11 +134,11 @@ class BlockReader {
       case Type::amount:
         return amount(node);
       case Type::duration:
-        return seconds(node, kShortestDuration, kLongestDuration);
+        return seconds(node, kMinDuration, kMaxDuration);
       case Type::timeout:
-        return seconds(node, 1, kLongestTimeout);
+        return seconds(node, 1, kMaxTimeout);
       case Type::delay:
-        return seconds(node, 0, kLongestDelay);
+        return seconds(node, 0, kMaxDelay);
       case Type::client_auth:
         if (node.text() != "basic" && node.text() != "post")
           node.fail("{} is not basic or post", quote(node.text()));

@@ -306,7 +306,7 @@ std::optional<std::uint64_t> read_size(const YamlNode& node, ParameterSet& param
                                                                                      {"Mi", 1ULL << 20U},
                                                                                      {"Gi", 1ULL << 30U},
                                                                                      {"Ti", 1ULL << 40U}});
-  constexpr std::uint64_t kMost = 1ULL << 50U;
+  constexpr std::uint64_t kMax = 1ULL << 50U;
   const Expansion size = parameters.expand(node, trim(node.text()));
   if (!size.complete) return std::nullopt;
   const std::string_view digits =
@@ -316,7 +316,7 @@ std::optional<std::uint64_t> read_size(const YamlNode& node, ParameterSet& param
   const auto number = parse_decimal(digits);
   const auto* found = std::ranges::find_if(kUnits, [&](const auto& entry) { return entry.first == unit; });
   if (!number || *number == 0 || found == kUnits.end() ||
-      static_cast<std::uint64_t>(*number) > kMost / found->second) {
+      static_cast<std::uint64_t>(*number) > kMax / found->second) {
     node.fail("{} is not a size: write a whole number of bytes from 1 to 1024Ti, such as 4096, 500k or 1Mi",
               quote(size.text));
   }

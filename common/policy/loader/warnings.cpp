@@ -14,7 +14,7 @@ namespace postern {
 namespace {
 
 // Keeps the check linear where thousands of rules share a host.
-constexpr std::size_t kMostRulesCompared = 256;
+constexpr std::size_t kMaxRulesCompared = 256;
 
 bool holds_path(const std::string& wider, const std::string& narrower) {
   if (narrower.find('*') == std::string::npos)
@@ -63,7 +63,7 @@ class Shadows {
     std::size_t compared = 0;
     const Place denial = deny_.first(host, [&](Place place) {
       const DenyRule& entry = policy_.deny[place];
-      return ++compared <= kMostRulesCompared &&
+      return ++compared <= kMaxRulesCompared &&
              (entry.ports.empty() || std::ranges::binary_search(entry.ports, port)) &&
              holds_requests(entry.http, {}, rule);
     });
@@ -71,7 +71,7 @@ class Shadows {
     const Place first = egress_.first(host, [&](Place place) {
       const EgressRule& earlier = policy_.egress[place];
       return place >= own ||
-             (++compared <= kMostRulesCompared && std::ranges::binary_search(earlier.ports, port) &&
+             (++compared <= kMaxRulesCompared && std::ranges::binary_search(earlier.ports, port) &&
               holds_requests(earlier.http, earlier.git, rule));
     });
     return first < own ? std::string_view(policy_.egress[first].name) : std::string_view();

@@ -10,7 +10,7 @@ namespace postern::harness {
 namespace {
 
 constexpr const char* kAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount";
-constexpr std::size_t kMostPemBytes = 4U << 20U;
+constexpr std::size_t kMaxPemBytes = 4U << 20U;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -49,7 +49,7 @@ struct Section {
     std::string encoded = text(field + "-data");
     if (encoded.empty() && text(field).empty()) return "";
     if (encoded.empty()) {
-      std::string content = decode_text(read_file(folder / text(field), kMostPemBytes));
+      std::string content = decode_text(read_file(folder / text(field), kMaxPemBytes));
       // For an authority, nothing would mean the machine's own.
       if (content.empty()) node.require(field).fail("the file {} is empty", quote(text(field)));
       return content;
@@ -157,7 +157,7 @@ ClusterAccess from_own_pod() {
   return {.url = "https://" + server.authority(),
           .server = server,
           .server_name = server.host,
-          .authorities = read_file(account / "ca.crt", kMostPemBytes),
+          .authorities = read_file(account / "ca.crt", kMaxPemBytes),
           .namespace_name = std::string(trim(try_read_file(account / "namespace").value_or(""))),
           .token_file = account / "token"};
 }

@@ -16,7 +16,7 @@
 namespace postern::harness {
 namespace {
 
-constexpr std::chrono::milliseconds kPluginPatience = std::chrono::minutes(2);
+constexpr std::chrono::milliseconds kPluginTimeout = std::chrono::minutes(2);
 
 std::string exec_info(const ClusterAccess& access) {
   boost::json::object spec{{"interactive", false}};
@@ -51,7 +51,7 @@ std::string run_plugin(const ClusterAccess& access) {
   }
   const Descriptor process = open_process(child);
   pollfd ended{process.get(), POLLIN};
-  const bool late = process && ::poll(&ended, 1, static_cast<int>(kPluginPatience.count())) <= 0;
+  const bool late = process && ::poll(&ended, 1, static_cast<int>(kPluginTimeout.count())) <= 0;
   if (late) ::kill(child, SIGKILL);
   int status = 0;
   ::waitpid(child, &status, 0);

@@ -14,7 +14,7 @@ namespace {
 
 // It spares the caller and the container's first process.
 constexpr std::string_view kKillAll = "kill -9 -1 2>/dev/null";
-constexpr std::chrono::seconds kKillPatience{30};
+constexpr std::chrono::seconds kKillTimeout{30};
 
 // The kubelet takes only UTF-8 in a command, so the shell is left to make any other bytes.
 std::string shell_quoted(std::string_view text) {
@@ -68,7 +68,7 @@ class PodSession final : public Session {
 
   // A hostile process can stop the killer. Then this fails, and the pod is destroyed.
   void kill_all() override {
-    ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes", kKillPatience);
+    ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes", kKillTimeout);
   }
 
   void bind_main_policy() override {

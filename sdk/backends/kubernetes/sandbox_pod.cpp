@@ -18,10 +18,10 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kLookInterval = 500ms;
-constexpr auto kDeletionPatience = 3min;
-constexpr auto kRecordPatience = 90s;
+constexpr auto kDeletionTimeout = 3min;
+constexpr auto kRecordTimeout = 90s;
 // The agent goes on trying after this.
-constexpr auto kRevocationPatience = 20s;
+constexpr auto kRevocationTimeout = 20s;
 
 std::string checked_namespace(std::string name) {
   static const RE2 kLabel("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?");
@@ -30,8 +30,8 @@ std::string checked_namespace(std::string name) {
 }
 
 // Calls `step` until it is true. A failure that may pass counts as not yet, until the time is up.
-bool persist(Clock::duration patience, const auto& step) {
-  for (const auto end = Clock::now() + patience;; std::this_thread::sleep_for(kLookInterval)) {
+bool persist(Clock::duration timeout, const auto& step) {
+  for (const auto end = Clock::now() + timeout;; std::this_thread::sleep_for(kLookInterval)) {
     try {
       if (step()) return true;
     } catch (const ApiDenial& denial) {
@@ -195,7 +195,7 @@ void SandboxPod::delete_objects() {
   if (objects_.setup) rest.push_back(rest[0] + "-setup");
   if (!objects_.order.secrets.values.empty()) rest.push_back(collection("v1", "secrets/") + objects_.name);
   const auto delete_all = [&](const std::vector<std::string>& paths) {
-    persist(kDeletionPatience, [&] {
+    persist(kDeletionTimeout, [&] {
       for (const std::string& path : paths) delete_object(api_, path);
       return true;
     });
@@ -203,7 +203,7 @@ void SandboxPod::delete_objects() {
   delete_all({fmt::format("{}/{}", workloads(), objects_.name)});
   if (!pod_uid_.empty() && objects_.order.kubernetes.kind != KubernetesOptions::Kind::pod)
     delete_all({pod_path()});
-  const bool is_gone = persist(kDeletionPatience, [&] { return api_.find(pod_path()).is_null(); });
+  const bool is_gone = persist(kDeletionTimeout, [&] { return api_.find(pod_path()).is_null(); });
   // With its policy gone, a pod that lingers is denied everything.
   delete_all(rest);
   if (!is_gone) throw Error("its node has not ended it; its policy is deleted");
@@ -230,7 +230,7 @@ Evidence SandboxPod::read_evidence() {
   EvidenceCollector collector;
   bool has_agent = false;
   std::optional<Clock::time_point> first_seen;
-  persist(kRecordPatience, [&] {
+  persist(kRecordTimeout, [&] {
     const std::string agent =
         text_at(api_.find(fmt::format(
                     "{}?labelSelector=app.kubernetes.io%2Fname%3Dpostern&fieldSelector=spec.nodeName%3D{}",
@@ -244,7 +244,7 @@ Evidence SandboxPod::read_evidence() {
     collector = EvidenceCollector(pod_uid_);
     collector.take(log);
     if (!collector.evidence().run_record.empty() && !first_seen) first_seen = Clock::now();
-    return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationPatience);
+    return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationTimeout);
   });
   if (!has_agent) throw Error("it has no postern pod on the node {}: is --agent-namespace right?", node_);
   return evidence_from_node(collector, node_);

@@ -77,14 +77,14 @@ struct Invocation {
 };
 
 struct Exit {
-  static constexpr std::size_t kMostKept = std::size_t{16} << 20U;
+  static constexpr std::size_t kMaxKept = std::size_t{16} << 20U;
 
   int status = 0;  // as a shell gives it: 126 if it cannot be run, 127 if it is not found, 128 plus a signal
   bool timed_out = false;
   // The streams that had no callback. They come from the sandbox, and can hold any byte.
   std::string output;
   std::string errors;
-  bool truncated = false;  // one of them was over kMostKept
+  bool truncated = false;  // one of them was over kMaxKept
   bool stopped = false;    // by the Invocation's `stop`
 };
 
@@ -102,7 +102,7 @@ struct Evidence {
 // sandboxes. run_task() also needs `rm` and `tar`, and `git` for a repository with a URL.
 class Driver {
  public:
-  static constexpr std::size_t kMostFileBytes = std::size_t{64} << 20U;
+  static constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20U;
   static constexpr std::chrono::milliseconds kFileDeadline = std::chrono::minutes(5);
 
   Driver() = default;
@@ -118,7 +118,7 @@ class Driver {
   virtual std::string workspace() const = 0;
   virtual Exit run(const Invocation& invocation) = 0;
   // Both act inside the sandbox, as its user. A relative path starts at the workspace.
-  virtual std::string read_file(const std::string& path, std::size_t most = kMostFileBytes,
+  virtual std::string read_file(const std::string& path, std::size_t most = kMaxFileBytes,
                                 std::chrono::milliseconds deadline = kFileDeadline);
   virtual void write_file(const std::string& path, std::string_view content, unsigned mode = 0644,
                           std::chrono::milliseconds deadline = kFileDeadline);

@@ -1,4 +1,4 @@
-// A new agent takes over with no gap, refuses what it cannot read, and mends what was tampered with.
+// A new agent takes over with no gap, refuses what it cannot read, and fixes what was tampered with.
 #include <bpf/bpf.h>
 #include <gmock/gmock.h>
 

@@ -37,7 +37,7 @@ class Api : public FakeApi {
 
   std::string next_heard() {
     std::unique_lock lock(mutex);
-    if (!news.wait_for(lock, std::chrono::milliseconds(kPatienceMs), [this] { return !heard.empty(); }))
+    if (!news.wait_for(lock, std::chrono::milliseconds(kTimeoutMs), [this] { return !heard.empty(); }))
       throw Error("the follower heard nothing");
     std::string line = heard.front();
     heard.pop_front();

@@ -46,7 +46,7 @@ class View : public FakeApi {
   void run_until(const std::function<bool()>& done) {
     Timer timer(loop);
     for (int waited = 0; !done(); ++waited) {
-      if (waited == kPatienceMs) throw Error("the view never came to be as expected");
+      if (waited == kTimeoutMs) throw Error("the view never came to be as expected");
       timer.start(std::chrono::milliseconds(1), [this] { loop.stop(); });
       loop.run();
     }

@@ -11,7 +11,7 @@
 
 namespace postern::kubernetes {
 
-constexpr int kPatienceMs = 120'000;
+constexpr int kTimeoutMs = 120'000;
 
 struct Call {
   Descriptor socket;
@@ -56,7 +56,7 @@ class FakeApi : public testing::Test {
 
   Call next_call() const {
     pollfd waiting{.fd = listener.get(), .events = POLLIN};
-    if (::poll(&waiting, 1, kPatienceMs) != 1) throw Error("no request came");
+    if (::poll(&waiting, 1, kTimeoutMs) != 1) throw Error("no request came");
     Call call{Descriptor(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
     RequestReader reader;
     for (std::array<char, 4096> buffer{};;) {

@@ -27,14 +27,14 @@ TEST(AuditLog, HoldsRecordsForAStalledReaderThenCountsWhatItLost) {
       all.append(buffer.data(), count);
     return all;
   };
-  note(2 * AuditSink::kMostBacklog);
+  note(2 * AuditSink::kMaxBacklog);
   EXPECT_EQ(log.failure(), "");
   note(1);
   note(1);
   EXPECT_THAT(log.failure(), HasSubstr("cannot write the audit log"));
 
   const std::string held = read_all();
-  EXPECT_GT(held.size(), 2 * AuditSink::kMostBacklog);
+  EXPECT_GT(held.size(), 2 * AuditSink::kMaxBacklog);
   EXPECT_EQ(held.find('\n'), held.size() - 1);
   note(1);
   EXPECT_THAT(read_all(), testing::ContainsRegex("\"action\":\"test\".*records-lost.*\"count\":2"));

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 
 #include "common/descriptor.hpp"
-#include "common/host/impatience.hpp"
+#include "common/host/call_timeout.hpp"
 #include "common/host/mounts.hpp"
 #include "common/host/resolver.hpp"
 #include "common/terminal_text.hpp"
@@ -39,7 +39,7 @@ TEST(TerminalText, KeepsLettersAndNothingThatActs) {
   EXPECT_EQ(for_terminal("\x1b[2J\n\xc2\x9b\xff"), "\\x1b[2J\\x0a\\xc2\\x9b\\xff");
 }
 
-TEST(Impatience, EndsTheCloseOfASocketThatWouldLingerForADay) {
+TEST(CallTimeout, EndsTheCloseOfASocketThatWouldLingerForADay) {
   const Descriptor listener(::socket(AF_INET, SOCK_STREAM, 0));
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
@@ -52,7 +52,7 @@ TEST(Impatience, EndsTheCloseOfASocketThatWouldLingerForADay) {
   while (::send(client, bulk.data(), bulk.size(), MSG_DONTWAIT) > 0) continue;
   const linger day{1, 86400};
   ASSERT_EQ(::setsockopt(client, SOL_SOCKET, SO_LINGER, &day, sizeof day), 0);
-  const Impatience impatience;
+  const CallTimeout call_timeout;
   EXPECT_EQ(::close(client), 0);
 }
 

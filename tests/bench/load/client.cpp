@@ -12,8 +12,8 @@
 namespace postern::load {
 namespace {
 
-constexpr std::size_t kMostOpening = 32;
-constexpr std::size_t kMostBusy = 64;
+constexpr std::size_t kMaxOpening = 32;
+constexpr std::size_t kMaxBusy = 64;
 
 class Call;
 
@@ -197,7 +197,7 @@ void Client::dial(Lane& lane) {
 }
 
 void Client::start_lanes() {
-  while (started < lanes.size() && opening < kMostOpening && started - finished < kMostBusy) {
+  while (started < lanes.size() && opening < kMaxOpening && started - finished < kMaxBusy) {
     Lane& lane = lanes[started++];
     if (lane.call == nullptr) {
       dial(lane);

@@ -39,8 +39,8 @@ std::string_view address_bytes(const Endpoint& endpoint) {
 
 int open_socket(int family, int type, int protocol) {
   const int socket = ::socket(family, type, protocol);
-  const timeval patience{.tv_usec = 100'000};
-  set_option(socket, SOL_SOCKET, SO_SNDTIMEO, bytes_of(patience));
+  const timeval timeout{.tv_usec = 100'000};
+  set_option(socket, SOL_SOCKET, SO_SNDTIMEO, bytes_of(timeout));
   // What an actor could not send must not go out later, in another test.
   set_option(socket, SOL_SOCKET, SO_LINGER, bytes_of(linger{.l_onoff = 1}));
   return socket;

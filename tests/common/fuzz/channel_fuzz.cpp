@@ -7,7 +7,7 @@
 namespace postern {
 namespace {
 
-constexpr std::size_t kMostBody = 4096;
+constexpr std::size_t kMaxBody = 4096;
 
 // Only the first decoding may throw.
 template <typename Decode>
@@ -25,13 +25,13 @@ void round_trip(std::string_view body, Decode decode) {
 void receive(std::string_view input) {
   std::array<int, 2> ends{};
   check(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), "make a pair");
-  Channel channel(Descriptor(ends[0]), {.body_bytes = kMostBody});
+  Channel channel(Descriptor(ends[0]), {.body_bytes = kMaxBody});
   check(::write(Descriptor(ends[1]).get(), input.data(), input.size()), "write");
   try {
     for (;;) {
       const Message message = channel.try_receive().value();
       assert(message.type >= MessageType::spawn && message.type <= MessageType::demand);
-      assert(message.body.reveal().size() <= kMostBody && message.descriptors.empty());
+      assert(message.body.reveal().size() <= kMaxBody && message.descriptors.empty());
     }
   } catch (const Error&) {
     // Every input ends so, at the latest with the socket.

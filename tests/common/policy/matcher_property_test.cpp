@@ -57,8 +57,8 @@ const std::vector<Cidr> kAddresses =
            "fd00:ec2::254", "2600::1", "2a00::1"});
 
 template <typename Rule>
-Rule any_rule(const std::string& name, std::size_t least_ports) {
-  Rule rule{.name = name, .ports = some_of(kPorts, least_ports)};
+Rule any_rule(const std::string& name, std::size_t min_ports) {
+  Rule rule{.name = name, .ports = some_of(kPorts, min_ports)};
   if (below(2) == 0) {
     rule.cidrs = some_of(kRanges, 1);
     return rule;

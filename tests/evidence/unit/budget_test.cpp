@@ -141,7 +141,7 @@ TEST_F(Budgets, RunRecordsOutlastRotationAndGoByTheirOwnRetention) {
   };
   for (const int days : {1, 2, 3, 40}) save(fmt::format("{}.dsse.json", days), days);
   save("notes.txt", 50);
-  record(*open({.most_bytes = 2000, .keep = 1}), 30);
+  record(*open({.max_bytes = 2000, .keep = 1}), 30);
   runs.prune();
   EXPECT_EQ(list_directory(runs.path()).size(), 5);
   runs.retention.max_age = std::chrono::days(30);

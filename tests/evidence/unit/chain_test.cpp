@@ -157,7 +157,7 @@ TEST_F(Chains, CountWhatAFullFileDidNotTake) {
 }
 
 TEST_F(Chains, RunThroughRotatedFilesInAnyOrderAndEachEndsSigned) {
-  record(*open({.most_bytes = 4000, .keep = 3}), 60);
+  record(*open({.max_bytes = 4000, .keep = 3}), 60);
   const std::string name = log;
   EXPECT_FALSE(fs::exists(name + ".4"));
   const Verification result = verify({name, name + ".3", name + ".1", name + ".2"});

@@ -61,7 +61,7 @@ TEST(Filter, ReadsTimesAndAges) {
 TEST(Sums, OfANoisySandboxAreFoldedAndStayExact) {
   FlowTable table;
   Tally tally({});
-  constexpr std::uint64_t kHosts = FlowTable::kMostRowsEach + 50;
+  constexpr std::uint64_t kHosts = FlowTable::kMaxRowsEach + 50;
   for (std::uint64_t number = 0; number < kHosts; ++number) {
     const std::string host = fmt::format("n{}.test", number);
     table.take({.sandbox_id = 1, .layer = "tls", .verdict = "allow", .host = host, .bytes_out = 3});
@@ -81,7 +81,7 @@ TEST(Sums, OfANoisySandboxAreFoldedAndStayExact) {
   EXPECT_EQ(in_tally, 3 * kHosts);
   EXPECT_EQ(table.folded(), 50);
   EXPECT_EQ(table.rows().back()->destination, "quiet.test");
-  EXPECT_EQ(tally.rows().size(), Tally::kMostRows + 2);
+  EXPECT_EQ(tally.rows().size(), Tally::kMaxRows + 2);
   EXPECT_EQ(tally.rows().back().key.host.text(), "quiet.test");
 }
 

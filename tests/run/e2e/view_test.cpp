@@ -183,9 +183,9 @@ TEST(Sudo, ADroppedVariableAndAHiddenToolEachGetTheirMend) {
   EXPECT_THAT(hidden.err, testing::EndsWith("add --ro " + local + "\n"));
   EXPECT_THAT(under_sudo({"--preserve-env=KEY"}, {.flags = {"--ro", local + "/bin"}}, {"tool"}).err,
               testing::EndsWith("add --ro " + local + "/share/tool\n"));
-  const Result mended = under_sudo({"--preserve-env=KEY"}, {.flags = {"--ro", local}}, {"tool"});
-  EXPECT_EQ(mended.out, "tool as builder\n");
-  EXPECT_EQ(mended.status, 0) << mended;
+  const Result repaired = under_sudo({"--preserve-env=KEY"}, {.flags = {"--ro", local}}, {"tool"});
+  EXPECT_EQ(repaired.out, "tool as builder\n");
+  EXPECT_EQ(repaired.status, 0) << repaired;
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ TEST_F(NodeEvidence, NamesOnlyWhatIsMissing) {
 TEST_F(NodeEvidence, KeepsTheWarningOfSizeBesideTheOthers) {
   const std::string line = log_line("http", "inspect", R"(,"path":")" + std::string(1U << 20U, 'x') + '"');
   std::string flood;
-  while (flood.size() <= kMostAuditBytes) flood += line;
+  while (flood.size() <= kMaxAuditBytes) flood += line;
   const std::string warning = "only the first 64 MiB of audit records are returned";
   EXPECT_EQ(problem_in(start + flood + run_record), warning);
   EXPECT_EQ(problem_in(start + flood), warning + "; the log of the node n1 has no run record");

@@ -30,8 +30,8 @@ struct ConfinedWorkerTest : testing::Test, Bench {
       const long inherited_mib = status_kib("self", "VmData:") / 1024;
       proxy::warm_up_tls();
       enter_empty_root();
-      proxy::confine(inherited_mib + memory_mib, filter);
-      EventLoop loop;
+      confine(inherited_mib + memory_mib, filter);
+      proxy::EventLoop loop;
       const proxy::Worker served(loop, kSandbox, std::move(listeners), state, roots, origins);
       loop.run();
       return 0;

@@ -122,7 +122,7 @@ int outcome(const Attempt& attempt, const std::function<void()>& prepare) {
 void confine_as_a_worker() {
   const SyscallFilter filter;
   enter_empty_root();
-  proxy::confine(4096, filter);
+  confine(4096, filter);
 }
 
 struct CompromisedWorker : testing::TestWithParam<Attempt> {};

@@ -59,8 +59,8 @@ struct TemplateTest : testing::Test, Bench {
         folder.get(),           network.get(),         record.fd(), listeners.control.get(),
         listeners.tcp[0].get(), listeners.udp[0].get()};
     spoil(descriptors);
-    channel->send(MessageType::spawn, encode(spawn), kPatience, descriptors);
-    const Message answer = channel->receive(kPatience);
+    channel->send(MessageType::spawn, encode(spawn), kTimeout, descriptors);
+    const Message answer = channel->receive(kTimeout);
     return answer.type == MessageType::done ? "" : "failed: " + std::string(answer.body.reveal());
   }
 

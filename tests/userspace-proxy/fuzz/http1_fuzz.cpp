@@ -26,13 +26,13 @@ void add_fields(std::string& text, const Fields& fields) {
   }
 }
 
-Reading read(Side side, std::string_view bytes, std::size_t step, std::size_t most_head_bytes) {
+Reading read(Side side, std::string_view bytes, std::size_t step, std::size_t max_head_bytes) {
   Reading reading;
   Http1Reader reader(side);
   Http1Writer writer([&](std::string_view part) { reading.rewritten += part; });
   std::string message;
   for (;;) {
-    const auto piece = reader.next(bytes.substr(0, step), most_head_bytes);
+    const auto piece = reader.next(bytes.substr(0, step), max_head_bytes);
     bytes.remove_prefix(piece.consumed);
     reading.failed = piece.kind == Kind::error;
     if (reading.failed || (piece.kind == Kind::none && bytes.empty())) return reading;

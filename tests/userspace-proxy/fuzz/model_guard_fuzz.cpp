@@ -27,7 +27,7 @@ void read_as_request(const ModelRoute& route, std::string_view body) {
 
   // Boost.JSON also refuses half a surrogate pair, and a number that is out of range.
   boost::json::parse_options options;
-  options.max_depth = kMostJsonDepth;
+  options.max_depth = kMaxJsonDepth;
   boost::system::error_code before, after;
   boost::json::parse(body, before, {}, options);
   boost::json::parse(guarded.rewritten, after, {}, options);

@@ -21,14 +21,14 @@ TEST(ModelJson, AcceptsWhatHasOneReading) {
        std::vector<std::string>{" {} ", "[ ]", "-0.5E+3", R"({"a":{"a":1},"b":[{"a":1},{"a":2}]})",
                                 R"(["\\","\"","\ud83d","é€😀"])",
                                 R"({"tools":[{"input_schema":{"properties":{"-a":{},"-A":{}}}}]})",
-                                std::string(kMostJsonDepth, '[') + std::string(kMostJsonDepth, ']')}) {
+                                std::string(kMaxJsonDepth, '[') + std::string(kMaxJsonDepth, ']')}) {
     EXPECT_EQ(find_json_flaw(text), std::nullopt) << text;
   }
 }
 
 TEST(ModelJson, NamesWhatHasNot) {
   std::string wide = "{";
-  for (std::size_t i = 0; i <= kMostJsonKeys; ++i) wide += '"' + std::to_string(i) + "\":0,";
+  for (std::size_t i = 0; i <= kMaxJsonKeys; ++i) wide += '"' + std::to_string(i) + "\":0,";
   for (const auto& [text, flaw] :
        std::vector<std::pair<std::string, std::string>>{{R"({"a":1,"b":{},"a":2})", "twice"},
                                                         {R"({"a":1,"\u0061":2})", "twice"},

@@ -110,7 +110,7 @@ TEST(Usage, OnlyItsOwnChunkIsTakenOutAndNoEventWaits) {
       ASSERT_EQ(passed + filter.finish(), first + "data: [DONE]") << cut;
     }
   }
-  const std::string long_event = "data: " + std::string(UsageChunkFilter::kMostHeldBytes, 'a');
+  const std::string long_event = "data: " + std::string(UsageChunkFilter::kMaxHeldBytes, 'a');
   EXPECT_EQ(UsageChunkFilter().feed(long_event), long_event);
 }
 

@@ -328,11 +328,11 @@ TEST_F(ModelGuardTest, ARequestThatIsSentAgainHasOnePreamble) {
 TEST_F(ModelGuardTest, BodiesShareAQuarterOfTheWorkersMemory) {
   configuration.limits.memory_mib = 64;
   configure();
-  constexpr std::size_t kMost = 8 << 20;
-  const std::string too_long = fmt::format("{}Content-Length: {}\r\n", kJsonType, kMost + 1);
+  constexpr std::size_t kMax = 8 << 20;
+  const std::string too_long = fmt::format("{}Content-Length: {}\r\n", kJsonType, kMax + 1);
   EXPECT_THAT(expect_refused(head("POST /v1/responses", too_long), Reason::model_request_too_large).body,
               HasSubstr("worker's memory"));
-  Wire first = begin(kMost), second = begin(kMost);
+  Wire first = begin(kMax), second = begin(kMax);
   expect_refused(post(kAsked), Reason::memory_limit, 503);
   first.reset();
   record.await_event(Layer::http, Reason::client_gone);

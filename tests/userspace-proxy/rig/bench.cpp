@@ -43,9 +43,9 @@ void Agent::connect() {
 }
 
 std::string Agent::request(MessageType type, std::string_view body) {
-  channel().send(type, body, kPatience);
+  channel().send(type, body, kTimeout);
   for (;;) {
-    const Message answer = channel().receive(kPatience);
+    const Message answer = channel().receive(kTimeout);
     if (answer.type == MessageType::done) return "";
     if (answer.type != MessageType::wake) return "failed: " + std::string(answer.body.reveal());
   }

@@ -20,7 +20,7 @@ namespace postern::rig {
 constexpr std::uint64_t kSandbox = 4242;
 constexpr std::uint32_t kPid = 77;
 constexpr std::string_view kSecret = "sk-real-secret";
-constexpr std::chrono::seconds kPatience{60};
+constexpr std::chrono::seconds kTimeout{60};
 
 // The agent's end of one worker's control socket.
 class Agent {

@@ -84,14 +84,14 @@ void offer_http2(Origin& origin) {
   SSL_CTX_set_alpn_select_cb(origin.context(), select, nullptr);
 }
 
-Http2Peer::Http2Peer(Wire wire, Role role, std::uint32_t most_streams) : wire_(std::move(wire)) {
+Http2Peer::Http2Peer(Wire wire, Role role, std::uint32_t max_streams) : wire_(std::move(wire)) {
   nghttp2_hd_inflater* inflater = nullptr;
   nghttp2_hd_inflate_new(&inflater);
   inflater_.reset(inflater, nghttp2_hd_inflate_del);
   if (role == Role::origin && wire_.read(kPreface.size()) != kPreface)
     throw Error("that is no HTTP/2 preface");
   wire_.send(std::string(role == Role::client ? kPreface : "") +
-             frame(FrameType::settings, 0, 0, std::string("\0\3", 2) + four_bytes(most_streams)) +
+             frame(FrameType::settings, 0, 0, std::string("\0\3", 2) + four_bytes(max_streams)) +
              frame(FrameType::window_update, 0, 0, four_bytes(1 << 30)));
   read_frame();  // the other side's settings
 }

@@ -64,7 +64,7 @@ class Http2Peer {
   enum class Role : std::uint8_t { client, origin };
 
   // Any handshake must be complete.
-  Http2Peer(Wire wire, Role role, std::uint32_t most_streams = 100);
+  Http2Peer(Wire wire, Role role, std::uint32_t max_streams = 100);
 
   Wire& wire() { return wire_; }
   void send_head(std::uint32_t stream, const Headers& fields, bool end = false);

@@ -17,7 +17,7 @@ namespace {
 using proxy::Owned;
 using proxy::take_openssl_error;
 
-constexpr int kPatienceSeconds = 60;
+constexpr int kTimeoutSeconds = 60;
 
 Owned<X509> next_certificate(const Owned<BIO>& pem) {
   return Owned<X509>(PEM_read_bio_X509(pem.get(), nullptr, nullptr, nullptr));
@@ -26,10 +26,10 @@ Owned<X509> next_certificate(const Owned<BIO>& pem) {
 }  // namespace
 
 Wire::Wire(Descriptor socket) : socket_(std::move(socket)) {
-  const timeval patience{.tv_sec = kPatienceSeconds};
+  const timeval timeout{.tv_sec = kTimeoutSeconds};
   const int on = 1;
-  ::setsockopt(fd(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  ::setsockopt(fd(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  ::setsockopt(fd(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+  ::setsockopt(fd(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   ::setsockopt(fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
@@ -156,7 +156,7 @@ void Wire::connect(const Endpoint& endpoint) {
 
 void await_readable(int fd) {
   pollfd wanted{.fd = fd, .events = POLLIN};
-  if (::poll(&wanted, 1, kPatienceSeconds * 1000) != 1) throw Error("nothing came to descriptor {}", fd);
+  if (::poll(&wanted, 1, kTimeoutSeconds * 1000) != 1) throw Error("nothing came to descriptor {}", fd);
 }
 
 Origin::Origin() : listener_(bind_loopback(SOCK_STREAM)) {

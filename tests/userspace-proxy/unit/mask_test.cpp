@@ -101,7 +101,7 @@ struct MaskTest : testing::Test {
         ASSERT_EQ(out.size(), wanted.size()) << first << ' ' << step;
         for (std::size_t i = 0, into_secret = 0; i < out.size(); ++i) {
           into_secret = wanted[i] == '*' ? into_secret + 1 : 0;
-          const bool excused = into_secret > 0 && into_secret < kLongestAnchor && out[i] == input[i];
+          const bool excused = into_secret > 0 && into_secret < kMaxAnchorLength && out[i] == input[i];
           ASSERT_TRUE(out[i] == wanted[i] || excused) << first << ' ' << step << ' ' << out;
         }
       }
@@ -180,7 +180,7 @@ TEST_F(MaskTest, CopiesAndDelaysNothingWithoutAnAnchor) {
 }
 
 TEST_F(MaskTest, WhatWaitsDoesNotTellARightGuessFromAWrongOne) {
-  for (std::size_t known = kLongestAnchor; known + 1 < kKey.size(); ++known) {
+  for (std::size_t known = kMaxAnchorLength; known + 1 < kKey.size(); ++known) {
     for (const char guess : {kKey[known], 'x', '7'}) {
       out.clear();
       Masker masker(secrets);
@@ -271,7 +271,7 @@ TEST_P(CodingTest, ASecretIsCutBeforeAnyoneCouldDecodeIt) {
       std::size_t size = 0;
       for (std::string_view rest = out; !rest.empty();)
         size += decoder->step(rest, std::span(decoded).subspan(size)).produced;
-      EXPECT_LT(size, 100 + kLongestAnchor);
+      EXPECT_LT(size, 100 + kMaxAnchorLength);
       // Of zstd's one block, not even a part.
       if (GetParam() == std::string_view("zstd")) EXPECT_EQ(out, "");
     }

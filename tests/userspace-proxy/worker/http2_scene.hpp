@@ -17,9 +17,9 @@ struct Http2Scene : Bench {
     wire.connect_tls("a.test", sandbox_authority.certificate, kAlpnHttp2);
     return {std::move(wire), Http2Peer::Role::client};
   }
-  Http2Peer accept_http2(std::uint32_t most_streams = 100) {
+  Http2Peer accept_http2(std::uint32_t max_streams = 100) {
     offer_http2(origin);
-    return {origin.accept(), Http2Peer::Role::origin, most_streams};
+    return {origin.accept(), Http2Peer::Role::origin, max_streams};
   }
   Headers request(const std::string& method = "GET", const std::string& path = "/") const {
     return {{":method", method},

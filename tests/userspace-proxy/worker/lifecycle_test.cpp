@@ -56,7 +56,7 @@ struct LifecycleTest : testing::Test, Bench {
 
 TEST_F(LifecycleTest, ServesNothingBeforeItsFirstConfiguration) {
   start_worker();
-  EXPECT_EQ(agent().channel().receive(kPatience).type, MessageType::wake);
+  EXPECT_EQ(agent().channel().receive(kTimeout).type, MessageType::wake);
   Wire early = dial({Address::parse("192.0.2.1").value(), 53});
   early.send(two_bytes(dns_query("a.test").size()) + dns_query("a.test"));
   EXPECT_NE(agent().request(MessageType::configure, "{}\n"), "");
@@ -218,13 +218,13 @@ TEST_F(LifecycleTest, NamesAndCountersOutliveAWorker) {
 TEST_F(LifecycleTest, WakesTheAgentAfterAnEventAndOnEachNewConnection) {
   configure();
   ask("denied.test");
-  EXPECT_EQ(agent().channel().receive(kPatience).type, MessageType::wake);
+  EXPECT_EQ(agent().channel().receive(kTimeout).type, MessageType::wake);
   EXPECT_EQ(record.events().size(), 1);
 
   Channel replaced = std::move(agent().channel());
   agent().connect();
-  EXPECT_EQ(agent().channel().receive(kPatience).type, MessageType::wake);
-  EXPECT_THAT([&] { replaced.receive(kPatience); }, ThrowsMessage<Error>(HasSubstr("closed")));
+  EXPECT_EQ(agent().channel().receive(kTimeout).type, MessageType::wake);
+  EXPECT_THAT([&] { replaced.receive(kTimeout); }, ThrowsMessage<Error>(HasSubstr("closed")));
 }
 
 TEST_F(LifecycleTest, ServesOnWhileTheAgentIsDeafAwayOrGarbled) {

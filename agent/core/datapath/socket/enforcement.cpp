@@ -31,13 +31,13 @@ std::vector<std::string> Enforcement::ensure() {
     check(-1, "add a sandbox to the kernel's maps, which hold at most 8192");
   }
   const std::vector<std::string> pins = list_directory(link_directory(programs_, id));
-  std::vector<std::string> mended = attach(programs_, id, Side::sandbox, sandbox_, pins);
+  std::vector<std::string> repaired = attach(programs_, id, Side::sandbox, sandbox_, pins);
   std::vector<std::string> of_worker = attach(programs_, id, Side::worker, worker_, pins);
   if (record_ && write_record(worker_)) of_worker.emplace_back("the worker's record");
   // With no worker, nothing went unguarded: its cgroup may simply have been stopped and made again.
-  if (!of_worker.empty() && worker_.populated()) std::ranges::move(of_worker, std::back_inserter(mended));
-  if (record_ && write_record(sandbox_)) mended.emplace_back("the sandbox's record");
-  return mended;
+  if (!of_worker.empty() && worker_.populated()) std::ranges::move(of_worker, std::back_inserter(repaired));
+  if (record_ && write_record(sandbox_)) repaired.emplace_back("the sandbox's record");
+  return repaired;
 }
 
 Generation Enforcement::stage(std::span<const TableEntry> entries) const {

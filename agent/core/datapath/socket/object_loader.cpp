@@ -20,7 +20,7 @@ namespace {
 // A node has room for flows in proportion to its ring of events.
 constexpr std::uint32_t kRingBytesPerFlow = 32;
 // More gain little, since the largest program alone takes a fifth of the time.
-constexpr int kMostShares = 4;
+constexpr int kMaxShares = 4;
 
 // libbpf explains a failure only through its print function.
 std::string& complaints() {
@@ -101,7 +101,7 @@ std::vector<const bpf_program*> share_out(const std::vector<BpfObject>& copies) 
 
 int usable_cores() {
   cpu_set_t cores{};
-  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMostShares;
+  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMaxShares;
 }
 
 BpfObject load_family_guard(const fs::path& map_pins, std::uint32_t event_bytes) {
@@ -115,7 +115,7 @@ BpfObject load_family_guard(const fs::path& map_pins, std::uint32_t event_bytes)
 }
 
 void load_programs(LoadedObjects& loaded, const fs::path& map_pins, std::uint32_t event_bytes) {
-  for (int left = std::min(usable_cores(), kMostShares); left > 0; --left)
+  for (int left = std::min(usable_cores(), kMaxShares); left > 0; --left)
     loaded.hooks.push_back(open_object(hooks_bpf__elf_bytes, map_pins, event_bytes));
   loaded.programs = share_out(loaded.hooks);
   // Where no thread can be started, get() does the work. Each future waits for its thread as it goes.

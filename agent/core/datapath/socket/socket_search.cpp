@@ -16,7 +16,7 @@
 
 #include "bpf/flow_origin.h"
 #include "common/error.hpp"
-#include "common/host/impatience.hpp"
+#include "common/host/call_timeout.hpp"
 #include "common/host/process.hpp"
 #include "socket_search.skel.h"
 
@@ -63,7 +63,7 @@ Descriptor open_holder(pid_t process, pid_t thread) {
 bool with_copy(const Descriptor& holder, const postern_held_socket& socket,
                const std::function<void(int)>& use) {
   // If its owner closes a socket meanwhile, closing the copy waits for as long as the owner set SO_LINGER.
-  const Impatience impatience;
+  const CallTimeout call_timeout;
   const Descriptor copy = copy_descriptor(holder, static_cast<int>(socket.fd));
   // Unlike fstat(), the first call never waits on a file system that the workload serves.
   if (socket_option(copy.get(), SO_DOMAIN) == 0 || inode_of(copy) != socket.inode) return false;

@@ -52,9 +52,9 @@ class Compiler {
     entries_[{table, port, range}] = {table,           port,
                                       range,           decision.allowed() ? route : POSTERN_ROUTE_NONE,
                                       decision.reason, std::string(decision.rule_name)};
-    if (entries_.size() > kMostTableEntries) {
+    if (entries_.size() > kMaxTableEntries) {
       throw Error("the policy needs over {} entries in the kernel's tables: use fewer ports with wide ranges",
-                  kMostTableEntries);
+                  kMaxTableEntries);
     }
   }
 

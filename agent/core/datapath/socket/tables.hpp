@@ -17,7 +17,7 @@
 namespace postern {
 
 // For one policy. table_shares.hpp bounds what a node's policies hold together.
-constexpr std::size_t kMostTableEntries = 400'000;
+constexpr std::size_t kMaxTableEntries = 400'000;
 
 struct TableEntry {
   postern_table table = POSTERN_TABLE_TCP;

@@ -7,7 +7,7 @@
 namespace postern::harness {
 namespace {
 
-constexpr std::uint64_t kMostReplyBytes = std::uint64_t{256} << 20U;
+constexpr std::uint64_t kMaxReplyBytes = std::uint64_t{256} << 20U;
 
 std::string message_in(std::string_view body) {
   boost::system::error_code error;
@@ -57,7 +57,7 @@ std::string Api::call(std::string_view method, const std::string& target, const 
     beast::flat_buffer buffer;
     buffer.reserve(65536);
     http::response_parser<http::string_body> reply;
-    reply.body_limit(kMostReplyBytes);
+    reply.body_limit(kMaxReplyBytes);
     connection.require(
         connection.attempt([&](auto done) { http::async_read(connection.stream, buffer, reply, done); }));
     if (reply.get().result_int() / 100 != 2) throw ApiDenial(reply.get().result_int(), reply.get().body());

@@ -1,4 +1,4 @@
-#include "common/host/impatience.hpp"
+#include "common/host/call_timeout.hpp"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 namespace postern {
 
-Impatience::Impatience() {
+CallTimeout::CallTimeout() {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = SIGRTMAX;
@@ -27,7 +27,7 @@ Impatience::Impatience() {
 }
 
 // A signal that was on its way is taken as the first call returns, while it is still unblocked.
-Impatience::~Impatience() {
+CallTimeout::~CallTimeout() {
   ::timer_delete(timer_);
   ::pthread_sigmask(SIG_SETMASK, &earlier_mask_, nullptr);
 }

@@ -7,12 +7,12 @@
 namespace postern {
 
 // While one exists, an interruptible call that sleeps returns within about a millisecond.
-class Impatience {
+class CallTimeout {
  public:
-  Impatience();
-  Impatience(const Impatience&) = delete;
-  Impatience& operator=(const Impatience&) = delete;
-  ~Impatience();
+  CallTimeout();
+  CallTimeout(const CallTimeout&) = delete;
+  CallTimeout& operator=(const CallTimeout&) = delete;
+  ~CallTimeout();
 
  private:
   timer_t timer_{};
