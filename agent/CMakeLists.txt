@@ -1,4 +1,4 @@
 add_subdirectory(core)
 add_subdirectory(minter)
-postern_library(postern_control FOLDERS control USES postern_core PkgConfig::prometheus)
+postern_library(postern_control FOLDERS control USES postern_core postern_url PkgConfig::prometheus)
 add_subdirectory(kubernetes)

@@ -6,6 +6,7 @@
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 

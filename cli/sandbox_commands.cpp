@@ -8,6 +8,7 @@
 #include "cli/output.hpp"
 #include "common/host/cgroup.hpp"
 #include "common/json_codec.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 namespace {

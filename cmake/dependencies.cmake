@@ -1,6 +1,6 @@
 # The libraries that postern uses. scripts/install-dependencies names their Debian packages.
 
-find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url)
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(fmt CONFIG REQUIRED)

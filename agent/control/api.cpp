@@ -3,6 +3,7 @@
 #include "agent/control/server.hpp"
 #include "agent/core/lifecycle/node.hpp"
 #include "common/json_codec.hpp"
+#include "common/url/url.hpp"
 #include "common/words.hpp"
 
 namespace postern {

@@ -2,7 +2,6 @@
 
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <charconv>
 
 #include "common/error.hpp"
 
@@ -70,28 +69,6 @@ ControlReply parse_reply(std::string_view bytes) {
   if (!parser.is_done())
     throw Error("the agent ended before it answered: see `postern status` for what is in force");
   return {parser.get().result_int(), std::move(parser.get().body())};
-}
-
-std::string percent_encode(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    encoded += std::isalnum(byte) != 0 ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
-
-std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view digits = text.substr(at + 1, 2);
-    unsigned char byte = 0;
-    const bool escape = text[at] == '%' && digits.size() == 2 &&
-                        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
-    decoded += escape ? static_cast<char>(byte) : text[at];
-    if (escape) at += 2;
-  }
-  return decoded;
 }
 
 }  // namespace postern

@@ -47,8 +47,4 @@ std::string format_reply(const ControlReply& reply);
 // Throws Error unless `bytes` are a whole reply.
 ControlReply parse_reply(std::string_view bytes);
 
-// For one segment of a path.
-std::string percent_encode(std::string_view text);
-std::string percent_decode(std::string_view text);
-
 }  // namespace postern

@@ -15,6 +15,7 @@
 #include "agent/kubernetes/pods/seccomp.hpp"
 #include "common/host/network_namespace.hpp"
 #include "common/json_codec.hpp"
+#include "common/url/url.hpp"
 
 namespace postern::kubernetes {
 namespace {

@@ -1,6 +1,7 @@
 #include "agent/kubernetes/api/claims.hpp"
 
 #include "agent/control/http.hpp"
+#include "common/url/url.hpp"
 
 namespace postern::kubernetes {
 namespace {

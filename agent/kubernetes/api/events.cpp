@@ -8,6 +8,7 @@
 
 #include "agent/control/http.hpp"
 #include "agent/kubernetes/names.hpp"
+#include "common/url/url.hpp"
 
 namespace postern::kubernetes {
 namespace {

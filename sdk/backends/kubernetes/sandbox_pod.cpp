@@ -8,6 +8,7 @@
 #include "agent/kubernetes/names.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/credential_secrets.hpp"
+#include "common/url/url.hpp"
 #include "common/words.hpp"
 #include "sdk/holder/json_path.hpp"
 

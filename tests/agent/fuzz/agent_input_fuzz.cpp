@@ -9,6 +9,7 @@
 #include "common/host/resolver.hpp"
 #include "common/json_codec.hpp"
 #include "common/terminal_text.hpp"
+#include "common/url/url.hpp"
 
 namespace {
 

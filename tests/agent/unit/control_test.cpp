@@ -4,6 +4,7 @@
 #include "agent/control/agent_settings.hpp"
 #include "agent/control/http.hpp"
 #include "common/error.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 namespace {
