@@ -1,4 +1,5 @@
-postern_library(postern_proxy FOLDERS . dns http io learn llm mask process relay sigv4 tls upstream
+postern_library(postern_proxy FOLDERS . base codec dns flows guards http io learn llm mask pipeline process relay settings
+                                      sigv4 tls upstream
                 USES postern_common postern_confinement OpenSSL::SSL PkgConfig::cares PkgConfig::ldns
                      PkgConfig::decoders PkgConfig::nghttp2)
 

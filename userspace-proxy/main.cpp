@@ -10,7 +10,7 @@
 #include "common/confinement/confinement.hpp"
 #include "common/worker/channel.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
-#include "userspace-proxy/process/spawn.hpp"
+#include "userspace-proxy/spawn.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 
 namespace postern::proxy {

@@ -6,8 +6,9 @@
 #include "userspace-proxy/demands.hpp"
 #include "userspace-proxy/dns/dns_socket.hpp"
 #include "userspace-proxy/dns/responder.hpp"
+#include "userspace-proxy/flows/services.hpp"
+#include "userspace-proxy/io/socket_buffers.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
-#include "userspace-proxy/services.hpp"
 
 namespace postern::proxy {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/descriptor.hpp"
-#include "userspace-proxy/admission.hpp"
+#include "userspace-proxy/flows/admission.hpp"
 #include "userspace-proxy/io/event_loop.hpp"
 
 namespace postern {

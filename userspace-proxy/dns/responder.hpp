@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "userspace-proxy/base/recorder.hpp"
 #include "userspace-proxy/dns/lookup_filter.hpp"
 #include "userspace-proxy/dns/name_table.hpp"
-#include "userspace-proxy/recorder.hpp"
-#include "userspace-proxy/settings.hpp"
+#include "userspace-proxy/settings/settings.hpp"
 
 namespace postern::proxy {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "userspace-proxy/bounded_cache.hpp"
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/bounded_cache.hpp"
+#include "userspace-proxy/base/destination.hpp"
 
 namespace postern::proxy {
 

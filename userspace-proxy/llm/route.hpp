@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/policy/model_routes.hpp"
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy::llm {

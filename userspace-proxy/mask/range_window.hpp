@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy {

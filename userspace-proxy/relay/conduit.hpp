@@ -8,7 +8,7 @@
 #include "userspace-proxy/io/buffer.hpp"
 #include "userspace-proxy/io/socket.hpp"
 #include "userspace-proxy/relay/pipes.hpp"
-#include "userspace-proxy/upload_budget.hpp"
+#include "userspace-proxy/settings/upload_budget.hpp"
 
 namespace postern::proxy {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/secret.hpp"
-#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/base/bounded_cache.hpp"
 #include "userspace-proxy/tls/openssl.hpp"
 
 namespace postern::proxy {

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/base/bounded_cache.hpp"
 #include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {

@@ -3,7 +3,7 @@
 #include <openssl/ssl.h>
 
 #include "common/error.hpp"
-#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/base/bounded_cache.hpp"
 
 namespace postern::proxy {
 namespace {

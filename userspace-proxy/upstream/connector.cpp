@@ -1,20 +1,20 @@
 #include "userspace-proxy/upstream/connector.hpp"
 
-#include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 #include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
 
-Connector::Connector(Services& services, const Target& target, const EgressRule& rule, bool secure,
+Connector::Connector(Network& network, const Target& target, const EgressRule& rule, bool secure,
                      Versions versions, Handler handler)
-    : Task(services.agenda),
-      services_(services),
+    : Task(network.agenda),
+      network_(network),
       target_(target),
       secure_(secure),
       versions_(versions),
       handler_(std::move(handler)),
-      dial_(services, *this, target, rule),
-      deadline_(services.agenda.loop()) {
+      dial_(network, *this, target, rule),
+      deadline_(network.agenda.loop()) {
   schedule();
 }
 
@@ -26,9 +26,9 @@ void Connector::run() {
 
   link_ = std::make_unique<Link>(dial_.take_socket());
   if (!secure_) return finish(Reason::allowed);
-  if (!link_->start_tls(services_.origin_tls->connect_to(target_.host, versions_)))
+  if (!link_->start_tls(network_.origin_tls->connect_to(target_.host, versions_)))
     return finish(Reason::memory_limit);
-  deadline_.start(services_.settings->handshake_time(), [this] {
+  deadline_.start(network_.settings->handshake_time(), [this] {
     late_ = true;
     schedule();
   });

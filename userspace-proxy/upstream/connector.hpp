@@ -21,7 +21,7 @@ class Connector final : public Task {
   using Handler = std::function<void(Connected)>;
 
   // The target and the rule must outlive it.
-  Connector(Services& services, const Target& target, const EgressRule& rule, bool secure, Versions versions,
+  Connector(Network& network, const Target& target, const EgressRule& rule, bool secure, Versions versions,
             Handler handler);
 
  private:
@@ -29,7 +29,7 @@ class Connector final : public Task {
   void shake_hands();
   void finish(Reason reason, std::string detail = {});
 
-  Services& services_;
+  Network& network_;
   const Target& target_;
   bool secure_;
   Versions versions_;

@@ -4,7 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/policy/matcher.hpp"
-#include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 #include "userspace-proxy/upstream/proxy_tunnel.hpp"
 
 namespace postern::proxy {
@@ -15,19 +15,19 @@ constexpr std::chrono::seconds kLookupTimeWithProxy{3};
 
 }  // namespace
 
-Dial::Dial(Services& services, Task& owner, Target target, const EgressRule& rule)
-    : services_(services), owner_(owner), target_(std::move(target)), rule_(rule) {
+Dial::Dial(Network& network, Task& owner, Target target, const EgressRule& rule)
+    : network_(network), owner_(owner), target_(std::move(target)), rule_(rule) {
   if (target_.host.empty()) {
     resolution_ = std::make_shared<Resolution>(Resolution{.done = true, .addresses = {target_.address}});
     return;
   }
-  resolution_ = services.resolver->resolve(target_.host, owner);
-  const std::optional<ParentProxy>& proxy = services.settings->proxy;
+  resolution_ = network.resolver->resolve(target_.host, owner);
+  const std::optional<ParentProxy>& proxy = network.settings->proxy;
   if (resolution_->done || !proxy || proxy->excepts(target_.host)) return;
-  lookup_deadline_.emplace(services.agenda.loop()).start(kLookupTimeWithProxy, [this] {
+  lookup_deadline_.emplace(network.agenda.loop()).start(kLookupTimeWithProxy, [this] {
     if (!resolution_ || resolution_->done) return;
     // With no answer to judge, only a proxy that may resolve the name is worth going on to.
-    if (resolution_->addresses.empty() && !services_.settings->proxy->resolves) return;
+    if (resolution_->addresses.empty() && !network_.settings->proxy->resolves) return;
     resolution_ = std::make_shared<Resolution>(Resolution{
         .done = true, .addresses = resolution_->addresses, .failure = "the resolver did not answer in time"});
     owner_.schedule();
@@ -42,7 +42,7 @@ std::vector<Address> Dial::guard(const std::vector<Address>& addresses) {
   std::vector<Address> allowed;
   for (const Address& address : addresses) {
     const Decision decision =
-        services_.settings->matcher.judge_resolved(rule_, Cidr::of(address), target_.port);
+        network_.settings->matcher.judge_resolved(rule_, Cidr::of(address), target_.port);
     if (decision.allowed()) {
       allowed.push_back(address);
     } else if (!fault_.address) {
@@ -53,7 +53,7 @@ std::vector<Address> Dial::guard(const std::vector<Address>& addresses) {
 }
 
 bool Dial::choose_way(const Resolution& resolution) {
-  const Settings& settings = *services_.settings;
+  const Settings& settings = *network_.settings;
   fault_ = {Reason::resolve_failed, resolution.failure};
   std::vector<Address> allowed = guard(resolution.addresses);
   if (settings.proxy && !settings.proxy->excepts(target_.host)) {
@@ -68,13 +68,13 @@ bool Dial::choose_way(const Resolution& resolution) {
       // Nobody has vouched for a learnt name, which the proxy might find to be private.
       if (allowed.empty() && learnt_reason(rule_.name) != Reason::none) return false;
       if (!allowed.empty()) address_ = allowed.front();
-      tunnel_ = std::make_unique<ProxyTunnel>(services_, owner_, target_);
+      tunnel_ = std::make_unique<ProxyTunnel>(network_, owner_, target_);
       return true;
     }
     std::erase_if(allowed, needs_proxy);
   }
   if (allowed.empty()) return false;
-  race_.emplace(services_.agenda.loop(), services_.allowance, owner_, allowed, target_.port,
+  race_.emplace(network_.agenda.loop(), network_.allowance, owner_, allowed, target_.port,
                 settings.handshake_time());
   return true;
 }

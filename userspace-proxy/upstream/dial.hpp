@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/upstream/address_race.hpp"
 #include "userspace-proxy/upstream/resolver.hpp"
 
 namespace postern::proxy {
 
 class ProxyTunnel;
-struct Services;
+struct Network;
 
 struct Target {
   std::string host;
@@ -25,7 +25,7 @@ struct Target {
 // It must not outlive the settings that hold `rule`.
 class Dial {
  public:
-  Dial(Services& services, Task& owner, Target target, const EgressRule& rule);
+  Dial(Network& network, Task& owner, Target target, const EgressRule& rule);
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;
   ~Dial();
@@ -42,7 +42,7 @@ class Dial {
   bool choose_way(const Resolution& resolution);
   std::vector<Address> guard(const std::vector<Address>& addresses);
 
-  Services& services_;
+  Network& network_;
   Task& owner_;
   Target target_;
   const EgressRule& rule_;

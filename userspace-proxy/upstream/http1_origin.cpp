@@ -1,6 +1,6 @@
 #include "userspace-proxy/upstream/http1_origin.hpp"
 
-#include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 #include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
@@ -15,9 +15,9 @@ bool body_may_be_ignored(const Head& request) {
 
 }  // namespace
 
-Http1Origin::Http1Origin(Services& services, std::unique_ptr<Link> link)
-    : OriginConnection(services.agenda),
-      services_(services),
+Http1Origin::Http1Origin(Network& network, std::unique_ptr<Link> link)
+    : OriginConnection(network.agenda),
+      network_(network),
       link_(std::move(link)),
       writer_([this](std::string_view bytes) { link_->write(bytes); }) {
   link_->socket().attach(*this);
@@ -86,7 +86,7 @@ void Http1Origin::run() {
     read_reply();
   }
   if (link_ && !is_lent()) rest();
-  if (!link_) services_.origins.discard(*this);
+  if (!link_) network_.origins.discard(*this);
 }
 
 void Http1Origin::rest() {
@@ -105,7 +105,7 @@ void Http1Origin::read_reply() {
       return;
     }
     reply_begun_ = reply_begun_ || !input.empty();
-    const auto piece = reader_.next(input, services_.settings->limits.header_bytes);
+    const auto piece = reader_.next(input, network_.settings->limits.header_bytes);
     if (piece.kind == Kind::none && input.empty()) {
       if (ending == Link::Ending::open) return;
       if (ending == Link::Ending::clean && reader_.ends_with_connection()) {
@@ -145,7 +145,7 @@ void Http1Origin::end_reply() {
   borrower.on_end(reader_.trailers());
   reader_.rest();
   reusable_ = reusable_ && !retired_ && link_ && link_->flush() && !link_->output_failed() &&
-              services_.origins.park(*this);
+              network_.origins.park(*this);
   // A request that cannot be sent twice stays clear of the moment at which the origin says it will close.
   const std::chrono::milliseconds kept = std::chrono::seconds(reader_.idle_seconds());
   if (kept.count() > 0) trusted_until_ = Clock::now() + std::max(kept / 2, kept - std::chrono::seconds(1));

@@ -5,18 +5,18 @@
 #include <memory>
 #include <optional>
 
-#include "userspace-proxy/http/http1_reader.hpp"
-#include "userspace-proxy/http/http1_writer.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_writer.hpp"
 #include "userspace-proxy/io/link.hpp"
 #include "userspace-proxy/upstream/origin_connection.hpp"
 
 namespace postern::proxy {
 
-struct Services;
+struct Network;
 
 class Http1Origin final : public OriginConnection, public Stream {
  public:
-  Http1Origin(Services& services, std::unique_ptr<Link> link);
+  Http1Origin(Network& network, std::unique_ptr<Link> link);
 
   bool has_room(bool probe) override;
   bool is_settling() const override { return false; }
@@ -44,7 +44,7 @@ class Http1Origin final : public OriginConnection, public Stream {
   void fail(std::string_view detail);
   void rest();
 
-  Services& services_;
+  Network& network_;
   std::unique_ptr<Link> link_;
   Http1Reader reader_{Http1Reader::Side::origin};
   Http1Writer writer_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "userspace-proxy/process/memory_reserve.hpp"
-#include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 #include "userspace-proxy/upstream/origin_alert.hpp"
 
 namespace postern::proxy {
@@ -129,19 +129,19 @@ void Http2Origin::Request::report_loss() {
   if (last.code != Http2Code::refused_stream && last.code != Http2Code::http_1_1_required)
     return borrower.on_abort(fault);
   // nghttp2 also reports the streams that a GOAWAY has left out as refused.
-  if (last.code == Http2Code::http_1_1_required) origin_.services_.origins.fall_back_to_http1(origin_);
+  if (last.code == Http2Code::http_1_1_required) origin_.network_.origins.fall_back_to_http1(origin_);
   origin_.retire();
   borrower.on_unprocessed(fault);
 }
 
-Http2Origin::Http2Origin(Services& services, std::unique_ptr<Link> link)
-    : OriginConnection(services.agenda),
-      services_(services),
+Http2Origin::Http2Origin(Network& network, std::unique_ptr<Link> link)
+    : OriginConnection(network.agenda),
+      network_(network),
       link_(std::move(link)),
-      session_(*this, *link_, services.settings->limits, services.allowance),
-      settings_deadline_(services.agenda.loop()) {
+      session_(*this, *link_, network.settings->limits, network.allowance),
+      settings_deadline_(network.agenda.loop()) {
   link_->socket().attach(*this);
-  settings_deadline_.start(services.settings->handshake_time(), [this] {
+  settings_deadline_.start(network.settings->handshake_time(), [this] {
     session_.terminate(Http2Code::protocol_error,
                        {Reason::origin_failed, "the origin sent no HTTP/2 settings in time"});
   });
@@ -158,7 +158,7 @@ bool Http2Origin::has_room(bool probe) {
 }
 
 Stream& Http2Origin::lend_to(Borrower& borrower) {
-  session_.set_header_limit(services_.settings->limits.header_bytes);
+  session_.set_header_limit(network_.settings->limits.header_bytes);
   return session_.add(std::make_unique<Request>(*this, borrower));
 }
 
@@ -186,7 +186,7 @@ void Http2Origin::run() {
   if (settling_ && !is_settling()) {
     settling_ = false;
     settings_deadline_.cancel();
-    services_.origins.wake(*this);
+    network_.origins.wake(*this);
   }
   if (!is_idle() || (!retired_ && session_.takes_requests())) return;
   if (!was_cut_) {
@@ -194,7 +194,7 @@ void Http2Origin::run() {
     link_->write_close_notify();
     link_->flush();
   }
-  services_.origins.discard(*this);
+  network_.origins.discard(*this);
 }
 
 }  // namespace postern::proxy

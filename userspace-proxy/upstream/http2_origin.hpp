@@ -3,16 +3,16 @@
 
 #include <memory>
 
-#include "userspace-proxy/http/http2_session.hpp"
+#include "userspace-proxy/codec/http2_session.hpp"
 #include "userspace-proxy/upstream/origin_connection.hpp"
 
 namespace postern::proxy {
 
-struct Services;
+struct Network;
 
 class Http2Origin final : public OriginConnection {
  public:
-  Http2Origin(Services& services, std::unique_ptr<Link> link);
+  Http2Origin(Network& network, std::unique_ptr<Link> link);
 
   bool has_room(bool probe) override;
   bool is_settling() const override { return !session_.has_settings() && !session_.is_over() && !retired_; }
@@ -27,7 +27,7 @@ class Http2Origin final : public OriginConnection {
   void run() override;
   void shed_largest_backlog();
 
-  Services& services_;
+  Network& network_;
   std::unique_ptr<Link> link_;
   Http2Session session_;
   Timer settings_deadline_;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "userspace-proxy/destination.hpp"
+#include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/io/link.hpp"
 
 namespace postern::proxy {

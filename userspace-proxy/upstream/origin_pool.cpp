@@ -4,10 +4,10 @@
 #include <list>
 
 #include "userspace-proxy/http/routing.hpp"
-#include "userspace-proxy/services.hpp"
 #include "userspace-proxy/upstream/connector.hpp"
 #include "userspace-proxy/upstream/http1_origin.hpp"
 #include "userspace-proxy/upstream/http2_origin.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -64,13 +64,13 @@ struct OriginPool::Waiter {
   std::unique_ptr<Connector> connector;
 };
 
-OriginPool::OriginPool(Services& services)
-    : Task(services.agenda), services_(services), sweeper_(services.agenda.loop()) {}
+OriginPool::OriginPool(Network& network)
+    : Task(network.agenda), network_(network), sweeper_(network.agenda.loop()) {}
 OriginPool::~OriginPool() = default;
 
 bool OriginPool::allows(const Entry& entry, const EgressRule& rule) const {
   if (!entry.address) return learnt_reason(rule.name) == Reason::none;
-  return services_.settings->matcher.judge_resolved(rule, Cidr::of(*entry.address), entry.group.target.port)
+  return network_.settings->matcher.judge_resolved(rule, Cidr::of(*entry.address), entry.group.target.port)
       .allowed();
 }
 
@@ -168,7 +168,7 @@ void OriginPool::dispatch(Group& group) {
     }
     if (group.may_share() && (group.dials > 0 || std::ranges::any_of(group.shared, is_settling))) return;
     waiter.connector = std::make_unique<Connector>(
-        services_, group.target, waiter.route.rule, group.secure,
+        network_, group.target, waiter.route.rule, group.secure,
         group.requires_http1 ? Versions::http1 : group.versions,
         [this, &borrower](Connected outcome) { on_dialled(borrower, std::move(outcome)); });
     group.queue.pop_front();
@@ -198,10 +198,10 @@ void OriginPool::on_dialled(Borrower& borrower, Connected outcome) {
   auto owned = std::make_unique<Entry>(Entry{nullptr, group, outcome.fault.address, destination});
   Entry& entry = *owned;
   if (outcome.speaks_http2) {
-    entry.connection = std::make_unique<Http2Origin>(services_, std::move(outcome.link));
+    entry.connection = std::make_unique<Http2Origin>(network_, std::move(outcome.link));
     group.shared.push_back(&entry);
   } else {
-    entry.connection = std::make_unique<Http1Origin>(services_, std::move(outcome.link));
+    entry.connection = std::make_unique<Http1Origin>(network_, std::move(outcome.link));
   }
   group.chose_http1 = !outcome.speaks_http2;
   ++group.connections;
@@ -239,7 +239,7 @@ void OriginPool::discard(OriginConnection& connection) {
 }
 
 void OriginPool::review() {
-  const Matcher& matcher = services_.settings->matcher;
+  const Matcher& matcher = network_.settings->matcher;
   for (const auto& [connection, owned] : entries_) {
     owned->allowed_by = nullptr;
     if (!connection->is_idle()) continue;

@@ -13,11 +13,11 @@ namespace postern::proxy {
 
 class OriginConnection;
 struct Connected;
-struct Services;
+struct Network;
 
 class OriginPool final : public Origins, private Task {
  public:
-  explicit OriginPool(Services& services);
+  explicit OriginPool(Network& network);
   ~OriginPool() override;
 
   void request(const Route& route, Borrower& borrower) override;
@@ -50,7 +50,7 @@ class OriginPool final : public Origins, private Task {
   bool allows(const Entry& entry, const EgressRule& rule) const;
   void sweep();
 
-  Services& services_;
+  Network& network_;
   std::unordered_map<std::string, std::vector<std::unique_ptr<Group>>> groups_;  // by the origin's host
   std::unordered_map<const OriginConnection*, std::unique_ptr<Entry>> entries_;
   std::unordered_map<const Borrower*, std::unique_ptr<Waiter>> waiters_;

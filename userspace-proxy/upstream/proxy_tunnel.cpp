@@ -6,7 +6,7 @@
 
 #include "common/error.hpp"
 #include "userspace-proxy/io/tunnel_socket.hpp"
-#include "userspace-proxy/services.hpp"
+#include "userspace-proxy/upstream/network.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -36,18 +36,18 @@ Secret connect_request(const std::string& authority, const Secret& login) {
 
 }  // namespace
 
-ProxyTunnel::ProxyTunnel(Services& services, Task& owner, const Target& target)
-    : services_(services),
+ProxyTunnel::ProxyTunnel(Network& network, Task& owner, const Target& target)
+    : network_(network),
       owner_(owner),
-      proxy_(*services.settings->proxy),
+      proxy_(*network.settings->proxy),
       authority_(target.host.empty() ? Endpoint{target.address, target.port}.text()
                                      : target.host + ':' + std::to_string(target.port)),
       request_(connect_request(authority_, proxy_.login)),
-      deadline_(services.agenda.loop()) {
+      deadline_(network.agenda.loop()) {
   if (const auto address = Address::parse(proxy_.host)) {
     resolution_ = std::make_shared<Resolution>(Resolution{.done = true, .addresses = {*address}});
   } else {
-    resolution_ = services.resolver->resolve(proxy_.host, owner);
+    resolution_ = network.resolver->resolve(proxy_.host, owner);
   }
   // The answer has no body that is worth reading.
   reader_.expect_reply_to("HEAD");
@@ -70,14 +70,14 @@ Progress ProxyTunnel::advance() {
 }
 
 Progress ProxyTunnel::connect() {
-  const std::chrono::seconds timeout = services_.settings->handshake_time();
+  const std::chrono::seconds timeout = network_.settings->handshake_time();
   if (!race_) {
     if (!resolution_->done) return Progress::pending;
     std::vector<Address> addresses = resolution_->addresses;
     if (!Address::parse(proxy_.host))
       std::erase_if(addresses, [](const Address& address) { return !may_be_proxy(Cidr::of(address)); });
     if (addresses.empty()) return fail(Reason::proxy_failed, "the proxy's name has no usable address");
-    race_.emplace(services_.agenda.loop(), services_.allowance, owner_, addresses, proxy_.port, timeout);
+    race_.emplace(network_.agenda.loop(), network_.allowance, owner_, addresses, proxy_.port, timeout);
   }
   const Progress progress = race_->advance();
   if (progress == Progress::failed)
@@ -92,7 +92,7 @@ Progress ProxyTunnel::connect() {
   if (!proxy_.secure) return Progress::done;
   handshake_ = std::make_unique<Link>(std::move(socket_));
   carrier_ = handshake_.get();
-  if (handshake_->start_tls(services_.origin_tls->connect_to(proxy_.host, Versions::http1)))
+  if (handshake_->start_tls(network_.origin_tls->connect_to(proxy_.host, Versions::http1)))
     return Progress::done;
   return fail(Reason::memory_limit, {});
 }
@@ -126,7 +126,7 @@ Progress ProxyTunnel::read_answer() {
     const Transfer seen = socket_->peek(bytes);
     if (seen.outcome == Outcome::blocked) return Progress::pending;
     if (seen.outcome != Outcome::moved) return fail(Reason::proxy_failed, "the proxy closed the connection");
-    const auto piece = reader_.next({bytes.data(), seen.bytes}, services_.settings->limits.header_bytes);
+    const auto piece = reader_.next({bytes.data(), seen.bytes}, network_.settings->limits.header_bytes);
     if (piece.kind == Kind::error || socket_->receive({bytes.data(), piece.consumed}).bytes != piece.consumed)
       return fail(Reason::proxy_failed, "the proxy's answer is not HTTP/1");
     if (piece.kind != Kind::head || reader_.head().is_interim()) continue;

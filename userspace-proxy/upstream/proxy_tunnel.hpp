@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "userspace-proxy/http/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
 #include "userspace-proxy/upstream/dial.hpp"
 
 namespace postern::proxy {
@@ -13,7 +13,7 @@ namespace postern::proxy {
 // It must not outlive the settings, which must have a proxy.
 class ProxyTunnel {
  public:
-  ProxyTunnel(Services& services, Task& owner, const Target& target);
+  ProxyTunnel(Network& network, Task& owner, const Target& target);
 
   // While it is pending, the owner will be run again.
   Progress advance();
@@ -29,7 +29,7 @@ class ProxyTunnel {
   Progress read_answer();
   Progress fail(Reason reason, std::string detail);
 
-  Services& services_;
+  Network& network_;
   Task& owner_;
   const ParentProxy& proxy_;
   std::string authority_;

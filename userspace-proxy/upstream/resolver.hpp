@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/worker/messages.hpp"
-#include "userspace-proxy/bounded_cache.hpp"
+#include "userspace-proxy/base/bounded_cache.hpp"
 #include "userspace-proxy/io/agenda.hpp"
 
 struct ares_channeldata;

@@ -1,8 +1,8 @@
 // A ClientHello gets the same verdict however it is cut, and all its bytes are kept.
 #include <cassert>
 
+#include "userspace-proxy/codec/client_hello.hpp"
 #include "userspace-proxy/learn/first_bytes.hpp"
-#include "userspace-proxy/tls/client_hello.hpp"
 
 using postern::proxy::ClientHelloReader;
 

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "userspace-proxy/http/http1_reader.hpp"
-#include "userspace-proxy/http/http1_writer.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_writer.hpp"
 
 namespace postern::proxy {
 namespace {

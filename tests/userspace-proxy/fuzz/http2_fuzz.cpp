@@ -6,9 +6,9 @@
 #include <array>
 #include <cassert>
 
-#include "userspace-proxy/http/http1_reader.hpp"
-#include "userspace-proxy/http/http1_writer.hpp"
-#include "userspace-proxy/http/http2_session.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_writer.hpp"
+#include "userspace-proxy/codec/http2_session.hpp"
 
 namespace postern::proxy {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "tests/userspace-proxy/fuzz/worker_parts.hpp"
-#include "userspace-proxy/http/exchange.hpp"
-#include "userspace-proxy/http/http1_reader.hpp"
-#include "userspace-proxy/http/http1_writer.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_writer.hpp"
+#include "userspace-proxy/pipeline/exchange.hpp"
 
 namespace postern::proxy {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "common/policy/git.hpp"
 #include "common/policy/query.hpp"
-#include "userspace-proxy/http/lfs_batch.hpp"
-#include "userspace-proxy/http/lfs_reply.hpp"
+#include "userspace-proxy/guards/lfs_batch.hpp"
+#include "userspace-proxy/guards/lfs_reply.hpp"
+#include "userspace-proxy/guards/own_logins.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/http/own_logins.hpp"
 #include "userspace-proxy/mask/range_window.hpp"
 
 namespace postern::proxy {

@@ -6,8 +6,8 @@
 #include <cassert>
 
 #include "common/descriptor.hpp"
-#include "userspace-proxy/recorder.hpp"
-#include "userspace-proxy/settings.hpp"
+#include "userspace-proxy/base/recorder.hpp"
+#include "userspace-proxy/settings/settings.hpp"
 
 namespace postern::proxy {
 

@@ -1,4 +1,4 @@
-#include "userspace-proxy/tls/client_hello.hpp"
+#include "userspace-proxy/codec/client_hello.hpp"
 
 #include <gtest/gtest.h>
 

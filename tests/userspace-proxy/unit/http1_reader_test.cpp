@@ -1,4 +1,4 @@
-#include "userspace-proxy/http/http1_reader.hpp"
+#include "userspace-proxy/codec/http1_reader.hpp"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

@@ -1,9 +1,9 @@
 // What is looked for in a request and taken out of it, at every split of its body.
 #include <gtest/gtest.h>
 
-#include "userspace-proxy/http/lfs_batch.hpp"
+#include "userspace-proxy/guards/lfs_batch.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/upload_budget.hpp"
+#include "userspace-proxy/settings/upload_budget.hpp"
 
 namespace postern::proxy {
 namespace {

@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "tests/userspace-proxy/fuzz/worker_parts.hpp"
-#include "userspace-proxy/http/exchange.hpp"
 #include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/pipeline/exchange.hpp"
 
 namespace postern::proxy {
 namespace {

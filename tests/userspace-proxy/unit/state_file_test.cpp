@@ -6,7 +6,7 @@
 
 #include "common/error.hpp"
 #include "tests/userspace-proxy/rig/record.hpp"
-#include "userspace-proxy/recorder.hpp"
+#include "userspace-proxy/base/recorder.hpp"
 
 namespace postern {
 namespace {

@@ -1,6 +1,6 @@
 // A request under an injecting rule arrives with its meaning and without the sandbox's logins, or is refused.
 #include "tests/userspace-proxy/worker/exchange_scene.hpp"
-#include "userspace-proxy/http/given_values.hpp"
+#include "userspace-proxy/guards/given_values.hpp"
 
 namespace postern::rig {
 namespace {

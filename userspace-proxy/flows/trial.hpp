@@ -1,0 +1,58 @@
+// In learn mode, a TLS connection that no rule names, from its ClientHello to its first request. It is
+// inspected unless something is known to stand in the way, and then it is passed.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "common/policy/matcher.hpp"
+#include "userspace-proxy/base/recorder.hpp"
+#include "userspace-proxy/codec/client_hello.hpp"
+#include "userspace-proxy/flows/flow.hpp"
+#include "userspace-proxy/upstream/connector.hpp"
+
+namespace postern::proxy {
+
+class Trial final : public Flow {
+ public:
+  // `rule` is learn mode's own, which outlives all settings.
+  Trial(Services& services, Destination destination, std::unique_ptr<Socket> socket, ClientHelloReader hello,
+        const EgressRule& rule);
+
+  void review() override;
+
+ private:
+  enum class Phase : std::uint8_t {
+    probing,  // a handshake of our own with the origin, while the client can still be passed
+    shaking_hands,
+    listening,  // for the client's first bytes
+    settled,    // it is taken for HTTP
+  };
+
+  bool advance() override;
+  void cut(const Fault& fault) override;
+  void record(const Fault& fault);
+  bool choose();
+  void on_probed(const Connected& outcome);
+  bool pass(std::string_view obstacle);
+  bool inspect();
+  bool shake_hands();
+  bool listen();
+  bool note_hang_up();
+
+  Destination destination_;
+  OpenFlow flow_;
+  const EgressRule& rule_;
+  ClientHelloReader hello_;
+  std::unique_ptr<Socket> socket_;  // until the link takes it
+  std::unique_ptr<Link> link_;
+  Target target_;
+  std::optional<Connector> probe_;
+  std::optional<Reason> probe_failure_;
+  Timer deadline_;
+  Phase phase_ = Phase::probing;
+  bool announced_ = false;  // by ALPN, the client or the origin has said that it speaks HTTP
+};
+
+}  // namespace postern::proxy

@@ -1,0 +1,130 @@
+#include "userspace-proxy/pipeline/request_rules.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "common/policy/host.hpp"
+#include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/http/method_override.hpp"
+
+namespace postern::proxy {
+namespace {
+
+constexpr std::size_t kFieldFraming = std::string_view(": \r\n").size();
+constexpr std::size_t kHeadFraming = std::string_view("  HTTP/1.1\r\nHost: \r\n\r\n").size();
+constexpr std::size_t kMaxOverrides = 8;
+
+std::uint16_t default_port(const Destination& destination) {
+  return destination.protocol == Protocol::tls ? 443 : 80;
+}
+
+std::optional<Fault> check_authority(std::string_view authority, const Destination& destination) {
+  const std::string_view name = authority.substr(0, authority.find(':'));
+  const std::string_view digits = authority.substr(std::min(name.size() + 1, authority.size()));
+  std::uint16_t port = default_port(destination);
+  if (!digits.empty()) {
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
+    if (error != std::errc{} || end != digits.end())
+      return Fault{Reason::host_mismatch, "the port is malformed"};
+  }
+  if (name == destination.host && port == destination.dialled.port) return std::nullopt;
+  const auto host = normalize_host(name);
+  if (!host) return Fault{Reason::host_mismatch, "the request does not name a valid host"};
+  if (host == destination.host && port == destination.dialled.port) return std::nullopt;
+  return Fault{Reason::host_mismatch, "the request named " + *host + ':' + std::to_string(port)};
+}
+
+bool is_never_relayed(std::string_view method) {
+  return is_one_of(method, {"CONNECT", "TRACE", "TRACK"});
+}
+
+std::optional<Fault> check_credential(const InjectedField& field, std::chrono::system_clock::time_point now) {
+  if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
+  if (field.expiry && *field.expiry <= now)
+    return Fault{Reason::credential_unavailable, field.credential + " has expired"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Fault> check_request(const Head& request, const Destination& destination) {
+  if (is_never_relayed(request.method)) {
+    return Fault{Reason::unsupported_request, std::string(request.method) + " is never relayed"};
+  }
+  if (!request.scheme.empty() &&
+      !equal_ignoring_case(request.scheme, destination.protocol == Protocol::tls ? "https" : "http")) {
+    return Fault{Reason::host_mismatch, "the request's URL has another scheme than its connection"};
+  }
+  if (!request.authority.empty()) {
+    if (auto fault = check_authority(request.authority, destination)) return fault;
+  }
+  return request.host ? check_authority(*request.host, destination) : std::nullopt;
+}
+
+Decision judge_request(const Matcher& matcher, const Destination& destination, const Head& request,
+                       LfsOperation operation) {
+  const std::uint16_t port = destination.dialled.port;
+  const auto as = [&](std::string_view method) {
+    return matcher.judge_request(destination.host, port, method, request.path, request.query, operation);
+  };
+  const Decision decision = as(request.method);
+  if (!decision.allowed()) return decision;
+  const std::vector<std::string> methods = overriding_methods(request);
+  const auto gets_round = [&](const std::string& method) {
+    if (is_token(method)) return is_never_relayed(method) || as(method).rule != decision.rule;
+    // There is no telling which method an origin makes of it.
+    return matcher.method_matters(destination.host, port, request.method, request.path, request.query);
+  };
+  if (methods.size() > kMaxOverrides || std::ranges::any_of(methods, gets_round)) {
+    return {Reason::method_override, decision.rule_name};
+  }
+  return decision;
+}
+
+std::string authority_for(const Head& request, const Destination& destination) {
+  const bool with_port = destination.dialled.port != default_port(destination) ||
+                         request.host.value_or(request.authority).find(':') != std::string_view::npos;
+  return with_port ? destination.host + ':' + std::to_string(destination.dialled.port) : destination.host;
+}
+
+bool can_be_sent_twice(const Head& request) {
+  return !request.has_body && is_idempotent(request.method);
+}
+
+std::optional<Fault> check_credentials(const RuleInjections& injections,
+                                       std::chrono::system_clock::time_point now) {
+  for (const auto* list : {&injections.fields, &injections.parameters}) {
+    for (const InjectedField& field : *list) {
+      if (auto fault = check_credential(field, now)) return fault;
+    }
+  }
+  return injections.signing ? check_credential(injections.signing->keys, now) : std::nullopt;
+}
+
+Secret injected_query(std::string_view query, const RuleInjections& injections) {
+  std::string text(query);
+  std::size_t size = text.size();
+  for (const InjectedField& added : injections.parameters)
+    size += added.name.size() + added.value.reveal().size() + 2;
+  text.reserve(size);
+  for (const InjectedField& added : injections.parameters) {
+    if (text != "?") text += text.empty() ? '?' : '&';
+    text.append(added.name).append("=").append(added.value.reveal());
+  }
+  Secret result(text);
+  ::explicit_bzero(text.data(), text.size());
+  return result;
+}
+
+std::uint64_t upload_size(const Fields& fields) {
+  std::uint64_t size = 0;
+  for (const auto& [name, value] : fields) size += name.size() + value.size() + kFieldFraming;
+  return size;
+}
+
+std::uint64_t upload_size(const Head& request) {
+  return request.method.size() + request.path.size() + request.query.size() +
+         request.host.value_or(request.authority).size() + kHeadFraming + upload_size(request.fields);
+}
+
+}  // namespace postern::proxy

@@ -1,0 +1,115 @@
+#include "userspace-proxy/settings/settings.hpp"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "userspace-proxy/http/message.hpp"
+#include "userspace-proxy/mask/known_secrets.hpp"
+
+namespace postern::proxy {
+namespace {
+
+Secret take_secret(std::string& text) {
+  Secret secret(text);
+  ::explicit_bzero(text.data(), text.size());
+  return secret;
+}
+
+Secret join(std::string_view prefix, const Secret& secret) {
+  std::string text;
+  text.reserve(prefix.size() + secret.reveal().size());
+  text.append(prefix).append(secret.reveal());
+  return take_secret(text);
+}
+
+Secret base64(const Secret& secret) {
+  const std::string_view plain = secret.reveal();
+  std::string text((plain.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
+  return take_secret(text);
+}
+
+InjectedField field_for(const Injection& injection, const Configuration& configuration) {
+  const bool basic = injection.kind == Injection::Kind::basic;
+  InjectedField field{.name = basic ? "authorization" : injection.name, .credential = injection.credential};
+  if (!is_token(field.name) || belongs_to_connection(field.name)) {
+    throw Error("a credential cannot be injected as the header \"{}\"", printable(field.name));
+  }
+  const auto found = configuration.credentials.find(injection.credential);
+  if (found == configuration.credentials.end() || found->second.value.empty()) return field;
+
+  const auto& [value, expiry, on_demand] = found->second;
+  field.expiry = expiry;
+  field.value =
+      basic ? join("Basic ", base64(join(injection.name + ':', value))) : join(injection.prefix, value);
+  if (!is_field_value(field.value.reveal())) {
+    throw Error("the credential \"{}\" holds a line break or another control character",
+                printable(injection.credential));
+  }
+  return field;
+}
+
+InjectedField parameter_for(const Injection& injection, const Configuration& configuration) {
+  InjectedField parameter{.name = std::string(percent_encoded(injection.name, "$").reveal()),
+                          .credential = injection.credential};
+  if (const auto found = configuration.credentials.find(injection.credential);
+      found != configuration.credentials.end()) {
+    parameter.value = percent_encoded(found->second.value.reveal());
+    parameter.expiry = found->second.expiry;
+  }
+  return parameter;
+}
+
+}  // namespace
+
+Settings::Settings(const Configuration& configuration)
+    : matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses),
+      limits(configuration.limits),
+      synthetic(configuration.synthetic),
+      answer_v6(configuration.answer_v6),
+      relay_addresses(configuration.relay_addresses),
+      proxy(configuration.proxy),
+      search_domains(configuration.resolver.search) {
+  if (!synthetic.v4.base.is_v4() || synthetic.v6.base.is_v4()) {
+    throw Error("the synthetic ranges must be one of IPv4 and one of IPv6");
+  }
+  for (const EgressRule& rule : matcher.policy().egress) {
+    RuleInjections& injections = injections_.emplace_back();
+    for (const Injection& injection : rule.inject) {
+      if (&*std::ranges::find(rule.inject, injection.credential, &Injection::credential) == &injection) {
+        injections.credentials += (injections.credentials.empty() ? "" : ",") + injection.credential;
+      }
+      const auto found = configuration.credentials.find(injection.credential);
+      const CredentialValue bound =
+          found != configuration.credentials.end() ? found->second : CredentialValue{};
+      if (bound.on_demand) injections.on_demand.push_back(injection.credential);
+      if (injection.kind == Injection::Kind::sigv4) {
+        injections.signing = {
+            {.credential = injection.credential, .value = bound.value, .expiry = bound.expiry},
+            {injection.region, injection.service}};
+        continue;
+      }
+      if (injection.kind == Injection::Kind::query) {
+        injections.parameters.push_back(parameter_for(injection, configuration));
+        continue;
+      }
+      injections.fields.push_back(field_for(injection, configuration));
+    }
+  }
+}
+
+const RuleInjections& Settings::injections(const EgressRule& rule) const {
+  static const RuleInjections kNone;
+  const auto place = matcher.place_of(rule);
+  return place ? injections_[*place] : kNone;
+}
+
+std::uint64_t Settings::upload_account_key(const EgressRule& rule) const {
+  const auto place = matcher.place_of(rule);
+  return place ? upload_account_keys_[*place] : 0;
+}
+
+}  // namespace postern::proxy
