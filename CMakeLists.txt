@@ -17,6 +17,7 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(bpf)
 add_subdirectory(common)
+add_subdirectory(kube-client)
 add_subdirectory(userspace-proxy)
 add_subdirectory(agent)
 add_subdirectory(evidence)
