@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "agent/control/proxy_reader.hpp"
 #include "agent/core/credentials/authority.hpp"
 #include "common/words.hpp"
 
@@ -54,16 +55,13 @@ Parameters read_assignments(const std::vector<std::string>& arguments, std::stri
 }
 
 ProxySettings read_proxy_flags(const ProxyFlags& flags, ProxySettings settings) {
-  if (flags.url) {
-    settings = {};
-    settings.set_url(*flags.url);
-  }
-  if (flags.login) settings.read_login(*flags.login);
-  for (const std::string& list : flags.exceptions) settings.add_exceptions(list);
-  for (const std::string& file : flags.authorities) settings.add_authorities(file);
-  if (flags.resolves) settings.set_resolves(true);
-  settings.require_url();
-  return settings;
+  ProxyReader reader(std::move(settings));
+  if (flags.url) reader.set_url(*flags.url);
+  if (flags.login) reader.read_login(*flags.login);
+  for (const std::string& list : flags.exceptions) reader.add_exceptions(list);
+  for (const std::string& file : flags.authorities) reader.add_authorities(file);
+  if (flags.resolves) reader.set_resolves(true);
+  return reader.finish();
 }
 
 ReadFlags read_flags(const SandboxFlags& flags) {

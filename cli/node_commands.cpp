@@ -75,7 +75,7 @@ void NodeCommands::add_run() {
         request.audit_mib = audit_mib_;
         request.accept_policy = accept_policy_;
         request.quiet = quiet_;
-        std::ranges::copy(request.proxy.secret_files(), std::back_inserter(request.secret_files));
+        std::ranges::copy(request.proxy.secret_files, std::back_inserter(request.secret_files));
         std::ranges::copy(proxy_.authorities, std::back_inserter(request.policy_files));
         return run_sandboxed(std::move(request));
       });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "agent/control/proxy_reader.hpp"
 #include "agent/core/credentials/authority.hpp"
 #include "common/host/cgroup.hpp"
 #include "common/host/mounts.hpp"
@@ -121,7 +122,7 @@ KubernetesSettings read_kubernetes(const YamlNode& node, const fs::path& folder)
 
 ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
   node.allow_fields({"url", "login", "except", "ca", "resolves"});
-  ProxySettings proxy;
+  ProxyReader proxy;
   located(node.require("url"), [&](const std::string& url) { proxy.set_url(url); });
   if (const auto login = node.find("login"))
     located(*login, [&](const std::string& source) { proxy.read_login(source, folder); });
@@ -130,7 +131,7 @@ ProxySettings read_proxy(const YamlNode& node, const fs::path& folder) {
   for (const YamlNode& item : list_of(node, "ca"))
     located(item, [&](const std::string& file) { proxy.add_authorities(folder / file); });
   if (const auto resolves = node.find("resolves")) proxy.set_resolves(resolves->boolean());
-  return proxy;
+  return proxy.finish();
 }
 
 }  // namespace

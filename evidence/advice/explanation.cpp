@@ -1,7 +1,5 @@
 #include "evidence/advice/explanation.hpp"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "common/policy/git.hpp"
@@ -10,36 +8,24 @@
 #include "common/policy/loader/values.hpp"
 #include "common/policy/logins.hpp"
 #include "common/policy/synthetic_rules.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 namespace {
 
-struct Url {
-  std::string scheme, host, path, query;
-  std::uint16_t port = 0;
-};
-
 // The path stays as it was written, since that is what is judged.
 Url read_url(std::string_view text) {
-  static const RE2 kUrl(
-      R"((?i)(?:(https?|wss?|tcp|udp)://)?(?:\[([^\]]+)\]|([^:/?#@]+))(?::(\d{1,5}))?(/[^?#]*)?(\?[^#]*)?(?:#.*)?)");
-  Url url;
-  std::string bracketed;
-  std::string digits;
-  if (!RE2::FullMatch(std::string(trim(text)), kUrl, &url.scheme, &bracketed, &url.host, &digits, &url.path,
-                      &url.query))
-    throw Error("the URL must be like https://HOST[:PORT]/PATH, or http://, tcp:// or udp://, with no login");
-  url.scheme = to_lower(url.scheme);
-  if (url.scheme.empty() || url.scheme == "wss") url.scheme = "https";
+  Url url = Url::parse(trim(text), "https").value_or(Url{});
+  if (url.scheme == "wss") url.scheme = "https";
   if (url.scheme == "ws") url.scheme = "http";
-  url.host += bracketed;
+  if (url.scheme != "https" && url.scheme != "http" && url.scheme != "tcp" && url.scheme != "udp") {
+    throw Error(
+        "the URL must be like https://HOST[:PORT]/PATH, or http://, tcp:// or udp://, with no login, and "
+        "with an "
+        "international name in punycode");
+  }
+  if (url.port == 0) throw Error("the URL needs a port from 1 to 65535");
   if (url.path.empty()) url.path = "/";
-  const int port = !digits.empty()         ? std::stoi(digits)
-                   : url.scheme == "https" ? 443
-                   : url.scheme == "http"  ? 80
-                                           : 0;
-  if (port < 1 || port > 65535) throw Error("the URL needs a port from 1 to 65535");
-  url.port = static_cast<std::uint16_t>(port);
   return url;
 }
 

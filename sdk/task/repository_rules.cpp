@@ -5,30 +5,25 @@
 #include <boost/json/serialize.hpp>
 
 #include "common/policy/host.hpp"
+#include "common/url/url.hpp"
 #include "common/words.hpp"
 #include "sdk/driver/policies.hpp"
 
 namespace postern::harness {
 
 RepositoryUrl RepositoryUrl::parse(std::string_view text) {
-  static const RE2 kForm(R"((?i)(https?)://([^/:]+)(?::([1-9]\d{0,4}))?/([\w.~%+/-]+?)(?-i:\.git)?/?)");
+  static const RE2 kPath(R"(/([\w.~%+/-]+?)(?:\.git)?/?)");
   if (text.find('@') != std::string_view::npos || text.find('?') != std::string_view::npos) {
     throw Error(
         "the repository's URL has a login or a query, which the sandbox would see: give https://HOST/PATH, "
         "and let a setup policy inject the credential");
   }
-  std::string scheme;
-  std::string host;
-  std::string port;
-  RepositoryUrl url;
-  const bool fits = RE2::FullMatch(std::string(text), kForm, &scheme, &host, &port, &url.path);
-  url.secure = to_lower(scheme) == "https";
-  const std::int64_t number = parse_decimal(port).value_or(url.secure ? 443 : 80);
-  url.host = normalize_host(host).value_or("");
-  if (!fits || url.host.empty() || number > 65535)
+  const Url parts = Url::parse(text).value_or(Url{});
+  RepositoryUrl url{parts.scheme == "https", normalize_host(parts.host).value_or(""), parts.port};
+  if ((!url.secure && parts.scheme != "http") || url.host.empty() || url.port == 0 ||
+      !RE2::FullMatch(parts.path + parts.fragment, kPath, &url.path))
     throw Error("the repository's URL, {}, must be like https://HOST/PATH, with a name as its host",
                 quote(text));
-  url.port = static_cast<std::uint16_t>(number);
   return url;
 }
 

@@ -59,7 +59,7 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
       network_namespace_(own_network_namespace()),
       public_roots_(public_roots()),
       ledger_(loop, settings_.is_run ? kRunLeasesDirectory : private_directory(settings_), audit,
-              settings_.proxy.proxy().value_or(ParentProxy{}).resolves),
+              settings_.proxy.parent.value_or(ParentProxy{}).resolves),
       table_shares_(settings_.shared_table_entries),
       facilities_{loop,          settings_, programs_,     worker_template_, audit, network_namespace_,
                   public_roots_, ledger_,   table_shares_, admissions_},

@@ -24,8 +24,8 @@ std::string digest_of(std::string_view text) {
 ProviderNetwork network_for(const Record* record, const NodeSettings& node) {
   ProviderNetwork network{.resolvers = node.resolvers,
                           .node_allowed = node.allow_addresses,
-                          .authorities = node.upstream_authorities + node.proxy.authorities(),
-                          .proxy = node.proxy.proxy(),
+                          .authorities = node.upstream_authorities + node.proxy.authorities,
+                          .proxy = node.proxy.parent,
                           .node_local = node.local_addresses};
   if (record != nullptr) {
     const SandboxSettings& own = record->settings;

@@ -17,7 +17,7 @@ ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
   ResolverSettings resolver = host_resolver();
   const Matcher matcher(record.policy, {});
   std::set<std::string> on_the_way;
-  if (const auto proxy = node.proxy.proxy()) on_the_way.insert(proxy->host);
+  if (const auto proxy = node.proxy.parent) on_the_way.insert(proxy->host);
   for (const EgressRule& rule : record.policy.egress) {
     if (rule.upstream) on_the_way.insert(rule.upstream->host);
   }
@@ -40,7 +40,7 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
                               .answer_v6 = settings.ipv6_only.value_or(false),
                               .relay_addresses = node.is_run,
                               .limits = limits_for(record, node),
-                              .proxy = node.proxy.proxy(),
+                              .proxy = node.proxy.parent,
                               .local_addresses = node.local_addresses};
   std::ranges::copy(node.allow_addresses, std::back_inserter(configuration.allow_addresses));
   return configuration;
@@ -67,7 +67,7 @@ Limits limits_for(const Record& record, const NodeSettings& node) {
 }
 
 std::string upstream_authorities_for(const Record& record, const NodeSettings& node) {
-  return node.upstream_authorities + node.proxy.authorities() +
+  return node.upstream_authorities + node.proxy.authorities +
          record.settings.upstream_authorities.value_or("");
 }
 

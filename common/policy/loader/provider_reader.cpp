@@ -12,6 +12,7 @@
 #include "common/policy/host.hpp"
 #include "common/policy/loader/values.hpp"
 #include "common/policy/provider_fields.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 namespace {
@@ -28,23 +29,22 @@ constexpr std::int64_t kMaxTimeout = 60;
 constexpr std::int64_t kMaxDelay = 60;
 
 std::string read_url(const YamlNode& node, bool is_base) {
-  // It is never quoted, as it may hold a password.
-  static const RE2 kUrl(R"((?i:https)://([\w.-]+|\[[[:xdigit:]:.]+\])(?::(\d{1,5}))?((?:/[\w.~%:+=-]*)*))");
+  // The whole URL is never quoted, as it may hold a password.
+  static const RE2 kPath(R"([\w.~%:+=/-]*)");
   const std::string_view text = trim(node.text());
   if (!to_lower(text).starts_with("https://"))
     node.fail("must begin with https://: a root key goes only over TLS");
-  std::string host;
-  std::string port;
-  std::string path;
-  if (!RE2::FullMatch(std::string(text), kUrl, &host, &port, &path) || text.size() > kMaxText)
+  std::optional<Url> url = Url::parse(text);
+  if (!url || !RE2::FullMatch(url->path + url->query + url->fragment, kPath) || text.size() > kMaxText)
     node.fail("write https://HOST[:PORT][/PATH], with no user, query, fragment or parameter");
-  const bool literal = Endpoint::parse(host + ":1", 1).has_value();
-  const auto name = literal ? std::optional(host) : normalize_host(host);
-  if (!name) node.fail("{} is not a host's name or address", quote(host));
-  const std::int64_t number = port.empty() ? 443 : parse_decimal(port).value_or(0);
-  if (number < 1 || number > 65535) node.fail("{} is not a port", quote(port));
-  while (is_base && path.ends_with('/')) path.pop_back();
-  return fmt::format("https://{}{}{}", *name, number == 443 ? "" : ':' + port, path);
+  const auto name = Address::parse(url->host) ? url->host : normalize_host(url->host);
+  if (!name) node.fail("{} is not a host's name or address", quote(url->host));
+  if (url->port == 0) node.fail("needs a port from 1 to 65535");
+  url->host = *name;
+  while (is_base && url->path.ends_with('/')) url->path.pop_back();
+  std::string authority = url->authority();
+  if (url->port == 443) authority.erase(authority.rfind(':'));
+  return fmt::format("https://{}{}", authority, url->path);
 }
 
 class BlockReader {

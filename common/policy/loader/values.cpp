@@ -6,6 +6,7 @@
 #include "common/policy/host.hpp"
 #include "common/policy/path.hpp"
 #include "common/policy/query.hpp"
+#include "common/url/url.hpp"
 
 namespace postern {
 namespace {
@@ -259,33 +260,27 @@ std::optional<std::string> read_repository(const YamlNode& node, ParameterSet& p
 }
 
 std::optional<Upstream> read_upstream(const YamlNode& node, ParameterSet& parameters) {
-  const Expansion url = parameters.expand(node, trim(node.text()));
-  if (!url.complete) return std::nullopt;
-  const std::string_view text = url.text;
+  const Expansion expanded = parameters.expand(node, trim(node.text()));
+  if (!expanded.complete) return std::nullopt;
+  const std::string_view text = expanded.text;
   // Not quoted, since what stands before the @ is a password.
   if (has_any(text.substr(0, text.find('/', text.find("//") + 2)), "@")) {
     node.fail("the URL has a user or password: supply credentials with inject");
   }
   if (has_any(text, "?#")) node.fail("the URL has a query or a fragment: give only a host and a path");
-  const auto scheme_end = text.find("://");
-  const std::string scheme = to_lower(text.substr(0, scheme_end));
-  if (scheme_end == std::string_view::npos || (scheme != "https" && scheme != "http")) {
+  if (const std::string lower = to_lower(text);
+      !lower.starts_with("https://") && !lower.starts_with("http://"))
     node.fail("{} must start with https:// or http://", quote(text));
-  }
-  Upstream upstream = scheme == "https" ? Upstream{} : Upstream{.protocol = Protocol::http, .port = 80};
-  const std::string_view rest = text.substr(scheme_end + 3);
-  const std::string_view authority = rest.substr(0, rest.find('/'));
-  if (Endpoint::parse(authority, 1)) node.fail("{} has an address: give the gateway's name", quote(text));
-  const auto colon = authority.find(':');
-  const auto host = normalize_host(authority.substr(0, colon));
+  const std::optional<Url> url = Url::parse(text);
+  if (!url) node.fail("{} does not name a host, or has a port that is not a number", quote(text));
+  if (Address::parse(url->host)) node.fail("{} has an address: give the gateway's name", quote(text));
+  const auto host = normalize_host(url->host);
   if (!host) node.fail("{} does not name a host", quote(text));
+  if (url->port == 0) node.fail("{} needs a port from 1 to 65535", quote(text));
+  Upstream upstream = url->scheme == "https" ? Upstream{} : Upstream{.protocol = Protocol::http};
   upstream.host = *host;
-  if (colon != std::string_view::npos) {
-    const auto port = parse_decimal(authority.substr(colon + 1));
-    if (!port || *port < 1 || *port > 65535) node.fail("{} needs a port from 1 to 65535", quote(text));
-    upstream.port = static_cast<std::uint16_t>(*port);
-  }
-  std::string_view prefix = rest.substr(authority.size());
+  upstream.port = url->port;
+  std::string_view prefix = url->path;
   if (prefix.size() > kMaxPathPattern) node.fail("longer than the limit of {} bytes", kMaxPathPattern);
   if (!prefix.empty() && (!path_fault(prefix).empty() || has_any(prefix, "*"))) {
     node.fail("{} needs a plain path, with no wildcard, space, dot segment or doubled slash", quote(text));

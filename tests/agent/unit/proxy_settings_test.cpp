@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "agent/control/agent_settings.hpp"
+#include "agent/control/proxy_reader.hpp"
 #include "common/error.hpp"
 
 namespace postern::test {
@@ -14,12 +15,13 @@ using testing::Not;
 using testing::ThrowsMessage;
 
 ParentProxy proxy_of(const std::string& fields) {
-  return parse_agent_settings("proxy: {" + fields + "}", "agent.yaml", "/nowhere").node.proxy.proxy().value();
+  return parse_agent_settings("proxy: {" + fields + "}", "agent.yaml", "/nowhere").node.proxy.parent.value();
 }
 
 TEST(ProxySettings, ReadsTheUsualFormsOfAUrl) {
   for (const auto& [url, expected] : std::vector<std::pair<std::string, ParentProxy>>{
            {"http://Proxy.Corp.Example:3128/", {"proxy.corp.example", 3128}},
+           {"10.0.0.1.nip.test:81", {"10.0.0.1.nip.test", 81}},
            {"proxy:8080", {"proxy", 8080}},
            {"HTTPS://proxy.test", {"proxy.test", 443, true}},
            {"http://10.0.0.1", {"10.0.0.1", 80}},
@@ -27,8 +29,8 @@ TEST(ProxySettings, ReadsTheUsualFormsOfAUrl) {
     EXPECT_TRUE(proxy_of("url: '" + url + "'") == expected) << url;
   }
   for (const std::string url :
-       {"", "socks5://p.test:1080", "http://p.test:0", "http://p.test:65536",
-        "http://p.test:", "http://p.test/path", "http://fd00::1:80", "http://a b:80"}) {
+       {"", "socks5://p.test:1080", "http://p.test:0", "http://p.test:65536", "http://p.test:80000",
+        "http://p.test?a", "http://p.test:", "http://p.test/path", "http://fd00::1:80", "http://a b:80"}) {
     EXPECT_THAT([&] { proxy_of("url: '" + url + "'"); }, ThrowsMessage<Error>(HasSubstr("http://HOST:PORT")))
         << url;
   }
@@ -70,7 +72,7 @@ TEST(ProxySettings, NeverQuotesALoginThatStandsWhereItsPlaceBelongs) {
        {"env:alice:hunter2", "file:alice:hunter2", "file:alice:hunter2.txt", "env:hunter2hunter2hunter2"}) {
     const auto keeps_it =
         ThrowsMessage<Error>(testing::AllOf(HasSubstr("the value"), Not(HasSubstr("hunter2"))));
-    EXPECT_THAT([&] { ProxySettings().read_login(source); }, keeps_it) << source;
+    EXPECT_THAT([&] { ProxyReader().read_login(source); }, keeps_it) << source;
     EXPECT_THAT([&] { proxy_of("url: p.test, login: '" + source + "'"); }, keeps_it) << source;
     EXPECT_THAT([&] { read_secrets({"key=" + source}); }, keeps_it) << source;
   }
