@@ -27,7 +27,8 @@ add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
 if(POSTERN_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  # These programs are large and many, and none is shipped, so the faster linker links them.
+  add_link_options(-fsanitize=address,undefined -fuse-ld=lld)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 endif()

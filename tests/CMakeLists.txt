@@ -11,6 +11,10 @@ function(postern_suite name)
   add_executable(${name})
   postern_add_folders(${name} .)
   target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  if(POSTERN_SANITIZE)
+    # Only fuzzers read the coverage counters.
+    target_compile_options(${name} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT 1200)
 endfunction()
@@ -56,6 +60,7 @@ else()
        bpf
        evidence/e2e
        run/e2e
+       scripts
        sdk
        userspace-proxy/confinement)
   # These test the whole product, or serve the others.
