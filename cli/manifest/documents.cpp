@@ -1,75 +1,41 @@
 #include "cli/manifest/documents.hpp"
 
-#include <yaml-cpp/eventhandler.h>
-
 #include <algorithm>
-#include <sstream>
+#include <cctype>
 
-#include "common/policy/loader/yaml_escapes.hpp"
-#include "common/policy/loader/yaml_reader.hpp"
+#include "common/policy/loader/yaml_tree.hpp"
+#include "common/words.hpp"
 
 namespace postern::kubernetes {
 namespace {
 
 // yaml-cpp's tag for a scalar that was quoted, or a block. Its own writer forgets that.
 constexpr const char* kQuoted = "!";
-constexpr std::size_t kMaxDepth = 100;
-constexpr std::size_t kMaxDocuments = 10'000;
 
-class Expansion {
- public:
-  YAML::Node copy(const YAML::Node& node, std::size_t depth = 0) {
-    bytes_ += node.IsScalar() ? node.Scalar().size() : 0;
-    if (++values_ > kMaxValues || bytes_ > kMaxYamlExpandedBytes || depth > kMaxDepth) {
-      throw Error(
-          "with its aliases expanded, the manifest is over the limit of {} values, {} MiB or {} levels",
-          kMaxValues, kMaxYamlExpandedBytes >> 20U, kMaxDepth);
-    }
-    YAML::Node made(node.Type());
-    if (node.IsScalar()) {
-      if (!is_utf8(node.Scalar()))
-        throw Error("line {}: the text is not UTF-8: save the manifest as UTF-8", node.Mark().line + 1);
-      made = node.Scalar();
-      made.SetTag(node.Tag());
-    }
-    if (node.IsSequence()) {
-      for (const YAML::Node& item : node) made.push_back(copy(item, depth + 1));
-    }
-    if (node.IsMap()) copy_fields(node, made, depth + 1);
-    return made;
+// Each alias becomes a copy of its value. The tree has bounded their size, but aliases can still nest deeply.
+YAML::Node node_from(const YamlValue& value, std::size_t depth) {
+  using Kind = YamlValue::Kind;
+  if (depth > kMaxManifestDepth)
+    throw Error("with its aliases expanded, the manifest is over the limit of {} levels", kMaxManifestDepth);
+  if (value.kind == Kind::null) return YAML::Node(YAML::NodeType::Null);
+  if (value.kind == Kind::scalar) {
+    if (!is_utf8(value.text))
+      throw Error("line {}: the text is not UTF-8: save the manifest as UTF-8", value.line);
+    YAML::Node scalar(value.text);
+    scalar.SetTag(std::string(value.tag));
+    return scalar;
   }
-
- private:
-  static constexpr std::size_t kMaxValues = 200'000;
-
-  void copy_fields(const YAML::Node& node, YAML::Node& made, std::size_t depth) {
-    std::vector<YAML::Node> bases;
-    for (const auto& field : node) {
-      const std::string name = text_of(field.first);
-      if (name == "<<" && field.first.Tag() != kQuoted) {
-        const YAML::Node base = copy(field.second, depth);
-        if (!base.IsSequence()) bases.push_back(base);
-        for (std::size_t index = 0; base.IsSequence() && index < base.size(); ++index)
-          bases.push_back(base[index]);
-        continue;
-      }
-      // Readers differ on which of the two counts, and the other would be left without the volume.
-      if (!field.first.IsScalar() || std::as_const(made)[name])
-        throw Error("line {}: the field {} is given twice, or is not plain text", field.first.Mark().line + 1,
-                    quote(name));
-      made.force_insert(copy(field.first, depth), copy(field.second, depth));
-    }
-    for (const YAML::Node& base : bases) {
-      if (!base.IsMap()) throw Error("line {}: << takes a mapping, or a list of them", node.Mark().line + 1);
-      for (const auto& field : base) {
-        if (!std::as_const(made)[field.first.Scalar()]) made.force_insert(field.first, field.second);
-      }
+  YAML::Node node(value.kind == Kind::list ? YAML::NodeType::Sequence : YAML::NodeType::Map);
+  for (auto child = value.children.begin(); child != value.children.end(); ++child) {
+    const YAML::Node first = node_from(**child, depth + 1);
+    if (value.kind == Kind::list) {
+      node.push_back(first);
+    } else {
+      node.force_insert(first, node_from(**++child, depth + 1));
     }
   }
-
-  std::size_t values_ = 0;
-  std::size_t bytes_ = 0;
-};
+  return node;
+}
 
 // In any version of YAML.
 bool reads_as_text(const std::string& text) {
@@ -106,53 +72,14 @@ void emit(YAML::Emitter& out, const YAML::Node& node) {
   out << (node.IsMap() ? YAML::EndMap : YAML::EndSeq);
 }
 
-// yaml-cpp answers some stray punctuation with empty documents, without end, so they are counted first.
-class Ignorer final : public YAML::EventHandler {
-  void OnDocumentStart(const YAML::Mark&) override {}
-  void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
-  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
-  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
-  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
-                       YAML::EmitterStyle::value) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {
-  }
-  void OnMapEnd() override {}
-};
-
-void require_bounded(const std::string& text) {
-  // Without a marker at the end, yaml-cpp lets a quote that is never closed swallow the rest.
-  std::istringstream stream(text + "\n...\n");
-  YAML::Parser parser(stream);
-  Ignorer ignorer;
-  for (std::size_t count = 0; parser.HandleNextDocument(ignorer); ++count) {
-    if (count > kMaxDocuments)
-      throw Error("the manifest is not valid YAML, or has over {} documents", kMaxDocuments);
-  }
-}
-
 }  // namespace
 
 std::vector<YAML::Node> read_documents(std::string_view text) {
-  std::string clean;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text.substr(at, 2) != "\r\n") clean += text[at] == '\r' ? '\n' : text[at];
-  }
-  clean = respell_escapes(clean);
-  try {
-    require_bounded(clean);
-    Expansion expansion;
-    std::vector<YAML::Node> documents;
-    for (const YAML::Node& document : YAML::LoadAll(clean)) {
-      if (!document.IsNull()) documents.push_back(expansion.copy(document));
-    }
-    return documents;
-  } catch (const YAML::Exception& error) {
-    throw Error("the manifest is not valid YAML, at line {}: {}", error.mark.line + 1,
-                error.msg == YAML::ErrorMsg::DOC_IN_SCALAR ? "a quote is never closed"
-                                                           : printable(error.msg.substr(0, 100)));
-  }
+  const YamlTree tree(text, "manifest", YamlDialect::manifest);
+  std::vector<YAML::Node> documents;
+  documents.reserve(tree.documents.size());
+  for (const YamlValue* document : tree.documents) documents.push_back(node_from(*document, 0));
+  return documents;
 }
 
 std::string write_documents(const std::vector<YAML::Node>& documents) {

@@ -141,6 +141,18 @@ TEST(Manifest, AnAliasDoesNotCarryAChangeElsewhere) {
   EXPECT_TRUE(output["spec"]["containers"][0]["volumeMounts"]);
 }
 
+TEST(Manifest, ExpandsMergeKeysAndKeepsTagsAndAFinalBlock) {
+  const auto again = [](const std::string& text) { return write_documents(read_documents(text)); };
+  EXPECT_EQ(again("- &x {a: 1, b: 1}\n- &z {<<: *x, c: 2}\n- {<<: [{b: 3}, *z], a: 4, '<<': 5}"),
+            again("- {a: 1, b: 1}\n- {c: 2, a: 1, b: 1}\n- {a: 4, '<<': 5, b: 3, c: 2}"));
+  EXPECT_EQ(again("a: !custom b"), "a: !<!custom> b\n");
+  EXPECT_EQ(again("a: |\n  b"), "a: b\n");
+  EXPECT_EQ(again("a: |\n  b\n"), "a: \"b\\n\"\n");
+  std::string empties;
+  for (int count = 0; count < 500; ++count) empties += "---\n# nothing\n";
+  EXPECT_EQ(again(empties + "---\na: b"), "a: b\n");
+}
+
 TEST(Manifest, RefusesWhatItCannotMakeASandboxOf) {
   std::string bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n";
   for (int level = 1; level < 12; ++level)
@@ -150,13 +162,17 @@ TEST(Manifest, RefusesWhatItCannotMakeASandboxOf) {
            {"kind: Service", "describes no pod"},
            {"{kind: Job, metadata: {name: j}, spec: {containers: [{}]}}", "the Job \"j\": it has no list at"},
            {"{kind: Pod, spec: {containers: [main]}}", "must be a mapping"},
-           {"{kind: Pod, spec: {containers: [{}], containers: [{}]}}", "given twice"},
+           {"{kind: Pod, spec: {containers: [{}], containers: [{}]}}", "duplicate key \"containers\""},
            {"{kind: Pod, spec: {containers: [{}], volumes: [{name: postern}]}}", "another volume named"},
            {"{kind: Pod, spec: {containers: [{volumeMounts: [{mountPath: /var/run/postern}]}]}}",
             "--mount-path"},
            {"kind: \"Pod\nspec: {}", "never closed"},
            {",", "not valid YAML"},
-           {std::string(5000, '['), "not valid YAML"},
+           {std::string(5000, '['), "deeper than the limit"},
+           {"a: {<<: [b]}", "<< takes a mapping"},
+           {"a: &a [*a]", "inside the value"},
+           {fmt::format("a: &a {0}{1}\nb: {0}*a{1}", std::string(60, '['), std::string(60, ']')),
+            "over the limit of 100 levels"},
            {bomb, "over the limit"}}) {
     EXPECT_THAT(error_of([&] { add_sandboxes(text, keyed()); }), HasSubstr(cause)) << text.substr(0, 80);
   }

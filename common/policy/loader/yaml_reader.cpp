@@ -58,7 +58,8 @@ std::string read_yaml_file(const std::filesystem::path& file, std::string_view w
 
 YamlNode YamlNode::parse(std::string_view bytes, std::string_view source) {
   auto tree = std::make_shared<const YamlTree>(bytes, source);
-  const YamlValue* root = tree->root;
+  static const YamlValue kEmpty;
+  const YamlValue* root = tree->documents.empty() ? &kEmpty : tree->documents.front();
   return {std::move(tree), root, ""};
 }
 
