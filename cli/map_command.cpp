@@ -6,6 +6,7 @@
 
 #include "cli/record_flags.hpp"
 #include "common/host/files.hpp"
+#include "common/words.hpp"
 #include "evidence/map/grouping.hpp"
 #include "evidence/map/map_builder.hpp"
 #include "evidence/map/names.hpp"
@@ -60,7 +61,7 @@ class MapCommand {
       const std::string extension = fs::path(output_.value_or("")).extension();
       name = extension.empty() ? "html" : extension.substr(1);
     }
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    name = to_lower(name);
     if (name == "html" || name == "htm") return map::to_html;
     if (name == "svg") return map::to_svg;
     if (name == "dot" || name == "gv") return map::to_dot;

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <thread>
+#include <utility>
 
 #include "common/error.hpp"
 
@@ -51,56 +52,41 @@ bool LineReader::await_more() {
   return true;
 }
 
-void LineReader::inflate_more() {
-  const std::size_t before = buffer_.size();
-  while (buffer_.size() == before) {
+std::string LineReader::inflate_more() {
+  std::string bytes;
+  while (bytes.empty()) {
     if (compressed_.empty()) compressed_ = read_raw();
-    if (compressed_.empty() && !in_member_) return;
-    buffer_.resize(before + kChunkBytes);
+    if (compressed_.empty() && !in_member_) break;
+    bytes.resize(kChunkBytes);
     gzip_->next_in = reinterpret_cast<Bytef*>(compressed_.data());
     gzip_->avail_in = static_cast<uInt>(compressed_.size());
-    gzip_->next_out = reinterpret_cast<Bytef*>(&buffer_[before]);
+    gzip_->next_out = reinterpret_cast<Bytef*>(bytes.data());
     gzip_->avail_out = kChunkBytes;
     const int status = ::inflate(gzip_.get(), Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END)
       throw Error("{} is gzipped, and is damaged or cut short", name_);
     compressed_.erase(0, compressed_.size() - gzip_->avail_in);
-    buffer_.resize(buffer_.size() - gzip_->avail_out);
+    bytes.resize(bytes.size() - gzip_->avail_out);
     in_member_ = status == Z_OK;
     if (!in_member_) ::inflateReset(gzip_.get());
   }
-}
-
-// Records are ASCII, so each unit's low byte is all of it.
-void LineReader::narrow(std::size_t from) {
-  std::size_t kept = from;
-  for (std::size_t at = from; at < buffer_.size(); ++at) {
-    if ((decoded_ + at - from) % 2 == *low_byte_) buffer_[kept++] = buffer_[at];
-  }
-  decoded_ += buffer_.size() - from;
-  buffer_.resize(kept);
+  return bytes;
 }
 
 bool LineReader::fill() {
   const bool first = bytes_read_ == 0;
-  const std::size_t before = buffer_.size();
-  if (!gzip_) buffer_ += read_raw();
-  if (first && buffer_.starts_with("\x1f\x8b")) {
-    compressed_ = std::exchange(buffer_, {});
+  std::string bytes = gzip_ ? "" : read_raw();
+  if (first && bytes.starts_with("\x1f\x8b")) {
+    compressed_ = bytes;
     gzip_ = {new z_stream{}, [](z_stream* stream) {
                ::inflateEnd(stream);
                delete stream;
              }};
     if (inflateInit2(gzip_.get(), kGzipWindow) != Z_OK) throw Error("cannot unpack {}", name_);
   }
-  if (gzip_) inflate_more();
-  const bool more = buffer_.size() > before;
-  if (first && (buffer_.starts_with("\xff\xfe") || buffer_.starts_with("\xfe\xff")))
-    low_byte_ = buffer_[0] == '\xff' ? 0 : 1;
-  if (low_byte_) narrow(before);
-  if (first && low_byte_) buffer_.erase(0, 1);
-  if (first && buffer_.starts_with("\xef\xbb\xbf")) buffer_.erase(0, 3);
-  return more;
+  if (gzip_) bytes = inflate_more();
+  decoder_.append(bytes, buffer_);
+  return !bytes.empty();
 }
 
 std::optional<std::string_view> LineReader::next() {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/host/files.hpp"
+#include "common/text_encoding.hpp"
 
 struct z_stream_s;
 
@@ -30,9 +31,8 @@ class LineReader {
  private:
   std::string read_raw();
   bool await_more();
-  void inflate_more();
+  std::string inflate_more();
   bool fill();
-  void narrow(std::size_t from);
 
   std::string name_;
   bool follow_;
@@ -40,8 +40,7 @@ class LineReader {
   std::shared_ptr<z_stream_s> gzip_;
   std::string compressed_;
   bool in_member_ = false;
-  std::optional<std::size_t> low_byte_;  // of each UTF-16 unit
-  std::uint64_t decoded_ = 0;
+  TextDecoder decoder_;
   std::string buffer_;
   std::size_t start_ = 0;
   std::uint64_t line_number_ = 0;

@@ -1,5 +1,6 @@
 #include "evidence/run_anchor.hpp"
 
+#include "common/base64.hpp"
 #include "common/json_codec.hpp"
 #include "common/text_encoding.hpp"
 

@@ -1,6 +1,5 @@
 #include "agent/minter/session.hpp"
 
-#include <openssl/evp.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -180,13 +179,6 @@ Request json_request(std::string method, std::string url, std::vector<std::strin
                      const boost::json::object& body) {
   headers.emplace_back("Content-Type: application/json");
   return {std::move(method), std::move(url), std::move(headers), boost::json::serialize(body)};
-}
-
-std::string base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
-  return text;
 }
 
 }  // namespace postern::minter

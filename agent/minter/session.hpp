@@ -65,6 +65,5 @@ class Session {
 bool holds_key(std::string_view value, std::string_view key);
 Request json_request(std::string method, std::string url, std::vector<std::string> headers,
                      const boost::json::object& body);
-std::string base64(std::string_view bytes);
 
 }  // namespace postern::minter

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <span>
+#include "common/words.hpp"
 
 namespace postern {
 namespace {
@@ -99,12 +100,6 @@ bool names_signing_key(std::string_view query) {
   return false;
 }
 
-std::string in_lower_case(std::string_view name) {
-  std::string text(name);
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
-
 // Neither a header's name nor a listed parameter's can hold a double quote or a backslash.
 std::string keep_entry(std::string_view field, const std::vector<std::string>& kept,
                        std::set<std::string> added) {
@@ -159,7 +154,7 @@ bool LoginScreen::passes_header(const Policy& policy, const EgressRule& rule, st
     const auto is_name = [&](const std::string& kept) { return field_name_reads_as(name, kept); };
     if (value.empty() || std::ranges::any_of(rule.keep.headers, is_name)) return true;
     if (!holds_placeholder(policy, value)) {
-      if (refused_headers_.size() < kMaxNamesListed) refused_headers_.insert(in_lower_case(name));
+      if (refused_headers_.size() < kMaxNamesListed) refused_headers_.insert(to_lower(name));
       return false;
     }
   }
@@ -223,7 +218,7 @@ void LoginScreen::note_dropped(std::string_view kind, std::string_view name) {
   if (dropped_.size() > kMaxNamesListed) return;
   dropped_.insert(dropped_.size() == kMaxNamesListed
                       ? "some more"
-                      : fmt::format("{} {}", kind, in_lower_case(name.substr(0, kMaxNameShown))));
+                      : fmt::format("{} {}", kind, to_lower(name.substr(0, kMaxNameShown))));
 }
 
 Reason LoginScreen::refusal() const {

@@ -2,11 +2,10 @@
 // and a new one is `added`. Each list stops compiling when its type gains a member that it lacks.
 #include "common/policy/policy_json.hpp"
 
-#include <openssl/sha.h>
-
 #include <array>
 
 #include "common/json_codec.hpp"
+#include "common/sha256.hpp"
 
 namespace postern {
 
@@ -124,14 +123,7 @@ Policy policy_from_json(const boost::json::value& json) {
 }
 
 std::string policy_digest(const Policy& policy) {
-  const std::string text = boost::json::serialize(policy_to_json(policy));
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  if (::SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), hash.data()) == nullptr) {
-    throw Error("cannot compute the policy's SHA-256 digest");
-  }
-  std::string digest = "sha256:";
-  for (const unsigned char byte : hash) digest += fmt::format("{:02x}", byte);
-  return digest;
+  return "sha256:" + sha256_hex(boost::json::serialize(policy_to_json(policy)));
 }
 
 }  // namespace postern

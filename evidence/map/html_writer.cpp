@@ -1,8 +1,8 @@
 // A map as one page. The browser may run its one script and its one style sheet, and may load nothing.
 #include <fmt/format.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 
+#include "common/base64.hpp"
+#include "common/sha256.hpp"
 #include "evidence/map/page_parts.hpp"
 #include "evidence/map/writers.hpp"
 
@@ -10,11 +10,7 @@ namespace postern::map {
 namespace {
 
 std::string hash_source(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  std::array<unsigned char, 2 * digest.size()> encoded{};
-  const int length = EVP_EncodeBlock(encoded.data(), digest.data(), SHA256_DIGEST_LENGTH);
-  return "'sha256-" + std::string(encoded.begin(), encoded.begin() + length) + "'";
+  return "'sha256-" + to_base64(sha256(text)) + "'";
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #include "sdk/neutralize/folding.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <clocale>
 #include <cwctype>
 #include <utility>
+
+#include "common/utf8.hpp"
 
 namespace postern::neutral {
 namespace {
@@ -21,22 +21,6 @@ constexpr std::pair<char32_t, std::u32string_view> kToAscii[] = {
     {0xdf, U"ss"},    {0x130, U"i"},   {0x131, U"i"},   {0x17f, U"s"},   {0x1e9e, U"ss"},
     {0x212a, U"k"},   {0xfb00, U"ff"}, {0xfb01, U"fi"}, {0xfb02, U"fl"}, {0xfb03, U"ffi"},
     {0xfb04, U"ffl"}, {0xfb05, U"st"}, {0xfb06, U"st"}};
-
-char32_t take_character(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto size = static_cast<std::size_t>(std::countl_one(lead));
-  const auto continues = [](char byte) { return (byte & 0xc0) == 0x80; };
-  if (size < 2 || size > 4 || size > text.size() ||
-      !std::ranges::all_of(text.substr(1, size - 1), continues)) {
-    text.remove_prefix(1);
-    return size == 0 ? lead : 0xdc00U + lead;
-  }
-  char32_t character = lead & (0x7fU >> size);
-  for (const char byte : text.substr(1, size - 1))
-    character = character << 6U | static_cast<char32_t>(byte & 0x3f);
-  text.remove_prefix(size);
-  return character;
-}
 
 void append_folded(std::u32string& folded, char32_t character) {
   if (character < 0x80) {
@@ -59,7 +43,8 @@ void append_folded(std::u32string& folded, char32_t character) {
 
 std::u32string fold(std::string_view name) {
   std::u32string folded;
-  while (!name.empty()) append_folded(folded, take_character(name));
+  // A broken byte becomes a surrogate, which equals no real character.
+  while (!name.empty()) append_folded(folded, take_character(name, 0xdc00));
   folded.erase(folded.find_last_not_of(U". ") + 1);
   return folded;
 }

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "common/policy/logins.hpp"
+#include "common/sha256.hpp"
 #include "userspace-proxy/guards/request_text.hpp"
 #include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -28,7 +28,7 @@ Cookie read_cookie(std::string_view pair) {
 
 std::string digest_of(const Destination& origin, std::string_view kind, std::string_view name,
                       std::string_view value) {
-  return sigv4::sha256_hex(
+  return sha256_hex(
       fmt::format("{}:{} {} {} {}{}", origin.host, origin.dialled.port, kind, name.size(), name, value));
 }
 

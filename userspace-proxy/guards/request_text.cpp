@@ -1,11 +1,10 @@
 #include "userspace-proxy/guards/request_text.hpp"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cstring>
 
+#include "common/base64.hpp"
 #include "common/policy/query.hpp"
 
 namespace postern::proxy {
@@ -39,11 +38,7 @@ std::string as_base64_anywhere(std::string text) {
   std::string decoded;
   for (std::size_t start = 0; start < 4; ++start) {
     const std::size_t groups = (text.size() - start) / 4;
-    const std::size_t end = decoded.size();
-    decoded.resize(end + 3 * groups);
-    EVP_DecodeBlock(reinterpret_cast<unsigned char*>(decoded.data() + end),
-                    reinterpret_cast<const unsigned char*>(text.data() + start),
-                    static_cast<int>(4 * groups));
+    decoded += from_base64(std::string_view(text).substr(start, 4 * groups)).value();
   }
   return decoded;
 }

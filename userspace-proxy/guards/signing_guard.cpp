@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/sha256.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
 namespace postern::proxy::sigv4 {

@@ -7,27 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "common/utf8.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/llm/json_view.hpp"
 
 namespace postern::proxy::llm {
 namespace {
-
-// Of the character that starts `text`; zero if that is overlong, a surrogate, too high or cut short.
-std::size_t utf8_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
-  const unsigned first = byte(0);
-  if (first < 0xc2 || first > 0xf4) return 0;
-  if ((first == 0xe0 && byte(1) < 0xa0) || (first == 0xed && byte(1) > 0x9f) ||
-      (first == 0xf0 && byte(1) < 0x90) || (first == 0xf4 && byte(1) > 0x8f)) {
-    return 0;
-  }
-  const std::size_t length = 2U + (first >= 0xe0 ? 1U : 0U) + (first >= 0xf0 ? 1U : 0U);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0U) != 0x80) return 0;
-  }
-  return length;
-}
 
 // NOLINTBEGIN(misc-no-recursion): kMaxJsonDepth bounds it.
 class SyntaxCheck {
@@ -97,9 +82,10 @@ class SyntaxCheck {
     while (at_ < text_.size()) {
       const auto byte = static_cast<unsigned char>(text_[at_]);
       if (byte >= 0x80) {
-        const std::size_t length = utf8_length(text_.substr(at_));
-        if (length == 0) return refuse("the text is not UTF-8");
-        at_ += length;
+        std::string_view rest = text_.substr(at_);
+        take_character(rest);
+        if (text_.size() - rest.size() == at_ + 1) return refuse("the text is not UTF-8");
+        at_ = text_.size() - rest.size();
         continue;
       }
       if (byte < ' ') return false;

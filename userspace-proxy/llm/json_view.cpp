@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "common/utf8.hpp"
+
 namespace postern::proxy::llm {
 namespace {
 
@@ -45,13 +47,6 @@ unsigned take_code_point(std::string_view& text) {
   if (second < 0xdc00 || second > 0xdfff) return 0xfffd;
   text = rest;
   return 0x10000 + ((first - 0xd800) << 10U) + (second - 0xdc00);
-}
-
-void append_utf8(std::string& text, unsigned point) {
-  if (point < 0x80) return text.push_back(static_cast<char>(point));
-  unsigned more = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
-  text += static_cast<char>((0xff80U >> more) | (point >> (6 * more)));
-  while (more-- > 0) text += static_cast<char>(0x80U | ((point >> (6 * more)) & 0x3fU));
 }
 
 }  // namespace

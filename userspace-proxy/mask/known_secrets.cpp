@@ -1,12 +1,12 @@
 #include "userspace-proxy/mask/known_secrets.hpp"
 
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
+#include "common/base64.hpp"
 #include "common/worker/messages.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"
 
@@ -80,12 +80,8 @@ Secret backslashed(std::string_view plain, std::string_view escaped) {
 Secret base64(std::string_view before, std::string_view secret) {
   const Secret joined =
       build(before.size() + secret.size(), [&](std::string& text) { text.append(before).append(secret); });
-  const std::string_view plain = joined.reveal();
-  const std::size_t size = (plain.size() + 2) / 3 * 4;
-  return build(size + 1, [&](std::string& text) {
-    text.resize(size);
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                    reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
+  return build(0, [&](std::string& text) {
+    text = to_base64(joined.reveal());
     text.resize(text.find_last_not_of('=') + 1);
   });
 }

@@ -1,9 +1,8 @@
 #include "userspace-proxy/settings/settings.hpp"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 
+#include "common/base64.hpp"
 #include "common/error.hpp"
 #include "userspace-proxy/http/message.hpp"
 #include "userspace-proxy/mask/known_secrets.hpp"
@@ -25,10 +24,7 @@ Secret join(std::string_view prefix, const Secret& secret) {
 }
 
 Secret base64(const Secret& secret) {
-  const std::string_view plain = secret.reveal();
-  std::string text((plain.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
+  std::string text = to_base64(secret.reveal());
   return take_secret(text);
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <map>
 
+#include "common/words.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
 namespace postern::proxy::sigv4 {
@@ -79,7 +80,7 @@ std::optional<Fault> ChunkSigner::sign_trailer() {
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     if (line.empty()) continue;
     if (!has_trailer_ || !signature.empty()) return bad_chunks("something follows their end");
-    const std::string name = in_lower_case(line.substr(0, line.find(':')));
+    const std::string name = to_lower(line.substr(0, line.find(':')));
     const std::string_view value = trim_blanks(line.substr(std::min(line.size(), name.size() + 1)));
     if (name == "x-amz-trailer-signature" && value.size() == kSignatureSize) {
       signature = value;

@@ -9,6 +9,8 @@
 #include <charconv>
 #include <map>
 #include <new>
+#include "common/sha256.hpp"
+#include "common/words.hpp"
 
 namespace postern::proxy::sigv4 {
 namespace {
@@ -17,10 +19,6 @@ using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 std::string_view bytes_of(const Digest& digest) {
   return {reinterpret_cast<const char*>(digest.data()), digest.size()};
-}
-
-std::string hex(const Digest& digest) {
-  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 Digest hmac(std::string_view key, std::string_view text) {
@@ -112,7 +110,7 @@ std::string with_single_spaces(std::string_view value) {
 std::map<std::string, std::string> signed_fields(const Message& message) {
   std::map<std::string, std::string> fields{{"host", std::string(message.authority)}};
   for (const Field& field : message.fields) {
-    std::string name = in_lower_case(field.name);
+    std::string name = to_lower(field.name);
     if (!name.starts_with("x-amz-") && name != "content-type" && name != "content-md5") continue;
     const auto [entry, is_first] = fields.try_emplace(std::move(name));
     entry->second += (is_first ? "" : ",") + with_single_spaces(field.value);
@@ -150,19 +148,6 @@ std::optional<Keys> Keys::parse(std::string_view value) {
   return keys;
 }
 
-std::string in_lower_case(std::string_view name) {
-  std::string lower(name);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
-std::string sha256_hex(std::string_view bytes) {
-  Digest digest{};
-  if (::SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data()) == nullptr)
-    throw std::bad_alloc();
-  return hex(digest);
-}
-
 std::string timestamp(std::chrono::system_clock::time_point time) {
   const auto day = std::chrono::floor<std::chrono::days>(time);
   const std::chrono::year_month_day date(day);
@@ -188,7 +173,7 @@ std::string authorization(const Keys& keys, const Scope& scope, std::string_view
       hmac(signing_key(keys, scope, time).reveal(),
            fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, place, sha256_hex(canonical)));
   return fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.id, place,
-                     names, hex(signature));
+                     names, to_hex(bytes_of(signature)));
 }
 
 SignatureChain::SignatureChain(const Keys& keys, const Scope& scope, std::string_view time,
@@ -206,7 +191,8 @@ const std::string& SignatureChain::sign_trailer(std::string_view fields) {
 }
 
 const std::string& SignatureChain::sign(std::string_view algorithm, std::string_view hashes) {
-  last_ = hex(hmac(key_.reveal(), fmt::format("{}\n{}\n{}\n{}", algorithm, time_and_scope_, last_, hashes)));
+  last_ = to_hex(bytes_of(
+      hmac(key_.reveal(), fmt::format("{}\n{}\n{}\n{}", algorithm, time_and_scope_, last_, hashes))));
   return last_;
 }
 

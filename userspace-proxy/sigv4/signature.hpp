@@ -39,8 +39,6 @@ struct Message {
   std::string_view payload_hash;
 };
 
-std::string in_lower_case(std::string_view name);
-std::string sha256_hex(std::string_view bytes);
 // As X-Amz-Date has it.
 std::string timestamp(std::chrono::system_clock::time_point time);
 // The value of Authorization. It covers the host, Content-Type, Content-MD5 and every X-Amz- field.

@@ -1,9 +1,8 @@
 #include "userspace-proxy/upstream/proxy_tunnel.hpp"
 
-#include <openssl/evp.h>
-
 #include <array>
 
+#include "common/base64.hpp"
 #include "common/error.hpp"
 #include "userspace-proxy/io/tunnel_socket.hpp"
 #include "userspace-proxy/upstream/network.hpp"
@@ -15,18 +14,14 @@ using Kind = Http1Reader::Piece::Kind;
 using Outcome = Transfer::Outcome;
 
 Secret connect_request(const std::string& authority, const Secret& login) {
-  const std::string_view plain = login.reveal();
-  const std::size_t encoded = (plain.size() + 2) / 3 * 4;
   std::string text = fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n", authority);
-  if (!plain.empty()) {
+  if (!login.empty()) {
+    std::string encoded = to_base64(login.reveal());
     text += "Proxy-Authorization: Basic ";
-    const std::size_t at = text.size();
     // The text must not move once the login is in it.
-    text.reserve(at + encoded + 4);
-    text.resize(at + encoded);
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data() + at),
-                    reinterpret_cast<const unsigned char*>(plain.data()), static_cast<int>(plain.size()));
-    text += "\r\n";
+    text.reserve(text.size() + encoded.size() + 4);
+    text.append(encoded).append("\r\n");
+    ::explicit_bzero(encoded.data(), encoded.size());
   }
   text += "\r\n";
   Secret request(text);

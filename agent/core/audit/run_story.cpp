@@ -1,6 +1,7 @@
 #include "agent/core/audit/run_story.hpp"
 
 #include "agent/core/audit/json_line.hpp"
+#include "common/base64.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern {

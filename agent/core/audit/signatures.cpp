@@ -3,8 +3,10 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "common/base64.hpp"
 #include "common/error.hpp"
 #include "common/secret.hpp"
+#include "common/sha256.hpp"
 #include "common/text_encoding.hpp"
 
 namespace postern {
@@ -53,18 +55,8 @@ const EVP_MD* hash_for(const EVP_PKEY* key) {
 }  // namespace
 
 Digest Digest::of(std::string_view bytes) {
-  // Fetching the algorithm anew would take longer than hashing a record.
-  static const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> kSha256(
-      ::EVP_MD_fetch(nullptr, "SHA256", nullptr), EVP_MD_free);
-  std::array<unsigned char, 32> hash{};
-  if (::EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, kSha256.get(), nullptr) != 1)
-    throw Error("cannot compute a SHA-256 digest");
-  constexpr std::string_view kDigits = "0123456789abcdef";
   Digest digest;
-  for (std::size_t at = 0; at < hash.size(); ++at) {
-    digest.digits[2 * at] = kDigits[hash[at] >> 4U];
-    digest.digits[2 * at + 1] = kDigits[hash[at] & 15U];
-  }
+  sha256_hex(bytes).copy(digest.digits.data(), digest.digits.size());
   return digest;
 }
 
@@ -133,23 +125,6 @@ bool EvidenceKey::verify(std::string_view type, std::string_view payload, std::s
       ::EVP_DigestVerify(context.get(), bytes_of(*raw), raw->size(), bytes_of(message), message.size()) == 1;
   ::ERR_clear_error();
   return good;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(static_cast<std::size_t>(
-      ::EVP_EncodeBlock(room_in(text), bytes_of(bytes), static_cast<int>(bytes.size()))));
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = ::EVP_DecodeBlock(room_in(bytes), bytes_of(text), static_cast<int>(text.size()));
-  const int padding = text.ends_with("==") ? 2 : static_cast<int>(text.ends_with('='));
-  if (size < padding) return std::nullopt;
-  bytes.resize(static_cast<std::size_t>(size - padding));
-  // Only one text may stand for these bytes, or a signature could be edited unnoticed.
-  return to_base64(bytes) == text ? std::optional(bytes) : std::nullopt;
 }
 
 }  // namespace postern

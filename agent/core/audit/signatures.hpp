@@ -48,7 +48,4 @@ class EvidenceKey {
 constexpr std::string_view kCheckpointType = "application/vnd.postern.checkpoint+json";
 constexpr std::string_view kStatementType = "application/vnd.in-toto+json";
 
-std::string to_base64(std::string_view bytes);
-std::optional<std::string> from_base64(std::string_view text);
-
 }  // namespace postern

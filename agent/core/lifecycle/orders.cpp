@@ -1,24 +1,16 @@
 #include "agent/core/lifecycle/orders.hpp"
 
-#include <fmt/ranges.h>
-#include <openssl/sha.h>
 
-#include <array>
 #include <boost/json/parse.hpp>
 
 #include "agent/core/lifecycle/plan.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/policy/maskable.hpp"
+#include "common/sha256.hpp"
 #include "common/words.hpp"
 
 namespace postern {
 namespace {
-
-std::string digest_of(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  ::SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
 
 // An issuer is reached by the node's settings alone: a sandbox's own resolver and CA could divert its key.
 ProviderNetwork network_for(const Record* record, const NodeSettings& node) {
@@ -94,8 +86,9 @@ std::vector<Order> orders_for(const Record& record, const NodeSettings& node) {
       order.refusal = error.what();
     }
     // A value that was taken under `mask: false` may be too short to serve without it.
-    order.identity = digest_of(fmt::format("{}{}\n{}\n{}", credential.name, order.unmasked ? " unmasked" : "",
-                                           order.source.provider, record.settings.run_id.value_or("")));
+    order.identity =
+        sha256_hex(fmt::format("{}{}\n{}\n{}", credential.name, order.unmasked ? " unmasked" : "",
+                               order.source.provider, record.settings.run_id.value_or("")));
   }
   return orders;
 }

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "agent/minter/provider.hpp"
+#include "common/base64.hpp"
 #include "common/minting/handle.hpp"
 
 namespace postern::minter {
@@ -21,7 +22,7 @@ constexpr std::uint32_t kMaxLagSeconds = 120;
 constexpr int kSuccessesInARow = 3;
 
 std::string base64url(std::string_view bytes) {
-  std::string text = base64(bytes);
+  std::string text = to_base64(bytes);
   std::ranges::replace(text, '+', '-');
   std::ranges::replace(text, '/', '_');
   std::erase(text, '=');

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "agent/minter/provider.hpp"
+#include "common/base64.hpp"
 #include "common/minting/handle.hpp"
 
 namespace postern::minter {
@@ -28,7 +29,7 @@ Request request_to(Session& session, std::string url, Form form) {
   const std::string secret = session.key("clientSecret");
   session.conceal(url_encode(secret));
   if (!secret.empty() && session.text("clientAuth", "basic") == "basic") {
-    const std::string pair = base64(url_encode(session.text("clientId")) + ':' + url_encode(secret));
+    const std::string pair = to_base64(url_encode(session.text("clientId")) + ':' + url_encode(secret));
     session.conceal(pair);
     request.headers.push_back("Authorization: Basic " + pair);
   } else {

@@ -39,7 +39,7 @@ std::string read_url(const YamlNode& node, bool is_base) {
     node.fail("write https://HOST[:PORT][/PATH], with no user, query, fragment or parameter");
   const auto name = Address::parse(url->host) ? url->host : normalize_host(url->host);
   if (!name) node.fail("{} is not a host's name or address", quote(url->host));
-  if (url->port == 0) node.fail("needs a port from 1 to 65535");
+  if (url->port == 0) node.fail("what follows the host is not a port from 1 to 65535");
   url->host = *name;
   while (is_base && url->path.ends_with('/')) url->path.pop_back();
   std::string authority = url->authority();

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "agent/core/audit/signatures.hpp"
+#include "common/base64.hpp"
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
 #include "common/text_encoding.hpp"

@@ -7,6 +7,7 @@
 #include "agent/core/audit/signatures.hpp"
 #include "agent/kubernetes/names.hpp"
 #include "cli/manifest/manifest.hpp"
+#include "common/base64.hpp"
 #include "common/json_codec.hpp"
 #include "common/words.hpp"
 #include "sdk/driver/policies.hpp"

@@ -6,6 +6,7 @@
 #include "agent/core/audit/audit_file.hpp"
 #include "agent/core/audit/signatures.hpp"
 #include "agent/core/lifecycle/journal.hpp"
+#include "common/base64.hpp"
 #include "evidence/log_reader.hpp"
 #include "tests/evidence/e2e/evidence.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "agent/core/audit/audit_file.hpp"
 #include "agent/core/audit/signatures.hpp"
+#include "common/base64.hpp"
 #include "tests/evidence/e2e/evidence.hpp"
 
 namespace postern::test {

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "agent/core/audit/signatures.hpp"
+#include "common/base64.hpp"
 #include "sdk/backends/kubernetes/wire/api.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/userspace-proxy/rig/wire.hpp"

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <zstd.h>
 
+#include "common/sha256.hpp"
 #include "tests/userspace-proxy/worker/http2_scene.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"
 
@@ -353,18 +354,16 @@ TEST_F(ModelGuardTest, ASignatureCoversTheBodyAsItIsSent) {
   rule.inject = {
       {.credential = "model", .kind = Injection::Kind::sigv4, .region = "r", .service = "bedrock"}};
   allow({rule});
-  const HttpMessage seen =
-      relay(send(post(kAsked, "/v1/responses",
-                      kJsonType + "x-amz-content-sha256: " + proxy::sigv4::sha256_hex(kAsked) + "\r\n")));
+  const HttpMessage seen = relay(send(
+      post(kAsked, "/v1/responses", kJsonType + "x-amz-content-sha256: " + sha256_hex(kAsked) + "\r\n")));
   EXPECT_EQ(seen.body, kSent);
   const std::string time = seen.head.substr(seen.head.find("x-amz-date: ") + 12, 16);
   const proxy::Fields fields{
       {"Content-Type", "application/json"}, {"accept-encoding", "identity"}, {"x-amz-date", time}};
   const std::string authority = "a.test:" + std::to_string(port);
-  EXPECT_THAT(seen.head,
-              HasSubstr(proxy::sigv4::authorization(
-                  proxy::sigv4::Keys::parse("AKID:secret-access-key").value(), {"r", "bedrock"}, time,
-                  {"POST", authority, "/v1/responses", "", fields, proxy::sigv4::sha256_hex(kSent)})));
+  EXPECT_THAT(seen.head, HasSubstr(proxy::sigv4::authorization(
+                             proxy::sigv4::Keys::parse("AKID:secret-access-key").value(), {"r", "bedrock"},
+                             time, {"POST", authority, "/v1/responses", "", fields, sha256_hex(kSent)})));
 }
 
 TEST_F(ModelGuardTest, AChangeOfGuardCutsARequestAndAnyOtherChangeDoesNot) {

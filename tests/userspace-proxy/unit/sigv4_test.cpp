@@ -1,13 +1,14 @@
 // SigV4 against AWS's published examples.
 #include <gmock/gmock.h>
 
+#include "common/sha256.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::proxy {
 namespace {
 
 std::string sign(const char* service, std::string_view path, std::string_view query, Fields fields = {}) {
-  const std::string hash = sigv4::sha256_hex("");
+  const std::string hash = sha256_hex("");
   const std::string time = sigv4::timestamp(std::chrono::sys_days(2013y / 5 / 24));
   fields.insert(fields.end(),
                 {{"X-Amz-Date", time}, {"x-amz-content-sha256", hash}, {"User-Agent", "unsigned"}});
