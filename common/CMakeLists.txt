@@ -11,3 +11,13 @@ postern_library(postern_policy_loader FOLDERS policy/loader
                 USES postern_common postern_url PkgConfig::re2 PkgConfig::yaml)
 postern_library(postern_common FOLDERS minting worker USES postern_policy)
 postern_library(postern_host FOLDERS host USES postern_common spdlog::spdlog)
+postern_library(postern_tls FOLDERS tls USES postern_base)
+
+# Every program that knows policies has the providers' descriptors. Only the minter has their clients.
+file(GLOB descriptors CONFIGURE_DEPENDS providers/*/descriptor.cpp)
+target_sources(postern_policy PRIVATE ${descriptors})
+set_source_files_properties(${descriptors} PROPERTIES UNITY_GROUP policy)
+file(GLOB clients CONFIGURE_DEPENDS providers/*/client.cpp)
+postern_library(postern_providers FOLDERS providers USES postern_common CURL::libcurl)
+target_sources(postern_providers PRIVATE ${clients})
+set_source_files_properties(${clients} PROPERTIES UNITY_GROUP providers)

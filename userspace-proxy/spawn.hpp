@@ -5,8 +5,8 @@
 
 #include "common/confinement/syscall_filter.hpp"
 #include "common/descriptor.hpp"
+#include "common/tls/public_roots.hpp"
 #include "common/worker/messages.hpp"
-#include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {
 

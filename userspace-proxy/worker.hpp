@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/descriptor.hpp"
+#include "common/tls/public_roots.hpp"
 #include "userspace-proxy/flows/admission.hpp"
 #include "userspace-proxy/io/event_loop.hpp"
 
@@ -14,8 +15,6 @@ class StateWriter;
 }
 
 namespace postern::proxy {
-
-class PublicRoots;
 
 struct Listeners {
   Descriptor control;

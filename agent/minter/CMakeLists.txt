@@ -1,5 +1,5 @@
-# It borrows the worker's confinement and resolver. The worker does not link libcurl.
-postern_library(postern_minter FOLDERS . providers USES postern_proxy CURL::libcurl)
+postern_library(postern_minter FOLDERS .
+                USES postern_providers postern_confinement postern_tls CURL::libcurl OpenSSL::SSL PkgConfig::cares)
 
 add_executable(postern-minter main.cpp)
 target_link_libraries(postern-minter PRIVATE postern_minter)

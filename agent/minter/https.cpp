@@ -2,16 +2,20 @@
 
 #include <curl/curl.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <array>
 
+#include "agent/minter/lookup.hpp"
+#include "common/json_codec.hpp"
 #include "common/policy/matcher.hpp"
-#include "userspace-proxy/upstream/resolver.hpp"
+#include "common/providers/session.hpp"
 
 namespace postern::minter {
 namespace {
 
+constexpr std::chrono::milliseconds kPause{400};
 constexpr curl_off_t kMaxRetryAfter = 3600;
 // Where only a proxy has a route, lookups of outside names often go unanswered.
 constexpr std::chrono::milliseconds kLookupTimeWithProxy{3000};
@@ -76,29 +80,22 @@ void read_head(CURL* curl, Response& response) {
   response.retry_after = static_cast<std::uint32_t>(std::clamp<curl_off_t>(wait, 0, kMaxRetryAfter));
 }
 
-class StopLoop final : public proxy::Task {
- public:
-  explicit StopLoop(proxy::Agenda& agenda) : Task(agenda), loop_(agenda.loop()) {}
-
- private:
-  void run() override { loop_.stop(); }
-
-  proxy::EventLoop& loop_;
-};
-
-proxy::Resolution resolve(const ProviderNetwork& network, const std::string& host,
-                          std::chrono::milliseconds timeout) {
+Resolution resolve(const ProviderNetwork& network, const std::string& host,
+                   std::chrono::milliseconds timeout) {
   if (const auto address = literal_address(host)) return {.addresses = {*address}};
-  proxy::EventLoop loop;
-  proxy::Agenda agenda(loop);
-  StopLoop waiter(agenda);
-  proxy::Resolver resolver(loop, {network.resolvers, network.hosts});
-  const auto resolution = resolver.resolve(host, waiter);
-  proxy::Timer deadline(loop);
-  deadline.start(timeout, [&] { loop.stop(); });
-  if (!resolution->done) loop.run();
-  return {.addresses = resolution->addresses,
-          .failure = resolution->done ? resolution->failure : "the resolver did not answer in time"};
+  if (const auto fixed = network.hosts.find(host); fixed != network.hosts.end())
+    return {.addresses = fixed->second};
+  return look_up(host, network.resolvers, timeout);
+}
+
+std::vector<Cidr> allowed_ranges(const Source& source) {
+  const boost::json::object block = parse_json(source.provider).as_object();
+  std::vector<Cidr> ranges;
+  if (const boost::json::value* texts = block.if_contains("allowAddresses")) {
+    for (const boost::json::value& text : texts->as_array())
+      ranges.push_back(Cidr::parse(text.as_string()).value());
+  }
+  return ranges;
 }
 
 std::string as_in_url(const Address& address) {
@@ -110,8 +107,8 @@ CURLcode trust_public_roots(CURL*, void* context, void* roots) {
   const auto verify = [](X509_STORE_CTX* chain, void* argument) {
     std::unordered_set<unsigned long> added;
     const auto add_issuers = [&](const X509* certificate) {
-      static_cast<const proxy::PublicRoots*>(argument)->add_to(X509_STORE_CTX_get0_store(chain),
-                                                               X509_get_issuer_name(certificate), added);
+      static_cast<const PublicRoots*>(argument)->add_to(X509_STORE_CTX_get0_store(chain),
+                                                        X509_get_issuer_name(certificate), added);
     };
     add_issuers(X509_STORE_CTX_get0_cert(chain));
     const auto* sent = X509_STORE_CTX_get0_untrusted(chain);
@@ -150,12 +147,11 @@ void use_proxy(CURL* curl, const ParentProxy& parent, curl_blob* authorities) {
 
 }  // namespace
 
-Https::Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
-             std::chrono::seconds timeout)
-    : network_(std::move(network)),
-      allowed_(std::move(allowed)),
+Https::Https(const Source& source, PublicRoots roots)
+    : network_(source.network),
+      allowed_(allowed_ranges(source)),
       roots_(std::move(roots)),
-      deadline_(std::chrono::steady_clock::now() + timeout),
+      deadline_(std::chrono::steady_clock::now() + timeout_of(source)),
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!curl_) throw Error("cannot start libcurl");
 }
@@ -164,6 +160,13 @@ std::chrono::milliseconds Https::time_left() const {
   using std::chrono::milliseconds;
   return std::max(milliseconds(1),
                   std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now()));
+}
+
+bool Https::pause() {
+  if (time_left() < 2 * kPause) return false;
+  // The seccomp filter has no call for sleeping.
+  ::poll(nullptr, 0, kPause.count());
+  return true;
 }
 
 Https::Way Https::way_to_proxy() const {
@@ -181,7 +184,7 @@ Https::Way Https::way_to_proxy() const {
 Https::Way Https::way_to(const std::string& host, const std::string& port) const {
   const bool has_proxy = network_.proxy && !network_.proxy->excepts(host);
   const bool proxy_resolves = has_proxy && network_.proxy->resolves;
-  const proxy::Resolution found =
+  const Resolution found =
       resolve(network_, host, proxy_resolves ? std::min(time_left(), kLookupTimeWithProxy) : time_left());
   const Matcher matcher({}, network_.node_allowed, network_.node_local);
   const EgressRule rule{.allow_addresses = allowed_};
@@ -274,14 +277,6 @@ Response Https::perform(const Request& request) {
                 text);
   if (sent) throw Unanswered("{} did not answer: {}", host, text);
   throw Error("cannot reach {}{}: {}", host, way.by_proxy ? " through the node's proxy" : "", text);
-}
-
-std::string url_encode(std::string_view text) {
-  if (text.empty()) return "";
-  const std::unique_ptr<char, decltype(&curl_free)> encoded(
-      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
-  if (!encoded) throw std::bad_alloc();
-  return encoded.get();
 }
 
 }  // namespace postern::minter

@@ -3,45 +3,21 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "common/error.hpp"
 #include "common/minting/job.hpp"
-#include "userspace-proxy/tls/public_roots.hpp"
+#include "common/providers/transport.hpp"
+#include "common/tls/public_roots.hpp"
 
 namespace postern::minter {
 
-struct Request {
-  std::string method;
-  std::string url;
-  std::vector<std::string> headers;  // "Name: value"
-  std::string body;
-  std::size_t max_reply_mib = 1;
-};
-
-struct Response {
-  long status = 0;
-  std::string body;
-  std::uint32_t retry_after = 0;    // seconds
-  std::optional<std::time_t> date;  // by the provider's clock
-};
-
-// The request was sent, and no whole reply came.
-class Unanswered : public Error {
+class Https final : public Transport {
  public:
-  using Error::Error;
-};
+  Https(const Source& source, PublicRoots roots);
 
-class Https {
- public:
-  Https(ProviderNetwork network, std::vector<Cidr> allowed, proxy::PublicRoots roots,
-        std::chrono::seconds timeout);
-
-  // Throws Error, or Unanswered.
-  Response perform(const Request& request);
-  std::chrono::milliseconds time_left() const;
+  Response perform(const Request& request) override;
+  bool pause() override;
 
  private:
   // The host that is dialled, and those of its addresses that may be.
@@ -52,17 +28,15 @@ class Https {
     bool by_proxy = false;
   };
 
+  std::chrono::milliseconds time_left() const;
   Way way_to(const std::string& host, const std::string& port) const;
   Way way_to_proxy() const;
 
   ProviderNetwork network_;
   std::vector<Cidr> allowed_;
-  proxy::PublicRoots roots_;
+  PublicRoots roots_;
   std::chrono::steady_clock::time_point deadline_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
-
-// For a form, or a part of a URL.
-std::string url_encode(std::string_view text);
 
 }  // namespace postern::minter

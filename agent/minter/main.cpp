@@ -6,8 +6,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "agent/minter/provider.hpp"
+#include "agent/minter/https.hpp"
 #include "common/confinement/confinement.hpp"
+#include "common/providers/provider.hpp"
 
 namespace postern::minter {
 namespace {
@@ -41,28 +42,13 @@ void write_report(const JobReport& report) {
   }
 }
 
-void work(Session& session) {
-  const Provider& provider = provider_of_kind(session.text("kind"));
-  switch (session.job().operation) {
-    case Operation::mint:
-      return provider.mint(session);
-    case Operation::renew:
-      return provider.renew(session);
-    case Operation::revoke:
-      return provider.revoke(session);
-  }
-}
-
-JobReport do_job() {
-  proxy::PublicRoots roots = proxy::PublicRoots::of_system();
+JobReport serve() {
+  PublicRoots roots = PublicRoots::of_system();
   confine();
-  Session session(read_job(), std::move(roots), write_report);
-  try {
-    work(session);
-    session.report.succeeded = true;
-  } catch (const std::exception& error) {
-    session.report.failure = session.without_secrets(error.what());
-  }
+  Job job = read_job();
+  Https https(job.source, std::move(roots));
+  Session session(std::move(job), https, write_report);
+  do_job(session);
   return session.report;
 }
 
@@ -76,7 +62,7 @@ int main(int argc, char**) {
   }
   postern::JobReport report;
   try {
-    report = postern::minter::do_job();
+    report = postern::minter::serve();
   } catch (const postern::Error& error) {
     report.failure = error.what();
   }

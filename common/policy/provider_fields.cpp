@@ -2,85 +2,28 @@
 
 #include <array>
 
+#include "common/error.hpp"
+#include "common/providers/list.hpp"
+
 namespace postern {
-namespace {
-
-using enum ProviderField::Type;
-using enum ProviderField::Part;
-
-constexpr auto kKinds = std::to_array<std::string_view>({"litellm", "githubApp", "vault", "oauth2"});
-
-constexpr auto kLitellm = std::to_array<ProviderField>({
-    {"url", url, connection, true},
-    {"allowAddresses", ranges, connection},
-    {"timeout", timeout, connection},
-    {"adminSecret", secret, connection, true},
-    {"teamId", text, connection},
-    {"duration", duration, scope},
-    {"models", texts, scope},
-    {"maxBudget", amount, scope},
-    {"rpmLimit", count, scope},
-    {"tpmLimit", count, scope},
-    {"maxParallelRequests", count, scope},
-});
-
-constexpr auto kGithubApp = std::to_array<ProviderField>({
-    {"url", url, connection},
-    {"allowAddresses", ranges, connection},
-    {"timeout", timeout, connection},
-    {"appId", text, connection, true},
-    {"installationId", count, connection},
-    {"keySecret", secret, connection, true},
-    {"repositories", repositories, scope, true},
-    {"permissions", permissions, scope, true},
-});
-
-constexpr auto kVault = std::to_array<ProviderField>({
-    {"url", url, connection, true},
-    {"allowAddresses", ranges, connection},
-    {"timeout", timeout, connection},
-    {"namespace", text, connection},
-    {"tokenSecret", secret, connection},
-    {"role", text, connection},
-    {"authMount", path, connection},
-    {"jwtSecret", secret, connection},
-    {"podToken", text, connection},
-    {"path", path, scope, true},
-    {"field", texts, choice, true},
-    {"delay", delay, choice},
-    {"duration", duration, scope},
-});
-
-constexpr auto kOauth2 = std::to_array<ProviderField>({
-    {"url", url, connection, true},
-    {"revocationUrl", url, connection},
-    {"allowAddresses", ranges, connection},
-    {"timeout", timeout, connection},
-    {"clientId", text, connection},
-    {"clientSecret", secret, connection},
-    {"clientAuth", client_auth, connection},
-    {"subjectSecret", secret, connection},
-    {"podToken", text, connection},
-    {"subjectTokenType", text, connection},
-    {"tokenType", text, connection},
-    {"scopes", texts, scope},
-    {"audience", text, scope},
-    {"resource", text, scope},
-    {"duration", duration, scope},
-});
-
-}  // namespace
 
 std::span<const std::string_view> provider_kinds() {
+#define POSTERN_KIND(name) descriptors::name().kind,
+  static const std::array kKinds{POSTERN_PROVIDERS(POSTERN_KIND)};
+#undef POSTERN_KIND
   return kKinds;
 }
 
+const ProviderDescriptor& describe_provider(std::string_view kind) {
+#define POSTERN_MATCH(name) \
+  if (descriptors::name().kind == kind) return descriptors::name();
+  POSTERN_PROVIDERS(POSTERN_MATCH)
+#undef POSTERN_MATCH
+  throw Error("there is no provider of the kind {}", printable(kind));
+}
+
 std::span<const ProviderField> fields_of_provider(std::string_view kind) {
-  if (kind == "litellm") return kLitellm;
-  if (kind == "githubApp") return kGithubApp;
-  if (kind == "vault") return kVault;
-  if (kind == "oauth2") return kOauth2;
-  return {};
+  return describe_provider(kind).fields;
 }
 
 int permission_rank(std::string_view level) {

@@ -1,12 +1,14 @@
-"""Minters that hang, wait or swell: the agent ends them, and they hold up no other sandbox."""
+"""What a minter links, and minters that hang, wait or swell: the agent ends them, and they hold up no other sandbox."""
 
 import json
 import os
+import re
 import signal
+import subprocess
 from pathlib import Path
 
 from fronts import APP, GATEWAY, Case, Sandbox, finish, minters_of, policy
-from testbed import wait_for
+from testbed import places, wait_for
 
 BRIEF = {**GATEWAY, "timeout": 5}
 PATIENT = {**GATEWAY, "timeout": 60}
@@ -26,6 +28,16 @@ class Minters(Case):
         os.kill(minter, signal.SIGSTOP)
         stall.release()
         return minter
+
+    def test_it_links_nothing_of_the_proxy(self):
+        def borrowed(program):
+            # Only the libraries that the program names itself: libcurl loads three of these for its own use.
+            listing = subprocess.check_output(["readelf", "--wide", "--dynamic", "--symbols", "--demangle",
+                                               places.postern.with_name(program)], text=True)
+            return set(re.findall(r"postern::proxy::|(?<=\[lib)(?:nghttp2|ldns|brotli|zstd)", listing))
+
+        self.assertEqual(borrowed("postern-minter"), set())
+        self.assertEqual(borrowed("postern-proxy"), {"postern::proxy::", "nghttp2", "ldns", "brotli", "zstd"})
 
     def test_a_stopped_one_is_killed_and_its_key_revoked(self):
         agent, stall = self.start_agent(), self.gateway.stall("/key/generate")

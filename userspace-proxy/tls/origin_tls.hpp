@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_set>
 
+#include "common/tls/public_roots.hpp"
 #include "userspace-proxy/base/bounded_cache.hpp"
-#include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {
 

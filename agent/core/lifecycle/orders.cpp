@@ -1,11 +1,11 @@
 #include "agent/core/lifecycle/orders.hpp"
 
-
 #include <boost/json/parse.hpp>
 
 #include "agent/core/lifecycle/plan.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/policy/maskable.hpp"
+#include "common/policy/provider_fields.hpp"
 #include "common/sha256.hpp"
 #include "common/words.hpp"
 
@@ -33,7 +33,7 @@ void add_pod_token(Source& source, const SandboxSettings& settings, bool issued)
   const boost::json::object block = boost::json::parse(source.provider).as_object();
   if (!block.contains("podToken")) return;
   const std::string audience(block.at("podToken").as_string());
-  const char* field = block.at("kind") == "vault" ? "jwtSecret" : "subjectSecret";
+  const std::string field(describe_provider(block.at("kind").as_string()).pod_token_field);
   // Otherwise a policy's author could have it posted to a URL of their own.
   if (!issued)
     throw Error("a pod's own token goes only to an issuer: write `issuer: NAME`, or give {}", field);

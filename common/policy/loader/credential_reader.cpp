@@ -38,8 +38,9 @@ bool read_first_use(const YamlNode& node, const Credential& credential) {
 }
 
 Credential read_credential(const YamlNode& node, ParameterSet& parameters) {
-  node.allow_fields({"name", "secret", "env", "placeholder", "mint", "mask", "issuer", "litellm", "githubApp",
-                     "vault", "oauth2"});
+  std::vector<std::string_view> fields{"name", "secret", "env", "placeholder", "mint", "mask", "issuer"};
+  fields.insert(fields.end(), provider_kinds().begin(), provider_kinds().end());
+  node.allow_fields(fields);
   Credential result{.name = read_identifier(node.require("name")),
                     .provider = read_policy_provider(node, parameters)};
   if (result.provider.empty()) {

@@ -68,8 +68,12 @@ class BlockReader {
       takes_parameters_ = field.part != Part::connection;
       result_[field.name] = value(field, *node);
     }
-    if (!issuer && kind_ == "vault") check_vault_login();
-    if (!issuer && kind_ == "oauth2") check_oauth2_grant();
+    try {
+      if (const auto complete = describe_provider(kind_).complete; complete != nullptr && !issuer)
+        complete(result_, is_issuer());
+    } catch (const Error& error) {
+      block_.fail("{}", error.what());
+    }
     return std::move(result_);
   }
 
@@ -122,13 +126,13 @@ class BlockReader {
   json::value value(const ProviderField& field, const YamlNode& node) const {
     switch (field.type) {
       case Type::url:
-        return json::string(read_url(node, kind_ != "oauth2"));
+        return json::string(read_url(node, field.form != ProviderField::Form::whole_url));
       case Type::ranges:
         return ranges(node);
       case Type::text:
         return json::string(expand(node).text);
       case Type::texts:
-        return texts(node);
+        return texts(node, field.form == ProviderField::Form::scopes);
       case Type::count:
         return count(node);
       case Type::amount:
@@ -171,12 +175,12 @@ class BlockReader {
     return result;
   }
 
-  json::value texts(const YamlNode& node) const {
+  json::value texts(const YamlNode& node, bool are_scopes) const {
     json::array result;
     for (const YamlNode& item : items(node)) {
       const std::string text = expand(item).text;
       // A scope with a space in it would be two.
-      if (kind_ == "oauth2" && text.find(' ') != std::string::npos)
+      if (are_scopes && text.find(' ') != std::string::npos)
         item.fail("{} holds several scopes: make each an item of the list", quote(text));
       result.emplace_back(text);
     }
@@ -267,30 +271,6 @@ class BlockReader {
                 quote(path.text));
     }
     return json::string(path.text);
-  }
-
-  void check_vault_login() {
-    const bool logs_in = result_.contains("role");
-    if (logs_in == result_.contains("tokenSecret"))
-      block_.fail("needs either tokenSecret{}, or role for a Kubernetes login", is_issuer() ? "File" : "");
-    for (const char* field : {"authMount", "jwtSecret", "podToken"}) {
-      if (!logs_in && result_.contains(field)) block_.fail("{} goes with role, not with a token", field);
-    }
-    if (result_.contains("jwtSecret") && result_.contains("podToken"))
-      block_.fail("takes jwtSecret or podToken, not both");
-    if (logs_in && !result_.contains("jwtSecret") && !result_.contains("podToken"))
-      result_["podToken"] = "vault";
-  }
-
-  void check_oauth2_grant() const {
-    if (result_.contains("subjectSecret") && result_.contains("podToken"))
-      block_.fail("takes subjectSecret or podToken, not both");
-    const bool exchanges = result_.contains("subjectSecret") || result_.contains("podToken");
-    if (!exchanges && !result_.contains("clientSecret"))
-      block_.fail("needs clientId and clientSecret; or, for a token exchange, subjectSecret or podToken");
-    if (result_.contains("clientSecret")) block_.require("clientId");
-    if (!exchanges && result_.contains("subjectTokenType"))
-      block_.fail("subjectTokenType goes with subjectSecret or podToken");
   }
 
   std::string_view kind_;

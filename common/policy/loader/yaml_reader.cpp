@@ -111,7 +111,7 @@ const std::vector<const YamlValue*>& YamlNode::members() const {
   return value_->children;
 }
 
-void YamlNode::allow_fields(std::initializer_list<std::string_view> known) const {
+void YamlNode::allow_fields(const std::vector<std::string_view>& known) const {
   const auto& children = members();
   for (std::size_t i = 0; i < children.size(); i += 2) {
     const std::string& name = children[i]->text;

@@ -48,7 +48,7 @@ class YamlNode {
   // A null is an empty list, or an empty mapping.
   std::vector<YamlNode> items() const;
   // Refuses every field but those `known`, naming the nearest.
-  void allow_fields(std::initializer_list<std::string_view> known) const;
+  void allow_fields(const std::vector<std::string_view>& known) const;
   // The keys of a mapping whose fields the user names.
   std::vector<YamlNode> keys() const;
   // A field that is there with no value is found, as a null.

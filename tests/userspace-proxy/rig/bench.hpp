@@ -8,11 +8,11 @@
 #include <memory>
 #include <optional>
 
+#include "common/tls/public_roots.hpp"
 #include "common/worker/channel.hpp"
 #include "tests/userspace-proxy/rig/dns.hpp"
 #include "tests/userspace-proxy/rig/record.hpp"
 #include "tests/userspace-proxy/rig/wire.hpp"
-#include "userspace-proxy/tls/public_roots.hpp"
 #include "userspace-proxy/worker.hpp"
 
 namespace postern::rig {
@@ -88,7 +88,7 @@ class Bench {
   const Identity sandbox_authority = make_authority("sandbox");
   const Identity origin_authority = make_authority("origins");
   Configuration configuration;
-  proxy::PublicRoots roots;
+  PublicRoots roots;
   Record record;
   int client_receive_buffer = 0;  // SO_RCVBUF for dial(), unless zero
 

@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "common/error.hpp"
+#include "common/tls/public_roots.hpp"
 #include "tests/userspace-proxy/rig/certificates.hpp"
-#include "userspace-proxy/tls/public_roots.hpp"
 
 namespace postern::proxy {
 namespace {

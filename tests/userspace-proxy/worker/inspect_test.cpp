@@ -157,7 +157,7 @@ TEST_F(InspectTest, FindsAPublicRootAmongOthersOfItsNameThroughAnIntermediate) {
   Identity identity = make_server(intermediate, "a.test");
   identity.certificate += intermediate.certificate;
   origin = Origin(identity);
-  roots = proxy::PublicRoots(make_authority("origins").certificate + "# a comment\n" + root.certificate);
+  roots = PublicRoots(make_authority("origins").certificate + "# a comment\n" + root.certificate);
   allow({injecting("a.test", origin.port())});
   Wire client = dial_tls("a.test", origin.port());
   EXPECT_THAT(relay(client, request_for("a.test", origin.port())), HasSubstr(kSecret));

@@ -1,16 +1,21 @@
-#include "userspace-proxy/tls/public_roots.hpp"
+#include "common/tls/public_roots.hpp"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509.h>
 
+#include <array>
 #include <fstream>
+#include <memory>
 #include <sstream>
 
+#include "common/error.hpp"
 #include "common/system_bundles.hpp"
 
-namespace postern::proxy {
+namespace postern {
 namespace {
+
+using Name = std::unique_ptr<X509_NAME, decltype(&X509_NAME_free)>;
 
 struct FreeBytes {
   void operator()(void* bytes) const { OPENSSL_free(bytes); }
@@ -22,7 +27,7 @@ unsigned long hash_of(const X509_NAME* name) {
 
 // Certificate and TBSCertificate are entered; the optional version, serial, algorithm, issuer and validity
 // are stepped over (RFC 5280, 4.1).
-Owned<X509_NAME> subject_of(const unsigned char* der, long size) {
+Name subject_of(const unsigned char* der, long size) {
   const unsigned char* const end = der + size;
   long length = 0;
   int tag = 0;
@@ -31,13 +36,13 @@ Owned<X509_NAME> subject_of(const unsigned char* der, long size) {
     return (ASN1_get_object(&der, &length, &tag, &tag_class, end - der) & 0x80) == 0;
   };
   for (int depth = 0; depth < 2; ++depth) {
-    if (!enter()) return nullptr;
+    if (!enter()) return {nullptr, X509_NAME_free};
   }
   for (int skipped = 0; skipped < 4; der += length) {
-    if (!enter()) return nullptr;
+    if (!enter()) return {nullptr, X509_NAME_free};
     if (tag_class != V_ASN1_CONTEXT_SPECIFIC) ++skipped;
   }
-  return Owned<X509_NAME>(d2i_X509_NAME(nullptr, &der, end - der));
+  return {d2i_X509_NAME(nullptr, &der, end - der), X509_NAME_free};
 }
 
 }  // namespace
@@ -54,7 +59,10 @@ PublicRoots PublicRoots::of_system() {
 }
 
 PublicRoots::PublicRoots(std::string_view pem) {
-  const Owned<BIO> source = read_from(pem);
+  if (pem.empty()) return;
+  const std::unique_ptr<BIO, decltype(&BIO_free)> source(
+      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+  if (!source) throw Error("cannot read the public roots: out of memory");
   while (BIO_eof(source.get()) == 0) {
     char* label = nullptr;
     char* header = nullptr;
@@ -78,10 +86,11 @@ void PublicRoots::add_to(X509_STORE* store, const X509_NAME* subject,
   bool complete = true;
   for (auto entry = first; entry != last; ++entry) {
     const auto* der = reinterpret_cast<const unsigned char*>(entry->second.data());
-    const Owned<X509> root(d2i_X509(nullptr, &der, static_cast<long>(entry->second.size())));
+    const std::unique_ptr<X509, decltype(&X509_free)> root(
+        d2i_X509(nullptr, &der, static_cast<long>(entry->second.size())), X509_free);
     complete = root && X509_STORE_add_cert(store, root.get()) == 1 && complete;
   }
   if (complete) added.insert(first->first);
 }
 
-}  // namespace postern::proxy
+}  // namespace postern

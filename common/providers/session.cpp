@@ -1,27 +1,20 @@
-#include "agent/minter/session.hpp"
+#include "common/providers/session.hpp"
 
-#include <poll.h>
+#include <curl/curl.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "common/json_codec.hpp"
 
 namespace postern::minter {
 namespace {
 
-constexpr std::chrono::milliseconds kPause{400};
 constexpr std::size_t kMaxFailureBytes = 600;
 // A parsed value takes many times the bytes of its text. GitHub gives about 120 for each repository.
 constexpr std::ptrdiff_t kMaxReplyValues = 100'000;
 // A shorter key could turn up inside a token by chance.
 constexpr std::size_t kMinDistinctKeyLength = 8;
-
-std::vector<Cidr> ranges_of(const std::vector<std::string>& texts) {
-  std::vector<Cidr> ranges;
-  ranges.reserve(texts.size());
-  for (const std::string& text : texts) ranges.push_back(Cidr::parse(text).value());
-  return ranges;
-}
 
 // Only from where these services put their errors: the rest of a body is nobody's business.
 std::string complaint_in(const Reply& reply) {
@@ -56,13 +49,12 @@ std::uint32_t Reply::seconds(std::string_view pointer) const {
   return value > 0 ? static_cast<std::uint32_t>(std::min<double>(value, kMaxLeaseSeconds)) : 0;
 }
 
-Session::Session(Job job, proxy::PublicRoots roots, Journal journal)
+Session::Session(Job job, Transport& transport, Journal journal)
     : report{.grant = job.grant},
       job_(std::move(job)),
       journal_(std::move(journal)),
       spec_(parse_json(job_.source.provider).as_object()),
-      https_(job_.source.network, ranges_of(list("allowAddresses")), std::move(roots),
-             timeout_of(job_.source)) {
+      transport_(transport) {
   // A mint is shown its predecessor's handle, which is not this lease's to revoke.
   if (job_.operation == Operation::mint) report.grant = {};
   report.grant.seconds = 0;
@@ -105,7 +97,7 @@ void Session::keep(const std::string& name, std::string_view value) {
 }
 
 Reply Session::call(const Request& request) {
-  Reply reply{https_.perform(request)};
+  Reply reply{transport_.perform(request)};
   if (std::ranges::count_if(reply.body, [](char c) { return c == ',' || c == '[' || c == '{'; }) >
       kMaxReplyValues) {
     throw Unanswered("the provider's reply is over the limit of {} values", kMaxReplyValues);
@@ -129,13 +121,6 @@ Reply Session::create(const Request& request) {
     report.unanswered = false;
     throw;
   }
-}
-
-bool Session::pause() const {
-  if (https_.time_left() < 2 * kPause) return false;
-  // The seccomp filter has no call for sleeping.
-  ::poll(nullptr, 0, kPause.count());
-  return true;
 }
 
 void Session::require(const Reply& reply, std::string_view action) {
@@ -173,6 +158,14 @@ std::string Session::without_secrets(std::string text) const {
 bool holds_key(std::string_view value, std::string_view key) {
   if (key.size() >= kMinDistinctKeyLength) return value.find(key) != std::string_view::npos;
   return !key.empty() && fmt::format(":{}:", value).find(fmt::format(":{}:", key)) != std::string::npos;
+}
+
+std::string url_encode(std::string_view text) {
+  if (text.empty()) return "";
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  if (!encoded) throw std::bad_alloc();
+  return encoded.get();
 }
 
 Request json_request(std::string method, std::string url, std::vector<std::string> headers,

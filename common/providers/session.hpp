@@ -4,7 +4,8 @@
 #include <boost/json/value.hpp>
 #include <functional>
 
-#include "agent/minter/https.hpp"
+#include "common/minting/job.hpp"
+#include "common/providers/transport.hpp"
 
 namespace postern::minter {
 
@@ -22,7 +23,7 @@ class Session {
  public:
   using Journal = std::function<void(const JobReport&)>;
 
-  Session(Job job, proxy::PublicRoots roots, Journal journal);
+  Session(Job job, Transport& transport, Journal journal);
 
   const Job& job() const { return job_; }
   // The provider's settings, which the loader has checked.
@@ -40,8 +41,7 @@ class Session {
   // For a request that makes a key: the journal says so first, in case no reply is ever recorded.
   // Unless the provider refuses, its fate stays unknown until keep() or grant() has the key.
   Reply create(const Request& request);
-  // Waits a moment before another try. Returns false at once if the job has no time left for one.
-  bool pause() const;
+  bool pause() const { return transport_.pause(); }
   // Throws Error, with what the provider said, unless the reply is a success.
   void require(const Reply& reply, std::string_view action);
   // Makes it the grant's value.
@@ -57,12 +57,14 @@ class Session {
   Job job_;
   Journal journal_;
   boost::json::object spec_;
-  Https https_;
+  Transport& transport_;
   std::vector<std::string> concealed_;
 };
 
 // Anywhere in the value; a very short key only as the whole, or as one of the parts that colons divide.
 bool holds_key(std::string_view value, std::string_view key);
+// For a form, or a part of a URL.
+std::string url_encode(std::string_view text);
 Request json_request(std::string method, std::string url, std::vector<std::string> headers,
                      const boost::json::object& body);
 

@@ -1,5 +1,5 @@
 // Virtual keys of a LiteLLM gateway. A key's alias is its lease's name, so it can be found without its reply.
-#include "agent/minter/provider.hpp"
+#include "common/providers/provider.hpp"
 
 namespace postern::minter {
 namespace {

@@ -2,14 +2,14 @@
 // sandbox.
 #pragma once
 
+#include <openssl/types.h>
+
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "userspace-proxy/tls/openssl.hpp"
-
-namespace postern::proxy {
+namespace postern {
 
 class PublicRoots {
  public:
@@ -28,4 +28,4 @@ class PublicRoots {
   std::unordered_multimap<unsigned long, std::string> by_subject_;  // DER, by the name's hash
 };
 
-}  // namespace postern::proxy
+}  // namespace postern

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 
-#include "agent/minter/provider.hpp"
 #include "common/minting/handle.hpp"
+#include "common/providers/provider.hpp"
 
 namespace postern::minter {
 namespace {

@@ -1,9 +1,8 @@
 // A service that makes credentials.
 #pragma once
 
-#include <string_view>
-
-#include "agent/minter/session.hpp"
+#include "common/providers/list.hpp"
+#include "common/providers/session.hpp"
 
 namespace postern::minter {
 
@@ -22,17 +21,11 @@ class Provider {
   virtual void revoke(Session& session) const = 0;
 };
 
-const Provider& litellm();
-const Provider& github_app();
-const Provider& vault();
-const Provider& oauth2();
+#define POSTERN_DECLARE(name) const Provider& name();
+POSTERN_PROVIDERS(POSTERN_DECLARE)
+#undef POSTERN_DECLARE
 
-inline const Provider& provider_of_kind(std::string_view kind) {
-  if (kind == "litellm") return litellm();
-  if (kind == "githubApp") return github_app();
-  if (kind == "vault") return vault();
-  if (kind == "oauth2") return oauth2();
-  throw Error("there is no provider of the kind {}", kind);
-}
+// Does the session's job at its provider. The session's report says how that went.
+void do_job(Session& session);
 
 }  // namespace postern::minter

@@ -6,9 +6,9 @@
 #include <boost/json/serialize.hpp>
 #include <sstream>
 
-#include "agent/minter/provider.hpp"
 #include "common/base64.hpp"
 #include "common/minting/handle.hpp"
+#include "common/providers/provider.hpp"
 
 namespace postern::minter {
 namespace {
