@@ -160,12 +160,13 @@ int run_checked_task(const TaskFlags& flags, const Task& task) {
   {
     CommandEcho output;
     CommandEcho errors;
-    TaskOptions options{.program = own_executable(), .stop = interruption.token()};
+    // Without root, the program's own path may be out of reach.
+    TaskOptions options{.program = "/proc/self/exe", .stop = interruption.token()};
     if (!flags.quiet) {
       options.on_output = [&](std::string_view bytes) { output.take(bytes); };
       options.on_errors = [&](std::string_view bytes) { errors.take(bytes); };
     }
-    report = run_task(task, *driver, options);
+    report = run_task_dropping_root(task, *driver, options);
   }
   const int signal = interruption.finish();
   const bool was_cut = signal != 0 && report.verdict == TaskReport::Verdict::broken;

@@ -1,8 +1,6 @@
 #include "cli/task_output.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <span>
 
@@ -10,7 +8,6 @@
 #include "common/json_codec.hpp"
 #include "common/terminal_text.hpp"
 #include "common/words.hpp"
-#include "run/user.hpp"
 #include "sdk/task/plan.hpp"
 
 namespace postern {
@@ -22,10 +19,15 @@ constexpr const char* kAuditName = "audit.jsonl";
 constexpr const char* kReportName = "report.json";
 constexpr const char* kUnjudgedName = "unjudged.patch";
 constexpr const char* kMalformedName = "malformed-result.txt";
-constexpr const char* kEarlierName = "earlier";
 constexpr std::array kOwnNames{kPatchName,     kUnjudgedName, kMalformedName,
                                kRunRecordName, kAuditName,    kReportName};
 constexpr std::size_t kMaxListedChanges = 20;
+
+std::vector<std::string> file_names(const std::string& result) {
+  std::vector<std::string> names(kOwnNames.begin(), kOwnNames.end());
+  names.push_back(result);
+  return names;
+}
 
 std::string_view verdict_word(TaskReport::Verdict verdict) {
   constexpr std::array kWords{"succeeded", "failed", "timed-out", "forbidden-change", "broken"};
@@ -40,26 +42,6 @@ std::string_view change_word(FileChange::Kind kind) {
 // JSON can hold only UTF-8.
 std::string as_json_text(const std::string& text) {
   return is_utf8(text) ? text : printable(text);
-}
-
-void give_to_sudo_caller(const Descriptor& file) {
-  if (::geteuid() != 0 || std::getenv("SUDO_UID") == nullptr ||
-      std::getenv("SUDO_UID") == std::string_view("0"))
-    return;
-  const User user = User::for_sandbox();
-  check(::fchown(file.get(), user.uid, user.gid), "give the task's files to {}", user.name);
-}
-
-// Returns an empty descriptor if the name is taken and `must_be_new`.
-Descriptor make_subfolder(const Descriptor& parent, const fs::path& path, bool must_be_new) {
-  const fs::path name = path.filename();
-  const bool is_new = ::mkdirat(parent.get(), name.c_str(), 0755) == 0;
-  if (!is_new && errno == EEXIST && must_be_new) return {};
-  Descriptor folder(
-      check(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-            "make the folder {}", path.native()));
-  if (is_new) give_to_sudo_caller(folder);
-  return folder;
 }
 
 boost::json::array omissions_as_json(const std::vector<Omission>& omissions) {
@@ -123,65 +105,22 @@ std::string as_words(std::string_view key) {
 }  // namespace
 
 void check_result_name(const Task& task) {
-  if (std::ranges::count(kOwnNames, task.result) > 0 || task.result == kEarlierName)
+  if (std::ranges::count(kOwnNames, task.result) > 0 || task.result == FolderWriter::kEarlierName)
     throw Refused(fmt::format("the result cannot be named {}, as a file of postern's is", task.result));
 }
 
-TaskFolder::TaskFolder(fs::path path, const Task& task)
-    : path_(std::move(path)), task_name_(task.name), result_name_(harness::result_name(task)) {
-  // A repository could commit a link of this name, and so choose where the sandbox's text is written.
-  if (!path_.has_filename()) path_ = path_.parent_path();
-  std::error_code error;
-  if (fs::is_symlink(path_, error)) throw Error("{} is a link: give --output a real folder", path_.native());
-  is_new_ = fs::create_directories(path_, error);
-  if (error) throw Error("cannot make the folder {}: {}", path_.native(), error.message());
-  folder_ = open_file(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (is_new_) give_to_sudo_caller(folder_);
-  check(::faccessat(folder_.get(), ".", W_OK, AT_EACCESS), "write in {}", path_.native());
-  if (const fs::file_status earlier = fs::symlink_status(path_ / kEarlierName, error);
-      fs::exists(earlier) && !fs::is_directory(earlier))
-    throw Error("{} is in the way of a folder for earlier runs", (path_ / kEarlierName).native());
-}
-
-TaskFolder::~TaskFolder() {
-  // This fails unless it is empty.
-  if (is_new_) ::rmdir(path_.c_str());
-}
+TaskFolder::TaskFolder(const fs::path& path, const Task& task)
+    : task_name_(task.name),
+      result_name_(harness::result_name(task)),
+      writer_(path, file_names(result_name_)) {}
 
 void TaskFolder::write(const char* what, const std::string& name, std::string_view content) {
-  const fs::path path = path_ / name;
-  const Descriptor file(::openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  if (!file || !write_all(file.get(), content)) {
-    const int error = errno;
-    if (file) ::unlinkat(folder_.get(), name.c_str(), 0);
-    throw Error("cannot write {}: {}", path.native(), describe_errno(error));
-  }
-  give_to_sudo_caller(file);
-  written_.emplace_back(what, path);
-}
-
-void TaskFolder::move_earlier_run() {
-  std::vector<std::string> names(kOwnNames.begin(), kOwnNames.end());
-  names.push_back(result_name_);
-  std::erase_if(names, [&](const std::string& name) {
-    return ::faccessat(folder_.get(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) != 0;
-  });
-  if (names.empty()) return;
-  const Descriptor all = make_subfolder(folder_, path_ / kEarlierName, false);
-  Descriptor one;
-  for (unsigned number = 1; !one; ++number) {
-    earlier_ = path_ / kEarlierName / std::to_string(number);
-    one = make_subfolder(all, earlier_, true);
-  }
-  for (const std::string& name : names)
-    check(::renameat(folder_.get(), name.c_str(), one.get(), name.c_str()), "move {} to {}", name,
-          earlier_.native());
+  writer_.write(name, content);
+  written_.emplace_back(what, writer_.path() / name);
 }
 
 void TaskFolder::save(const TaskReport& report) {
-  // Runs that share the folder take turns.
-  ::flock(folder_.get(), LOCK_EX);
-  move_earlier_run();
+  earlier_ = writer_.move_earlier_run();
   // The work comes first, in case the disk fills.
   if (report.patch) write("patch", kPatchName, *report.patch);
   if (report.unjudged_patch) write("unjudgedPatch", kUnjudgedName, *report.unjudged_patch);

@@ -1,6 +1,7 @@
 // What `postern task run` leaves in its folder, and prints.
 #pragma once
 
+#include "cli/folder_writer.hpp"
 #include "common/host/files.hpp"
 #include "postern/task.hpp"
 
@@ -12,10 +13,7 @@ void check_result_name(const Task& task);
 class TaskFolder {
  public:
   // Makes it now, so that no task runs whose work could not be saved.
-  TaskFolder(fs::path path, const Task& task);
-  TaskFolder(const TaskFolder&) = delete;
-  TaskFolder& operator=(const TaskFolder&) = delete;
-  ~TaskFolder();
+  TaskFolder(const fs::path& path, const Task& task);
 
   // Moves an earlier run's files aside, so that none can pass for this run's.
   void save(const TaskReport& report);
@@ -23,16 +21,13 @@ class TaskFolder {
   void print(const TaskReport& report, bool json) const;
 
  private:
-  void move_earlier_run();
   void write(const char* what, const std::string& name, std::string_view content);
   std::string describe(const TaskReport& report) const;
 
-  fs::path path_;
   std::string task_name_;
   std::string result_name_;
-  Descriptor folder_;
+  FolderWriter writer_;
   fs::path earlier_;  // where an earlier run's files went
-  bool is_new_ = false;
   std::vector<Denial> denials_;
   std::vector<std::pair<std::string, fs::path>> written_;
 };

@@ -2,7 +2,7 @@ add_subdirectory(neutralize)
 
 add_library(postern_driver_objects OBJECT)
 postern_add_folders(postern_driver_objects driver task)
-target_link_libraries(postern_driver_objects PUBLIC postern_evidence postern_neutralize)
+target_link_libraries(postern_driver_objects PUBLIC postern_confinement postern_evidence postern_neutralize)
 add_library(postern_driver STATIC)
 target_link_libraries(postern_driver PUBLIC postern_driver_objects)
 postern_library(postern_holder FOLDERS holder backends/local USES postern_driver postern_cli)

@@ -78,6 +78,17 @@ void Checkout::prepare() {
   if (!paths.empty()) given_ = read_tree(bench_.checkout());
 }
 
+void Checkout::hand_over(uid_t user, const std::function<void()>& become_user) {
+  const fs::path from = bench_.folder();
+  bench_.hand_over(user, become_user);
+  for (Tree* tree : {&original_, &given_, &pointers_}) {
+    for (auto& [path, file] : *tree) {
+      if (file.store)
+        file.store = std::make_shared<const fs::path>(rebase(*file.store, from, bench_.folder()));
+    }
+  }
+}
+
 void Checkout::install(Driver& driver) {
   const Repository& repository = *task_.repository;
   if (!repository.url.empty()) {

@@ -10,6 +10,8 @@ class Checkout {
   // A repository with a path is copied here, before there is a sandbox.
   Checkout(const Task& task, const std::string& program, std::chrono::seconds lifetime, TaskReport& report);
 
+  // Gives the copy to `user`, whom `become_user` must make the caller.
+  void hand_over(uid_t user, const std::function<void()>& become_user);
   // Clones a repository with a URL, ends the setup, and leaves the workspace as the command is to find it.
   void install(Driver& driver);
   // Takes the workspace back, as data. If it throws, what came until then can still be judged.

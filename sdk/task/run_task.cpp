@@ -1,6 +1,10 @@
 // The steps of a task, from the clone to the verdict.
-#include <algorithm>
+#include <unistd.h>
 
+#include <algorithm>
+#include <limits>
+
+#include "common/confinement/confinement.hpp"
 #include "common/words.hpp"
 #include "sdk/driver/scripts.hpp"
 #include "sdk/task/checkout.hpp"
@@ -20,8 +24,8 @@ constexpr std::string_view kUnjudgedHeading =
 
 class TaskRun {
  public:
-  TaskRun(const Task& task, Driver& driver, const TaskOptions& options)
-      : task_(task), driver_(driver), options_(options), spec_(plan_sandbox(task)) {
+  TaskRun(const Task& task, Driver& driver, const TaskOptions& options, bool drops_root)
+      : task_(task), driver_(driver), options_(options), drops_root_(drops_root), spec_(plan_sandbox(task)) {
     report_.run_id = spec_.run_id;
     report_.verdict = Verdict::succeeded;
   }
@@ -65,6 +69,7 @@ class TaskRun {
     std::optional<Checkout> checkout;
     if (task_.repository) checkout.emplace(task_, options_.program, spec_.lifetime, report_);
     driver_.start(spec_);
+    if (drops_root_) give_up_root(checkout);
     if (checkout) checkout->install(driver_);
     const fs::path folder = fs::path(driver_.workspace()).parent_path() / "task";
     const fs::path result = folder / result_name(task_);
@@ -88,6 +93,18 @@ class TaskRun {
     driver_.close();
     if (checkout) take_back(".", [&] { checkout->judge(); });
     object_to_changes();
+  }
+
+  // The sandbox's holder keeps root, so that it can still end the sandbox. It starts nothing outside it.
+  static void give_up_root(std::optional<Checkout>& checkout) {
+    const auto drop = [] {
+      drop_privileges(std::numeric_limits<std::uint32_t>::max(), std::numeric_limits<std::uint64_t>::max());
+    };
+    try {
+      checkout ? checkout->hand_over(kWorkerUserBase + static_cast<uid_t>(::getpid()), drop) : drop();
+    } catch (const std::exception& error) {
+      throw Error("cannot go on without root: {}", error.what());
+    }
   }
 
   static std::string shown(const fs::path& result) { return "../task" / result.filename(); }
@@ -181,6 +198,7 @@ class TaskRun {
   const Task& task_;
   Driver& driver_;
   const TaskOptions& options_;
+  const bool drops_root_;
   const SandboxSpec spec_;
   TaskReport report_;
 };
@@ -189,7 +207,11 @@ class TaskRun {
 }  // namespace harness
 
 TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options) {
-  return harness::TaskRun(task, driver, options).run();
+  return harness::TaskRun(task, driver, options, false).run();
+}
+
+TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options) {
+  return harness::TaskRun(task, driver, options, ::geteuid() == 0 && task.sandbox.tier != Tier::l1).run();
 }
 
 }  // namespace postern

@@ -1,5 +1,7 @@
 #include "sdk/task/workbench.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "common/words.hpp"
@@ -62,13 +64,37 @@ Fetched Fetched::parse(std::string_view output) {
 
 Workbench::Workbench(const std::string& program, std::chrono::seconds lifetime,
                      std::chrono::seconds step_limit)
-    : driver_(make_local_driver({.program = program})), step_limit_(step_limit) {
-  driver_->start({.tier = Tier::l1, .lifetime = lifetime});
-  folder_ = fs::canonical(driver_->workspace());
+    : program_(program), lifetime_(lifetime), step_limit_(step_limit) {
+  start_driver();
   make_directory(checkout(), 0755);
   make_directory(rules(), 0755);
   // The user's checkout is only served by git-upload-pack, which is made for repositories of others.
   replace_file(folder_ / ".gitconfig", "[safe]\ndirectory = *\n", 0600);
+}
+
+void Workbench::start_driver() {
+  driver_ = make_local_driver({.program = program_});
+  driver_->start({.tier = Tier::l1, .lifetime = lifetime_});
+  folder_ = fs::canonical(driver_->workspace());
+}
+
+void Workbench::hand_over(uid_t user, const std::function<void()>& become_user) {
+  const auto give = [&](const fs::path& path) {
+    check(::lchown(path.c_str(), user, user), "give away {}", printable(path.native()));
+  };
+  const fs::path from = folder_;
+  for (const fs::path& path : fs::recursive_directory_iterator(from.parent_path())) give(path);
+  give(from.parent_path());
+  become_user();
+  const std::unique_ptr<Driver> privileged = std::move(driver_);
+  try {
+    start_driver();
+    fs::rename(from, folder_);
+    // Otherwise this would show only once the command's work is to come back.
+    git({.command = {"git", "--version"}}, "run git");
+  } catch (const std::exception& error) {
+    throw Error("{}; any user must be able to run postern and git, and to write in $TMPDIR", error.what());
+  }
 }
 
 std::string Workbench::git(Invocation invocation, std::string_view action) {

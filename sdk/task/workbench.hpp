@@ -33,6 +33,11 @@ class Workbench {
  public:
   Workbench(const std::string& program, std::chrono::seconds lifetime, std::chrono::seconds step_limit);
 
+  // Moves everything to a new folder() of `user`, whom `become_user` must make the caller. git then runs as
+  // that user, and the driver that ran it as root is closed.
+  void hand_over(uid_t user, const std::function<void()>& become_user);
+
+  const fs::path& folder() const { return folder_; }
   fs::path checkout() const { return folder_ / "checkout"; }
   // Where nothing is yet.
   fs::path new_path() { return folder_ / std::to_string(++paths_); }
@@ -48,8 +53,11 @@ class Workbench {
   std::string patch(const std::string& folder, const std::vector<Change>& changes);
 
  private:
+  void start_driver();
   fs::path rules() const { return folder_ / "rules"; }
 
+  std::string program_;
+  std::chrono::seconds lifetime_;
   std::unique_ptr<Driver> driver_;
   fs::path folder_;
   std::chrono::seconds step_limit_;

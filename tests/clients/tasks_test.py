@@ -73,6 +73,24 @@ class Tasks(LocalTest):
         self.assertTrue(self.keys_are_revoked(self.take_requests()))
         self.assertTrue((self.output / "run-record.json").exists())
 
+    def test_it_gives_up_root_and_still_saves_its_files_for_the_sudo_caller(self):
+        def state_of(pid):
+            fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+            return "0" in fields["Uid"].split(), int(fields["CapPrm"], 16) != 0
+
+        task = self.write_task("echo edit >app.js; echo started; sleep 9999", mayChange=["app.js"],
+                               repository={"path": str(self.top / "source/src")})
+        started = self.start_task(task, *self.flags, before=["env", "SUDO_UID=4242", "SUDO_GID=4243"])
+        self.assertEqual(started.stderr.readline(), "| started\n")
+        self.assertEqual(state_of(started.pid), (False, False))
+        # The folder's writer and the sandbox's holder keep root. The holder that runs git does not.
+        children = Path(f"/proc/{started.pid}/task/{started.pid}/children").read_text().split()
+        self.assertCountEqual(map(state_of, children), [(True, True), (True, True), (False, False)])
+        started.send_signal(signal.SIGTERM)
+        self.assertEqual(started.wait(), 128 + signal.SIGTERM)
+        self.assertIn("+edit", (self.output / "unjudged.patch").read_text())
+        self.assertEqual({(file.stat().st_uid, file.stat().st_gid) for file in self.output.iterdir()}, {(4242, 4243)})
+
     def test_a_failed_task_keeps_its_work(self):
         self.check_failed_task_keeps_its_work()
 

@@ -112,4 +112,10 @@ struct TaskOptions {
 // failure is a verdict. Closing the driver from another thread ends the task, and loses its changes.
 TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options = {});
 
+// As run_task(), which reads what the sandbox sends with its caller's privileges. If the caller is root, this
+// gives root up once the sandbox has started, and before anything is read from it. That holds for the whole
+// process and for good, so open what you will need first. The new user must be able to run the options'
+// `program` and git, and to write in $TMPDIR. L1 has no sandbox, and keeps root.
+TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options = {});
+
 }  // namespace postern
