@@ -52,7 +52,7 @@ set(folders
     sdk/neutralize
     userspace-proxy/llm userspace-proxy/rig userspace-proxy/unit userspace-proxy/worker)
 if(POSTERN_SANITIZE)
-  list(APPEND folders agent/fuzz common/fuzz run/fuzz sdk/fuzz userspace-proxy/fuzz)
+  list(APPEND folders agent/fuzz common/fuzz evidence/fuzz run/fuzz sdk/fuzz userspace-proxy/fuzz)
 else()
   # The sanitizers need system calls and address space that confined processes are denied.
   list(APPEND folders

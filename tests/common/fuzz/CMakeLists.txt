@@ -1,1 +1,1 @@
-postern_fuzzers(postern_policy_loader)
+postern_fuzzers(postern_policy_loader postern_providers)

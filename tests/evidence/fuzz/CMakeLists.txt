@@ -1,0 +1,1 @@
+postern_fuzzers(postern_evidence)
