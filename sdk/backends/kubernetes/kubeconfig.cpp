@@ -1,8 +1,8 @@
 #include "sdk/backends/kubernetes/kubeconfig.hpp"
 
-#include <openssl/evp.h>
 #include <re2/re2.h>
 
+#include "common/base64.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
 #include "common/text_encoding.hpp"
 
@@ -55,12 +55,9 @@ struct Section {
       return content;
     }
     std::erase_if(encoded, [](unsigned char c) { return std::isspace(c) != 0; });
-    std::string bytes(encoded.size(), '\0');
-    const int size = ::EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                       reinterpret_cast<const unsigned char*>(encoded.data()),
-                                       static_cast<int>(encoded.size()));
-    if (size < 0) node.require(field + "-data").fail("it is not base64");
-    return bytes.substr(0, bytes.find('\0'));
+    const std::optional<std::string> bytes = from_base64(encoded);
+    if (!bytes) node.require(field + "-data").fail("it is not base64");
+    return *bytes;
   }
 };
 

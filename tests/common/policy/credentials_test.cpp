@@ -73,11 +73,24 @@ TEST(Credentials, AnEmptyScopeNeverMeansEverything) {
                             {", maxbudget: 5}", R"(did you mean "maxBudget")"}});
 }
 
+// The URL is part of the policy's digest.
+TEST(Credentials, AProvidersUrlHasOneStoredForm) {
+  for (const auto& [written, stored] :
+       {std::pair("HTTPS://G.Test.:443//", "https://g.test"),
+        {"https://10.0.0.1.nip.test:8443/a%zz", "https://10.0.0.1.nip.test:8443/a%zz"},
+        {"https://10.0.0.1/a:b/", "https://10.0.0.1/a:b"},
+        {"https://[FD00:0::1]:443", "https://[FD00:0::1]"}}) {
+    EXPECT_EQ(credential(fmt::format("litellm: {{adminSecret: a, url: '{}'}}", written)).provider,
+              fmt::format(R"({{"kind":"litellm","url":"{}","adminSecret":"a"}})", stored));
+  }
+}
+
 TEST(Credentials, ARootKeyGoesOnlyWhereThePolicyItselfSays) {
   expect_refused("litellm: {adminSecret: admin, url: ", {{"'http://g.test'}", "must begin with https://"},
                                                          {"'https://u:pw@g.test'}", "with no user"},
                                                          {"'https://g.test/?x'}", "with no user"},
                                                          {"'https://${p}.test'}", "or parameter"},
+                                                         {"'https://g.test:80000'}", "not a port"},
                                                          {"'https://g.test:0'}", "not a port"}});
   expect_refused(kGateway,
                  {{", teamId: '${p}'}", "cannot take a parameter"}, {", issuer: i}", "the issuer's to set"}});

@@ -38,6 +38,7 @@ TEST(Learning, LetsThroughOnlyWhatIsPublicAndNotDeniedAndInjectsNothing) {
     EXPECT_EQ(outcome("enforce", "GET", url), "deny " + reason + " [] 0") << url;
   }
   for (const auto& [url, wanted] : Cases{{"https://API.test./v1/a?b", "allow allowed [api] 1"},
+                                         {"api.test/v1/a?b[]=1#c", "allow allowed [api] 1"},
                                          {"https://paste.test", "deny denied-by-rule [deny[0]] 0"},
                                          {"https://part.test/no", "deny denied-by-rule [deny[1]] 0"},
                                          {"tcp://part.test:8080", "deny denied-by-rule [deny[1]] 0"},
