@@ -26,12 +26,7 @@ void serve_requests(Services& services, Destination destination, std::unique_ptr
 }
 
 Greeting::Greeting(Services& services, Destination destination, std::unique_ptr<Socket> socket)
-    : Flow(services),
-      destination_(std::move(destination)),
-      flow_(services.recorder),
-      socket_(std::move(socket)),
-      deadline_(services.agenda.loop()) {
-  socket_->attach(*this);
+    : TlsFlow(services, std::move(destination), std::move(socket), {}) {
   deadline_.start(services.settings->handshake_time(), [this] { cut({Reason::handshake_timeout}); });
 }
 
@@ -48,13 +43,6 @@ void Greeting::record(const Fault& fault) {
   const Action action =
       link_ || decision.inspect || is_left_to_learning(decision) ? Action::inspect : Action::pass;
   flow_.close(destination_.event(Layer::tls, action, decision.rule_name, fault));
-}
-
-void Greeting::cut(const Fault& fault) {
-  if (ended()) return;
-  record(fault);
-  (link_ ? link_->socket() : *socket_).reset_on_close();
-  end();
 }
 
 bool Greeting::advance() {
@@ -108,12 +96,7 @@ bool Greeting::route() {
         std::make_unique<Relay>(services(), std::move(destination_), std::move(socket_), hello_.bytes()));
     return false;
   }
-  link_ = std::make_unique<Link>(std::move(socket_));
-  if (!link_->start_tls(services().client_tls->accept_as(destination_.host), hello_.bytes())) {
-    cut({Reason::memory_limit});
-    return false;
-  }
-  hello_ = {};
+  if (!start_tls()) return false;
   return shake_hands();
 }
 

@@ -4,14 +4,11 @@
 #include <memory>
 
 #include "common/policy/matcher.hpp"
-#include "userspace-proxy/base/recorder.hpp"
-#include "userspace-proxy/codec/client_hello.hpp"
-#include "userspace-proxy/flows/flow.hpp"
-#include "userspace-proxy/io/link.hpp"
+#include "userspace-proxy/flows/tls_flow.hpp"
 
 namespace postern::proxy {
 
-class Greeting final : public Flow {
+class Greeting final : public TlsFlow {
  public:
   Greeting(Services& services, Destination destination, std::unique_ptr<Socket> socket);
 
@@ -19,20 +16,12 @@ class Greeting final : public Flow {
 
  private:
   bool advance() override;
-  void cut(const Fault& fault) override;
   bool read_hello();
   bool route();
   bool relay_as_tcp();
   bool shake_hands();
-  void record(const Fault& fault);
+  void record(const Fault& fault) override;
   ConnectionDecision judge() const;
-
-  Destination destination_;
-  OpenFlow flow_;
-  ClientHelloReader hello_;
-  std::unique_ptr<Socket> socket_;  // until the link takes it
-  std::unique_ptr<Link> link_;
-  Timer deadline_;
 };
 
 // Hands a link whose handshake is complete to the codec that was agreed on.

@@ -32,16 +32,9 @@ std::string unread_note(std::string_view obstacle) {
 
 Trial::Trial(Services& services, Destination destination, std::unique_ptr<Socket> socket,
              ClientHelloReader hello, const EgressRule& rule)
-    : Flow(services),
-      destination_(std::move(destination)),
-      flow_(services.recorder),
+    : TlsFlow(services, std::move(destination), std::move(socket), std::move(hello)),
       rule_(rule),
-      hello_(std::move(hello)),
-      socket_(std::move(socket)),
-      target_{.host = destination_.host, .port = destination_.dialled.port},
-      deadline_(services.agenda.loop()) {
-  socket_->attach(*this);
-}
+      target_{.host = destination_.host, .port = destination_.dialled.port} {}
 
 void Trial::review() {
   // A probe starts again under the new settings.
@@ -57,13 +50,6 @@ void Trial::review() {
 
 void Trial::record(const Fault& fault) {
   flow_.close(destination_.event(Layer::tls, Action::inspect, rule_.name, fault));
-}
-
-void Trial::cut(const Fault& fault) {
-  if (ended()) return;
-  record(fault);
-  (link_ ? link_->socket() : *socket_).reset_on_close();
-  end();
 }
 
 bool Trial::advance() {
@@ -127,12 +113,7 @@ bool Trial::inspect() {
     record({Reason::client_gone});
     return false;
   }
-  link_ = std::make_unique<Link>(std::move(socket_));
-  if (!link_->start_tls(services().client_tls->accept_as(destination_.host), hello_.bytes())) {
-    cut({Reason::memory_limit});
-    return false;
-  }
-  hello_ = {};
+  if (!start_tls()) return false;
   phase_ = Phase::shaking_hands;
   deadline_.start(services().settings->handshake_time(), [this] {
     if (phase_ == Phase::shaking_hands) return cut({Reason::handshake_timeout});

@@ -7,14 +7,12 @@
 #include <optional>
 
 #include "common/policy/matcher.hpp"
-#include "userspace-proxy/base/recorder.hpp"
-#include "userspace-proxy/codec/client_hello.hpp"
-#include "userspace-proxy/flows/flow.hpp"
+#include "userspace-proxy/flows/tls_flow.hpp"
 #include "userspace-proxy/upstream/connector.hpp"
 
 namespace postern::proxy {
 
-class Trial final : public Flow {
+class Trial final : public TlsFlow {
  public:
   // `rule` is learn mode's own, which outlives all settings.
   Trial(Services& services, Destination destination, std::unique_ptr<Socket> socket, ClientHelloReader hello,
@@ -31,8 +29,7 @@ class Trial final : public Flow {
   };
 
   bool advance() override;
-  void cut(const Fault& fault) override;
-  void record(const Fault& fault);
+  void record(const Fault& fault) override;
   bool choose();
   void on_probed(const Connected& outcome);
   bool pass(std::string_view obstacle);
@@ -41,16 +38,10 @@ class Trial final : public Flow {
   bool listen();
   bool note_hang_up();
 
-  Destination destination_;
-  OpenFlow flow_;
   const EgressRule& rule_;
-  ClientHelloReader hello_;
-  std::unique_ptr<Socket> socket_;  // until the link takes it
-  std::unique_ptr<Link> link_;
   Target target_;
   std::optional<Connector> probe_;
   std::optional<Reason> probe_failure_;
-  Timer deadline_;
   Phase phase_ = Phase::probing;
   bool announced_ = false;  // by ALPN, the client or the origin has said that it speaks HTTP
 };
