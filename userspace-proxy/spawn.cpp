@@ -13,7 +13,6 @@
 #include "common/confinement/confinement.hpp"
 #include "common/worker/channel.hpp"
 #include "common/worker/state_writer.hpp"
-#include "userspace-proxy/process/scheduling.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 #include "userspace-proxy/worker.hpp"
 
@@ -71,7 +70,6 @@ void tell_template(int& report, MessageType type, std::string_view text) {
     check(::setns(place_of(SpawnDescriptor::dial_namespace), CLONE_NEWNET),
           "enter the network namespace to dial from");
     ::prctl(PR_SET_NAME, "postern-worker");
-    ask_for_short_turns();
     reseed_random();
     StateWriter state(place_of(SpawnDescriptor::state_file), spawn.lane);
     check(::close_range(place_of(SpawnDescriptor::cgroup), place_of(SpawnDescriptor::state_file), 0),
