@@ -31,6 +31,7 @@ struct Destination {
   std::uint32_t pid = 0;
   std::string comm;
 
+  std::uint16_t default_port() const { return protocol == Protocol::tls ? 443 : 80; }
   // The event's views point into this and `outcome`. An unchecked flow is never recorded as plainly allowed.
   FlowEvent event(Layer layer, Action action, std::string_view rule, const Fault& outcome) const;
 };

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "common/policy/git.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/json_keys.hpp"
 
@@ -82,6 +83,15 @@ struct OperationReader {
   std::string operation;
 };
 
+bool is_judged_by_operation(const Head& request, const EgressRule& rule) {
+  return !rule.git.empty() && is_lfs_batch(request.method, request.path);
+}
+
+Fault batch_too_large() {
+  return {Reason::ambiguous_body,
+          "an LFS batch call may take " + std::to_string(kMaxLfsBatchBytes) + " bytes"};
+}
+
 }  // namespace
 
 LfsOperation read_lfs_operation(const Head& request, std::string_view body) {
@@ -99,6 +109,33 @@ LfsOperation read_lfs_operation(const Head& request, std::string_view body) {
   const std::string& operation = parser.handler().operation;
   if (operation == "download") return LfsOperation::download;
   return operation == "upload" ? LfsOperation::upload : LfsOperation::unread;
+}
+
+std::optional<Fault> LfsBatchGuard::on_head(Head& request) {
+  collecting_ = is_judged_by_operation(request, *context().rule);
+  if (collecting_ && request.length > kMaxLfsBatchBytes) return batch_too_large();
+  return std::nullopt;
+}
+
+std::optional<Fault> LfsBatchGuard::on_body(std::string_view bytes) {
+  if (!collecting_) return std::nullopt;
+  if (body_.size() + bytes.size() > kMaxLfsBatchBytes) return batch_too_large();
+  body_ += bytes;
+  return std::nullopt;
+}
+
+std::optional<Fault> LfsBatchGuard::on_rule(const EgressRule& rule) {
+  if (context().request_ended || collecting_ || !is_judged_by_operation(*context().request, rule))
+    return std::nullopt;
+  return Fault{Reason::policy_changed};
+}
+
+std::optional<Fault> LfsBatchGuard::end_collecting(Head& request) {
+  collecting_ = false;
+  context().lfs_operation = read_lfs_operation(request, body_);
+  if (context().lfs_operation != LfsOperation::unread) return std::nullopt;
+  return Fault{Reason::ambiguous_body,
+               "an LFS batch call must be plain JSON with one operation, download or upload"};
 }
 
 }  // namespace postern::proxy

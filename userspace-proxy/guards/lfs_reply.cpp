@@ -42,21 +42,13 @@ bool withhold_tokens(boost::json::value& value, const Recipients& recipients) {
   return found;
 }
 
-}  // namespace
-
-bool LfsReply::applies(const Head& request, const Head& reply) {
+bool is_lfs_reply(const Head& request, const Head& reply) {
   return request.method == "POST" && reply.status / 100 == 2 && reply.has_body &&
          (is_lfs_batch(request.method, request.path) ||
           starts_ignoring_case(value_of(reply.fields, "content-type"), "application/vnd.git-lfs+json"));
 }
 
-std::optional<Fault> LfsReply::on_head(Head& reply) {
-  if (!is_one_of(value_of(reply.fields, "content-encoding"), {"", "identity"}))
-    return Fault{Reason::unscannable_reply, "an LFS reply is compressed, though postern asked for it plain"};
-  reply.length.reset();
-  drop_fields(reply.fields, {"content-md5", "content-digest", "repr-digest", "digest"});
-  return std::nullopt;
-}
+}  // namespace
 
 std::optional<Fault> LfsReply::on_body(std::string_view bytes) {
   if (body_.size() + bytes.size() > kMaxLfsReplyBytes)
@@ -74,6 +66,26 @@ std::optional<Fault> LfsReply::on_end(const Recipients& recipients) {
   withheld_token_ = withhold_tokens(json, recipients);
   if (withheld_token_) body_ = boost::json::serialize(json);
   return std::nullopt;
+}
+
+std::optional<Fault> LfsReplyGuard::reply_head(Head& reply) {
+  if (context().credentials.empty() || !is_lfs_reply(*context().request, reply))
+    return Guard::reply_head(reply);
+  if (!is_one_of(value_of(reply.fields, "content-encoding"), {"", "identity"}))
+    return Fault{Reason::unscannable_reply, "an LFS reply is compressed, though postern asked for it plain"};
+  // The body will change.
+  reply.length.reset();
+  drop_fields(reply.fields, {"content-md5", "content-digest", "repr-digest", "digest"});
+  reply_.emplace();
+  return Guard::reply_head(reply);
+}
+
+std::optional<Fault> LfsReplyGuard::reply_end(Fields& trailers) {
+  if (reply_ && !reply_->body().empty()) {
+    if (auto fault = reply_->on_end(context().services.recipients)) return fault;
+    if (auto fault = Guard::reply_body(reply_->body())) return fault;
+  }
+  return Guard::reply_end(trailers);
 }
 
 }  // namespace postern::proxy

@@ -1,5 +1,7 @@
 #include "userspace-proxy/guards/own_logins.hpp"
 
+#include <utility>
+
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
 
@@ -113,6 +115,20 @@ void OwnLogins::learn(const Head& request, const Head& reply, const Policy& poli
     if (!trial.withheld_.empty() || trial.query_ != request.query) return;
   }
   given_.learn(destination_, request, withheld_, reply);
+}
+
+std::optional<Fault> LoginGuard::send_head(Head& request) {
+  sent_ = true;
+  const std::string_view judged = std::exchange(request.query, logins_.query());
+  auto fault = Guard::send_head(request);
+  request.query = judged;
+  return fault;
+}
+
+std::optional<Fault> LoginGuard::reply_head(Head& reply) {
+  if (context().origin_gets_credential())
+    logins_.learn(*context().request, reply, context().policy(), *context().rule);
+  return Guard::reply_head(reply);
 }
 
 }  // namespace postern::proxy

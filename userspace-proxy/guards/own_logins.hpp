@@ -8,6 +8,7 @@
 
 #include "common/policy/logins.hpp"
 #include "userspace-proxy/guards/given_values.hpp"
+#include "userspace-proxy/guards/guard.hpp"
 
 namespace postern::proxy {
 
@@ -41,6 +42,27 @@ class OwnLogins {
   std::string query_;
   Fields withheld_;                       // as the sandbox sent them
   std::forward_list<std::string> texts_;  // of the fields that lost a part
+};
+
+class LoginGuard final : public Guard {
+ public:
+  using Guard::Guard;
+
+  std::optional<Fault> on_route(Head& request) override {
+    return logins_.screen(request, context().policy(), *context().rule);
+  }
+  std::optional<Fault> on_trailers(Fields& trailers) override {
+    return logins_.screen_trailers(trailers, context().policy(), *context().rule);
+  }
+  std::optional<Fault> send_head(Head& request) override;
+  std::optional<Fault> reply_head(Head& reply) override;
+  void describe(FlowEvent&, std::string& detail) const override {
+    if (sent_) add_note(detail, logins_.describe_dropped());
+  }
+
+ private:
+  OwnLogins logins_{context().services.given, context().destination};
+  bool sent_ = false;
 };
 
 }  // namespace postern::proxy

@@ -1,17 +1,22 @@
 #include "userspace-proxy/guards/signing_guard.hpp"
 
+#include <algorithm>
+#include <chrono>
+#include <cstring>
 #include <utility>
 
+#include "common/policy/query.hpp"
 #include "common/sha256.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
-namespace postern::proxy::sigv4 {
+namespace postern::proxy {
 namespace {
 
 constexpr std::string_view kHashField = "x-amz-content-sha256";
 constexpr std::string_view kUnsigned = "UNSIGNED-PAYLOAD";
 constexpr std::string_view kSignedChunks = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD";
 constexpr std::string_view kSignedChunksAndTrailer = "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER";
+constexpr std::size_t kMaxPayloadBytes = std::size_t{32} << 20U;
 constexpr std::size_t kHeldBytesPerMiB = 131072;  // of the worker's memory
 
 bool has_signed_chunks(std::string_view mode) {
@@ -29,9 +34,9 @@ bool needs_body(const Head& request, const RuleInjections& injections) {
          value_of(request.fields, kHashField).empty();
 }
 
-Fault too_large() {
-  return {Reason::unsignable_payload, "a body with no x-amz-content-sha256 may take " +
-                                          std::to_string(Payload::kMaxBytes >> 20U) + " MiB"};
+Fault payload_too_large() {
+  return {Reason::unsignable_payload,
+          "a body with no x-amz-content-sha256 may take " + std::to_string(kMaxPayloadBytes >> 20U) + " MiB"};
 }
 
 // What is left of a presigned URL would be a second signature.
@@ -52,88 +57,123 @@ Secret without_presigning(std::string_view query) {
   return result;
 }
 
+bool reaches_further(std::string_view name, std::string_view value) {
+  if (equal_ignoring_case(name, "x-amz-acl"))
+    return value != "private" && value != "bucket-owner-full-control";
+  return is_one_of(name, {"x-amz-copy-source", "x-amz-rename-source"}) ||
+         starts_ignoring_case(name, "x-amz-grant-");
+}
+
+Fault out_of_reach(std::string_view name) {
+  return {Reason::unsupported_request,
+          std::string(name.substr(0, 80)) + " is not signed under a rule that lists paths"};
+}
+
+// A signature would vouch for fields that act on more than the request's path. So under a rule that lists
+// paths, this refuses a request that names another object or grants access.
+std::optional<Fault> check_reach(const Head& request, const EgressRule& rule) {
+  if (std::ranges::all_of(rule.http, [](const RequestCondition& one) { return one.paths.empty(); })) {
+    return std::nullopt;
+  }
+  for (const Field& field : request.fields) {
+    if (reaches_further(field.name, field.value)) return out_of_reach(field.name);
+  }
+  // S3 takes these as parameters too, for presigned URLs.
+  for (std::string_view rest = request.query; !rest.empty();) {
+    const std::string_view part = rest.substr(1, rest.find('&', 1) - 1);
+    rest.remove_prefix(part.size() + 1);
+    const std::string_view name = part.substr(0, part.find('='));
+    if (reaches_further(decode_query_text(name), part.substr(std::min(name.size() + 1, part.size()))))
+      return out_of_reach(name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-std::optional<Fault> Payload::begin(const Head& request, const RuleInjections& injections) {
-  if (!needs_body(request, injections)) return std::nullopt;
-  if (request.length > kMaxBytes) return too_large();
-  collects_ = collecting_ = true;
+std::size_t SigningGuard::max_held() const {
+  return context().settings().limits.memory_mib * kHeldBytesPerMiB;
+}
+
+std::optional<Fault> SigningGuard::on_head(Head& request) {
+  if (!needs_body(request, context().injections())) return std::nullopt;
+  if (request.length > kMaxPayloadBytes) return payload_too_large();
+  body_state_ = Body::collecting;
   return std::nullopt;
 }
 
-std::optional<Fault> Payload::on_body(std::string_view bytes, const Limits& limits) {
-  if (!collecting_) return std::nullopt;
-  if (bytes_.size() + bytes.size() > kMaxBytes) return too_large();
-  if (held_ + bytes.size() > limits.memory_mib * kHeldBytesPerMiB) return too_much_held();
-  bytes_ += bytes;
-  held_ += bytes.size();
+std::optional<Fault> SigningGuard::on_body(std::string_view bytes) {
+  if (!collects()) return std::nullopt;
+  std::size_t& held = context().services.payload_bytes;
+  if (body_.size() + bytes.size() > kMaxPayloadBytes) return payload_too_large();
+  if (held + bytes.size() > max_held()) return sigv4::too_much_held();
+  body_ += bytes;
+  held += bytes.size();
   return std::nullopt;
 }
 
-std::optional<Fault> Payload::check(const Head& request, const RuleInjections& injections) const {
+std::optional<Fault> SigningGuard::on_route(Head& request) {
+  const RuleInjections& injections = context().injections();
   if (!injections.signing) return std::nullopt;
-  const InjectedField& credential = injections.signing->keys;
-  if (!Keys::parse(credential.value.reveal())) {
-    return Fault{Reason::credential_unavailable,
-                 credential.credential + " is not ACCESS_KEY_ID:SECRET_ACCESS_KEY[:SESSION_TOKEN]"};
-  }
+  if (auto fault = check_reach(request, *context().rule)) return fault;
   if (const std::string_view mode = value_of(request.fields, kHashField); !mode.empty() && !is_signable(mode))
     return Fault{Reason::unsignable_payload, "x-amz-content-sha256 is " + std::string(mode.substr(0, 80))};
-  if (needs_body(request, injections) && !collects_)
+  if (needs_body(request, injections) && body_state_ != Body::held)
     return Fault{Reason::unsignable_payload, "the body had begun under a rule that does not sign"};
   return std::nullopt;
 }
 
-std::optional<Fault> Payload::send(std::string_view bytes, const Limits& limits, Stream& origin) {
-  if (chunks_) return chunks_->on_body(bytes, limits.memory_mib * kHeldBytesPerMiB, origin);
-  origin.on_body(bytes);
-  return std::nullopt;
-}
+std::optional<Fault> SigningGuard::send_head(Head& request) {
+  chunks_.reset();
+  const std::optional<Signing>& signing = context().injections().signing;
+  if (!signing) return Guard::send_head(request);
+  const sigv4::Scope& scope = signing->scope;
+  const sigv4::Keys keys = sigv4::Keys::parse(signing->keys.value.reveal()).value();
+  const std::string time = sigv4::timestamp(std::chrono::system_clock::now());
+  const Secret query = without_presigning(request.query);
+  std::string hash(value_of(request.fields, kHashField));
+  const bool states_hash = !hash.empty() || scope.is_s3();
+  if (hash.empty()) hash = scope.is_s3() && request.has_body ? std::string(kUnsigned) : sha256_hex(body_);
 
-std::optional<Fault> Payload::flush(Stream& origin) {
-  const std::unique_ptr<ChunkSigner> chunks = std::move(chunks_);
-  return chunks ? chunks->on_end(origin) : std::nullopt;
-}
-
-Signed::Signed(Head& request, const RuleInjections& injections, Payload& payload,
-               std::chrono::system_clock::time_point now)
-    : request_(request) {
-  payload.chunks_.reset();
-  if (!injections.signing) return;
-  const Scope& scope = injections.signing->scope;
-  Keys keys = Keys::parse(injections.signing->keys.value.reveal()).value();
-  time_ = timestamp(now);
-  query_ = without_presigning(request.query);
-  payload_hash_ = value_of(request.fields, kHashField);
-  const bool states_hash = !payload_hash_.empty() || scope.is_s3();
-  if (payload_hash_.empty())
-    payload_hash_ = scope.is_s3() && request.has_body ? std::string(kUnsigned) : sha256_hex(payload.bytes());
-
-  Fields fields = request.fields;
+  Head copy = request;
+  copy.query = query.reveal();
+  Fields& fields = copy.fields;
   drop_fields(fields, {"authorization", "x-amz-date", "x-amz-security-token", kHashField});
-  fields.push_back({"x-amz-date", time_});
-  if (states_hash) fields.push_back({kHashField, payload_hash_});
-  // Moving a Secret leaves its bytes where they are.
+  fields.push_back({"x-amz-date", time});
+  if (states_hash) fields.push_back({kHashField, hash});
   if (!keys.session_token.empty()) fields.push_back({"x-amz-security-token", keys.session_token.reveal()});
-  authorization_ = authorization(
-      keys, scope, time_,
-      {request.method, request.authority, request.path, query_.reveal(), fields, payload_hash_});
-  fields.push_back({"authorization", authorization_});
-  if (request.has_body && has_signed_chunks(payload_hash_)) {
-    const std::string seed = authorization_.substr(authorization_.size() - kSignatureSize);
-    payload.chunks_ = std::make_unique<ChunkSigner>(SignatureChain(keys, scope, time_, seed),
-                                                    payload_hash_ == kSignedChunksAndTrailer, payload.held_);
+  const std::string authorization = sigv4::authorization(
+      keys, scope, time, {copy.method, copy.authority, copy.path, copy.query, fields, hash});
+  fields.push_back({"authorization", authorization});
+  if (request.has_body && has_signed_chunks(hash)) {
+    const std::string seed = authorization.substr(authorization.size() - sigv4::kSignatureSize);
+    chunks_ = std::make_unique<sigv4::ChunkSigner>(sigv4::SignatureChain(keys, scope, time, seed),
+                                                   hash == kSignedChunksAndTrailer,
+                                                   context().services.payload_bytes);
   }
-
-  keys_ = std::move(keys);
-  own_fields_ = std::exchange(request.fields, std::move(fields));
-  own_query_ = std::exchange(request.query, query_.reveal());
+  return Guard::send_head(copy);
 }
 
-Signed::~Signed() {
-  if (!keys_) return;
-  request_.fields = std::move(own_fields_);
-  request_.query = own_query_;
+ByteSink SigningGuard::chunk_sink(std::optional<Fault>& fault) {
+  return [this, &fault](std::string_view chunk) {
+    if (!fault) fault = Guard::send_body(chunk);
+  };
 }
 
-}  // namespace postern::proxy::sigv4
+std::optional<Fault> SigningGuard::send_body(std::string_view bytes) {
+  if (!chunks_) return Guard::send_body(bytes);
+  std::optional<Fault> later_fault;
+  if (auto fault = chunks_->on_body(bytes, max_held(), chunk_sink(later_fault))) return fault;
+  return later_fault;
+}
+
+std::optional<Fault> SigningGuard::send_end(Fields& trailers) {
+  if (const std::unique_ptr<sigv4::ChunkSigner> chunks = std::move(chunks_)) {
+    std::optional<Fault> later_fault;
+    if (auto fault = chunks->on_end(chunk_sink(later_fault))) return fault;
+    if (later_fault) return later_fault;
+  }
+  return Guard::send_end(trailers);
+}
+
+}  // namespace postern::proxy

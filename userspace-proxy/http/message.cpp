@@ -83,4 +83,17 @@ bool belongs_to_connection(std::string_view name) {
                              [&](std::string_view listed) { return equal_ignoring_case(name, listed); });
 }
 
+std::uint64_t upload_size(const Fields& fields) {
+  constexpr std::size_t kFieldFraming = std::string_view(": \r\n").size();
+  std::uint64_t size = 0;
+  for (const auto& [name, value] : fields) size += name.size() + value.size() + kFieldFraming;
+  return size;
+}
+
+std::uint64_t upload_size(const Head& request) {
+  constexpr std::size_t kHeadFraming = std::string_view("  HTTP/1.1\r\nHost: \r\n\r\n").size();
+  return request.method.size() + request.path.size() + request.query.size() +
+         request.host.value_or(request.authority).size() + kHeadFraming + upload_size(request.fields);
+}
+
 }  // namespace postern::proxy

@@ -55,6 +55,9 @@ std::string_view next_element(std::string_view& list, char separator = ',');
 std::string_view host_of_url(std::string_view url);
 bool usually_has_body(std::string_view method);
 bool is_idempotent(std::string_view method);
+// What a head or trailers cost of maxUpload: their size in HTTP/1.1, near enough.
+std::uint64_t upload_size(const Fields& fields);
+std::uint64_t upload_size(const Head& request);
 bool is_grpc(const Head& request);
 // Hop-by-hop, framing and routing fields: each codec reads and writes its own.
 bool belongs_to_connection(std::string_view name);

@@ -4,12 +4,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy {
+
+using ByteSink = std::function<void(std::string_view)>;
 
 // Takes one message: any interim heads, its head, its body, then its end. A codec only buffers what it is
 // given and schedules itself, so no call comes back round.
@@ -20,7 +23,7 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   virtual ~Stream() = default;
 
-  // A request's head must last as long as its exchange; all else only for the call.
+  // The head given to an Exchange must last as long as the Exchange; all else only for the call.
   virtual void on_head(Head& head) = 0;
   virtual void on_body(std::string_view bytes) = 0;
   virtual void on_end(Fields& trailers) = 0;

@@ -182,11 +182,11 @@ void Call::measure(std::string_view bytes) {
   }
 }
 
-void Call::describe(FlowEvent& event) const {
+void Call::describe(FlowEvent& event, std::string& detail) const {
   event.model = model_;
   const std::optional<TokenUsage> usage = meter_ ? meter_->usage() : std::nullopt;
   if (usage) event.tokens = *usage;
-  if (!usage && expects_usage_ && event.detail.empty()) event.detail = "the reply stated no token usage";
+  if (!usage && expects_usage_ && detail.empty()) detail = "the reply stated no token usage";
 }
 
 }  // namespace postern::proxy::llm

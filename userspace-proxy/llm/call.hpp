@@ -49,7 +49,7 @@ class Call {
   std::string_view on_reply_body(std::string_view bytes);
   std::string_view on_reply_end();
   // The event's views point into this.
-  void describe(FlowEvent& event) const;
+  void describe(FlowEvent& event, std::string& detail) const;
 
  private:
   void hold(std::string body);

@@ -8,11 +8,10 @@
 #include <string_view>
 
 #include "userspace-proxy/base/destination.hpp"
+#include "userspace-proxy/http/stream.hpp"
 #include "userspace-proxy/mask/known_secrets.hpp"
 
 namespace postern::proxy {
-
-using ByteSink = std::function<void(std::string_view)>;
 
 // What to do with bytes that cannot be decoded.
 enum class Undecodable : std::uint8_t { refuse, search_as_plain };

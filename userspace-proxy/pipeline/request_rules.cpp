@@ -6,22 +6,17 @@
 #include "common/policy/host.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
+#include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::proxy {
 namespace {
 
-constexpr std::size_t kFieldFraming = std::string_view(": \r\n").size();
-constexpr std::size_t kHeadFraming = std::string_view("  HTTP/1.1\r\nHost: \r\n\r\n").size();
 constexpr std::size_t kMaxOverrides = 8;
-
-std::uint16_t default_port(const Destination& destination) {
-  return destination.protocol == Protocol::tls ? 443 : 80;
-}
 
 std::optional<Fault> check_authority(std::string_view authority, const Destination& destination) {
   const std::string_view name = authority.substr(0, authority.find(':'));
   const std::string_view digits = authority.substr(std::min(name.size() + 1, authority.size()));
-  std::uint16_t port = default_port(destination);
+  std::uint16_t port = destination.default_port();
   if (!digits.empty()) {
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
     if (error != std::errc{} || end != digits.end())
@@ -81,12 +76,6 @@ Decision judge_request(const Matcher& matcher, const Destination& destination, c
   return decision;
 }
 
-std::string authority_for(const Head& request, const Destination& destination) {
-  const bool with_port = destination.dialled.port != default_port(destination) ||
-                         request.host.value_or(request.authority).find(':') != std::string_view::npos;
-  return with_port ? destination.host + ':' + std::to_string(destination.dialled.port) : destination.host;
-}
-
 bool can_be_sent_twice(const Head& request) {
   return !request.has_body && is_idempotent(request.method);
 }
@@ -98,33 +87,12 @@ std::optional<Fault> check_credentials(const RuleInjections& injections,
       if (auto fault = check_credential(field, now)) return fault;
     }
   }
-  return injections.signing ? check_credential(injections.signing->keys, now) : std::nullopt;
-}
-
-Secret injected_query(std::string_view query, const RuleInjections& injections) {
-  std::string text(query);
-  std::size_t size = text.size();
-  for (const InjectedField& added : injections.parameters)
-    size += added.name.size() + added.value.reveal().size() + 2;
-  text.reserve(size);
-  for (const InjectedField& added : injections.parameters) {
-    if (text != "?") text += text.empty() ? '?' : '&';
-    text.append(added.name).append("=").append(added.value.reveal());
-  }
-  Secret result(text);
-  ::explicit_bzero(text.data(), text.size());
-  return result;
-}
-
-std::uint64_t upload_size(const Fields& fields) {
-  std::uint64_t size = 0;
-  for (const auto& [name, value] : fields) size += name.size() + value.size() + kFieldFraming;
-  return size;
-}
-
-std::uint64_t upload_size(const Head& request) {
-  return request.method.size() + request.path.size() + request.query.size() +
-         request.host.value_or(request.authority).size() + kHeadFraming + upload_size(request.fields);
+  if (!injections.signing) return std::nullopt;
+  const InjectedField& keys = injections.signing->keys;
+  if (auto fault = check_credential(keys, now)) return fault;
+  if (sigv4::Keys::parse(keys.value.reveal())) return std::nullopt;
+  return Fault{Reason::credential_unavailable,
+               keys.credential + " is not ACCESS_KEY_ID:SECRET_ACCESS_KEY[:SESSION_TOKEN]"};
 }
 
 }  // namespace postern::proxy

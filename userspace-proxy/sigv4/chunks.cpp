@@ -20,7 +20,8 @@ Fault bad_chunks(std::string_view cause) {
 
 }  // namespace
 
-std::optional<Fault> ChunkSigner::on_body(std::string_view bytes, std::size_t max_held, Stream& origin) {
+std::optional<Fault> ChunkSigner::on_body(std::string_view bytes, std::size_t max_held,
+                                          const ByteSink& origin) {
   while (!bytes.empty()) {
     const std::size_t whole = data_at_ + data_size_ + kLineEnd.size();
     std::size_t count = bytes.size();
@@ -36,7 +37,7 @@ std::optional<Fault> ChunkSigner::on_body(std::string_view bytes, std::size_t ma
     } else if (state_ == State::data && chunk_.size() == whole) {
       if (!chunk_.ends_with(kLineEnd)) return bad_chunks("a chunk is not of the size that it states");
       sign_chunk();
-      origin.on_body(chunk_);
+      origin(chunk_);
       chunk_.clear();
       state_ = State::first_line;
     }
@@ -98,11 +99,11 @@ std::optional<Fault> ChunkSigner::sign_trailer() {
   return std::nullopt;
 }
 
-std::optional<Fault> ChunkSigner::on_end(Stream& origin) {
+std::optional<Fault> ChunkSigner::on_end(const ByteSink& origin) {
   if (state_ != State::last_chunk) return bad_chunks("the body ends before its last chunk");
   sign_chunk();
   if (auto fault = sign_trailer()) return fault;
-  origin.on_body(chunk_);
+  origin(chunk_);
   return std::nullopt;
 }
 

@@ -29,9 +29,9 @@ class ChunkSigner {
   ~ChunkSigner() { held_ -= reserved_; }
 
   // Each gives `origin` what is signed so far. After a fault, neither may be called again.
-  std::optional<Fault> on_body(std::string_view bytes, std::size_t max_held, Stream& origin);
+  std::optional<Fault> on_body(std::string_view bytes, std::size_t max_held, const ByteSink& origin);
   // The last chunk waits for this, so an origin never stores a body that turns out to be malformed.
-  std::optional<Fault> on_end(Stream& origin);
+  std::optional<Fault> on_end(const ByteSink& origin);
 
  private:
   enum class State : std::uint8_t { first_line, data, last_chunk };

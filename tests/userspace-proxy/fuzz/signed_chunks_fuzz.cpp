@@ -16,21 +16,11 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
 };
 
-struct Origin : Stream {
-  void on_head(Head&) override {}
-  void on_body(std::string_view bytes) override { outcome.sent += bytes; }
-  void on_end(Fields&) override {}
-  void on_abort(const Fault&) override {}
-  bool ready() const override { return true; }
-  void on_ready() override {}
-
-  Outcome outcome;
-};
-
 Outcome sign(std::string_view body, bool has_trailer, std::size_t piece, std::string_view seed = "seed") {
   std::size_t held = 0;
-  Origin origin;
-  bool& refused = origin.outcome.refused;
+  Outcome outcome;
+  const ByteSink origin = [&](std::string_view bytes) { outcome.sent += bytes; };
+  bool& refused = outcome.refused;
   {
     sigv4::ChunkSigner signer(
         {sigv4::Keys::parse("id:secret").value(), {"region", "s3"}, "20260101T000000Z", seed}, has_trailer,
@@ -42,7 +32,7 @@ Outcome sign(std::string_view body, bool has_trailer, std::size_t piece, std::st
     refused = refused || signer.on_end(origin).has_value();
   }
   assert(held == 0);
-  return origin.outcome;
+  return outcome;
 }
 
 // Each changed byte is within a signature, which follows its name or a blank.

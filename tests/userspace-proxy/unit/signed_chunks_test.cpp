@@ -30,6 +30,9 @@ struct Receiver : Stream {
   void on_abort(const Fault&) override { aborted = true; }
   bool ready() const override { return true; }
   void on_ready() override {}
+  ByteSink sink() {
+    return [this](std::string_view bytes) { on_body(bytes); };
+  }
 
   int status = 0;
   std::string authorization;
@@ -57,9 +60,10 @@ std::string signed_anew(std::string_view body, bool has_trailer, std::string_vie
   Receiver origin;
   ChunkSigner signer(chain_of(seed), has_trailer, held);
   for (; !body.empty(); body.remove_prefix(std::min(piece, body.size()))) {
-    if (const auto fault = signer.on_body(body.substr(0, piece), SIZE_MAX, origin)) return fault->detail;
+    if (const auto fault = signer.on_body(body.substr(0, piece), SIZE_MAX, origin.sink()))
+      return fault->detail;
   }
-  const auto fault = signer.on_end(origin);
+  const auto fault = signer.on_end(origin.sink());
   return fault ? fault->detail : origin.body;
 }
 
@@ -130,8 +134,8 @@ TEST(SignedChunks, ShareOneBoundAndGiveTheirShareBack) {
   const std::string chunk = chunk_of(std::string(600, 'a'));
   {
     ChunkSigner first(chain_of(""), false, held);
-    EXPECT_FALSE(first.on_body(chunk + chunk + chunk, 1000, origin));
-    EXPECT_EQ(ChunkSigner(chain_of(""), false, held).on_body(chunk, 1000, origin).value().reason,
+    EXPECT_FALSE(first.on_body(chunk + chunk + chunk, 1000, origin.sink()));
+    EXPECT_EQ(ChunkSigner(chain_of(""), false, held).on_body(chunk, 1000, origin.sink()).value().reason,
               Reason::memory_limit);
   }
   EXPECT_EQ(held, 0);

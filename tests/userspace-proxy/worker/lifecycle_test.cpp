@@ -151,7 +151,9 @@ TEST_F(LifecycleTest, ARefusedConfigurationChangesNothing) {
   expect_refusal("CA key");
   configuration.upstream_authorities = "not PEM";
   expect_refusal("upstream authorities");
-  EXPECT_THAT(agent().request(MessageType::spawn), HasSubstr("only configure and drain"));
+  // The node agent tells by this answer that a worker is alive.
+  for (const MessageType type : {MessageType::spawn, MessageType::wake})
+    EXPECT_THAT(agent().request(type), HasSubstr("only configure and drain"));
   EXPECT_EQ(ask("b.test").code, Rcode::no_such_name);
 }
 

@@ -1,0 +1,31 @@
+// The guards, in the order in which a request meets them. A reply meets them in reverse.
+#pragma once
+
+#include "userspace-proxy/guards/budget_guard.hpp"
+#include "userspace-proxy/guards/chain.hpp"
+#include "userspace-proxy/guards/injection_guard.hpp"
+#include "userspace-proxy/guards/lfs_batch.hpp"
+#include "userspace-proxy/guards/lfs_reply.hpp"
+#include "userspace-proxy/guards/llm_guard.hpp"
+#include "userspace-proxy/guards/mask_guard.hpp"
+#include "userspace-proxy/guards/method_guard.hpp"
+#include "userspace-proxy/guards/own_logins.hpp"
+#include "userspace-proxy/guards/route_guard.hpp"
+#include "userspace-proxy/guards/signing_guard.hpp"
+
+namespace postern::proxy {
+
+// Put a guard that reads bodies between MaskGuard and InjectionGuard. There it sees no credential in a
+// request, and whatever it makes of a reply is still masked.
+using Guards = GuardChain<BudgetGuard,     // maxUpload
+                          RouteGuard,      // upgrades, and an upstream's prefix
+                          LoginGuard,      // drops the sandbox's own logins
+                          MaskGuard,       // keeps secrets out of the reply
+                          LfsReplyGuard,   // withholds tokens that an LFS server issues
+                          LlmGuard,        // the model guard
+                          MethodGuard,     // a _method field in the body
+                          LfsBatchGuard,   // tells an LFS fetch from a push
+                          InjectionGuard,  // adds credentials
+                          SigningGuard>;   // last, since a signature covers the request as it leaves
+
+}  // namespace postern::proxy
