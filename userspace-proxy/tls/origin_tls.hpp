@@ -7,6 +7,7 @@
 
 #include "common/tls/public_roots.hpp"
 #include "userspace-proxy/base/bounded_cache.hpp"
+#include "userspace-proxy/tls/openssl.hpp"
 
 namespace postern::proxy {
 
