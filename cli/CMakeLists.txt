@@ -1,4 +1,3 @@
-postern_library(postern_manifest FOLDERS manifest USES postern_core postern_policy_loader PkgConfig::yaml)
 postern_library(postern_cli FOLDERS .
                 USES postern_control postern_run postern_driver postern_manifest postern_map postern_neutralize
                      CLI11::CLI11 OpenSSL::SSL)

@@ -2,11 +2,11 @@
 
 #include "agent/control/client.hpp"
 #include "agent/core/lifecycle/status.hpp"
-#include "cli/manifest/manifest.hpp"
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
 #include "common/url/url.hpp"
+#include "sdk/manifest/manifest.hpp"
 
 namespace postern {
 

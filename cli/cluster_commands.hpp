@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/control/agent.hpp"
-#include "cli/flags.hpp"
 #include "cli/sandbox_commands.hpp"
+#include "run/flags.hpp"
 
 namespace postern {
 

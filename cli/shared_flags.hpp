@@ -1,8 +1,8 @@
 // Declares the flags that several commands take, and checks that a command has root.
 #pragma once
 
-#include "cli/flags.hpp"
 #include "cli/grammar.hpp"
+#include "run/flags.hpp"
 
 namespace postern {
 

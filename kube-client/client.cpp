@@ -115,7 +115,6 @@ Async<> Client::exchange(Request request, Reader reader) {
 
 Async<std::string> Client::call(Request request) {
   std::string body;
-  // NOLINTNEXTLINE(cppcoreguidelines-avoid-capturing-lambda-coroutines): exchange() owns it while it runs
   co_await exchange(std::move(request), [&body](std::string_view bytes) -> Async<> {
     if (body.size() + bytes.size() > kMaxReplyBytes)
       throw Error("the API server's reply is over {} MiB", kMaxReplyBytes >> 20U);

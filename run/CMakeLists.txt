@@ -1,2 +1,2 @@
 postern_library(postern_run FOLDERS . workspace
-                USES postern_evidence postern_git PkgConfig::seccomp $<LINK_ONLY:postern_neutralize>)
+                USES postern_evidence postern_git PkgConfig::seccomp postern_control)

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "common/tool_patterns.hpp"
 #include "run/workspace/git_layout.hpp"
-#include "sdk/include/postern/neutralize.hpp"
 
 namespace postern::workspace {
 namespace {
 
-// Beside the coding agents' files, which `neutralize` lists. A folder stands for all that is in it.
+// Beside the coding agents' files, which kToolPatterns lists. A folder stands for all that is in it.
 constexpr std::string_view kRunUnasked =
     ".envrc .direnv .autoenv mise.toml .mise.toml mise.local.toml .mise.local.toml .mise "
     ".vscode .idea .devcontainer .devcontainer.json .exrc .nvim.lua .nvimrc .dir-locals.el .gdbinit "
@@ -22,7 +22,7 @@ const std::unordered_set<std::string_view>& tool_names() {
   static const auto kNames = [] {
     const std::vector<std::string_view> listed = split(kRunUnasked, " ");
     std::unordered_set<std::string_view> names(listed.begin(), listed.end());
-    for (const NeutralizePattern& each : built_in_neutralize_patterns()) {
+    for (const ToolPattern& each : kToolPatterns) {
       const std::string_view name = each.pattern.substr(each.pattern.starts_with('/') ? 1 : 0);
       names.insert(name.substr(0, name.find_last_not_of("/*") + 1));
     }

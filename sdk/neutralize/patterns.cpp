@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "common/error.hpp"
+#include "common/tool_patterns.hpp"
 #include "sdk/neutralize/folding.hpp"
 
 namespace postern::neutral {
@@ -48,7 +49,7 @@ bool name_matches(std::u32string_view part, std::u32string_view name) {
 }  // namespace
 
 Patterns::Patterns(const NeutralizeOptions& options) : any_case_(options.any_case) {
-  for (const auto& [tool, text] : built_in_neutralize_patterns()) add(tool, text);
+  for (const auto& [tool, text] : kToolPatterns) add(tool, text);
   for (const std::string& text : options.also) add({}, text);
 }
 
@@ -142,3 +143,14 @@ bool Patterns::covers(std::string_view path) const {
 }
 
 }  // namespace postern::neutral
+
+std::span<const postern::NeutralizePattern> postern::built_in_neutralize_patterns() {
+  static constexpr auto kPatterns = [] {
+    std::array<NeutralizePattern, kToolPatterns.size()> patterns;
+    std::ranges::transform(kToolPatterns, patterns.begin(), [](const ToolPattern& each) {
+      return NeutralizePattern{each.tool, each.pattern};
+    });
+    return patterns;
+  }();
+  return kPatterns;
+}

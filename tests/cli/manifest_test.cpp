@@ -1,12 +1,12 @@
 // What is written for a cluster: the output of `postern manifest`, and the CRD's schema.
-#include "cli/manifest/manifest.hpp"
+#include "sdk/manifest/manifest.hpp"
 
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "agent/core/credentials/secrets.hpp"
-#include "cli/manifest/documents.hpp"
+#include "sdk/manifest/documents.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace postern::kubernetes {

@@ -5,14 +5,14 @@
 #include <random>
 
 #include "agent/core/audit/signatures.hpp"
-#include "agent/kubernetes/names.hpp"
-#include "cli/manifest/manifest.hpp"
 #include "common/base64.hpp"
 #include "common/json_codec.hpp"
 #include "common/words.hpp"
+#include "kube-client/names.hpp"
 #include "sdk/driver/policies.hpp"
 #include "sdk/holder/holder.hpp"
 #include "sdk/holder/json_path.hpp"
+#include "sdk/manifest/manifest.hpp"
 
 namespace postern::harness {
 namespace {
@@ -107,7 +107,7 @@ json::object pod_for(const StartOrder& order) {
   json::object metadata;
   for (const char* field : {"labels", "annotations"}) metadata[field] = object_in(old[field], field);
   fill_in(metadata["labels"].get_object(), labels());
-  if (!order.run_id.empty()) metadata["annotations"].get_object()[kubernetes::kRunAnnotation] = order.run_id;
+  if (!order.run_id.empty()) metadata["annotations"].get_object()[kube::kRunAnnotation] = order.run_id;
 
   json::object spec = object_in(written["spec"], "spec");
   fill_in(spec, parse_json(kPodDefaults).get_object());

@@ -5,11 +5,11 @@
 #include <thread>
 
 #include "agent/control/http.hpp"
-#include "agent/kubernetes/names.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/url/url.hpp"
 #include "common/words.hpp"
+#include "kube-client/names.hpp"
 #include "sdk/holder/json_path.hpp"
 
 namespace postern::harness {
@@ -98,7 +98,7 @@ void SandboxPod::create(const Caller& caller) {
   }
   if (!objects_.order.secrets.values.empty())
     post(collection("v1", "secrets"), objects_.secret(owner), "a Secret");
-  const std::string policies = collection(kubernetes::kPolicyVersion, "egresspolicies");
+  const std::string policies = collection(kube::kPolicyVersion, "egresspolicies");
   post(policies, objects_.policy(objects_.main, owner), "an EgressPolicy");
   if (objects_.setup) post(policies, objects_.policy(*objects_.setup, owner), "an EgressPolicy");
 
@@ -172,13 +172,13 @@ std::optional<int> SandboxPod::exec(const std::vector<std::string>& command, Exe
 
 void SandboxPod::ask_for_main_policy() {
   boost::json::object patch;
-  patch["metadata"].emplace_object()["annotations"].emplace_object()[kubernetes::kPolicyAnnotation] =
+  patch["metadata"].emplace_object()["annotations"].emplace_object()[kube::kPolicyAnnotation] =
       objects_.main.name;
   api_.call("PATCH", pod_path(), boost::json::serialize(patch));
 }
 
 void SandboxPod::forget_setup() {
-  delete_object(api_, collection(kubernetes::kPolicyVersion, "egresspolicies/") + objects_.setup->name);
+  delete_object(api_, collection(kube::kPolicyVersion, "egresspolicies/") + objects_.setup->name);
   boost::json::object data;
   for (const auto& [name, value] : objects_.order.secrets.values) {
     if (!uses_secret(objects_.main.summary.credentials, name)) data[name] = nullptr;
@@ -191,8 +191,7 @@ void SandboxPod::forget_setup() {
 // The pod's object outlasts its volume, and so its worker and keys. The garbage collector would take the
 // others, but need not be waited for.
 void SandboxPod::delete_objects() {
-  std::vector<std::string> rest{collection(kubernetes::kPolicyVersion, "egresspolicies/") +
-                                objects_.main.name};
+  std::vector<std::string> rest{collection(kube::kPolicyVersion, "egresspolicies/") + objects_.main.name};
   if (objects_.setup) rest.push_back(rest[0] + "-setup");
   if (!objects_.order.secrets.values.empty()) rest.push_back(collection("v1", "secrets/") + objects_.name);
   const auto delete_all = [&](const std::vector<std::string>& paths) {

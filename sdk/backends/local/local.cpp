@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "cli/flags.hpp"
 #include "run/environment.hpp"
+#include "run/flags.hpp"
 #include "run/held.hpp"
 #include "run/run.hpp"
 #include "sdk/driver/policies.hpp"

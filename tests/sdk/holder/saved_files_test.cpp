@@ -1,9 +1,9 @@
 // Manifests, and the files that a kubeconfig names, as other programs save them.
 #include <gmock/gmock.h>
 
-#include "cli/manifest/documents.hpp"
 #include "sdk/backends/kubernetes/kubeconfig.hpp"
 #include "sdk/driver/policies.hpp"
+#include "sdk/manifest/documents.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace postern::harness {

@@ -1,4 +1,4 @@
-#include "cli/flags.hpp"
+#include "run/flags.hpp"
 
 #include <limits>
 

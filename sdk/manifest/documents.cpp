@@ -1,4 +1,4 @@
-#include "cli/manifest/documents.hpp"
+#include "sdk/manifest/documents.hpp"
 
 #include <algorithm>
 #include <cctype>

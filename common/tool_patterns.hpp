@@ -1,11 +1,18 @@
-// The files that agent tools load from a project as instructions or configuration.
-#include "postern/neutralize.hpp"
+// The files that coding agents take instructions or settings from, as patterns.
+#pragma once
+
+#include <array>
+#include <string_view>
 
 namespace postern {
-namespace {
+
+struct ToolPattern {
+  std::string_view tool;
+  std::string_view pattern;
+};
 
 // A file that several tools read is listed once, under the tool that it is named for.
-constexpr NeutralizePattern kToolFiles[] = {
+inline constexpr auto kToolPatterns = std::to_array<ToolPattern>({
     {"Many tools", "AGENTS.md"},
     {"Many tools", "AGENT.md"},
     {"Many tools", "AGENTS.override.md"},
@@ -166,12 +173,6 @@ constexpr NeutralizePattern kToolFiles[] = {
     {"Zed", ".rules"},
     {"Zed", ".zed/"},
     {"Zencoder", ".zencoder/"},
-};
-
-}  // namespace
-
-std::span<const NeutralizePattern> built_in_neutralize_patterns() {
-  return kToolFiles;
-}
+});
 
 }  // namespace postern

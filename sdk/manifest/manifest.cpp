@@ -1,4 +1,4 @@
-#include "cli/manifest/manifest.hpp"
+#include "sdk/manifest/manifest.hpp"
 
 #include <spdlog/spdlog.h>
 
@@ -6,10 +6,10 @@
 #include <array>
 
 #include "agent/core/credentials/trust.hpp"
-#include "agent/kubernetes/names.hpp"
-#include "cli/manifest/documents.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/words.hpp"
+#include "kube-client/names.hpp"
+#include "sdk/manifest/documents.hpp"
 
 namespace postern::kubernetes {
 namespace {
@@ -48,15 +48,15 @@ bool has_name(const Node& node, std::string_view name) {
 
 Node source_for(const ManifestRequest& request, const Node& earlier) {
   Node attributes;
-  attributes[std::string(kPolicyAttribute)] = text_node(request.policy.name);
+  attributes[std::string(kube::kPolicyAttribute)] = text_node(request.policy.name);
   for (const auto& [name, value] : request.parameters)
-    attributes[std::string(kSetAttribute) + name] = text_node(value);
+    attributes[std::string(kube::kSetAttribute) + name] = text_node(value);
   std::string later;
   for (const PolicySummary& policy : request.switch_to) later += (later.empty() ? "" : ",") + policy.name;
-  if (!later.empty()) attributes[std::string(kSwitchAttribute)] = text_node(later);
+  if (!later.empty()) attributes[std::string(kube::kSwitchAttribute)] = text_node(later);
 
   Node source;
-  source["driver"] = text_node(kDriverName);
+  source["driver"] = text_node(kube::kDriverName);
   source["readOnly"] = true;
   source["volumeAttributes"] = attributes;
   // A warm pool's secrets may come only with the binding, and naming a Secret that is missing would hold it
@@ -74,7 +74,7 @@ Node source_for(const ManifestRequest& request, const Node& earlier) {
 std::string put_volume(const Node& spec, const ManifestRequest& request) {
   Node volumes = list_in(spec, "volumes");
   for (Node volume : volumes) {
-    if (text_of(field_of(field_of(volume, "csi"), "driver")) != kDriverName) continue;
+    if (text_of(field_of(field_of(volume, "csi"), "driver")) != kube::kDriverName) continue;
     volume["csi"] = source_for(request, field_of(volume, "csi"));
     return text_of(field_of(volume, "name"));
   }
@@ -135,7 +135,7 @@ void put_seccomp(const Node& owner) {
   Node profile = field_of(field_of(owner, "securityContext"), "seccompProfile");
   if (text_of(field_of(profile, "type")) != "RuntimeDefault") return;
   profile["type"] = text_node("Localhost");
-  profile["localhostProfile"] = text_node(kSeccompProfile);
+  profile["localhostProfile"] = text_node(kube::kSeccompProfile);
 }
 
 void put_sandbox(const Node& spec, const ManifestRequest& request) {
