@@ -2,7 +2,7 @@ postern_library(postern_cli FOLDERS .
                 USES postern_control postern_run postern_driver postern_manifest postern_map postern_neutralize
                      CLI11::CLI11 OpenSSL::SSL)
 add_executable(postern main.cpp)
-target_link_libraries(postern PRIVATE postern_cli postern_holder)
+target_link_libraries(postern PRIVATE postern_cli postern_local_holder)
 # gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
 add_executable(postern-kubernetes kubernetes/main.cpp)
 target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes postern_pod_holder)

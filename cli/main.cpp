@@ -7,12 +7,14 @@
 #include "run/keeper.hpp"
 #include "run/launch.hpp"
 #include "sdk/backends/local/local.hpp"
+#include "sdk/backends/unconfined/unconfined.hpp"
 #include "sdk/holder/command_server.hpp"
 
 int main(int argc, char** argv) {
   if (argc == 1 && argv[0] == postern::kInitName) return postern::run_init(postern::harness::serve_commands);
   if (argc == 1 && argv[0] == postern::harness::kHolderName)
-    return postern::harness::run_holder(postern::harness::hold_locally);
+    return postern::harness::run_holder(
+        {postern::harness::kLocalHolder, postern::harness::kUnconfinedHolder});
   // A closed standard descriptor would be taken by the next file opened, and handed to a sandbox.
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd) return postern::kOwnFailure;

@@ -11,7 +11,8 @@
 #include "cli/task_output.hpp"
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
-#include "common/policy/loader/yaml_reader.hpp"
+#include "common/words.hpp"
+#include "sdk/backends/list.hpp"
 #include "sdk/driver/policies.hpp"
 #include "sdk/task/task_file.hpp"
 
@@ -29,7 +30,7 @@ struct TaskFlags {
   ProxyFlags proxy;
   Texts read_only;
   Text input, repository, ref, image, output, backend, audit, signing_key;
-  Text kubeconfig, context, space, agent_space, pod_template;
+  std::map<std::string, Text> backend_values;
   unsigned start_limit = 300;
   bool json = false;
   bool quiet = false;
@@ -78,38 +79,55 @@ void require_separate_log(const std::string& log) {
     throw UsageError("--audit needs a file of its own, and not standard output or standard error");
 }
 
+// "a, b or c"
+std::string backend_names() {
+  std::string names;
+  for (const harness::Backend* backend : harness::all_backends()) {
+    for (const std::string_view name : {backend->name, backend->variant})
+      names.append(names.empty() || name.empty() ? "" : ", ").append(name);
+  }
+  return names.replace(names.rfind(", "), 2, " or ");
+}
+
+const harness::Backend& backend_for(const TaskFlags& flags) {
+  const auto all = harness::all_backends();
+  const auto has_flags = [&](const harness::Backend* backend) {
+    return std::ranges::any_of(
+        backend->flags, [&](const auto& flag) { return flags.backend_values.at(flag.name).has_value(); });
+  };
+  const auto found = std::ranges::find_if(all, [&](const harness::Backend* backend) {
+    if (!flags.backend) return has_flags(backend);
+    return flags.backend == backend->name || (!backend->variant.empty() && flags.backend == backend->variant);
+  });
+  if (found == all.end() && flags.backend)
+    throw UsageError("--backend takes {}, not {}", backend_names(), quote(*flags.backend));
+  const harness::Backend* chosen = found == all.end() ? all.front() : *found;
+  for (const harness::Backend* other : all) {
+    if (other != chosen && has_flags(other))
+      throw UsageError("the flags about {} do not go with --backend {}", other->flags_subject, chosen->name);
+  }
+  return *chosen;
+}
+
 std::unique_ptr<Driver> driver_for(const TaskFlags& flags, const Task& task) {
   const SandboxFlags& sandbox = flags.sandbox;
-  const bool for_local = flags.audit || flags.signing_key || flags.proxy.url || flags.proxy.resolves ||
-                         !flags.read_only.empty() || !sandbox.upstream_authorities.empty() ||
-                         !sandbox.resolvers.empty() || !sandbox.allow_addresses.empty() ||
-                         !sandbox.limits.empty() || !sandbox.accepted_risks.empty();
-  const bool for_cluster =
-      flags.kubeconfig || flags.context || flags.space || flags.agent_space || flags.pod_template;
-  const std::string backend = flags.backend.value_or(for_cluster ? "kubernetes" : "local");
-  if (backend == "local") {
-    if (for_cluster) throw UsageError("the flags about a cluster do not go with --backend local");
-    if (flags.audit) require_separate_log(*flags.audit);
-    if (task.sandbox.tier != Tier::l1) require_root("task run");
-    return make_local_driver({own_executable(), flags.read_only, flags.audit.value_or(""),
-                              flags.signing_key.value_or(""), sandbox.upstream_authorities, sandbox.resolvers,
-                              sandbox.allow_addresses, sandbox.limits, sandbox.accepted_risks,
-                              flags.proxy.url.value_or(""), flags.proxy.login.value_or(""),
-                              flags.proxy.exceptions, flags.proxy.authorities, flags.proxy.resolves});
-  }
-  if (backend != "kubernetes" && backend != "agent-sandbox")
-    throw UsageError("--backend takes local, kubernetes or agent-sandbox, not {}", quote(backend));
-  if (for_local)
-    throw UsageError(
-        "on a cluster, the chart's values take the place of --ro, --audit, --signing-key and the network's "
-        "flags");
-  using Kind = KubernetesOptions::Kind;
-  return make_kubernetes_driver(
-      {own_executable(), backend == "kubernetes" ? Kind::pod : Kind::agent_sandbox,
-       flags.kubeconfig.value_or(""), flags.context.value_or(""), flags.space.value_or(""),
-       flags.agent_space.value_or("postern"),
-       flags.pod_template ? read_yaml_file(*flags.pod_template, "pod template") : "",
-       std::chrono::seconds(flags.start_limit)});
+  const harness::Backend& backend = backend_for(flags);
+  const bool has_run_flags = flags.audit || flags.signing_key || flags.proxy.url || flags.proxy.resolves ||
+                             !flags.read_only.empty() || !sandbox.upstream_authorities.empty() ||
+                             !sandbox.resolvers.empty() || !sandbox.allow_addresses.empty() ||
+                             !sandbox.limits.empty() || !sandbox.accepted_risks.empty();
+  if (has_run_flags && !backend.run_flags_refusal.empty()) throw UsageError("{}", backend.run_flags_refusal);
+  if (flags.audit) require_separate_log(*flags.audit);
+  if (backend.at(task.sandbox.tier).needs_root) require_root("task run");
+  const harness::BackendArguments arguments{
+      .name = flags.backend.value_or(""),
+      .run_flags = {"", flags.read_only, flags.audit.value_or(""), flags.signing_key.value_or(""),
+                    sandbox.upstream_authorities, sandbox.resolvers, sandbox.allow_addresses, sandbox.limits,
+                    sandbox.accepted_risks, flags.proxy.url.value_or(""), flags.proxy.login.value_or(""),
+                    flags.proxy.exceptions, flags.proxy.authorities, flags.proxy.resolves},
+      .values = flags.backend_values,
+      .start_limit = std::chrono::seconds(flags.start_limit)};
+  return harness::make_driver(backend, own_executable(), backend.read_options(arguments));
 }
 
 // While one exists, a signal that would end postern stops the task instead, so that its work is saved.
@@ -246,18 +264,17 @@ void add_task_commands(const Command& root) {
   run.once("--output", "DIR", flags->output, "Where the result, patch and record go (default: NAME.out)");
   run.once("--run-id", "ID", flags->sandbox.run_id, "Put this on every audit record");
   run.toggle("--quiet", flags->quiet, "Do not show the command's output");
-  run.once("--backend", "NAME", flags->backend, "local, kubernetes or agent-sandbox");
+  run.once("--backend", "NAME", flags->backend, backend_names().c_str());
   run.repeated("--ro", "PATH", flags->read_only, "Share this, read-only");
   run.once("--audit", "FILE", flags->audit, "Append audit records here too");
   run.once("--signing-key", "FILE", flags->signing_key, "Sign checkpoints and the run record with this key");
   add_network_flags(run, flags->sandbox);
   add_proxy_flags(run, flags->proxy);
-  run.once("--kubeconfig", "FILE", flags->kubeconfig, "The cluster (default: kubectl's, or this pod's)");
-  run.once("--context", "NAME", flags->context, "The kubeconfig's context");
-  run.once("--namespace", "NAME", flags->space, "Where the pod goes (default: the context's)");
-  run.once("--agent-namespace", "NAME", flags->agent_space, "Where postern's chart is (default: postern)");
+  for (const harness::Backend* backend : harness::all_backends()) {
+    for (const auto& [name, kind, help] : backend->flags)
+      run.once(name, kind, flags->backend_values[name], help);
+  }
   run.once("--image", "IMAGE", flags->image, "The pod's image");
-  run.once("--pod-template", "FILE", flags->pod_template, "A Pod to start from, for resources and the like");
   run.number("--start-limit", flags->start_limit, "Wait this many seconds for the pod (default: 300)");
 }
 

@@ -2,13 +2,15 @@ add_subdirectory(neutralize)
 postern_library(postern_manifest FOLDERS manifest USES postern_core postern_policy_loader PkgConfig::yaml)
 
 add_library(postern_driver_objects OBJECT)
-postern_add_folders(postern_driver_objects driver task)
+postern_add_folders(postern_driver_objects backends driver task)
 target_link_libraries(postern_driver_objects PUBLIC postern_confinement postern_evidence postern_neutralize)
 add_library(postern_driver STATIC)
 target_link_libraries(postern_driver PUBLIC postern_driver_objects)
-postern_library(postern_holder FOLDERS holder backends/local USES postern_driver postern_run)
-postern_library(postern_pod_holder FOLDERS backends/kubernetes backends/kubernetes/wire
-                USES postern_holder postern_manifest OpenSSL::SSL)
+
+# The holders are linked into programs, and never into the library.
+postern_library(postern_holder FOLDERS holder USES postern_driver)
+postern_library(postern_local_holder FOLDERS backends/local backends/unconfined USES postern_holder postern_run)
+postern_library(postern_pod_holder FOLDERS backends/kubernetes USES postern_holder postern_kube_client postern_manifest)
 
 # What is installed: the same code, with nothing but the public headers' names exported.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

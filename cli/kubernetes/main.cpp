@@ -33,7 +33,7 @@ int print_coverage(AgentSettings settings, bool json) {
 
 int main(int argc, char** argv) {
   if (argc == 1 && argv[0] == postern::harness::kHolderName)
-    return postern::harness::run_holder(postern::harness::hold_pod);
+    return postern::harness::run_holder({postern::harness::kPodHolder});
   postern::own_executable();
   postern::send_messages_to_stderr();
   const std::string_view command = argc > 1 ? argv[1] : "";

@@ -1,4 +1,4 @@
-// The driver of both built-in backends. Its holder does the work, and closes the sandbox when the socket
+// The driver of every built-in backend. Its holder does the work, and closes the sandbox when the socket
 // between them closes, for whatever reason.
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -7,12 +7,12 @@
 #include <mutex>
 
 #include "common/words.hpp"
+#include "sdk/driver/backend.hpp"
 #include "sdk/driver/holder_process.hpp"
 #include "sdk/driver/orders.hpp"
 #include "sdk/driver/pipes.hpp"
 
-namespace postern {
-namespace harness {
+namespace postern::harness {
 namespace {
 
 // Each of a holder's own waits has a limit.
@@ -20,10 +20,8 @@ constexpr std::chrono::days kHolderTimeout{365};
 
 class HeldDriver final : public Driver {
  public:
-  explicit HeldDriver(LocalOptions options)
-      : program_(find_program(options.program, "postern")), local_(std::move(options)) {}
-  explicit HeldDriver(KubernetesOptions options)
-      : program_(find_program(options.program, "postern-kubernetes")), kubernetes_(std::move(options)) {}
+  HeldDriver(const Backend& backend, const std::string& program, std::string options)
+      : backend_(backend), program_(find_program(program, backend.program)), options_(std::move(options)) {}
   ~HeldDriver() override {
     on_warning_ = nullptr;
     HeldDriver::close();
@@ -31,13 +29,11 @@ class HeldDriver final : public Driver {
 
   void start(const SandboxSpec& spec) override {
     const std::lock_guard turn(turn_);
-    if (kubernetes_ && spec.tier == Tier::l1)
-      throw Refused("L1 has no sandbox, and so no pod: use the local backend, or L2");
-    if (kubernetes_ && spec.image.empty() && kubernetes_->pod_template.empty())
-      throw Refused("a pod needs an image, with sh, sleep, cat, head, mkdir, chmod, rm and tar in it");
+    const Backend& backend = backend_.at(spec.tier);
+    backend.check(spec, options_);
     StartOrder order = order_for(spec);
-    order.local = local_;
-    order.kubernetes = kubernetes_.value_or(KubernetesOptions{});
+    order.backend = backend.name;
+    order.options = options_;
     {
       const std::lock_guard state(state_);
       if (channel_ || closing_) throw Error("a driver starts one sandbox, once: make another");
@@ -161,9 +157,9 @@ class HeldDriver final : public Driver {
     return message;
   }
 
+  const Backend& backend_;
   const fs::path program_;
-  const LocalOptions local_;
-  const std::optional<KubernetesOptions> kubernetes_;
+  const std::string options_;
 
   mutable std::mutex state_;  // for these three; never held while waiting for the holder
   std::optional<DriverChannel> channel_;
@@ -179,14 +175,9 @@ class HeldDriver final : public Driver {
 };
 
 }  // namespace
-}  // namespace harness
 
-std::unique_ptr<Driver> make_local_driver(LocalOptions options) {
-  return std::make_unique<harness::HeldDriver>(std::move(options));
+std::unique_ptr<Driver> make_driver(const Backend& backend, const std::string& program, std::string options) {
+  return std::make_unique<HeldDriver>(backend, program, std::move(options));
 }
 
-std::unique_ptr<Driver> make_kubernetes_driver(KubernetesOptions options) {
-  return std::make_unique<harness::HeldDriver>(std::move(options));
-}
-
-}  // namespace postern
+}  // namespace postern::harness

@@ -1,7 +1,6 @@
 #include "sdk/driver/pipes.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include <array>
 
 #include "common/error.hpp"
+#include "sdk/driver/waits.hpp"
 
 namespace postern::harness {
 
@@ -30,18 +30,24 @@ Pipes::Pipes(const Invocation& invocation, const Secrets& secrets, Exit& exit)
 bool Pipes::pump(int socket) {
   const Descriptor stopped(check(::eventfd(0, EFD_CLOEXEC), "wait for a command"));
   const std::stop_callback wake(invocation_.stop, [&] { ::eventfd_write(stopped.get(), 1); });
-  for (;;) {
-    std::array<pollfd, 5> watched{{{input_.get(), POLLOUT},
-                                   {output_.get(), POLLIN},
-                                   {errors_.get(), POLLIN},
-                                   {socket, POLLIN},
-                                   {stopped.get(), POLLIN}}};
-    if (::poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) check(-1, "wait for a command");
-    if (watched[3].revents != 0) return true;
-    if (watched[4].revents != 0) return false;
-    if (watched[0].revents != 0) feed();
-    if (watched[1].revents != 0) deliver(output_);
-    if (watched[2].revents != 0) deliver(errors_);
+  EventLoop loop;
+  return run_to_end(loop,
+                    race(until_readable(socket), until_readable(stopped.get()), in_background(copy_input()),
+                         in_background(copy_output(output_)), in_background(copy_output(errors_)))) == 0;
+}
+
+Async<> Pipes::copy_input() {
+  while (input_) {
+    co_await until_writable(input_.get());
+    feed();
+  }
+}
+
+// Reading only after the wait means that a cancellation loses no bytes.
+Async<> Pipes::copy_output(Descriptor& pipe) {
+  while (pipe) {
+    co_await until_readable(pipe.get());
+    deliver(pipe);
   }
 }
 

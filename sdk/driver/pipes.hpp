@@ -1,6 +1,7 @@
 // The caller's ends of one command's standard files.
 #pragma once
 
+#include "common/async/coroutine.hpp"
 #include "common/descriptor.hpp"
 #include "postern/driver.hpp"
 #include "sdk/driver/orders.hpp"
@@ -19,6 +20,8 @@ class Pipes {
   void drain();
 
  private:
+  Async<> copy_input();
+  Async<> copy_output(Descriptor& pipe);
   void feed();
   std::size_t deliver(Descriptor& pipe);
 

@@ -3,21 +3,6 @@
 #include "common/json_codec.hpp"
 
 namespace postern {
-namespace {
-
-// The codec knows no durations.
-void visit_seconds(auto& visit, std::string_view name, std::chrono::seconds& time) {
-  std::int64_t count = time.count();
-  visit(name, count);
-  if (count != time.count()) time = std::chrono::seconds(count);
-}
-
-}  // namespace
-
-constexpr std::array<std::string_view, 2> json_names(KubernetesOptions::Kind) {
-  return {"pod", "agentSandbox"};
-}
-
 void json_fields(PolicyText& policy, auto& visit) {
   visit("text", policy.text), visit("source", policy.source);
 }
@@ -31,22 +16,6 @@ void json_fields(Evidence& evidence, auto& visit) {
   visit("audit", evidence.audit), visit("problem", evidence.problem);
 }
 
-void json_fields(LocalOptions& options, auto& visit) {
-  visit("readOnly", options.read_only), visit("audit", options.audit);
-  visit("signingKey", options.signing_key), visit("upstreamCas", options.upstream_cas);
-  visit("resolvers", options.resolvers), visit("allowAddresses", options.allow_addresses);
-  visit("limits", options.limits), visit("acceptRisks", options.accept_risks);
-  visit("proxy", options.proxy), visit("proxyLogin", options.proxy_login);
-  visit("proxyExcept", options.proxy_except), visit("proxyCas", options.proxy_cas);
-  visit("proxyResolves", options.proxy_resolves);
-}
-
-void json_fields(KubernetesOptions& options, auto& visit) {
-  visit("kind", options.kind), visit("kubeconfig", options.kubeconfig), visit("context", options.context);
-  visit("namespace", options.namespace_name), visit("agentNamespace", options.agent_namespace);
-  visit("podTemplate", options.pod_template), visit_seconds(visit, "startLimit", options.start_limit);
-}
-
 namespace harness {
 
 constexpr std::array<std::string_view, 8> json_names(DriverMessage::Kind) {
@@ -57,7 +26,7 @@ void json_fields(StartOrder& order, auto& visit) {
   visit("policy", order.policy), visit("setup", order.setup), visit("parameters", order.parameters);
   visit("secrets", order.secrets), visit("runId", order.run_id), visit("image", order.image);
   visit("hidden", order.hidden), visit_seconds(visit, "lifetime", order.lifetime);
-  visit("local", order.local), visit("kubernetes", order.kubernetes);
+  visit("backend", order.backend), visit("options", order.options);
 }
 
 void json_fields(RunOrder& order, auto& visit) {

@@ -19,6 +19,13 @@ constexpr std::string_view kHolderName = "postern-holder";
 constexpr int kHolderSocket = 3;
 constexpr std::size_t kMaxAuditBytes = std::size_t{64} << 20U;
 
+// The codec knows no durations.
+void visit_seconds(auto& visit, std::string_view name, std::chrono::seconds& time) {
+  std::int64_t count = time.count();
+  visit(name, count);
+  if (count != time.count()) time = std::chrono::seconds(count);
+}
+
 struct StartOrder {
   std::optional<PolicyText> policy;  // none at L1
   std::optional<PolicyText> setup;
@@ -28,8 +35,8 @@ struct StartOrder {
   std::string image;
   std::vector<std::string> hidden;
   std::chrono::seconds lifetime{};
-  LocalOptions local;
-  KubernetesOptions kubernetes;
+  std::string backend;
+  std::string options;  // the backend's own
 };
 
 // Its three standard files travel with it.

@@ -1,11 +1,11 @@
 #include "sdk/holder/command_server.hpp"
 
 #include <poll.h>
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/host/process.hpp"
+#include "sdk/driver/waits.hpp"
 
 namespace postern::harness {
 namespace {
@@ -62,29 +62,31 @@ void kill_descendants() {
   }
 }
 
-void answer_holder(DriverChannel& post) {
-  Signals signals(every_signal());
-  pid_t command = 0;
+Async<> reap_children(DriverChannel& holder, Signals& signals, pid_t& command) {
   for (;;) {
-    std::array<pollfd, 2> watched{{{post.fd(), POLLIN}, {signals.fd(), POLLIN}}};
-    ::poll(watched.data(), watched.size(), -1);
-    signals.take();
     int status = 0;
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (child != command) continue;
       command = 0;
-      post.send({.kind = DriverMessage::Kind::ended,
-                 .status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)});
+      holder.send({.kind = DriverMessage::Kind::ended,
+                   .status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)});
     }
-    std::optional<DriverMessage> message = post.try_receive();
-    if (message && message->run) {
+    co_await until_readable(signals.fd());
+    signals.take();
+  }
+}
+
+Async<> answer_holder(DriverChannel& holder, pid_t& command) {
+  for (;;) {
+    DriverMessage message = co_await next_message(holder);
+    if (message.run) {
       command = ::fork();
-      if (command == 0) become_command(std::move(*message->run), message->files);
-      if (command < 0) post.send({.kind = DriverMessage::Kind::failed, .text = describe_errno(errno)});
-    } else if (message) {
+      if (command == 0) become_command(std::move(*message.run), message.files);
+      if (command < 0) holder.send({.kind = DriverMessage::Kind::failed, .text = describe_errno(errno)});
+    } else {
       kill_descendants();
       command = 0;
-      post.send({.kind = DriverMessage::Kind::done});
+      holder.send({.kind = DriverMessage::Kind::done});
     }
   }
 }
@@ -92,64 +94,51 @@ void answer_holder(DriverChannel& post) {
 }  // namespace
 
 void serve_commands(Descriptor socket) {
-  DriverChannel post(std::move(socket));
+  DriverChannel holder(std::move(socket));
+  pid_t command = 0;
   try {
-    answer_holder(post);
-  } catch (const Error&) {
+    Signals signals(every_signal());
+    EventLoop loop;
+    run_to_end(loop, race(reap_children(holder, signals, command), answer_holder(holder, command)));
+  } catch (const std::exception&) {
     kill_descendants();
   }
 }
 
-CommandSession::CommandSession(EventLoop& loop, Caller& caller, Descriptor socket, fs::path workspace,
-                               Environment environment)
-    : loop_(loop),
-      caller_(caller),
+CommandSession::CommandSession(Caller& caller, Descriptor socket, fs::path workspace, Environment environment)
+    : caller_(caller),
       channel_(std::move(socket)),
       workspace_(std::move(workspace)),
       environment_(std::move(environment)) {}
 
-void CommandSession::wait(std::chrono::milliseconds time) {
-  Watch caller(loop_, caller_.fd());
-  Watch server(loop_, channel_.fd());
-  Timer timer(loop_);
-  const auto stop = [this] { loop_.stop(); };
-  caller.when_readable(stop);
-  server.when_readable(stop);
-  timer.start(time, stop);
-  try {
-    loop_.run();
-  } catch (const Error& error) {
-    // Such as a worker that would not start again. The sandbox stays closed meanwhile.
-    spdlog::warn("{}", error.what());
-  }
+// The channel throws if the server dies.
+Async<> CommandSession::idle() {
+  for (;;) co_await next_message(channel_);
 }
 
-void CommandSession::idle() {
-  while (!caller_.interrupts()) {
-    channel_.try_receive();
-    wait(std::chrono::hours(1));
-  }
-}
-
-std::optional<int> CommandSession::run(RunOrder order, std::vector<Descriptor> files) {
-  using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::milliseconds(order.deadline_ms);
+Async<std::optional<int>> CommandSession::run(RunOrder order, std::vector<Descriptor> files) {
+  const std::chrono::milliseconds timeout(order.deadline_ms);
   order.environment.insert(environment_.begin(), environment_.end());
   channel_.send({.kind = DriverMessage::Kind::run, .run = std::move(order), .files = std::move(files)});
-  for (;;) {
-    if (const std::optional<DriverMessage> answer = channel_.try_receive()) {
-      if (answer->kind == DriverMessage::Kind::failed)
-        throw Error("cannot start a command: {}", answer->text);
-      return answer->status;
-    }
-    if (caller_.interrupts() || Clock::now() >= deadline) return std::nullopt;
-    wait(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()));
-  }
+  std::optional<int> status;
+  co_await race(await_status(status), until_readable(caller_.fd()), sleep_for(timeout));
+  co_return status;
 }
 
-void CommandSession::kill_all() {
+Async<> CommandSession::await_status(std::optional<int>& status) {
+  const DriverMessage answer = co_await next_message(channel_);
+  if (answer.kind == DriverMessage::Kind::failed) throw Error("cannot start a command: {}", answer.text);
+  status = answer.status;
+}
+
+Async<> CommandSession::kill_all() {
   channel_.send({.kind = DriverMessage::Kind::kill});
-  while (channel_.receive(kKillTimeout).kind != DriverMessage::Kind::done) continue;
+  if (co_await race(await_done(), sleep_for(kKillTimeout)) != 0)
+    throw Error("the sandbox's processes still run {} minutes after they were killed", kKillTimeout.count());
+}
+
+Async<> CommandSession::await_done() {
+  while ((co_await next_message(channel_)).kind != DriverMessage::Kind::done) continue;
 }
 
 }  // namespace postern::harness

@@ -9,9 +9,12 @@
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "common/host/process.hpp"
+#include "common/words.hpp"
+#include "sdk/driver/waits.hpp"
 
 namespace postern::harness {
 namespace {
@@ -44,18 +47,25 @@ sigset_t ending_signals() {
   return set;
 }
 
-bool is_readable(int fd, std::chrono::milliseconds time = {}) {
+bool is_readable(int fd) {
   pollfd watched{fd, POLLIN};
-  return ::poll(&watched, 1, static_cast<int>(time.count())) > 0;
+  return ::poll(&watched, 1, 0) > 0;
 }
 
-DriverMessage run_for(Caller& caller, Session& session, DriverMessage message) {
+Async<DriverMessage> run_for(Caller& caller, Session& session, DriverMessage message) {
   if (!message.run || message.files.size() != 3) throw Error("the driver sent no command");
   const bool kill_leftovers = message.run->kill_leftovers;
-  const std::optional<int> status = session.run(std::move(*message.run), std::move(message.files));
-  if (!status && caller.interrupts()) return {.kind = DriverMessage::Kind::kill};
-  if (!status || kill_leftovers) session.kill_all();
-  return {.kind = DriverMessage::Kind::ended, .status = status.value_or(128 + SIGKILL), .timed_out = !status};
+  const std::optional<int> status = co_await session.run(std::move(*message.run), std::move(message.files));
+  if (!status && caller.interrupts()) co_return DriverMessage{.kind = DriverMessage::Kind::kill};
+  if (!status || kill_leftovers) co_await session.kill_all();
+  co_return DriverMessage{
+      .kind = DriverMessage::Kind::ended, .status = status.value_or(128 + SIGKILL), .timed_out = !status};
+}
+
+// The loop is gone before a backend forks.
+std::optional<DriverMessage> first_message(Caller& caller) {
+  EventLoop loop;
+  return run_to_end(loop, caller.receive());
 }
 
 }  // namespace
@@ -74,8 +84,12 @@ Caller::Caller()
   }
 }
 
-bool Caller::interrupts(std::chrono::milliseconds time) const {
-  return is_readable(fd(), time);
+bool Caller::interrupts() const {
+  return is_readable(fd());
+}
+
+Async<bool> Caller::interrupts_within(std::chrono::milliseconds time) const {
+  return readable_within(fd(), time);
 }
 
 void Caller::limit_life(std::chrono::seconds lifetime) {
@@ -83,16 +97,17 @@ void Caller::limit_life(std::chrono::seconds lifetime) {
   check(::timerfd_settime(timer_.get(), 0, &when, nullptr), "set a timer");
 }
 
-std::optional<DriverMessage> Caller::receive() {
-  for (;; interrupts(std::chrono::hours(1))) {
+Async<std::optional<DriverMessage>> Caller::receive() {
+  for (;;) {
     if (is_readable(timer_.get())) cause_ = "the sandbox has reached the end of its lifetime, and is closed";
     if (is_readable(signals_.fd())) cause_ = "the sandbox is closed, as its holder was told to end";
-    if (!cause_.empty() || is_readable(parent_.get())) return std::nullopt;
+    if (!cause_.empty() || is_readable(parent_.get())) co_return std::nullopt;
     try {
-      if (std::optional<DriverMessage> message = channel_.try_receive()) return message;
+      if (std::optional<DriverMessage> message = channel_.try_receive()) co_return message;
     } catch (const Error&) {
-      return std::nullopt;
+      co_return std::nullopt;
     }
+    co_await until_readable(fd());
   }
 }
 
@@ -105,24 +120,24 @@ void Caller::answer(DriverMessage message) {
   channel_.send(message);
 }
 
-void serve(Caller& caller, Session& session, bool in_setup) {
+Async<> serve(Caller& caller, Session& session, bool in_setup) {
   caller.answer({.kind = DriverMessage::Kind::done, .text = session.workspace()});
   for (bool interrupted = false;;) {
-    session.idle();
-    std::optional<DriverMessage> message = caller.receive();
-    if (!message) return;
+    if (!caller.interrupts()) co_await race(until_readable(caller.fd()), in_background(session.idle()));
+    std::optional<DriverMessage> message = co_await caller.receive();
+    if (!message) co_return;
     if (message->kind == DriverMessage::Kind::run) {
-      DriverMessage answer = run_for(caller, session, std::move(*message));
+      DriverMessage answer = co_await run_for(caller, session, std::move(*message));
       interrupted = answer.kind == DriverMessage::Kind::kill;
       if (!interrupted) caller.answer(std::move(answer));
     } else if (message->kind == DriverMessage::Kind::kill) {
       // A command that had ended by itself has had its answer.
       if (!std::exchange(interrupted, false)) continue;
-      session.kill_all();
+      co_await session.kill_all();
       caller.answer({.kind = DriverMessage::Kind::ended, .status = 128 + SIGKILL});
     } else if (message->kind == DriverMessage::Kind::end_setup && std::exchange(in_setup, false)) {
-      session.kill_all();
-      session.bind_main_policy();
+      co_await session.kill_all();
+      co_await session.bind_main_policy();
       caller.answer({.kind = DriverMessage::Kind::done});
     } else {
       caller.answer({.kind = DriverMessage::Kind::failed, .text = "the sandbox is not under a setup policy"});
@@ -130,7 +145,7 @@ void serve(Caller& caller, Session& session, bool in_setup) {
   }
 }
 
-int run_holder(const Backend& backend) {
+int run_holder(std::initializer_list<Holder> holders) {
   // Its memory holds the secrets.
   ::prctl(PR_SET_DUMPABLE, 0);
   ::prctl(PR_SET_NAME, std::string(kHolderName).c_str());
@@ -140,9 +155,12 @@ int run_holder(const Backend& backend) {
     Caller caller;
     DriverMessage last{.kind = DriverMessage::Kind::closed};
     try {
-      if (const std::optional<DriverMessage> first = caller.receive(); first && first->start) {
+      if (const std::optional<DriverMessage> first = first_message(caller); first && first->start) {
         caller.limit_life(first->start->lifetime);
-        backend(caller, *first->start, last.evidence);
+        const auto* holder = std::ranges::find(holders, first->start->backend, &Holder::backend);
+        if (holder == holders.end())
+          throw Error("this program has no backend {}", quote(first->start->backend));
+        holder->hold(caller, *first->start, last.evidence);
       }
       last.text = caller.cause();
     } catch (const std::exception& error) {

@@ -1,8 +1,9 @@
 // A holder: the process that keeps one sandbox for a driver, and ends it when the driver has gone.
 #pragma once
 
-#include <functional>
+#include <initializer_list>
 
+#include "common/async/coroutine.hpp"
 #include "common/host/signals.hpp"
 #include "sdk/driver/protocol.hpp"
 
@@ -18,11 +19,11 @@ class Caller {
 
   // Readable when there is a message, or a cause to close.
   int fd() const { return poll_.get(); }
-  // Waits up to `time` for that.
-  bool interrupts(std::chrono::milliseconds time = {}) const;
+  bool interrupts() const;
+  Async<bool> interrupts_within(std::chrono::milliseconds time) const;
   void limit_life(std::chrono::seconds lifetime);
   // Nothing once the sandbox is to be closed.
-  std::optional<DriverMessage> receive();
+  Async<std::optional<DriverMessage>> receive();
   void answer(DriverMessage message);
   // Why it is to be closed; empty if the driver asked for that.
   const std::string& cause() const { return cause_; }
@@ -45,21 +46,25 @@ class Session {
   virtual ~Session() = default;
 
   virtual fs::path workspace() const = 0;
-  // Returns when the caller interrupts.
-  virtual void idle() = 0;
+  // Runs between messages, until it is cancelled. It may watch for the loss of the sandbox.
+  virtual Async<> idle() { co_return; }
   // The status; or nothing, with the command still running, at its deadline or when the caller interrupts.
-  virtual std::optional<int> run(RunOrder order, std::vector<Descriptor> files) = 0;
-  virtual void kill_all() = 0;
-  virtual void bind_main_policy() = 0;
+  virtual Async<std::optional<int>> run(RunOrder order, std::vector<Descriptor> files) = 0;
+  virtual Async<> kill_all() = 0;
+  virtual Async<> bind_main_policy() = 0;
 };
 
 // Answers the `start`, and all that follows until the sandbox is to be closed.
-void serve(Caller& caller, Session& session, bool in_setup);
+Async<> serve(Caller& caller, Session& session, bool in_setup);
 
-// Makes a sandbox, serves it and destroys it. It fills in `evidence` even if it throws.
-using Backend = std::function<void(Caller& caller, const StartOrder& order, Evidence& evidence)>;
+// A backend's part in a holder.
+struct Holder {
+  std::string_view backend;
+  // Makes a sandbox, serves it and destroys it. It fills in `evidence` even if it throws.
+  void (*hold)(Caller& caller, const StartOrder& order, Evidence& evidence);
+};
 
-// The body of a holder.
-int run_holder(const Backend& backend);
+// The body of a holder process, for a program that has these backends.
+int run_holder(std::initializer_list<Holder> holders);
 
 }  // namespace postern::harness

@@ -1,10 +1,10 @@
 #include "sdk/backends/kubernetes/kubeconfig.hpp"
 
-#include <re2/re2.h>
-
 #include "common/base64.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
 #include "common/text_encoding.hpp"
+#include "common/url/url.hpp"
+#include "common/words.hpp"
 
 namespace postern::harness {
 namespace {
@@ -17,17 +17,12 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::optional<WebAddress> parse_address(const std::string& url, const std::string& scheme) {
-  static const RE2 kForm(R"((\w+)://(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?((?:/[\w.~%:-]+)*)/?)");
-  WebAddress address;
-  std::string found;
-  std::string v6;
-  if (!RE2::FullMatch(url, kForm, &found, &v6, &address.host, &address.port, &address.prefix) ||
-      found != scheme)
-    return std::nullopt;
-  address.host += v6;
-  if (address.port.empty()) address.port = scheme == "https" ? "443" : "80";
-  return address;
+using PemReader = std::function<std::string(const fs::path&)>;
+
+std::optional<Url> parse_address(std::string_view text, std::string_view scheme) {
+  std::optional<Url> url = Url::parse(text);
+  const bool is_plain = printable(text) == text && text.find_first_of(" ?#") == std::string_view::npos;
+  return url && is_plain && url->scheme == scheme && url->port != 0 ? url : std::nullopt;
 }
 
 // A mapping in a kubeconfig, whose relative paths start at that file's folder.
@@ -45,11 +40,11 @@ struct Section {
   bool flag(std::string_view field) const { return has(field) && node.require(field).boolean(); }
 
   // From FIELD-data, or else from the file that FIELD names.
-  std::string pem(const std::string& field) const {
+  std::string pem(const std::string& field, const PemReader& read) const {
     std::string encoded = text(field + "-data");
     if (encoded.empty() && text(field).empty()) return "";
     if (encoded.empty()) {
-      std::string content = decode_text(read_file(folder / text(field), kMaxPemBytes));
+      std::string content = decode_text(read(folder / text(field)));
       // For an authority, nothing would mean the machine's own.
       if (content.empty()) node.require(field).fail("the file {} is empty", quote(text(field)));
       return content;
@@ -64,11 +59,9 @@ struct Section {
 // Of several files, the first that has a name decides.
 class Kubeconfigs {
  public:
-  explicit Kubeconfigs(const std::vector<fs::path>& files) {
-    for (const fs::path& file : files) {
-      files_.push_back({YamlNode::parse(read_yaml_file(file, "kubeconfig"), file.native()),
-                        fs::absolute(file).parent_path()});
-    }
+  explicit Kubeconfigs(const std::vector<KubeconfigFile>& files) {
+    for (const auto& [path, text] : files)
+      files_.push_back({YamlNode::parse(text, path.native()), fs::absolute(path).parent_path()});
   }
 
   std::string current_context() const {
@@ -91,21 +84,19 @@ class Kubeconfigs {
   std::vector<Section> files_;
 };
 
-void read_cluster(const Section& cluster, ClusterAccess& access) {
-  access.url = cluster.text("server");
-  const auto server = parse_address(access.url, "https");
-  if (!server) cluster.node.require("server").fail("expected https://HOST[:PORT]");
-  access.server = *server;
+void read_cluster(const Section& cluster, const PemReader& read, ClusterAccess& access) {
+  kube::Server& server = access.server;
+  server.url = cluster.text("server");
+  const std::optional<Url> url = parse_address(server.url, "https");
+  if (!url) cluster.node.require("server").fail("expected https://HOST[:PORT]");
   if (cluster.flag("insecure-skip-tls-verify")) {
     cluster.node.require("insecure-skip-tls-verify")
         .fail("secrets go only to a verified server: give certificate-authority instead");
   }
-  access.server_name =
-      cluster.text("tls-server-name").empty() ? server->host : cluster.text("tls-server-name");
-  access.authorities = cluster.pem("certificate-authority");
-  if (cluster.text("proxy-url").empty()) return;
-  access.proxy = parse_address(cluster.text("proxy-url"), "http");
-  if (!access.proxy)
+  server.tls_name = cluster.text("tls-server-name").empty() ? url->host : cluster.text("tls-server-name");
+  access.fixed.authorities = cluster.pem("certificate-authority", read);
+  server.proxy_url = cluster.text("proxy-url");
+  if (!server.proxy_url.empty() && !parse_address(server.proxy_url, "http"))
     cluster.node.require("proxy-url").fail("only http://HOST:PORT, with no login, is supported");
 }
 
@@ -124,46 +115,48 @@ CredentialPlugin read_plugin(const Section& exec) {
   return plugin;
 }
 
-void read_user(const Section& user, ClusterAccess& access) {
+void read_user(const Section& user, const PemReader& read, ClusterAccess& access) {
   for (const char* field : {"auth-provider", "username", "as-user-extra"}) {
     if (user.has(field))
       user.node.require(field).fail("it is not supported: use a token, a certificate or exec");
   }
-  access.fixed = {user.text("token"), user.pem("client-certificate"), user.pem("client-key")};
+  access.fixed.token = Secret(user.text("token"));
+  access.fixed.certificate = user.pem("client-certificate", read);
+  access.fixed.key = Secret(user.pem("client-key", read));
   if (!user.text("tokenFile").empty()) access.token_file = user.folder / user.text("tokenFile");
   if (user.has("exec")) access.plugin = read_plugin({user.node.require("exec"), user.folder});
-  if (!user.text("as").empty()) access.impersonation.emplace_back("Impersonate-User", user.text("as"));
-  if (!user.text("as-uid").empty()) access.impersonation.emplace_back("Impersonate-Uid", user.text("as-uid"));
+  if (!user.text("as").empty()) access.server.headers.emplace_back("Impersonate-User", user.text("as"));
+  if (!user.text("as-uid").empty())
+    access.server.headers.emplace_back("Impersonate-Uid", user.text("as-uid"));
   for (const YamlNode& group : user.node.items_of("as-groups"))
-    access.impersonation.emplace_back("Impersonate-Group", group.text());
-}
-
-ClusterAccess from_kubeconfigs(const Kubeconfigs& files, const std::string& wanted) {
-  const Section context = files.named("context", wanted.empty() ? files.current_context() : wanted);
-  ClusterAccess access{.namespace_name = context.text("namespace")};
-  read_cluster(files.named("cluster", context.text("cluster")), access);
-  if (!context.text("user").empty()) read_user(files.named("user", context.text("user")), access);
-  return access;
+    access.server.headers.emplace_back("Impersonate-Group", group.text());
 }
 
 ClusterAccess from_own_pod() {
-  const WebAddress server{variable("KUBERNETES_SERVICE_HOST"), variable("KUBERNETES_SERVICE_PORT")};
-  if (server.host.empty() || server.port.empty())
+  const std::string host = variable("KUBERNETES_SERVICE_HOST");
+  const std::string port = variable("KUBERNETES_SERVICE_PORT");
+  if (host.empty() || port.empty())
     throw Error("there is no kubeconfig, and this is not a pod: pass --kubeconfig FILE, or set KUBECONFIG");
+  const bool is_v6 = host.find(':') != std::string::npos;
   const fs::path account = kAccountFolder;
-  return {.url = "https://" + server.authority(),
-          .server = server,
-          .server_name = server.host,
-          .authorities = read_file(account / "ca.crt", kMaxPemBytes),
-          .namespace_name = std::string(trim(try_read_file(account / "namespace").value_or(""))),
-          .token_file = account / "token"};
+  ClusterAccess access{.server = {.url = fmt::format("https://{}:{}", is_v6 ? '[' + host + ']' : host, port)},
+                       .fixed = {.authorities = read_file(account / "ca.crt", kMaxPemBytes)},
+                       .namespace_name = std::string(trim(try_read_file(account / "namespace").value_or(""))),
+                       .token_file = account / "token"};
+  if (access.fixed.authorities.empty()) throw Error("the file {}/ca.crt is empty", kAccountFolder);
+  return access;
 }
 
 }  // namespace
 
-std::string WebAddress::authority() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+ClusterAccess parse_kubeconfigs(const std::vector<KubeconfigFile>& files, const std::string& context,
+                                const PemReader& read) {
+  const Kubeconfigs all(files);
+  const Section chosen = all.named("context", context.empty() ? all.current_context() : context);
+  ClusterAccess access{.namespace_name = chosen.text("namespace")};
+  read_cluster(all.named("cluster", chosen.text("cluster")), read, access);
+  if (!chosen.text("user").empty()) read_user(all.named("user", chosen.text("user")), read, access);
+  return access;
 }
 
 ClusterAccess find_cluster(const KubernetesOptions& options) {
@@ -177,8 +170,11 @@ ClusterAccess find_cluster(const KubernetesOptions& options) {
   if (files.empty() && (!listed.empty() || !options.context.empty()))
     throw Error("there is no kubeconfig at {}", listed.empty() ? "~/.kube/config" : listed);
 
-  ClusterAccess access =
-      files.empty() ? from_own_pod() : from_kubeconfigs(Kubeconfigs(files), options.context);
+  std::vector<KubeconfigFile> texts;
+  texts.reserve(files.size());
+  for (const fs::path& file : files) texts.push_back({file, read_yaml_file(file, "kubeconfig")});
+  const auto read = [](const fs::path& file) { return read_file(file, kMaxPemBytes); };
+  ClusterAccess access = files.empty() ? from_own_pod() : parse_kubeconfigs(texts, options.context, read);
   if (!options.namespace_name.empty()) access.namespace_name = options.namespace_name;
   if (access.namespace_name.empty()) access.namespace_name = "default";
   return access;

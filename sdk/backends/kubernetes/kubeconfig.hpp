@@ -1,26 +1,14 @@
 // Finds the API server and the caller's credentials, where kubectl would.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "common/host/files.hpp"
+#include "kube-client/client.hpp"
 #include "postern/driver.hpp"
 
 namespace postern::harness {
-
-struct WebAddress {
-  std::string host;  // without brackets
-  std::string port;
-  std::string prefix;  // empty, or with a slash first and none last
-
-  std::string authority() const;
-};
-
-struct Login {
-  std::string token;
-  std::string certificate;  // PEM
-  std::string key;
-};
 
 struct CredentialPlugin {
   std::vector<std::string> command;
@@ -31,20 +19,24 @@ struct CredentialPlugin {
 };
 
 struct ClusterAccess {
-  std::string url;
-  WebAddress server;
-  std::optional<WebAddress> proxy;
-  std::string server_name;  // what its certificate must name
-  std::string authorities;  // PEM; empty for the machine's own
+  kube::Server server;  // with no source of credentials
+  kube::Credentials fixed;
   std::string namespace_name;
-  Login fixed;
   fs::path token_file;
   std::optional<CredentialPlugin> plugin;
-  std::vector<std::pair<std::string, std::string>> impersonation;  // headers
 
   // Reads the token's file again, or runs the plugin.
-  Login log_in() const;
+  Async<kube::Credentials> log_in() const;
 };
+
+struct KubeconfigFile {
+  fs::path path;
+  std::string text;
+};
+
+// `read` fetches the certificates and keys that the files name. An empty `context` means the current one.
+ClusterAccess parse_kubeconfigs(const std::vector<KubeconfigFile>& files, const std::string& context,
+                                const std::function<std::string(const fs::path&)>& read);
 
 // Throws Error, with the file and line.
 ClusterAccess find_cluster(const KubernetesOptions& options);

@@ -1,17 +1,16 @@
 // The credentials of the moment: from the kubeconfig, a token's file, or an exec plugin.
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "agent/core/audit/signatures.hpp"
 #include "common/base64.hpp"
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
 #include "common/text_encoding.hpp"
 #include "common/words.hpp"
 #include "sdk/backends/kubernetes/kubeconfig.hpp"
+#include "sdk/driver/waits.hpp"
 #include "sdk/holder/json_path.hpp"
 
 namespace postern::harness {
@@ -22,15 +21,15 @@ constexpr std::chrono::milliseconds kPluginTimeout = std::chrono::minutes(2);
 std::string exec_info(const ClusterAccess& access) {
   boost::json::object spec{{"interactive", false}};
   if (access.plugin->wants_cluster) {
-    spec["cluster"] = {{"server", access.url},
-                       {"tls-server-name", access.server_name},
-                       {"certificate-authority-data", to_base64(access.authorities)}};
+    spec["cluster"] = {{"server", access.server.url},
+                       {"tls-server-name", access.server.tls_name},
+                       {"certificate-authority-data", to_base64(access.fixed.authorities)}};
   }
   return boost::json::serialize(boost::json::object{
       {"apiVersion", access.plugin->api_version}, {"kind", "ExecCredential"}, {"spec", spec}});
 }
 
-std::string run_plugin(const ClusterAccess& access) {
+Async<std::string> run_plugin(const ClusterAccess& access) {
   const CredentialPlugin& plugin = *access.plugin;
   std::vector<std::string> words = plugin.command;
   // They may be secrets, so they stay out of any command line.
@@ -51,12 +50,11 @@ std::string run_plugin(const ClusterAccess& access) {
     ::_exit(127);
   }
   const Descriptor process = open_process(child);
-  pollfd ended{process.get(), POLLIN};
-  const bool late = process && ::poll(&ended, 1, static_cast<int>(kPluginTimeout.count())) <= 0;
+  const bool late = process && !co_await readable_within(process.get(), kPluginTimeout);
   if (late) ::kill(child, SIGKILL);
   int status = 0;
   ::waitpid(child, &status, 0);
-  if (status == 0) return read_file(path_of(output.get()), 1U << 20U);
+  if (status == 0) co_return read_file(path_of(output.get()), 1U << 20U);
   const std::string said = read_file(path_of(errors.get()));
   throw Error("the kubeconfig's exec plugin {} {}: {}", plugin.command[0], late ? "did not end" : "failed",
               printable(trim(fmt::format("{} {}", trim(said).substr(0, 600),
@@ -65,24 +63,23 @@ std::string run_plugin(const ClusterAccess& access) {
 
 }  // namespace
 
-Login ClusterAccess::log_in() const {
-  Login login = fixed;
+Async<kube::Credentials> ClusterAccess::log_in() const {
+  kube::Credentials login = fixed;
   if (!token_file.empty()) {
-    login.token = trim(decode_text(read_file(token_file, 65536)));
+    login.token = Secret(trim(decode_text(read_file(token_file, 65536))));
     if (login.token.empty()) throw Error("the token's file {} is empty", token_file.native());
   }
   if (plugin && login.token.empty() && login.certificate.empty()) {
     boost::system::error_code error;
-    const boost::json::value answer = boost::json::parse(run_plugin(*this), error);
-    login = {text_at(answer, "/status/token"), text_at(answer, "/status/clientCertificateData"),
-             text_at(answer, "/status/clientKeyData")};
+    const boost::json::value answer = boost::json::parse(co_await run_plugin(*this), error);
+    login.token = Secret(text_at(answer, "/status/token"));
+    login.certificate = text_at(answer, "/status/clientCertificateData");
+    login.key = Secret(text_at(answer, "/status/clientKeyData"));
     if (login.token.empty() && login.certificate.empty())
       throw Error("the kubeconfig's exec plugin {} printed no ExecCredential with a status",
                   plugin->command[0]);
   }
-  if (printable(login.token) != login.token)
-    throw Error("the token for the API server has a control character");
-  return login;
+  co_return login;
 }
 
 }  // namespace postern::harness

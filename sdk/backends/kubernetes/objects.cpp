@@ -4,11 +4,11 @@
 
 #include <random>
 
-#include "agent/core/audit/signatures.hpp"
 #include "common/base64.hpp"
 #include "common/json_codec.hpp"
 #include "common/words.hpp"
 #include "kube-client/names.hpp"
+#include "sdk/backends/kubernetes/descriptor.hpp"
 #include "sdk/driver/policies.hpp"
 #include "sdk/holder/holder.hpp"
 #include "sdk/holder/json_path.hpp"
@@ -98,8 +98,8 @@ void add_scratch(json::object& spec, json::object& container, const char* name, 
   list_in(spec, "volumes").push_back({{"name", name}, {"emptyDir", json::object()}});
 }
 
-json::object pod_for(const StartOrder& order) {
-  json::value given = yaml_as_json(order.kubernetes.pod_template, "the pod template");
+json::object pod_for(const StartOrder& order, const std::string& pod_template) {
+  json::value given = yaml_as_json(pod_template, "the pod template");
   if (!given.is_null() && (text_at(given, "/kind") != "Pod" || value_at(given, "/spec") == nullptr))
     throw Error("the pod template must have `kind: Pod`, and a spec");
   json::object& written = object_in(given, "the document");
@@ -131,14 +131,18 @@ json::object pod_for(const StartOrder& order) {
 }  // namespace
 
 SandboxObjects::SandboxObjects(const StartOrder& start)
-    : order(start), name(unique_name(start)), main(renamed(*start.policy, name, start)), pod(pod_for(start)) {
+    : order(start),
+      options(decode_json<KubernetesOptions>(start.options)),
+      name(unique_name(start)),
+      main(renamed(*start.policy, name, start)),
+      pod(pod_for(start, options.pod_template)) {
   if (start.setup) setup = renamed(*start.setup, name + "-setup", start);
   container = text_at(pod, "/spec/containers/0/name");
 }
 
 std::string SandboxObjects::workload() const {
   json::object object = pod;
-  if (order.kubernetes.kind == KubernetesOptions::Kind::pod) {
+  if (options.kind == KubernetesOptions::Kind::pod) {
     object.insert({{"apiVersion", "v1"}, {"kind", "Pod"}});
   } else {
     const std::time_t end = std::time(nullptr) + order.lifetime.count();

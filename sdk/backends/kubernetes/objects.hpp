@@ -29,6 +29,7 @@ struct SandboxObjects {
   std::string secret(const boost::json::value& owner) const;
 
   const StartOrder& order;
+  const KubernetesOptions options;
   std::string name;  // the workload's and the Secret's
   std::string container;
   ClusterPolicy main;

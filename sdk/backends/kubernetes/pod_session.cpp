@@ -5,6 +5,7 @@
 
 #include "common/json_codec.hpp"
 #include "common/words.hpp"
+#include "sdk/backends/kubernetes/descriptor.hpp"
 #include "sdk/backends/kubernetes/sandbox_pod.hpp"
 #include "sdk/driver/scripts.hpp"
 #include "sdk/holder/json_path.hpp"
@@ -32,18 +33,16 @@ std::string shell_quoted(std::string_view text) {
 
 class PodSession final : public Session {
  public:
-  PodSession(SandboxPod& pod, Caller& caller) : pod_(pod), caller_(caller) {
-    const SandboxObjects& objects = pod.objects();
-    await_policy(objects.setup ? *objects.setup : objects.main);
+  PodSession(SandboxPod& pod, Caller& caller) : pod_(pod), caller_(caller) {}
+
+  Async<> await_first_policy() {
+    const SandboxObjects& objects = pod_.objects();
+    return await_policy(objects.setup ? *objects.setup : objects.main);
   }
 
   fs::path workspace() const override { return fs::path(kSandboxFolder) / "workspace"; }
 
-  void idle() override {
-    while (!caller_.interrupts(std::chrono::hours(1))) continue;
-  }
-
-  std::optional<int> run(RunOrder order, std::vector<Descriptor> files) override {
+  Async<std::optional<int>> run(RunOrder order, std::vector<Descriptor> files) override {
     order.environment.emplace("HOME", fs::path(kSandboxFolder) / "home");
     std::string text = variables_;
     for (const auto& [name, value] : order.environment)
@@ -67,20 +66,20 @@ class PodSession final : public Session {
   }
 
   // A hostile process can stop the killer. Then this fails, and the pod is destroyed.
-  void kill_all() override {
-    ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes", kKillTimeout);
+  Async<> kill_all() override {
+    co_await ask(script(fmt::format("{}; :", kKillAll)), "kill the pod's processes", kKillTimeout);
   }
 
-  void bind_main_policy() override {
-    pod_.ask_for_main_policy();
-    await_policy(pod_.objects().main);
-    pod_.forget_setup();
+  Async<> bind_main_policy() override {
+    co_await pod_.ask_for_main_policy();
+    co_await await_policy(pod_.objects().main);
+    co_await pod_.forget_setup();
   }
 
  private:
   // For postern's own commands, whose output fits in a pipe.
-  std::string ask(const std::vector<std::string>& command, std::string_view action,
-                  std::chrono::seconds deadline) {
+  Async<std::string> ask(const std::vector<std::string>& command, std::string_view action,
+                         std::chrono::seconds deadline) {
     std::array<int, 2> ends{};
     check(::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
     const Descriptor reader(ends[0]);
@@ -88,18 +87,18 @@ class PodSession final : public Session {
     streams.files.emplace_back();
     streams.files.emplace_back(ends[1]);
     streams.files.emplace_back(check(::fcntl(ends[1], F_DUPFD_CLOEXEC, 3), "make a pipe"));
-    const std::optional<int> status = pod_.exec(command, std::move(streams));
+    const std::optional<int> status = co_await pod_.exec(command, std::move(streams));
     std::string said(4096, '\0');
     said.resize(
         static_cast<std::size_t>(std::max<ssize_t>(::read(reader.get(), said.data(), said.size()), 0)));
-    if (status == 0) return said;
+    if (status == 0) co_return said;
     if (caller_.interrupts()) throw Error("the sandbox is closed");
-    throw Error("cannot {}: {}{}", action, status ? printable(trim(said)) : "it took too long",
-                pod_.last_warning());
+    const std::string warning = co_await pod_.last_warning();
+    throw Error("cannot {}: {}{}", action, status ? printable(trim(said)) : "it took too long", warning);
   }
 
   // The volume is read-only, and no process of the sandbox is alive to answer in its place.
-  void await_policy(const ClusterPolicy& policy) {
+  Async<> await_policy(const ClusterPolicy& policy) {
     constexpr const char* kAwait = R"(
       mkdir -p "$1/workspace" "$1/home" || exit
       while read -r status <"$2/status.json"; do
@@ -111,8 +110,8 @@ class PodSession final : public Session {
       done
       exit 1)";
     const std::string status =
-        ask(script(kAwait, {kSandboxFolder, kVolumeFolder, policy.name}),
-            "put the policy " + policy.name + " in force", pod_.objects().order.kubernetes.start_limit);
+        co_await ask(script(kAwait, {kSandboxFolder, kVolumeFolder, policy.name}),
+                     "put the policy " + policy.name + " in force", pod_.objects().options.start_limit);
     if (const std::string digest = text_at(parse_json(status), "/digest"); digest != policy.summary.digest) {
       throw Error("the node reads the policy {} as {}, and not as {}: does it run this version of postern?",
                   policy.name, printable(digest), policy.summary.digest);
@@ -121,7 +120,7 @@ class PodSession final : public Session {
     // The container has the placeholders of both policies, for good.
     const SandboxObjects& objects = pod_.objects();
     variables_.clear();
-    if (!objects.setup) return;
+    if (!objects.setup) co_return;
     for (const auto& [name, value] : (&policy == &objects.main ? *objects.setup : objects.main).environment) {
       const auto own = policy.environment.find(name);
       if (own == policy.environment.end()) {
@@ -138,19 +137,27 @@ class PodSession final : public Session {
   std::random_device random_;
 };
 
-}  // namespace
+Async<> serve_pod(SandboxPod& pod, Caller& caller) {
+  co_await pod.create(caller);
+  PodSession session(pod, caller);
+  co_await session.await_first_policy();
+  co_await serve(caller, session, pod.objects().setup.has_value());
+}
 
 void hold_pod(Caller& caller, const StartOrder& order, Evidence& evidence) {
+  EventLoop loop;
   SandboxPod pod(order);
   try {
-    pod.create(caller);
-    PodSession session(pod, caller);
-    serve(caller, session, order.setup.has_value());
+    run_to_end(loop, serve_pod(pod, caller));
   } catch (const std::exception&) {
-    evidence = pod.destroy();
+    evidence = run_to_end(loop, pod.destroy());
     throw;
   }
-  evidence = pod.destroy();
+  evidence = run_to_end(loop, pod.destroy());
 }
+
+}  // namespace
+
+constexpr Holder kPodHolder{kKubernetesBackend.name, hold_pod};
 
 }  // namespace postern::harness

@@ -2,14 +2,13 @@
 
 #include <re2/re2.h>
 
-#include <thread>
-
 #include "agent/control/http.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/url/url.hpp"
 #include "common/words.hpp"
 #include "kube-client/names.hpp"
+#include "sdk/backends/kubernetes/descriptor.hpp"
 #include "sdk/holder/json_path.hpp"
 
 namespace postern::harness {
@@ -31,34 +30,43 @@ std::string checked_namespace(std::string name) {
 }
 
 // Calls `step` until it is true. A failure that may pass counts as not yet, until the time is up.
-bool persist(Clock::duration timeout, const auto& step) {
-  for (const auto end = Clock::now() + timeout;; std::this_thread::sleep_for(kLookInterval)) {
+Async<bool> persist(Clock::duration timeout, std::function<Async<bool>()> step) {
+  for (const auto end = Clock::now() + timeout;;) {
     try {
-      if (step()) return true;
-    } catch (const ApiDenial& denial) {
-      if (denial.status() == 401 || denial.status() == 403 || Clock::now() >= end) throw;
+      if (co_await step()) co_return true;
+    } catch (const kube::ApiRefusal& refusal) {
+      if (refusal.status() == 401 || refusal.status() == 403 || Clock::now() >= end) throw;
     } catch (const Error&) {
       if (Clock::now() >= end) throw;
     }
-    if (Clock::now() >= end) return false;
+    if (Clock::now() >= end) co_return false;
+    co_await sleep_for(kLookInterval);
   }
 }
 
-void delete_object(Api& api, const std::string& path) {
+Async<> delete_object(Api& api, std::string path) {
   try {
-    api.call("DELETE", path);
-  } catch (const ApiDenial& denial) {
-    if (denial.status() != 404) throw;
+    co_await api.call("DELETE", std::move(path));
+  } catch (const kube::ApiRefusal& refusal) {
+    if (refusal.status() != 404) throw;
   }
+}
+
+Async<> delete_all(Api& api, const std::vector<std::string>& paths) {
+  co_await persist(kDeletionTimeout, [&]() -> Async<bool> {
+    for (const std::string& path : paths) co_await delete_object(api, path);
+    co_return true;
+  });
 }
 
 }  // namespace
 
-SandboxPod::SandboxPod(const StartOrder& order) : SandboxPod(order, find_cluster(order.kubernetes)) {}
+SandboxPod::SandboxPod(const StartOrder& order)
+    : SandboxPod(order, find_cluster(decode_json<KubernetesOptions>(order.options))) {}
 
 SandboxPod::SandboxPod(const StartOrder& order, const ClusterAccess& access)
     : api_(access), namespace_(checked_namespace(access.namespace_name)), objects_(order) {
-  checked_namespace(order.kubernetes.agent_namespace);
+  checked_namespace(objects_.options.agent_namespace);
 }
 
 std::string SandboxPod::collection(std::string_view version, std::string_view plural) const {
@@ -67,61 +75,67 @@ std::string SandboxPod::collection(std::string_view version, std::string_view pl
 }
 
 std::string SandboxPod::workloads() const {
-  const bool is_pod = objects_.order.kubernetes.kind == KubernetesOptions::Kind::pod;
+  const bool is_pod = objects_.options.kind == KubernetesOptions::Kind::pod;
   return is_pod ? collection("v1", "pods") : collection(kSandboxVersion, "sandboxes");
 }
 
-void SandboxPod::create(const Caller& caller) {
-  const auto post = [&](const std::string& path, const std::string& body, std::string_view what) {
-    try {
-      return api_.call("POST", path + "?fieldValidation=Strict", body);
-    } catch (const ApiDenial& denial) {
-      const bool is_unknown = denial.status() == 404 && path.starts_with("/apis/");
-      throw Error("cannot create {} in the namespace {}: {}{}", what, namespace_, denial.what(),
-                  is_unknown ? "; is postern's chart installed?" : "");
-    }
-  };
+Async<> SandboxPod::post(std::string path, std::string body, std::string_view what) {
+  try {
+    co_await api_.call("POST", path + "?fieldValidation=Strict", std::move(body));
+  } catch (const kube::ApiRefusal& refusal) {
+    const bool is_unknown = refusal.status() == 404 && path.starts_with("/apis/");
+    throw Error("cannot create {} in the namespace {}: {}{}", what, namespace_, refusal.what(),
+                is_unknown ? "; is postern's chart installed?" : "");
+  }
+}
+
+Async<> SandboxPod::create(const Caller& caller) {
   const std::string workload = objects_.workload();
   // This makes nothing, so a cluster that is out of reach leaves no doubt.
-  api_.call("GET", "/version");
+  co_await api_.call("GET", "/version");
   // The workload comes first, so that the others never exist without an owner. Its pod waits for them.
   may_exist_ = true;
   boost::json::value owner;
   try {
-    owner =
-        parse_json(api_.call("POST", workloads() + "?fieldValidation=Strict", workload, "application/yaml"));
-  } catch (const ApiDenial& denial) {
-    may_exist_ = denial.status() / 100 != 4;
-    const bool is_pod = objects_.order.kubernetes.kind == KubernetesOptions::Kind::pod;
+    owner = parse_json(
+        co_await api_.call("POST", workloads() + "?fieldValidation=Strict", workload, "application/yaml"));
+  } catch (const kube::ApiRefusal& refusal) {
+    may_exist_ = refusal.status() / 100 != 4;
+    const bool is_pod = objects_.options.kind == KubernetesOptions::Kind::pod;
     throw Error("cannot create a {} in the namespace {}: {}{}", is_pod ? "Pod" : "Sandbox", namespace_,
-                denial.what(), denial.status() == 404 && !is_pod ? "; is agent-sandbox installed?" : "");
+                refusal.what(), refusal.status() == 404 && !is_pod ? "; is agent-sandbox installed?" : "");
   }
   if (!objects_.order.secrets.values.empty())
-    post(collection("v1", "secrets"), objects_.secret(owner), "a Secret");
+    co_await post(collection("v1", "secrets"), objects_.secret(owner), "a Secret");
   const std::string policies = collection(kube::kPolicyVersion, "egresspolicies");
-  post(policies, objects_.policy(objects_.main, owner), "an EgressPolicy");
-  if (objects_.setup) post(policies, objects_.policy(*objects_.setup, owner), "an EgressPolicy");
+  co_await post(policies, objects_.policy(objects_.main, owner), "an EgressPolicy");
+  if (objects_.setup) co_await post(policies, objects_.policy(*objects_.setup, owner), "an EgressPolicy");
 
-  const std::chrono::seconds limit = objects_.order.kubernetes.start_limit;
-  for (const auto end = Clock::now() + limit; !is_running(text_at(owner, "/metadata/uid"));) {
-    if (caller.interrupts(kLookInterval)) throw Error("the sandbox was closed before its pod had started");
+  const std::chrono::seconds limit = objects_.options.start_limit;
+  for (const auto end = Clock::now() + limit; !co_await is_running(text_at(owner, "/metadata/uid"));) {
+    if (co_await caller.interrupts_within(kLookInterval))
+      throw Error("the sandbox was closed before its pod had started");
     if (Clock::now() < end) continue;
-    throw Error("the pod {} has not started after {} s{}", objects_.name, limit.count(),
-                pod_uid_.empty() ? ": no controller has made it" : last_warning());
+    std::string cause = ": no controller has made it";
+    if (!pod_uid_.empty()) cause = co_await last_warning();
+    throw Error("the pod {} has not started after {} s{}", objects_.name, limit.count(), cause);
   }
   has_run_ = true;
 }
 
-bool SandboxPod::is_running(const std::string& workload_uid) {
+Async<bool> SandboxPod::is_running(std::string workload_uid) {
   boost::json::value pod;
-  persist(30s, [&] { return pod = api_.find(pod_path()), true; });
+  co_await persist(30s, [&]() -> Async<bool> {
+    pod = co_await api_.find(pod_path());
+    co_return true;
+  });
   if (pod.is_null() && !pod_uid_.empty())
     throw Error("the pod {} was deleted before it started", objects_.name);
-  if (pod.is_null()) return false;
+  if (pod.is_null()) co_return false;
   const auto is_ours = [&](const boost::json::value& object) {
     return text_at(object, "/uid") == workload_uid;
   };
-  if (!is_ours(pod.at("metadata")) &&
+  if (text_at(pod, "/metadata/uid") != workload_uid &&
       std::ranges::none_of(items_at(pod, "/metadata/ownerReferences"), is_ours))
     throw Error("the pod {} is not this sandbox's", objects_.name);
   pod_uid_ = text_at(pod, "/metadata/uid");
@@ -130,7 +144,7 @@ bool SandboxPod::is_running(const std::string& workload_uid) {
   // A mutating webhook, or a controller, may have added containers.
   for (const boost::json::value& status : items_at(pod, "/status/containerStatuses")) {
     if (text_at(status, "/name") != objects_.container) continue;
-    if (value_at(status, "/state/running") != nullptr) return true;
+    if (value_at(status, "/state/running") != nullptr) co_return true;
     const std::string waiting = text_at(status, "/state/waiting/reason");
     const bool is_hopeless = waiting == "ImagePullBackOff" || waiting == "ErrImageNeverPull" ||
                              waiting == "InvalidImageName" || waiting == "CreateContainerConfigError";
@@ -142,13 +156,13 @@ bool SandboxPod::is_running(const std::string& workload_uid) {
   }
   if (text_at(pod, "/status/phase") == "Failed")
     throw Error("the pod {} cannot start: {}", objects_.name, printable(text_at(pod, "/status/message")));
-  return false;
+  co_return false;
 }
 
-std::string SandboxPod::last_warning() {
+Async<std::string> SandboxPod::last_warning() {
   try {
-    const boost::json::value events =
-        api_.find(collection("v1", "events?fieldSelector=type%3DWarning,involvedObject.uid%3D") + pod_uid_);
+    const boost::json::value events = co_await api_.find(
+        collection("v1", "events?fieldSelector=type%3DWarning,involvedObject.uid%3D") + pod_uid_);
     std::string time;
     std::string message;
     for (const boost::json::value& event : items_at(events, "/items")) {
@@ -157,55 +171,50 @@ std::string SandboxPod::last_warning() {
       time = when;
       message = ": " + printable(text_at(event, "/message"));
     }
-    return message;
+    co_return message;
   } catch (const Error& error) {
-    return fmt::format(", and its Events cannot be read: {}", error.what());
+    co_return fmt::format(", and its Events cannot be read: {}", error.what());
   }
 }
 
-std::optional<int> SandboxPod::exec(const std::vector<std::string>& command, ExecStreams streams) {
+Async<std::optional<int>> SandboxPod::exec(const std::vector<std::string>& command, ExecStreams streams) {
   std::string target = fmt::format("{}/exec?container={}&stdout=true&stderr=true&stdin={}", pod_path(),
                                    percent_encode(objects_.container), static_cast<bool>(streams.files[0]));
   for (const std::string& word : command) target += "&command=" + percent_encode(word);
-  return api_.exec(target, std::move(streams));
+  return api_.exec(std::move(target), std::move(streams));
 }
 
-void SandboxPod::ask_for_main_policy() {
+Async<> SandboxPod::ask_for_main_policy() {
   boost::json::object patch;
   patch["metadata"].emplace_object()["annotations"].emplace_object()[kube::kPolicyAnnotation] =
       objects_.main.name;
-  api_.call("PATCH", pod_path(), boost::json::serialize(patch));
+  co_await api_.call("PATCH", pod_path(), boost::json::serialize(patch));
 }
 
-void SandboxPod::forget_setup() {
-  delete_object(api_, collection(kube::kPolicyVersion, "egresspolicies/") + objects_.setup->name);
+Async<> SandboxPod::forget_setup() {
+  co_await delete_object(api_, collection(kube::kPolicyVersion, "egresspolicies/") + objects_.setup->name);
   boost::json::object data;
   for (const auto& [name, value] : objects_.order.secrets.values) {
     if (!uses_secret(objects_.main.summary.credentials, name)) data[name] = nullptr;
   }
-  if (data.empty()) return;
-  api_.call("PATCH", collection("v1", "secrets/") + objects_.name,
-            boost::json::serialize(boost::json::object{{"data", data}}));
+  if (data.empty()) co_return;
+  co_await api_.call("PATCH", collection("v1", "secrets/") + objects_.name,
+                     boost::json::serialize(boost::json::object{{"data", data}}));
 }
 
 // The pod's object outlasts its volume, and so its worker and keys. The garbage collector would take the
 // others, but need not be waited for.
-void SandboxPod::delete_objects() {
+Async<> SandboxPod::delete_objects() {
   std::vector<std::string> rest{collection(kube::kPolicyVersion, "egresspolicies/") + objects_.main.name};
   if (objects_.setup) rest.push_back(rest[0] + "-setup");
   if (!objects_.order.secrets.values.empty()) rest.push_back(collection("v1", "secrets/") + objects_.name);
-  const auto delete_all = [&](const std::vector<std::string>& paths) {
-    persist(kDeletionTimeout, [&] {
-      for (const std::string& path : paths) delete_object(api_, path);
-      return true;
-    });
-  };
-  delete_all({fmt::format("{}/{}", workloads(), objects_.name)});
-  if (!pod_uid_.empty() && objects_.order.kubernetes.kind != KubernetesOptions::Kind::pod)
-    delete_all({pod_path()});
-  const bool is_gone = persist(kDeletionTimeout, [&] { return api_.find(pod_path()).is_null(); });
+  co_await delete_all(api_, {fmt::format("{}/{}", workloads(), objects_.name)});
+  if (!pod_uid_.empty() && objects_.options.kind != KubernetesOptions::Kind::pod)
+    co_await delete_all(api_, {pod_path()});
+  const bool is_gone = co_await persist(
+      kDeletionTimeout, [&]() -> Async<bool> { co_return (co_await api_.find(pod_path())).is_null(); });
   // With its policy gone, a pod that lingers is denied everything.
-  delete_all(rest);
+  co_await delete_all(api_, rest);
   if (!is_gone) throw Error("its node has not ended it; its policy is deleted");
 }
 
@@ -224,53 +233,55 @@ Evidence evidence_from_node(const EvidenceCollector& collector, std::string_view
   return evidence;
 }
 
-Evidence SandboxPod::read_evidence() {
-  const std::string pods =
-      fmt::format("/api/v1/namespaces/{}/pods", objects_.order.kubernetes.agent_namespace);
+Async<Evidence> SandboxPod::read_evidence() {
+  const std::string pods = fmt::format("/api/v1/namespaces/{}/pods", objects_.options.agent_namespace);
   EvidenceCollector collector;
   bool has_agent = false;
   std::optional<Clock::time_point> first_seen;
-  persist(kRecordTimeout, [&] {
+  co_await persist(kRecordTimeout, [&]() -> Async<bool> {
     const std::string agent =
-        text_at(api_.find(fmt::format(
+        text_at(co_await api_.find(fmt::format(
                     "{}?labelSelector=app.kubernetes.io%2Fname%3Dpostern&fieldSelector=spec.nodeName%3D{}",
                     pods, percent_encode(node_))),
                 "/items/0/metadata/name");
-    if (agent.empty()) return !has_agent;
+    if (agent.empty()) co_return !has_agent;
     has_agent = true;
     const auto age = std::chrono::ceil<std::chrono::seconds>(Clock::now() - began_ + 10s);
-    const std::string log =
-        api_.call("GET", fmt::format("{}/{}/log?container=agent&sinceSeconds={}", pods, agent, age.count()));
+    const std::string log = co_await api_.call(
+        "GET", fmt::format("{}/{}/log?container=agent&sinceSeconds={}", pods, agent, age.count()));
     collector = EvidenceCollector(pod_uid_);
     collector.take(log);
     if (!collector.evidence().run_record.empty() && !first_seen) first_seen = Clock::now();
-    return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationTimeout);
+    co_return collector.is_final() || (first_seen && Clock::now() - *first_seen > kRevocationTimeout);
   });
   if (!has_agent) throw Error("it has no postern pod on the node {}: is --agent-namespace right?", node_);
-  return evidence_from_node(collector, node_);
+  co_return evidence_from_node(collector, node_);
 }
 
-Evidence SandboxPod::destroy() {
+Async<Evidence> SandboxPod::destroy() {
   try {
-    if (may_exist_) delete_objects();
+    if (may_exist_) co_await delete_objects();
   } catch (const Error& error) {
-    return {.destroyed = false,
-            .problem = fmt::format("the pod {}/{} may still run, until the end of its lifetime: {}",
-                                   namespace_, objects_.name, error.what())};
+    co_return Evidence{
+        .destroyed = false,
+        .problem = fmt::format("the pod {}/{} may still run, until the end of its lifetime: {}", namespace_,
+                               objects_.name, error.what())};
   }
   try {
-    return has_run_ ? read_evidence() : Evidence{};
+    if (!has_run_) co_return Evidence{};
+    co_return co_await read_evidence();
   } catch (const Error& error) {
-    const auto* denial = dynamic_cast<const ApiDenial*>(&error);
-    return {.problem = fmt::format(
-                "cannot read the run record from the namespace {}: {}{}",
-                objects_.order.kubernetes.agent_namespace, error.what(),
-                denial != nullptr && denial->status() == 403
-                    ? fmt::format(
-                          "; that takes `list` on pods and `get` on pods/log there. It is in the audit log "
-                          "of the node {}, under the uid {}",
-                          node_, pod_uid_)
-                    : "")};
+    const auto* refusal = dynamic_cast<const kube::ApiRefusal*>(&error);
+    co_return Evidence{
+        .problem = fmt::format(
+            "cannot read the run record from the namespace {}: {}{}", objects_.options.agent_namespace,
+            error.what(),
+            refusal != nullptr && refusal->status() == 403
+                ? fmt::format(
+                      "; that takes `list` on pods and `get` on pods/log there. It is in the audit log "
+                      "of the node {}, under the uid {}",
+                      node_, pod_uid_)
+                : "")};
   }
 }
 

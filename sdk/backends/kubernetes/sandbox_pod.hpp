@@ -1,8 +1,8 @@
 // A sandbox's objects on the cluster, from their creation to their end.
 #pragma once
 
+#include "sdk/backends/kubernetes/api.hpp"
 #include "sdk/backends/kubernetes/objects.hpp"
-#include "sdk/backends/kubernetes/wire/api.hpp"
 #include "sdk/holder/evidence_collector.hpp"
 #include "sdk/holder/holder.hpp"
 
@@ -14,14 +14,14 @@ class SandboxPod {
 
   const SandboxObjects& objects() const { return objects_; }
   // Returns once its container runs. Whatever happens, destroy() must follow.
-  void create(const Caller& caller);
-  std::optional<int> exec(const std::vector<std::string>& command, ExecStreams streams);
-  void ask_for_main_policy();
+  Async<> create(const Caller& caller);
+  Async<std::optional<int>> exec(const std::vector<std::string>& command, ExecStreams streams);
+  Async<> ask_for_main_policy();
   // Deletes the setup policy, and the secrets that only it named.
-  void forget_setup();
+  Async<> forget_setup();
   // What its last warning Event says, as ": ..."; or nothing.
-  std::string last_warning();
-  Evidence destroy();
+  Async<std::string> last_warning();
+  Async<Evidence> destroy();
 
  private:
   SandboxPod(const StartOrder& order, const ClusterAccess& access);
@@ -29,9 +29,10 @@ class SandboxPod {
   std::string collection(std::string_view version, std::string_view plural) const;
   std::string workloads() const;
   std::string pod_path() const { return collection("v1", "pods/") + objects_.name; }
-  bool is_running(const std::string& workload_uid);
-  void delete_objects();
-  Evidence read_evidence();
+  Async<> post(std::string path, std::string body, std::string_view what);
+  Async<bool> is_running(std::string workload_uid);
+  Async<> delete_objects();
+  Async<Evidence> read_evidence();
 
   Api api_;
   std::string namespace_;
@@ -46,7 +47,6 @@ class SandboxPod {
 // What was collected from a node's log, with a problem for each thing that it lacks.
 Evidence evidence_from_node(const EvidenceCollector& collector, std::string_view node);
 
-// The Kubernetes backend.
-void hold_pod(Caller& caller, const StartOrder& order, Evidence& evidence);
+extern const Holder kPodHolder;
 
 }  // namespace postern::harness

@@ -1,13 +1,16 @@
 #include "sdk/backends/local/local.hpp"
 
 #include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
 
 #include "run/environment.hpp"
 #include "run/flags.hpp"
 #include "run/held.hpp"
 #include "run/run.hpp"
+#include "sdk/backends/local/descriptor.hpp"
 #include "sdk/driver/policies.hpp"
 #include "sdk/holder/command_server.hpp"
 #include "sdk/holder/evidence_collector.hpp"
@@ -28,7 +31,7 @@ SandboxSettings settings_under(const PolicyText& policy, const StartOrder& order
 }
 
 Environment environment_under(const PolicyText& policy, const StartOrder& order) {
-  const std::vector<std::string>& shared = order.local.read_only;
+  const std::vector<std::string> shared = decode_json<LocalOptions>(order.options).read_only;
   return command_environment(User::for_sandbox(), load(policy, order.parameters), {}, {},
                              {shared.begin(), shared.end()});
 }
@@ -36,21 +39,21 @@ Environment environment_under(const PolicyText& policy, const StartOrder& order)
 class LocalSession final : public CommandSession {
  public:
   LocalSession(Held& held, Caller& caller, const StartOrder& order, Descriptor socket)
-      : CommandSession(held.loop, caller, std::move(socket), fs::path(kSandboxFolder) / "workspace",
+      : CommandSession(caller, std::move(socket), fs::path(kSandboxFolder) / "workspace",
                        environment_under(order.setup.value_or(*order.policy), order)),
         held_(held),
         caller_(caller),
         order_(order) {}
 
-  void bind_main_policy() override {
+  Async<> bind_main_policy() override {
     const SandboxSettings change = settings_under(*order_.policy, order_);
     while (!caller_.interrupts()) {
       try {
         held_.sandbox.update(change);
-        return set_environment(environment_under(*order_.policy, order_));
-      } catch (const StillMinting&) {
-        wait(std::chrono::milliseconds(10));
+        co_return set_environment(environment_under(*order_.policy, order_));
+      } catch (const StillMinting&) {  // The minter answers on this loop.
       }
+      co_await sleep_for(std::chrono::milliseconds(10));
     }
     throw Error("the sandbox is closed");
   }
@@ -62,7 +65,8 @@ class LocalSession final : public CommandSession {
 };
 
 RunRequest request_for(const StartOrder& order) {
-  const LocalOptions& options = order.local;
+  const auto options = decode_json<LocalOptions>(order.options);
+  if (options.audit == "-") throw Error("a driver's audit log must be a file");
   const auto given = [](const std::string& text) {
     return text.empty() ? std::nullopt : std::optional(text);
   };
@@ -104,12 +108,25 @@ Evidence evidence_in(const Descriptor& log) {
   return collector.evidence();
 }
 
-}  // namespace
+// The loop also runs the sandbox's own callbacks. One may fail, such as for a worker that would not start
+// again. The sandbox stays closed meanwhile, and the task goes on.
+void run_despite_callbacks(EventLoop& loop, Async<> task) {
+  std::optional<std::exception_ptr> outcome;
+  boost::asio::co_spawn(loop.context(), std::move(task),
+                        [&](const std::exception_ptr& failure) { outcome = failure; });
+  while (!outcome) {
+    try {
+      if (loop.context().run_one() == 0) loop.context().restart();
+    } catch (const std::exception& error) {
+      spdlog::warn("{}", error.what());
+    }
+  }
+  if (*outcome) std::rethrow_exception(*outcome);
+}
 
 void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
-  if (!order.policy) return hold_without_sandbox(caller);
+  if (!order.policy) throw Error("the driver sent no policy");
   if (::geteuid() != 0) throw Error("a local sandbox needs root, to load kernel programs: use sudo");
-  if (order.local.audit == "-") throw Error("a driver's audit log must be a file");
   RunRequest request = request_for(order);
   const Descriptor log = nameless_file();
   request.audit_copy = log.get();
@@ -123,7 +140,7 @@ void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
       held.launch.view.push_back({ViewStep::Kind::home, fs::path(kSandboxFolder) / "workspace"});
       ServingInit init(held);
       LocalSession session(held, caller, order, init.take_socket());
-      serve(caller, session, order.setup.has_value());
+      run_despite_callbacks(held.loop, serve(caller, session, order.setup.has_value()));
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
@@ -138,5 +155,9 @@ void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
     add_problem(evidence, "the run record could not be written");
   if (failure) std::rethrow_exception(failure);
 }
+
+}  // namespace
+
+constexpr Holder kLocalHolder{kLocalBackend.name, hold_locally};
 
 }  // namespace postern::harness

@@ -1,12 +1,10 @@
-// The local backend: `postern run`'s sandbox, or at L1 none.
+// Holds `postern run`'s sandbox for several commands.
 #pragma once
 
 #include "sdk/holder/holder.hpp"
 
 namespace postern::harness {
 
-void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence);
-// A folder to work in, and the caller's own rights and variables.
-void hold_without_sandbox(Caller& caller);
+extern const Holder kLocalHolder;
 
 }  // namespace postern::harness

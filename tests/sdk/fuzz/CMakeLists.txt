@@ -1,1 +1,1 @@
-postern_fuzzers(postern_driver)
+postern_fuzzers(postern_pod_holder)

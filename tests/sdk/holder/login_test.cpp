@@ -14,7 +14,8 @@ TEST(ExecPlugins, GetTheirVariablesButNotOnTheCommandLine) {
   const auto token_with = [&](const char* argument) {
     const ClusterAccess access{.plugin = CredentialPlugin{.command = {"sh", "-c", kPlugin, argument},
                                                           .variables = {"PLUGIN_KEY=hunter2"}}};
-    return access.log_in().token;
+    EventLoop loop;
+    return std::string(run_to_end(loop, access.log_in()).token.reveal());
   };
   EXPECT_EQ(token_with("plain"), "hunter2-hidden");
   EXPECT_EQ(token_with("hunter2"), "hunter2-shown");

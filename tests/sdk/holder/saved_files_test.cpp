@@ -30,7 +30,8 @@ users: [{name: u, user: {tokenFile: token}}])",
     replace_file(folder.path / "ca", authority, 0600);
     replace_file(folder.path / "token", token, 0600);
     const ClusterAccess access = find_cluster({.kubeconfig = folder.path / "config"});
-    return access.authorities + access.log_in().token;
+    EventLoop loop;
+    return access.fixed.authorities + std::string(run_to_end(loop, access.log_in()).token.reveal());
   };
   EXPECT_EQ(read({"\xff\xfeP\0", 4}, "\xef\xbb\xbfT\r\n"), "PT");
   EXPECT_THAT(kubernetes::error_of([&] { read("", "T"); }), testing::HasSubstr("\"ca\" is empty"));

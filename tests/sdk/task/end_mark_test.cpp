@@ -1,5 +1,5 @@
 // The mark that ends a pod command's output.
-#include "sdk/backends/kubernetes/wire/end_mark.hpp"
+#include "sdk/backends/kubernetes/end_mark.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,12 @@
-// L1: commands with no sandbox, which still have deadlines and leave nothing behind.
+#include "sdk/backends/unconfined/unconfined.hpp"
+
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/host/unix_socket.hpp"
-#include "sdk/backends/local/local.hpp"
+#include "sdk/backends/unconfined/descriptor.hpp"
 #include "sdk/holder/command_server.hpp"
 
 namespace postern::harness {
@@ -32,9 +33,8 @@ void remove_stubborn_tree(const fs::path& folder) {
   remove_tree(folder);
 }
 
-}  // namespace
-
-void hold_without_sandbox(Caller& caller) {
+// Commands have no sandbox, but still have deadlines and leave nothing behind.
+void hold_without_sandbox(Caller& caller, const StartOrder& /*order*/, Evidence& /*evidence*/) {
   std::string folder = fs::absolute(fs::temp_directory_path()) / "postern-XXXXXX";
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
   check(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "make a folder like {}", folder);
@@ -58,12 +58,16 @@ void hold_without_sandbox(Caller& caller) {
   theirs.reset();
   {
     EventLoop loop;
-    CommandSession session(loop, caller, std::move(ours), workspace, own_environment());
-    serve(caller, session, false);
+    CommandSession session(caller, std::move(ours), workspace, own_environment());
+    run_to_end(loop, serve(caller, session, false));
   }
   int status = 0;
   ::waitpid(server, &status, 0);
   if (status != 0) spdlog::warn("cannot remove all of {}", folder);
 }
+
+}  // namespace
+
+constexpr Holder kUnconfinedHolder{kUnconfinedBackend.name, hold_without_sandbox};
 
 }  // namespace postern::harness
