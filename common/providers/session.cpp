@@ -145,14 +145,19 @@ void Session::grant(std::string_view value, std::string_view what) {
   report.grant.value = Secret(value);
 }
 
-std::string Session::without_secrets(std::string text) const {
-  constexpr std::string_view kMask = "[hidden]";
-  for (const std::string& secret : concealed_) {
-    if (secret.empty() || secret == job_.lease) continue;
-    for (auto at = text.find(secret); at < kMaxFailureBytes; at = text.find(secret, at + kMask.size()))
-      text.replace(at, secret.size(), kMask);
+// In one pass, since masking one secret can pull another into the part that is kept.
+std::string Session::without_secrets(std::string_view text) const {
+  std::string kept;
+  std::size_t hidden_to = 0;
+  for (std::size_t at = 0; at < text.size() && kept.size() < kMaxFailureBytes; ++at) {
+    const bool was_hidden = at < hidden_to;
+    for (const std::string& secret : concealed_) {
+      if (secret != job_.lease && text.substr(at).starts_with(secret))
+        hidden_to = std::max(hidden_to, at + secret.size());
+    }
+    if (!was_hidden) kept += at < hidden_to ? "[hidden]" : text.substr(at, 1);
   }
-  return printable(text.substr(0, kMaxFailureBytes));
+  return printable(kept);
 }
 
 bool holds_key(std::string_view value, std::string_view key) {

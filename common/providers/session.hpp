@@ -49,7 +49,7 @@ class Session {
 
   // A provider may quote, in an error, what it was sent.
   void conceal(std::string secret) { concealed_.push_back(std::move(secret)); }
-  std::string without_secrets(std::string text) const;
+  std::string without_secrets(std::string_view text) const;
 
   JobReport report;
 
