@@ -3,9 +3,8 @@ postern_library(postern_cli FOLDERS .
                      CLI11::CLI11 OpenSSL::SSL)
 add_executable(postern main.cpp)
 target_link_libraries(postern PRIVATE postern_cli postern_local_holder)
-# gRPC and libcurl are slow to load, so they are in a program of their own, which `postern run` never starts.
+# gRPC is slow to load, so it is in a program of its own, which `postern run` never starts.
 add_executable(postern-kubernetes kubernetes/main.cpp)
 target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes postern_pod_holder)
 # postern starts the programs that it finds beside itself.
-add_dependencies(postern postern-minter postern-proxy)
-add_dependencies(postern-kubernetes postern-minter postern-proxy)
+add_dependencies(postern postern-compiler postern-core postern-front postern-minter postern-proxy)

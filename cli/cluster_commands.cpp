@@ -2,7 +2,7 @@
 
 #include "agent/control/client.hpp"
 #include "agent/core/lifecycle/status.hpp"
-#include "common/host/process.hpp"
+#include "common/host/child.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
 #include "common/url/url.hpp"
@@ -11,7 +11,7 @@
 namespace postern {
 
 void hand_over(char** argv) {
-  const fs::path program = own_executable().parent_path() / "postern-kubernetes";
+  const fs::path program = own_program("postern-kubernetes");
   ::execv(program.c_str(), argv);
   throw Error("cannot start {}, which belongs beside postern: {}", program.native(), describe_errno(errno));
 }

@@ -1,7 +1,7 @@
 // The commands that have to do with Kubernetes. Each returns its exit status, or throws Error.
 #pragma once
 
-#include "agent/control/agent.hpp"
+#include "agent/control/agent_settings.hpp"
 #include "cli/sandbox_commands.hpp"
 #include "run/flags.hpp"
 
@@ -9,7 +9,6 @@ namespace postern {
 
 // What needs the API server or the kubelet, and so is linked only into postern-kubernetes.
 struct ClusterCommands {
-  OpenFront open_front;
   std::function<int(AgentSettings settings, bool json)> coverage;
 };
 

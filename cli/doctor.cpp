@@ -11,6 +11,7 @@
 #include "common/host/network_namespace.hpp"
 #include "common/host/process.hpp"
 #include "common/json_codec.hpp"
+#include "run/changes.hpp"
 #include "run/run_directory.hpp"
 
 namespace postern {
@@ -50,13 +51,12 @@ NodeStatus try_a_sandbox() {
   const Descriptor network_namespace = make_network_namespace();
   EventLoop loop;
   AuditLog audit({}, "");
-  Node node(loop, directory.node_settings(), audit);
-  node.add(
-      {.cgroup = Cgroup::make(directory.sandbox_cgroup()).path(),
-       .network_namespace = path_of(network_namespace.get()),
-       .policy =
-           "{apiVersion: postern.dev/v1alpha1, kind: EgressPolicy, metadata: {name: doctor}, spec: {}}"});
-  return node.status();
+  Node node(loop, directory.node_settings(), audit, compile_here);
+  run_to_end(loop, node.add({.cgroup = Cgroup::make(directory.sandbox_cgroup()).path(),
+                             .network_namespace = path_of(network_namespace.get()),
+                             .policy = "{apiVersion: postern.dev/v1alpha1, kind: EgressPolicy, metadata: "
+                                       "{name: doctor}, spec: {}}"}));
+  return run_to_end(loop, node.status());
 }
 
 std::string require(bool holds, std::string fine, std::string_view fix) {

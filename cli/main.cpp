@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "cli/arguments.hpp"
-#include "cli/output.hpp"
+#include "common/host/log.hpp"
 #include "common/host/process.hpp"
 #include "run/keeper.hpp"
 #include "run/launch.hpp"

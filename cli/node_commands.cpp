@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "agent/control/agent.hpp"
 #include "cli/demo.hpp"
 #include "cli/doctor.hpp"
 #include "common/error.hpp"
@@ -52,11 +51,16 @@ void NodeCommands::add_policy_flags(const Command& command, Need need) {
   add_network_flags(command, flags_);
 }
 
+void NodeCommands::add_log_flag(const Command& command) {
+  command.once("--log-level", "LEVEL", log_level_, "debug, info (the default), warning or error");
+}
+
 void NodeCommands::add_run() {
   const Command run =
       root_.add("run", "Run a command in a sandbox: postern run --policy FILE -- COMMAND...", [this] {
         if (command_.empty()) throw Error("name the command to run after --");
         require_root("run");
+        if (log_level_) set_log_level(parse_log_level(*log_level_));
         ReadFlags read = read_flags(flags_);
         RunRequest request{
             .settings = std::move(read.settings),
@@ -81,6 +85,7 @@ void NodeCommands::add_run() {
       });
   add_policy_flags(run, Need::required);
   add_proxy_flags(run, proxy_);
+  add_log_flag(run);
   run.once("--workspace", "DIR", workspace_, "The writable working directory (default: the current one)");
   run.repeated("--ro", "PATH", read_only_, "Share this, read-only");
   run.repeated("--rw", "PATH", writable_, "Share this, writable");
@@ -95,10 +100,9 @@ void NodeCommands::add_run() {
 }
 
 void NodeCommands::add_agent() {
-  const Command agent = root_.add("agent", "Run the node's daemon", [this] {
+  const Command agent = root_.add("agent", "Run the node's daemon", [this]() -> int {
     require_root("agent");
     AgentSettings settings = location_.settings();
-    const OpenFront front = settings.kubernetes ? cluster().open_front : nullptr;
     const SandboxSettings given = read_flags(flags_).settings;
     NodeSettings& node = settings.node;
     if (audit_) settings.audit = *audit_;
@@ -112,12 +116,14 @@ void NodeCommands::add_agent() {
     node.accepted_risks = given.accepted_risks.value_or(node.accepted_risks);
     node.limits = with_values(node.limits, given.limits);
     node.proxy = read_proxy_flags(proxy_, std::move(node.proxy));
-    run_agent(std::move(settings), std::chrono::seconds(lock_wait_), front);
-    return 0;
+    settings.lock_wait = std::chrono::seconds(lock_wait_);
+    if (log_level_) settings.log_level = parse_log_level(*log_level_);
+    become_core(std::move(settings));
   });
   location_.add_flags(agent);
   add_network_flags(agent, flags_);
   add_proxy_flags(agent, proxy_);
+  add_log_flag(agent);
   agent.once("--audit", "FILE", audit_, "Append audit records here, as well as to standard output");
   agent.once("--signing-key", "FILE", signing_key_, "Sign checkpoints and run records with this key");
   agent.once("--metrics", "ADDR[:PORT]", metrics_, "Serve Prometheus metrics here");

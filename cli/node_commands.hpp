@@ -20,6 +20,7 @@ class NodeCommands {
   AgentCommands agent() const;
   const ClusterCommands& cluster() const;
   void add_policy_flags(const Command& command, Need need);
+  void add_log_flag(const Command& command);
   void add_run();
   void add_agent();
   void add_sandbox();
@@ -33,7 +34,7 @@ class NodeCommands {
   ManifestFlags manifest_;
   ProxyFlags proxy_;
   Texts command_, read_only_, writable_, environment_;
-  Text workspace_, audit_, worker_cgroup_, pod_, signing_key_, metrics_;
+  Text workspace_, audit_, worker_cgroup_, pod_, signing_key_, metrics_, log_level_;
   std::string subject_;
   unsigned lock_wait_ = 10;
   unsigned audit_mib_ = 0;

@@ -6,9 +6,6 @@
 
 namespace postern {
 
-// Makes each message one line, "postern: ...", on standard error.
-void send_messages_to_stderr();
-
 // Aligned columns.
 void print_table(const std::vector<std::vector<std::string>>& rows);
 // JSON that the JSON library wrote, with the control characters escaped that it leaves in.

@@ -2,7 +2,7 @@
 configure_file(version.hpp.in ${PROJECT_BINARY_DIR}/generated/common/version.hpp)
 postern_library(postern_base FOLDERS . USES Boost::json OpenSSL::Crypto fmt::fmt Threads::Threads)
 target_include_directories(postern_base PUBLIC ${PROJECT_BINARY_DIR}/generated)
-postern_library(postern_async FOLDERS async USES postern_base spdlog::spdlog)
+postern_library(postern_async FOLDERS async USES postern_common spdlog::spdlog)
 postern_library(postern_confinement FOLDERS confinement USES postern_base PkgConfig::seccomp)
 postern_library(postern_git FOLDERS git USES postern_base PkgConfig::re2)
 postern_library(postern_url FOLDERS url USES postern_base Boost::url)

@@ -16,6 +16,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "common/address.hpp"
 #include "common/error.hpp"
@@ -91,6 +92,8 @@ boost::json::value to_json(const T& value) {
     return boost::json::value(json_names(value).at(static_cast<std::size_t>(value)));
   } else if constexpr (requires { value.text(); }) {
     return boost::json::value(value.text());
+  } else if constexpr (requires { typename T::period; }) {
+    return boost::json::value(value.count());
   } else if constexpr (JsonOptional<T>) {
     return value ? to_json(*value) : boost::json::value();
   } else if constexpr (requires { typename T::mapped_type; }) {
@@ -143,11 +146,19 @@ void from_json(const boost::json::value& json, std::string_view name, T& value) 
     must_be(parsed.has_value(),
             std::is_same_v<T, Endpoint> ? "an address with a port" : "an address or range");
     value = *parsed;
+  } else if constexpr (requires { typename T::period; }) {
+    typename T::rep count{};
+    from_json(json, name, count);
+    value = T(count);
   } else if constexpr (JsonOptional<T>) {
     if (!json.is_null()) from_json(json, name, value.emplace());
   } else if constexpr (requires { typename T::mapped_type; }) {
     must_be(json.is_object(), "an object");
     for (const auto& member : json.get_object()) from_json(member.value(), member.key(), value[member.key()]);
+  } else if constexpr (requires { typename T::key_type; }) {
+    std::vector<typename T::key_type> items;
+    from_json(json, name, items);
+    value = T(items.begin(), items.end());
   } else if constexpr (requires { value.begin(); }) {
     must_be(json.is_array(), "a list");
     value.clear();

@@ -4,6 +4,7 @@
 
 #include "agent/control/proxy_reader.hpp"
 #include "agent/core/credentials/authority.hpp"
+#include "common/policy/loader/loader.hpp"
 #include "common/words.hpp"
 
 namespace postern {

@@ -8,7 +8,7 @@ namespace postern {
 
 // It is in force, and has no process yet.
 struct Held {
-  EventLoop& loop;
+  const Facilities& node;
   Sandbox& sandbox;
   Launch& launch;
   const Descriptor& network_namespace;

@@ -13,9 +13,6 @@ class RunLeases {
   RunLeases& operator=(const RunLeases&) = delete;
   ~RunLeases();
 
-  // Node::add(), waiting for the providers. Null if `interrupted` says so first.
-  Sandbox* add(EventLoop& loop, const SandboxSettings& settings, const std::function<bool()>& interrupted);
-
  private:
   Node& node_;
 };

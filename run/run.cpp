@@ -11,8 +11,10 @@
 
 #include "agent/core/lifecycle/node.hpp"
 #include "common/host/network_namespace.hpp"
+#include "common/policy/loader/compile.hpp"
 #include "common/text_encoding.hpp"
 #include "evidence/advice/denial_summary.hpp"
+#include "run/changes.hpp"
 #include "run/command.hpp"
 #include "run/diagnosis.hpp"
 #include "run/environment.hpp"
@@ -118,7 +120,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
   const std::map<fs::path, std::string> policies = read_policy_files(request);
   for (const auto& [file, content] : policies) require_unchanged_policy(file, content, request.accept_policy);
   SandboxSettings settings;
-  const Policy policy = apply_change(settings, std::move(request.settings));
+  Policy policy;
+  apply_change(settings, policy, request.settings, compile(*compilation_for({}, request.settings, false)));
   const User user = User::for_sandbox();
   const fs::path workspace = request.hold ? fs::path() : choose_workspace(request, user);
   Launch launch{
@@ -188,10 +191,12 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     shared_log.emplace(loop, audit.first_outlet());
     if (const fs::path pipe = shared_log->named_pipe(); !pipe.empty()) wanted.masked.push_back(pipe);
   }
-  Node node(loop, node_settings, audit);
-  RunLeases leases(node);
-  Sandbox* const added = leases.add(loop, settings, [&] { return ending_signal(signals) != 0; });
-  if (added == nullptr) return {.wait_status = ending_signal(signals)};
+  Node node(loop, node_settings, audit, compile_here);
+  const RunLeases leases(node);
+  std::shared_ptr<Sandbox> added;
+  const auto add = [&]() -> Async<> { added = co_await node.add(settings); };
+  if (!run_to_end(loop, make_change(node.facilities(), add(), [&] { return ending_signal(signals) != 0; })))
+    return {.wait_status = ending_signal(signals)};
   Sandbox& sandbox = *added;
   if (!audit.failure().empty()) throw Error("the command is not started, as it would be off the record");
   const View view = add_survey(files.take_survey(), wanted, user, launch);
@@ -199,7 +204,7 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
 
   Outcome outcome{.wait_status = ending_signal(signals)};
   if (request.hold) {
-    Held held{loop, sandbox, launch, network_namespace};
+    Held held{node.facilities(), sandbox, launch, network_namespace};
     request.hold(held);
   } else if (outcome.wait_status == 0) {
     outcome = run_command(loop, signals, launch, cgroup, network_namespace,
@@ -210,7 +215,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     spdlog::error("{}", explain_exec_failure(request.command[0], outcome.exec_error, view, user,
                                              launch.directory, launch.environment.at("PATH")));
   }
-  if (!node.empty()) node.remove(sandbox, false);
+  run_to_end(loop, node.remove(added, false));
+  run_to_end(loop, node.settle(kWorkerTimeout));
   if (shared_log)
     shared_log->await_reader([&] { return WIFSIGNALED(outcome.wait_status) || ending_signal(signals) != 0; });
   summary.print();

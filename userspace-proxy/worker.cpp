@@ -62,7 +62,8 @@ class Worker::Parts {
 
 void Worker::Parts::obey(const Message& message) {
   if (message.type == MessageType::configure) return configure(decode_configuration(message.body.reveal()));
-  if (message.type != MessageType::drain) throw Error("a worker takes only configure and drain");
+  if (message.type == MessageType::wake) return;
+  if (message.type != MessageType::drain) throw Error("a worker takes only configure, drain and wake");
   if (!message.body.empty()) throw Error("the drain message has a body, which this version does not know");
   drain();
 }

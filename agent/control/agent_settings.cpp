@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "agent/control/issuer_settings.hpp"
 #include "agent/control/proxy_reader.hpp"
 #include "agent/core/credentials/authority.hpp"
 #include "common/host/cgroup.hpp"
@@ -150,7 +151,8 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
                      "issuers",          "requireIssuer",
                      "kubernetes",       "auditSandboxMiB",
                      "runRecordsMaxMiB", "runRecordsDays",
-                     "localAddresses",   "sharedTableEntries"});
+                     "localAddresses",   "sharedTableEntries",
+                     "logLevel"});
   AgentSettings settings;
   NodeSettings& node = settings.node;
   const auto read_path = [&](std::string_view field, fs::path& path) {
@@ -175,6 +177,7 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
     settings.run_records.max_bytes = static_cast<std::uint64_t>(found->integer(1, 1 << 20)) << 20U;
   if (const auto found = root.find("runRecordsDays"))
     settings.run_records.max_age = std::chrono::days(found->integer(1, 36500));
+  if (const auto found = root.find("logLevel")) settings.log_level = located(*found, parse_log_level);
   if (const auto found = root.find("metrics")) settings.metrics = read_endpoint(*found, kMetricsPort);
   if (const auto found = root.find("workerCgroup")) node.worker_cgroup = trim(found->text());
   if (const auto found = root.find("nodeName")) node.name = trim(found->text());
@@ -215,10 +218,6 @@ AgentSettings read_agent_settings(const std::optional<fs::path>& file) {
   const fs::path path = fs::absolute(file.value_or(kDefaultSettingsFile));
   if (std::error_code error; !file && !fs::exists(path, error)) return {};
   return parse_agent_settings(read_yaml_file(path, "settings file"), path.native(), path.parent_path());
-}
-
-fs::path socket_of(const AgentSettings& settings) {
-  return settings.socket.empty() ? settings.node.state_directory / "agent.sock" : settings.socket;
 }
 
 void complete(AgentSettings& settings) {

@@ -1,52 +1,14 @@
-// The agent's settings, and the file that holds them.
+// Reads the agent's settings from their file, and starts the core with them.
 #pragma once
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
-#include "agent/core/audit/run_folder.hpp"
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/core/daemon/agent_settings.hpp"
 
 namespace postern {
 
 constexpr const char* kDefaultSettingsFile = "/etc/postern/agent.yaml";
-constexpr const char* kDefaultStateDirectory = "/run/postern";
-constexpr std::uint16_t kMetricsPort = 9464;
-
-struct KubernetesSettings {
-  fs::path kubelet_directory = "/var/lib/kubelet";
-  Endpoint listen = Endpoint::parse("0.0.0.0", kMetricsPort).value();
-  std::vector<std::string> runtime_classes;  // those that share the host's network stack
-  std::vector<fs::path> allow_host_paths;
-  // Each is a name, or a prefix and a star. The chart's admission policies have the same defaults.
-  std::vector<std::string> device_resources{"nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*",
-                                            "amd.com/gpu", "gpu.intel.com/*"};
-  std::vector<std::string> device_classes{"gpu.nvidia.com", "mig.nvidia.com", "gpu.amd.com", "gpu.intel.com"};
-  std::vector<std::string> seccomp_profiles;  // the Localhost profiles that stop vsock, beside postern's
-  bool watch_nodes = true;                    // else it learns only its own node's ranges
-  std::vector<Endpoint> cluster_dns;          // none: the agent's own
-  std::string cluster_domain;                 // none: the agent's own
-  fs::path node_resolv_conf;                  // on the host
-  fs::path cgroup_root;
-  std::chrono::seconds republish_limit{300};
-  std::string namespace_label = "postern.dev/sandboxes=required";
-  std::string daemon_set;  // the agent's own, as NAMESPACE/NAME
-  std::string api_server;
-  fs::path service_account_directory = "/var/run/secrets/kubernetes.io/serviceaccount";
-};
-
-struct AgentSettings {
-  NodeSettings node{.state_directory = kDefaultStateDirectory};
-  fs::path socket;
-  fs::path audit;  // beside standard output
-  Rotation rotation;
-  std::optional<std::uint64_t> sandbox_budget;  // bytes of log
-  Retention run_records{.max_bytes = std::uint64_t{1} << 30U};
-  fs::path signing_key;
-  std::optional<Endpoint> metrics;
-  std::optional<KubernetesSettings> kubernetes;
-};
 
 // Relative paths in it are relative to `folder`.
 AgentSettings parse_agent_settings(std::string_view text, std::string_view source, const fs::path& folder);
@@ -54,6 +16,9 @@ AgentSettings parse_agent_settings(std::string_view text, std::string_view sourc
 AgentSettings read_agent_settings(const std::optional<fs::path>& file);
 // Fills in what depends on the machine, and on the state directory.
 void complete(AgentSettings& settings);
-fs::path socket_of(const AgentSettings& settings);
+// From the settings, or else from the variables that a pod is given.
+std::string find_api_server(const KubernetesSettings& settings);
+// Replaces this process with postern-core.
+[[noreturn]] void become_core(AgentSettings settings);
 
 }  // namespace postern

@@ -1,107 +1,95 @@
 #include "agent/control/api.hpp"
 
-#include "agent/control/server.hpp"
-#include "agent/core/lifecycle/node.hpp"
-#include "common/json_codec.hpp"
+#include "common/terminal_text.hpp"
 #include "common/url/url.hpp"
 #include "common/words.hpp"
 
 namespace postern {
 namespace {
 
-ControlReply wrong_method(const ControlRequest& request) {
-  return error_reply(405, fmt::format("{} does not take {}", request.target, request.method));
+// A policy at its limit, with every byte escaped, and its secrets.
+constexpr std::size_t kMaxBodyBytes = 32U << 20U;
+
+HttpReply error_reply(unsigned status, std::string_view message) {
+  return {status, boost::json::serialize(boost::json::object{{"error", for_terminal(message)}}) + "\n"};
 }
 
-ControlReply recent_records(const Node& node, std::string_view query) {
-  if (query.empty()) return {200, node.audit().recent({}, 0)};
-  const std::vector<std::string_view> parts = split(query, "=:");
-  const auto seq = parts.size() == 3 && parts[0] == "after" ? parse_decimal(parts[2]) : std::nullopt;
-  if (!seq) throw Error("the only query is after=CHAIN:SEQ");
-  return {200, node.audit().recent(parts[1], static_cast<std::uint64_t>(*seq))};
+Async<HttpReply> json_reply(Async<Secret> json, unsigned status = 200) {
+  co_return HttpReply{status, fmt::format("{}\n", (co_await std::move(json)).reveal())};
 }
 
-ControlReply with_errors_as_replies(const std::function<ControlReply()>& reply) {
-  try {
-    return reply();
-  } catch (const StillMinting&) {
-    throw;
-  } catch (const NotFound& error) {
-    return error_reply(404, error.what());
-  } catch (const Error& error) {
-    return error_reply(400, error.what());
-  } catch (const std::exception& error) {
-    return error_reply(500, error.what());
+Async<HttpReply> list_sandboxes(CoreLink& core) {
+  co_return HttpReply{200, encode_json((co_await core.ask(request::GetNode())).sandboxes) + "\n"};
+}
+
+Async<HttpReply> recent_records(CoreLink& core, std::string_view query) {
+  request::GetRecords get;
+  if (!query.empty()) {
+    const std::vector<std::string_view> parts = split(query, "=:");
+    const auto seq = parts.size() == 3 && parts[0] == "after" ? parse_decimal(parts[2]) : std::nullopt;
+    if (!seq) throw Error("the only query is after=CHAIN:SEQ");
+    get = {std::string(parts[1]), static_cast<std::uint64_t>(*seq)};
   }
+  co_return HttpReply{200, co_await core.ask(get) + "\n"};
 }
 
-// A reply that tells of health waits for a survey that started after the request came. That survey also
-// finishes a change: it claims old sockets, and resets connections. `id` 0 stands for every sandbox.
-ControlReply once_surveyed(Node& node, std::uint64_t id, SurveyClock::time_point since,
-                           std::function<ControlReply()> reply) {
-  return {.later = [&node, id, since, reply = std::move(reply)] {
-    node.require_surveyed(id, since);
-    return with_errors_as_replies(reply);
-  }};
-}
-
-ControlReply route(Node& node, const ControlRequest& request, pid_t caller) {
-  const SurveyClock::time_point since = SurveyClock::now();
-  const std::string_view target = request.target;
+Async<HttpReply> route(CoreLink& core, const HttpRequest& http) {
+  const std::string_view target = http.target;
   const std::size_t mark = target.find('?');
   const std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
-  if (target.substr(0, mark) == "/v1/records")
-    return request.method == "GET" ? recent_records(node, query) : wrong_method(request);
+  const std::vector<std::string_view> path = split(target.substr(0, mark), "/");
+  // "*" is any one segment.
+  const auto is = [&](std::string_view pattern) {
+    return std::ranges::equal(path, split(pattern, "/"), [](std::string_view part, std::string_view wanted) {
+      return wanted == "*" || part == wanted;
+    });
+  };
+  const auto require = [&](std::string_view method) {
+    if (http.method != method)
+      throw CoreRefusal(405, fmt::format("{} does not take {}", target, http.method));
+  };
+  const auto settings = [&] { return decode_json<SandboxSettings>(http.body); };
+
+  if (is("/v1/records")) return require("GET"), recent_records(core, query);
   const bool force = query == "force=true";
   if (!query.empty() && !force && query != "force=false") throw Error("the only query is force=true");
-  const std::vector<std::string_view> path = split(target.substr(0, mark), "/");
-  const std::string& method = request.method;
+  if (is("/v1/status")) return require("GET"), json_reply(core.ask_for_json(request::GetNode()));
+  if (is("/v1/sandboxes")) {
+    if (http.method == "GET") return list_sandboxes(core);
+    return require("POST"),
+           json_reply(core.ask_for_json(request::AddSandbox{settings(), http.peer.pid}), 201);
+  }
+  if (is("/v1/pods/*/*")) {
+    require("PATCH");
+    return json_reply(
+        core.ask_for_json(request::BindPod{percent_decode(path[2]), percent_decode(path[3]), settings()}));
+  }
+  if (!is("/v1/sandboxes/*") && !is("/v1/sandboxes/*/replace-worker"))
+    throw CoreRefusal(kNotFound, fmt::format("there is no route {}", target));
+  const request::ForSandbox named{.key = percent_decode(path[2]), .force = force};
+  if (path.size() == 4) return require("POST"), json_reply(core.ask_for_json(request::ReplaceWorker{named}));
+  if (http.method == "PATCH")
+    return json_reply(core.ask_for_json(request::UpdateSandbox{{named.key, settings()}}));
+  if (http.method == "DELETE") return json_reply(core.ask_for_json(request::RemoveSandbox{named}));
+  return require("GET"), json_reply(core.ask_for_json(request::GetSandbox{named}));
+}
 
-  if (path.size() == 2 && path[0] == "v1" && path[1] == "status") {
-    if (method != "GET") return wrong_method(request);
-    return once_surveyed(node, 0, since, [&node] { return ControlReply{200, encode_json(node.status())}; });
+Async<HttpReply> answer_control_request(CoreLink& core, HttpRequest http) {
+  try {
+    co_return co_await route(core, http);
+  } catch (const CoreRefusal& refusal) {
+    co_return error_reply(refusal.status() == kNotYet ? kRefused : refusal.status(), refusal.what());
   }
-  if (path.size() < 2 || path.size() > 4 || path[0] != "v1" || path[1] != "sandboxes" ||
-      (path.size() == 4 && path[3] != "replace-worker")) {
-    throw NotFound("there is no route {}", target);
-  }
-  if (path.size() == 2) {
-    if (method == "GET")
-      return once_surveyed(node, 0, since,
-                           [&node] { return ControlReply{200, encode_json(node.status().sandboxes)}; });
-    if (method != "POST") return wrong_method(request);
-    const std::uint64_t id = node.add(decode_json<SandboxSettings>(request.body), caller).record().id;
-    return once_surveyed(node, id, since, [&node, id] {
-      return ControlReply{201, encode_json(node.find(std::to_string(id)).status())};
-    });
-  }
-
-  const std::string key = percent_decode(path[2]);
-  if (path.size() == 4) {
-    if (method != "POST") return wrong_method(request);
-    node.find(key).replace_worker(force);
-  } else if (method == "PATCH") {
-    node.collect();
-    node.find(key).update(decode_json<SandboxSettings>(request.body));
-  } else if (method == "DELETE") {
-    Sandbox& sandbox = node.find(key);
-    const SandboxStatus gone{.id = sandbox.record().id,
-                             .name = sandbox.name(),
-                             .cgroup = sandbox.cgroup().path(),
-                             .phase = Phase::gone,
-                             .healthy = true};
-    return {200, encode_json(node.remove(sandbox, force) ? gone : sandbox.status())};
-  } else if (method != "GET") {
-    return wrong_method(request);
-  }
-  return once_surveyed(node, node.find(key).record().id, since,
-                       [&node, key] { return ControlReply{200, encode_json(node.status(key))}; });
 }
 
 }  // namespace
 
-ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller) {
-  return with_errors_as_replies([&] { return route(node, request, caller); });
+HttpService control_api(CoreLink& core) {
+  return {.answer = std::bind_front(answer_control_request, std::ref(core)),
+          .refuse = error_reply,
+          .content_type = "application/json",
+          .max_body_bytes = kMaxBodyBytes,
+          .is_for_root = true};
 }
 
 }  // namespace postern

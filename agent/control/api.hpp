@@ -1,15 +1,11 @@
-// The routes of the control socket, as docs/api.md gives them.
+// The routes of the control socket, as docs/api.md gives them. Each is one request to the core.
 #pragma once
 
-#include <sys/types.h>
-
-#include "agent/control/http.hpp"
+#include "agent/front/core_link.hpp"
+#include "agent/front/http_server.hpp"
 
 namespace postern {
 
-class Node;
-
-// Throws StillMinting if the request must be put again.
-ControlReply answer_request(Node& node, const ControlRequest& request, pid_t caller);
+HttpService control_api(CoreLink& core);
 
 }  // namespace postern

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
 #include <map>
 
 #include "common/host/unix_socket.hpp"
@@ -19,7 +21,9 @@ std::string ask_agent(const fs::path& socket, const ControlRequest& request) {
                 socket.native(), describe_errno(errno));
   }
   // Should the agent stop reading, its reply says why.
-  const std::string bytes = format_request(request);
+  const std::string bytes = fmt::format(
+      "{} {} HTTP/1.1\r\nHost: postern\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+      request.method, request.target, request.body.size(), request.body);
   ssize_t count = 0;
   for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(static_cast<std::size_t>(count))) {
     count = TEMP_FAILURE_RETRY(::send(connection.get(), rest.data(), rest.size(), MSG_NOSIGNAL));
@@ -30,10 +34,17 @@ std::string ask_agent(const fs::path& socket, const ControlRequest& request) {
   while ((count = TEMP_FAILURE_RETRY(::recv(connection.get(), buffer.data(), buffer.size(), 0))) > 0) {
     received.append(buffer.data(), static_cast<std::size_t>(count));
   }
-  ControlReply reply = parse_reply(received);
-  if (reply.status >= 300)
-    throw Error("{}", decode_json<std::map<std::string, std::string>>(reply.body)["error"]);
-  return std::move(reply.body);
+  boost::beast::http::response_parser<boost::beast::http::string_body> parser;
+  parser.body_limit(received.size());
+  parser.eager(true);
+  boost::system::error_code error;
+  parser.put(boost::asio::buffer(received), error);
+  if (!parser.is_done())
+    throw Error("the agent ended before it answered: see `postern status` for what is in force");
+  std::string& body = parser.get().body();
+  if (parser.get().result_int() >= 300)
+    throw Error("{}", decode_json<std::map<std::string, std::string>>(body)["error"]);
+  return std::move(body);
 }
 
 }  // namespace postern

@@ -8,11 +8,5 @@ target_compile_options(postern_kubelet_messages PRIVATE -w)
 target_include_directories(postern_kubelet_messages SYSTEM PUBLIC ${generated})
 target_link_libraries(postern_kubelet_messages PUBLIC PkgConfig::protobuf)
 
-set(profile ${PROJECT_SOURCE_DIR}/deploy/daemonset/seccomp.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profile})
-file(READ ${profile} profile)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/agent/kubernetes/seccomp_profile.hpp @ONLY
-     CONTENT "#pragma once\nconstexpr const char* kSeccompProfileText = R\"json(@profile@)json\";\n")
-
-postern_library(postern_kubernetes FOLDERS . api coverage csi pods
-                USES postern_control postern_kubelet_messages PkgConfig::curl PkgConfig::grpc Threads::Threads)
+postern_library(postern_kubernetes FOLDERS csi watch
+                USES postern_front postern_daemon postern_kube_client postern_kubelet_messages PkgConfig::grpc)

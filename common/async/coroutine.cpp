@@ -1,6 +1,7 @@
 #include "common/async/coroutine.hpp"
 
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
@@ -32,7 +33,11 @@ void run_to_end(EventLoop& loop, Async<> task) {
   asio::co_spawn(context, std::move(task),
                  [outcome](const std::exception_ptr& failure) { *outcome = failure; });
   while (!*outcome) {
-    if (context.run_one() == 0) context.restart();
+    try {
+      if (context.run_one() == 0) context.restart();
+    } catch (const std::exception& error) {
+      spdlog::warn("{}", error.what());
+    }
   }
   if (**outcome) std::rethrow_exception(**outcome);
 }
@@ -40,6 +45,27 @@ void run_to_end(EventLoop& loop, Async<> task) {
 Async<> sleep_for(std::chrono::milliseconds time) {
   asio::steady_timer timer(co_await asio::this_coro::executor, time);
   co_await timer.async_wait(asio::use_awaitable);
+}
+
+Async<> readable(EventLoop& loop, int fd) {
+  Condition fired;
+  bool is_ready = false;
+  Watch watch(loop, fd);
+  watch.when_readable([&] {
+    is_ready = true;
+    fired.notify();
+  });
+  co_await fired.wait([&] { return is_ready; });
+}
+
+Async<Descriptor> accept(EventLoop& loop, const Descriptor& listener) {
+  for (;;) {
+    co_await readable(loop, listener.get());
+    Descriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (socket) co_return socket;
+    // Such as for want of descriptors.
+    if (errno != EAGAIN) co_await sleep_for(std::chrono::milliseconds(100));
+  }
 }
 
 struct Condition::Waiter {

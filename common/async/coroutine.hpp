@@ -22,7 +22,8 @@ using Async = boost::asio::awaitable<T>;
 // Starts `task` once the present callback has returned. If it throws, that is logged.
 void spawn(EventLoop& loop, Async<> task);
 
-// Runs the loop until `task` has ended, and throws what it threw. Not for use from within the loop.
+// Runs the loop until `task` has ended, and throws what it threw. An Error from another callback is
+// logged: one sandbox's trouble is no reason to leave the others. Not for use from within the loop.
 void run_to_end(EventLoop& loop, Async<> task);
 
 template <typename T>
@@ -35,6 +36,12 @@ T run_to_end(EventLoop& loop, Async<T> task) {
 }
 
 Async<> sleep_for(std::chrono::milliseconds time);
+// As Watch::when_readable().
+Async<> readable(EventLoop& loop, int fd);
+// The next connection, which does not block.
+Async<Descriptor> accept(EventLoop& loop, const Descriptor& listener);
+
+constexpr std::chrono::years kForever{100};
 
 // A condition variable for the coroutines of one loop.
 class Condition {
@@ -42,7 +49,7 @@ class Condition {
   // The waiters go on once the present callback has returned.
   void notify();
   // Tests `is_met` now and after each notify(). False if `timeout` passes first.
-  Async<bool> wait(std::function<bool()> is_met, std::chrono::milliseconds timeout = std::chrono::years(100));
+  Async<bool> wait(std::function<bool()> is_met, std::chrono::milliseconds timeout = kForever);
 
  private:
   struct Waiter;

@@ -1,17 +1,20 @@
 #include "common/confinement/confinement.hpp"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "common/descriptor.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -22,7 +25,7 @@ void set_limit(decltype(RLIMIT_CORE) resource, rlim_t wanted, std::string_view w
   rlimit limit{};
   check(::getrlimit(resource, &limit), "read the limit on {}", what);
   limit.rlim_cur = limit.rlim_max = std::min(wanted, limit.rlim_max);
-  check(::setrlimit(resource, &limit), "limit the worker's {}", what);
+  check(::setrlimit(resource, &limit), "limit the process's {}", what);
 }
 
 void drop_bounding_set() {
@@ -33,33 +36,41 @@ void drop_bounding_set() {
   }
 }
 
-// Changing user does this too, unless a secure bit that the template inherited says otherwise.
+// Changing user does this too, unless a secure bit that the process inherited says otherwise.
 void drop_capabilities() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  check(::syscall(SYS_capset, &header, none.data()), "drop the worker's capabilities");
+  check(::syscall(SYS_capset, &header, none.data()), "drop the process's capabilities");
+}
+
+void write_etc_file(const std::string& name, const std::string& content) {
+  ::umask(0022);
+  ::mkdir("etc", 0555);
+  const Descriptor file(check(::creat(("etc/" + name).c_str(), 0444), "copy /etc/{}", name));
+  check(::write(file.get(), content.data(), content.size()), "copy /etc/{}", name);
 }
 
 }  // namespace
 
-void enter_empty_root() {
+void enter_empty_root(const std::map<std::string, std::string>& etc) {
   // Any folder would do as the mount point, and this one always exists.
   constexpr const char* kMountPoint = "/proc";
-  check(::unshare(CLONE_NEWNS), "make a mount namespace for workers");
-  check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the workers' mounts private");
-  check(::mount("postern", kMountPoint, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC,
-                "size=4k,mode=0555"),
-        "mount the workers' empty root");
-  check(::chdir(kMountPoint), "enter the workers' empty root");
+  check(::unshare(CLONE_NEWNS), "make a mount namespace");
+  check(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+  constexpr unsigned long kFlags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+  check(::mount("postern", kMountPoint, "tmpfs", kFlags, "mode=0555"), "mount the empty root");
+  check(::chdir(kMountPoint), "enter the empty root");
+  for (const auto& [name, content] : etc) write_etc_file(name, content);
+  check(::mount(nullptr, ".", nullptr, kFlags | MS_REMOUNT | MS_RDONLY, nullptr), "seal the empty root");
   if (::syscall(SYS_pivot_root, ".", ".") == 0) {
-    check(::umount2(".", MNT_DETACH), "detach the host's files from the workers");
+    check(::umount2(".", MNT_DETACH), "detach the host's files");
   } else {
     // An initramfs cannot be pivoted away from, only covered.
-    if (errno != EINVAL) check(-1, "switch to the workers' empty root");
-    check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the workers' empty root");
-    check(::chroot("."), "switch to the workers' empty root");
+    if (errno != EINVAL) check(-1, "switch to the empty root");
+    check(::mount(".", "/", nullptr, MS_MOVE, nullptr), "move the empty root");
+    check(::chroot("."), "switch to the empty root");
   }
-  check(::chdir("/"), "enter the workers' empty root");
+  check(::chdir("/"), "enter the empty root");
 }
 
 void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes) {
@@ -70,12 +81,12 @@ void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes) {
 
   const uid_t id = kWorkerUserBase + static_cast<uid_t>(::getpid());
   drop_bounding_set();
-  check(::setgroups(0, nullptr), "drop the worker's groups");
+  check(::setgroups(0, nullptr), "drop the process's groups");
   check(::setresgid(id, id, id), "become group {}", id);
   check(::setresuid(id, id, id), "become user {}", id);
   drop_capabilities();
-  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the worker");
-  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid the worker new privileges");
+  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the process");
+  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid new privileges");
 }
 
 void confine(std::uint32_t memory_mib, const SyscallFilter& filter) {

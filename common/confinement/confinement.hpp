@@ -1,19 +1,22 @@
-// Takes from a process everything that a worker does not need. Each step throws Error if it fails.
+// Takes from a process its user, its capabilities and its files. Each step throws Error if it fails.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 #include "common/confinement/syscall_filter.hpp"
 
 namespace postern {
 
-// A worker's user and group are this plus its process ID, so no two live workers share them.
+// A confined process's user and group are this plus its process ID, so no two that live share them.
 constexpr uid_t kWorkerUserBase = 0x70000000;
 
-// Moves to a mount namespace that holds nothing but an empty, read-only root. Children inherit it.
-void enter_empty_root();
+// Moves to a mount namespace that holds nothing but a read-only root. Children inherit it. The root is empty,
+// but for `etc`: files by their names in /etc.
+void enter_empty_root(const std::map<std::string, std::string>& etc = {});
 
 // Sets the limits, then gives up the user, the groups and every capability, for good.
 void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes = 0);

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -39,6 +40,10 @@ class AllowList {
                                    static_cast<unsigned>(conditions.size()), conditions.begin()));
   }
 
+  void report_missing(int call) {
+    require(seccomp_rule_add(context_.get(), SCMP_ACT_ERRNO(ENOSYS), call, 0));
+  }
+
   std::vector<sock_filter> compile() const {
     const Descriptor file(check(::memfd_create("seccomp", MFD_CLOEXEC), "compile the seccomp filter"));
     require(seccomp_export_bpf(context_.get(), file.get()));
@@ -58,18 +63,9 @@ class AllowList {
 
 // sendmsg() is missing on purpose: without it, a worker can hand the agent no descriptor.
 void allow_sockets(AllowList& list) {
-  for (const int call : {SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(shutdown), SCMP_SYS(recvfrom),
-                         SCMP_SYS(recvmsg), SCMP_SYS(sendto), SCMP_SYS(getsockopt), SCMP_SYS(getsockname)}) {
+  for (const int call : {SCMP_SYS(accept4), SCMP_SYS(shutdown), SCMP_SYS(recvfrom), SCMP_SYS(recvmsg),
+                         SCMP_SYS(sendto), SCMP_SYS(getsockopt), SCMP_SYS(getsockname)}) {
     list.allow(call);
-  }
-  constexpr scmp_datum_t kKind = ~scmp_datum_t{SOCK_NONBLOCK | SOCK_CLOEXEC};
-  for (const unsigned family : {unsigned{AF_INET}, unsigned{AF_INET6}}) {
-    for (const auto& [kind, protocol] : {std::pair<unsigned, unsigned>{SOCK_STREAM, IPPROTO_TCP},
-                                         {SOCK_STREAM, 0},
-                                         {SOCK_DGRAM, IPPROTO_UDP},
-                                         {SOCK_DGRAM, 0}}) {
-      list.allow(SCMP_SYS(socket), {equals(0, family), masked(1, kKind, kind), equals(2, protocol)});
-    }
   }
   for (const auto& [level, option] : {std::pair<unsigned, unsigned>{SOL_SOCKET, SO_LINGER},
                                       {SOL_SOCKET, SO_KEEPALIVE},
@@ -84,6 +80,30 @@ void allow_sockets(AllowList& list) {
                                       {IPPROTO_TCP, TCP_KEEPIDLE},
                                       {IPPROTO_TCP, TCP_KEEPINTVL}}) {
     list.allow(SCMP_SYS(setsockopt), {equals(1, level), equals(2, option)});
+  }
+}
+
+void allow_dialling(AllowList& list) {
+  list.allow(SCMP_SYS(connect));
+  constexpr scmp_datum_t kKind = ~scmp_datum_t{SOCK_NONBLOCK | SOCK_CLOEXEC};
+  for (const unsigned family : {unsigned{AF_INET}, unsigned{AF_INET6}}) {
+    for (const auto& [kind, protocol] : {std::pair<unsigned, unsigned>{SOCK_STREAM, IPPROTO_TCP},
+                                         {SOCK_STREAM, 0},
+                                         {SOCK_DGRAM, IPPROTO_UDP},
+                                         {SOCK_DGRAM, 0}}) {
+      list.allow(SCMP_SYS(socket), {equals(0, family), masked(1, kKind, kind), equals(2, protocol)});
+    }
+  }
+}
+
+// A filter cannot read the flags of clone3(), so libc is made to fall back to clone().
+void allow_threads(AllowList& list) {
+  list.report_missing(SCMP_SYS(clone3));
+  list.allow(SCMP_SYS(clone), {masked(0, CLONE_THREAD, CLONE_THREAD)});
+  list.allow(SCMP_SYS(mprotect), {masked(2, PROT_EXEC, 0)});
+  for (const int call : {SCMP_SYS(set_robust_list), SCMP_SYS(rseq), SCMP_SYS(rt_sigaction),
+                         SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity), SCMP_SYS(clock_nanosleep)}) {
+    list.allow(call);
   }
 }
 
@@ -121,10 +141,12 @@ void allow_self(AllowList& list) {
 
 }  // namespace
 
-SyscallFilter::SyscallFilter(std::initializer_list<int> also) {
+SyscallFilter::SyscallFilter(std::initializer_list<int> also, Abilities abilities) {
   AllowList list;
   for (const int call : also) list.allow(call);
   allow_sockets(list);
+  if (abilities.dials) allow_dialling(list);
+  if (abilities.threads) allow_threads(list);
   allow_descriptors(list);
   allow_memory(list);
   allow_self(list);

@@ -1,4 +1,4 @@
-// The system calls that a worker may make. Any other fails with EPERM, since libraries probe.
+// The system calls that a confined process may make. Any other fails with EPERM, since libraries probe.
 #pragma once
 
 #include <linux/filter.h>
@@ -8,12 +8,18 @@
 
 namespace postern {
 
+// Beside its memory, and the descriptors that it has. The defaults are a worker's.
+struct Abilities {
+  bool dials = true;  // makes and connects TCP and UDP sockets
+  bool threads = false;
+};
+
 // The template compiles it once, and each worker only loads it. Both throw Error.
 class SyscallFilter {
  public:
   SyscallFilter() : SyscallFilter(std::initializer_list<int>()) {}
-  // `also` lists calls to allow beside the worker's.
-  explicit SyscallFilter(std::initializer_list<int> also);
+  // `also` lists more calls to allow.
+  explicit SyscallFilter(std::initializer_list<int> also, Abilities abilities = {});
   // The caller must have set no_new_privs.
   void load() const;
 

@@ -25,15 +25,6 @@ struct Ancillary {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
 };
 
-std::string header_for(MessageType type, std::string_view body) {
-  if (body.size() > std::numeric_limits<std::uint32_t>::max()) throw Error("a message is too long to send");
-  const Header header{.type = static_cast<std::uint16_t>(type),
-                      .length = static_cast<std::uint32_t>(body.size())};
-  std::string bytes(sizeof header, '\0');
-  std::memcpy(bytes.data(), &header, sizeof header);
-  return bytes;
-}
-
 void await(int fd, short events, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
   if (left <= 0) throw Error("the peer did not answer in time");
@@ -109,6 +100,19 @@ void Channel::send(MessageType type, std::string_view body, std::chrono::millise
   send_all(fd(), body, {}, deadline);
 }
 
+std::string Channel::header_for(MessageType type, std::string_view body) {
+  if (body.size() > std::numeric_limits<std::uint32_t>::max()) throw Error("a message is too long to send");
+  const Header header{.type = static_cast<std::uint16_t>(type),
+                      .length = static_cast<std::uint32_t>(body.size())};
+  std::string bytes(sizeof header, '\0');
+  std::memcpy(bytes.data(), &header, sizeof header);
+  return bytes;
+}
+
+std::size_t Channel::try_send(std::string_view bytes, std::span<const int> descriptors) const {
+  return send_some(fd(), bytes, descriptors);
+}
+
 void Channel::enqueue(MessageType type, std::string_view body) {
   outbox_.append(header_for(type, body)).append(body);
 }
@@ -148,7 +152,7 @@ void Channel::begin_body() {
                           header.version, kMessageVersion);
   }
   if (header.type < static_cast<std::uint16_t>(MessageType::spawn) ||
-      header.type > static_cast<std::uint16_t>(MessageType::demand)) {
+      header.type > static_cast<std::uint16_t>(MessageType::request)) {
     throw Error("a message has the unknown type {}", header.type);
   }
   if (header.length > incoming_.body_bytes) {

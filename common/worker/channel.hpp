@@ -49,6 +49,10 @@ class Channel {
   std::optional<Message> try_receive();
   Message receive(std::chrono::milliseconds timeout);
 
+  // For a sender with a queue of its own. try_send() returns how many bytes the socket took.
+  static std::string header_for(MessageType type, std::string_view body);
+  std::size_t try_send(std::string_view bytes, std::span<const int> descriptors) const;
+
   // For a sender that must never block, and sends no secret. Not to be mixed with send().
   void enqueue(MessageType type, std::string_view body);
   // Writes what the socket takes, and returns whether nothing is left.

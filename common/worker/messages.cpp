@@ -6,6 +6,7 @@
 #include "common/worker/messages.hpp"
 
 #include "common/json_codec.hpp"
+#include "common/worker/limits_json.hpp"
 
 namespace postern {
 
@@ -13,15 +14,6 @@ void json_fields(Spawn& spawn, auto& visit) {
   using enum Presence;
   auto& [sandbox, lane, memory_mib] = spawn;
   visit("sandbox", sandbox, required), visit("lane", lane, required),
-      visit("memoryMiB", memory_mib, required);
-}
-
-void json_fields(Limits& limits, auto& visit) {
-  using enum Presence;
-  auto& [connections, streams, header_bytes, handshake_seconds, names, events, memory_mib] = limits;
-  visit("connections", connections, required), visit("streams", streams, required);
-  visit("headerBytes", header_bytes, required), visit("handshakeSeconds", handshake_seconds, required);
-  visit("names", names, required), visit("events", events, required),
       visit("memoryMiB", memory_mib, required);
 }
 

@@ -4,11 +4,12 @@
 //   template -> agent   done|failed
 //   agent -> worker     configure    the whole of its configuration, replacing the last at once
 //   agent -> worker     drain        give up the listeners, finish open flows, then exit
-//   worker -> agent     done|failed  once for each of the two, in order; `failed` carries text
+//   agent -> worker     wake         is it alive? Either answer says so, since a worker of 0.1.0 refuses it
+//   worker -> agent     done|failed  once for each of the three, in order; `failed` carries text
 //   worker -> agent     wake         events wait in the state file
 //   worker -> agent     demand       a request waits for the credential that it names, which is `on_demand`
 //
-// A worker can ask for nothing else.
+// A worker can ask for nothing else. `request` is for the agent's other processes.
 #pragma once
 
 #include <chrono>
@@ -29,7 +30,7 @@ namespace postern {
 
 constexpr std::uint16_t kMessageVersion = 1;
 
-enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake, demand };
+enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake, demand, request };
 
 // The template is `postern-proxy`, run as root with no arguments and this stream socket to the agent. It
 // exits when the socket closes; its workers go on.

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "common/host/network_namespace.hpp"
+#include "common/policy/loader/loader.hpp"
 #include "common/policy/matcher.hpp"
 #include "tests/support/address_policies.hpp"
 #include "tests/support/agent.hpp"

@@ -1,8 +1,12 @@
-"""A real agent against the real API server: devices, the cluster's ranges and seccomp. It needs no node."""
+"""A real agent against the real API server: devices, the cluster's ranges, seccomp and its fronts. It needs no node."""
 
 import itertools
 import json
+import os
+import signal
+import subprocess
 import unittest
+from pathlib import Path
 
 from rig import cluster
 from rig.lone_agent import INVALID_POLICY, NODE, chart_objects, lone_agent
@@ -136,6 +140,56 @@ class Seccomp(unittest.TestCase):
             self.assertEqual(agents_refusal(agent, {}), "")
             by_default = agents_refusal(agent, {"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}})
             self.assertRegex(by_default, "^$" if agent.status()["familyGuard"] else "does not stop vsock")
+
+
+class Fronts(unittest.TestCase):
+    def test_they_have_no_privilege_and_the_one_that_sees_secrets_has_no_network(self):
+        with lone_agent(chart_objects({})) as agent:
+            self.assertEqual(agents_refusal(agent, {}), "")
+            core = Path(f"/proc/{agent.process.pid}")
+            self.assertRegex((core / "status").read_text(), r"Uid:\t0\t")
+            self.assertNotRegex((core / "maps").read_text(), "grpc|protobuf|curl|yaml")
+            for name, files in ("csi", []), ("watch", ["etc", "etc/hosts", "etc/resolv.conf"]), ("probes", []):
+                front = agent.front(name)
+                for thread in (front / "task").iterdir():
+                    self.assertRegex((thread / "status").read_text(), rf"(?s)Uid:(\t{0x70000000 + int(front.name)}){{4}}"
+                                     r".*CapPrm:\t0{16}.*NoNewPrivs:\t1\nSeccomp:\t2", name)
+                self.assertEqual(sorted(str(each.relative_to(front / "root")) for each in (front / "root").rglob("*")), files)
+                self.assertEqual((front / "ns/net").readlink() == (core / "ns/net").readlink(), name != "csi")
+
+    def test_the_csi_process_can_remove_no_other_drivers_volume(self):
+        with lone_agent(chart_objects({})) as agent:
+            for driver in "disks.example", "postern.dev":
+                target = agent.kubelet / f"pods/1-a/volumes/kubernetes.io~csi/{driver}/mount"
+                (target / "data").mkdir(parents=True)
+                (target.parent / "vol_data.json").write_text(json.dumps({"driverName": driver}))
+                is_ours = driver == "postern.dev"
+                self.assertIn("grpc-status: 0" if is_ours else "another driver's volume", agent.unpublish(target))
+                self.assertEqual((target / "data").exists(), not is_ours)
+
+    def test_the_csi_process_can_close_no_pod_that_is_not_a_sandbox(self):
+        with lone_agent(chart_objects({})) as agent:
+            for uid, driver in ("1-a", None), ("2-b", "postern.dev"):
+                (agent.pods / f"pod{uid}").mkdir()
+                process = subprocess.Popen(["sleep", "600"])
+                self.addCleanup(process.wait)
+                self.addCleanup(process.kill)
+                (agent.pods / f"pod{uid}/cgroup.procs").write_text(str(process.pid))
+                if driver:
+                    volume = agent.kubelet / f"pods/{uid}/volumes/kubernetes.io~csi/postern"
+                    volume.mkdir(parents=True)
+                    (volume / "vol_data.json").write_text(json.dumps({"driverName": driver}))
+                self.assertIn("its spec is not known", agent.refusal({"namespace": "a", "name": "unknown", "uid": uid}))
+                self.assertEqual([each["state"] for each in agent.status()["sandboxes"]], ["closed"] if driver else [])
+
+    def test_pods_are_admitted_again_after_each_has_died(self):
+        with lone_agent(chart_objects({})) as agent:
+            for name in "csi", "watch":
+                dead = agent.front(name)
+                os.kill(int(dead.name), signal.SIGKILL)
+                until("its successor", lambda: agent.front(name) not in (None, dead), 0.1)
+                self.assertEqual(agents_refusal(agent, {}), "")
+                self.assertIn("hostPID", agents_refusal(agent, {"hostPID": True}))
 
 
 class Ranges(unittest.TestCase):

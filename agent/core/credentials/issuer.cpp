@@ -6,20 +6,14 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "common/policy/loader/provider_reader.hpp"
-#include "common/policy/loader/values.hpp"
 #include "common/policy/provider_fields.hpp"
+#include "common/words.hpp"
 
 namespace postern {
 namespace {
 
 namespace json = boost::json;
 using Type = ProviderField::Type;
-
-bool is_namespace(std::string_view text) {
-  return !text.empty() &&
-         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
-}
 
 json::object block_for(const Issuer& issuer, const std::string& space) {
   constexpr std::string_view kMark = "${namespace}";
@@ -71,23 +65,9 @@ std::string shown(const json::value& value) {
 
 }  // namespace
 
-std::vector<Issuer> read_issuers(const YamlNode& settings, const fs::path& folder) {
-  std::vector<Issuer> issuers;
-  for (const YamlNode& node : settings.items_of("issuers")) {
-    node.allow_fields({"name", "namespaces", "litellm", "githubApp", "vault", "oauth2"});
-    Issuer issuer{.name = read_identifier(node.require("name")),
-                  .provider = read_issuer_provider(node),
-                  .folder = folder};
-    if (std::ranges::count(issuers, issuer.name, &Issuer::name) > 0)
-      node.fail("{} is declared twice", quote(issuer.name));
-    for (const YamlNode& item : node.items_of("namespaces")) {
-      const std::string& space = issuer.namespaces.emplace_back(trim(item.text()));
-      if (space != "*" && !is_namespace(space))
-        item.fail("{} is not a namespace's name, or \"*\"", quote(space));
-    }
-    issuers.push_back(std::move(issuer));
-  }
-  return issuers;
+bool is_namespace(std::string_view text) {
+  return !text.empty() &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
 }
 
 IssuedProvider apply_issuer(const std::vector<Issuer>& issuers, const std::string& asked,

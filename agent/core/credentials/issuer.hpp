@@ -9,8 +9,6 @@
 
 namespace postern {
 
-class YamlNode;
-
 struct Issuer {
   std::string name;
   std::vector<std::string> namespaces;  // whose pods may use it; "*" is every one
@@ -18,7 +16,8 @@ struct Issuer {
   fs::path folder;                      // where relative paths of its root keys start
 };
 
-std::vector<Issuer> read_issuers(const YamlNode& settings, const fs::path& folder);
+// Could it be the name of a Kubernetes namespace?
+bool is_namespace(std::string_view text);
 
 struct IssuedProvider {
   std::string provider;

@@ -8,14 +8,17 @@
 namespace postern {
 namespace {
 
-// For a caller that has gone away between two of its tries.
+// For a change that was cancelled while it waited, and may be asked for again.
 constexpr Instant kKeptUnclaimed = 120'000;
 constexpr Instant kRevocationOverdue = 10'000;
 
 }  // namespace
 
-Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves)
-    : office_{loop, audit, [this] { advance_soon(); }}, journal_(std::move(home)), timer_(loop) {
+Ledger::Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves, Condition& changed)
+    : office_{loop, audit, [this] { advance_soon(); }},
+      journal_(std::move(home)),
+      timer_(loop),
+      changed_(changed) {
   for (LeaseJournal::Orphan& orphan : journal_.adopt(unreadable_)) {
     if (auto& proxy = orphan.record.order.source.network.proxy) proxy->resolves |= proxy_resolves;
     inherit(std::move(orphan));
@@ -43,8 +46,8 @@ void Ledger::inherit(LeaseJournal::Orphan orphan) {
 
 // A slot whose mint failed stays, so that asking again does not get round its backoff. While it is only
 // prepared, `demanded` says that the failure has been told.
-void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
-  if (orders.empty()) return;
+bool Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
+  if (orders.empty()) return true;
   auto& slots = accounts_[subject.id].slots;
   advance_soon();
   const Instant now = instant_now();
@@ -67,10 +70,7 @@ void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
     if (failure.empty() && !cause.empty())
       failure = fmt::format("cannot mint the credential \"{}\": {}", order.credential, cause);
   }
-  if (failure.empty()) {
-    if (waits) throw StillMinting();
-    return;
-  }
+  if (failure.empty()) return !waits;
   for (const Order& order : orders) {
     const auto found = slots.find(order.identity);
     if (found == slots.end() || found->second.held) continue;
@@ -83,13 +83,16 @@ void Ledger::prepare(const Subject& subject, const std::vector<Order>& orders) {
   throw Error("{}", failure);
 }
 
-bool Ledger::is_preparing(std::uint64_t sandbox) const {
+bool Ledger::is_preparing(std::uint64_t sandbox, const std::vector<Order>& orders) const {
   const auto account = accounts_.find(sandbox);
   if (account == accounts_.end()) return false;
   bool waits = false;
-  for (const auto& [identity, slot] : account->second.slots) {
-    if (slot.held || slot.current || (slot.demanded && !slot.failure.empty())) continue;
-    if (!slot.failure.empty()) return false;
+  for (const Order& order : orders) {
+    const auto found = account->second.slots.find(order.identity);
+    if (order.on_first_use || found == account->second.slots.end() || found->second.held ||
+        found->second.current)
+      continue;
+    if (!found->second.failure.empty()) return false;
     waits = true;
   }
   return waits;

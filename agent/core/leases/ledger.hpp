@@ -9,31 +9,26 @@
 #include <vector>
 
 #include "agent/core/leases/lease.hpp"
-#include "common/error.hpp"
+#include "common/async/coroutine.hpp"
 #include "common/worker/messages.hpp"
 
 namespace postern {
-
-// The change waits for a provider, and nothing has changed. Ask again, with the same request.
-class StillMinting : public Error {
- public:
-  StillMinting() : Error("its credentials are still being minted") {}
-};
 
 // No call but settle() waits for a provider.
 class Ledger {
  public:
   // It takes over the journal's orphans, and in the loop's next turn retires those that hold() has not
   // claimed. With `proxy_resolves`, their proxies may resolve names, even if they could not at the mint.
-  Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves);
+  // It notifies `changed` after each of its passes.
+  Ledger(EventLoop& loop, fs::path home, AuditLog& audit, bool proxy_resolves, Condition& changed);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
-  // Returns once each order that is new to the sandbox, and not for first use, has a lease. Until then it
-  // throws StillMinting. If one cannot be had, it gives up the others, and throws Error.
-  void prepare(const Subject& subject, const std::vector<Order>& orders);
-  // Would prepare() surely throw StillMinting again?
-  bool is_preparing(std::uint64_t sandbox) const;
+  // Has each order filled that is new to the sandbox, and not for first use. True once each has a lease. If
+  // one cannot be had, it gives up the others, and throws Error.
+  bool prepare(const Subject& subject, const std::vector<Order>& orders);
+  // Would prepare() only return false again?
+  bool is_preparing(std::uint64_t sandbox, const std::vector<Order>& orders) const;
   // Makes these the sandbox's standing orders. `changed` is called, from the loop, when its values have
   // changed.
   void hold(const Subject& subject, const std::vector<Order>& orders, std::function<void()> changed);
@@ -52,9 +47,8 @@ class Ledger {
   std::vector<std::string> unrevoked() const;
 
   bool empty() const { return leases_.empty() && unreadable_.empty(); }
-  // For when the loop has stopped: waits until each revocation has had a fair try, or time is
-  // up.
-  void settle(std::chrono::seconds timeout);
+  // Waits until each revocation has had a fair try, or time is up.
+  Async<> settle(std::chrono::seconds timeout);
 
  private:
   struct Slot {
@@ -94,6 +88,7 @@ class Ledger {
   LeaseOffice office_;
   LeaseJournal journal_;
   Timer timer_;
+  Condition& changed_;
   std::list<std::shared_ptr<Lease>> leases_;
   std::map<std::uint64_t, Account> accounts_;
   std::vector<std::string> unreadable_;

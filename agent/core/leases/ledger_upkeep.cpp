@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <random>
-#include <thread>
 
 #include "agent/core/leases/ledger.hpp"
 #include "agent/core/leases/minter_count.hpp"
@@ -184,6 +183,7 @@ void Ledger::start_jobs(Instant now) {
 }
 
 void Ledger::advance() {
+  changed_.notify();
   if (leases_.empty() && accounts_.empty()) return;
   timer_.start(kPass, [this] { advance(); });
   for (const auto& lease : leases_) or_warn([&] { lease->collect(); });
@@ -217,7 +217,7 @@ void Ledger::advance_soon() {
   timer_.start(milliseconds(0), [this] { advance(); });
 }
 
-void Ledger::settle(std::chrono::seconds timeout) {
+Async<> Ledger::settle(std::chrono::seconds timeout) {
   const Instant deadline = instant_now() + timeout / milliseconds(1);
   const auto is_worth_waiting_for = [&](const std::shared_ptr<Lease>& lease) {
     const LeaseRecord& record = lease->record();
@@ -228,7 +228,7 @@ void Ledger::settle(std::chrono::seconds timeout) {
     return record.failures < (lease->inherited() ? 1 : kTriesBeforeLeaving);
   };
   for (advance(); std::ranges::any_of(leases_, is_worth_waiting_for) && instant_now() < deadline; advance())
-    std::this_thread::sleep_for(milliseconds(10));
+    co_await sleep_for(milliseconds(10));
 }
 
 }  // namespace postern

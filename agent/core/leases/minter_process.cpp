@@ -1,18 +1,18 @@
 #include "agent/core/leases/minter_process.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 #include <sstream>
 
 #include "common/error.hpp"
+#include "common/host/child.hpp"
 #include "common/host/process.hpp"
-#include "common/host/signals.hpp"
 
 namespace postern {
 namespace {
@@ -23,35 +23,6 @@ constexpr std::uint32_t kMaxRetryAfter = 3600;
 constexpr std::chrono::seconds kTimeoutGrace{5};
 // A killed minter that is still there after this long is out of reach, and is not waited for.
 constexpr std::chrono::seconds kKillWait{2};
-
-// It gets nothing else of the agent's: no descriptor, variable, terminal or signal mask.
-pid_t spawn_minter(int input, int output) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes;
-  const sigset_t all = every_signal();
-  const sigset_t none{};
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setsigdefault(&attributes, &all);
-  ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
-  std::vector<std::string> arguments{minter_program()};
-  std::vector<std::string> environment;
-  pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, arguments[0].c_str(), &actions, &attributes,
-                                  null_terminated(arguments).data(), null_terminated(environment).data());
-  ::posix_spawn_file_actions_destroy(&actions);
-  ::posix_spawnattr_destroy(&attributes);
-  if (error != 0)
-    throw Error("cannot start {}, which belongs beside postern: {}", arguments[0], describe_errno(error));
-  return pid;
-}
 
 // An earlier agent's minter is known only by its standard output. The lease's random name is in that path.
 void kill_writer_of(const fs::path& report_file) {
@@ -83,7 +54,7 @@ JobReport read_report(const fs::path& file) {
 }  // namespace
 
 fs::path minter_program() {
-  return own_executable().parent_path() / "postern-minter";
+  return own_program("postern-minter");
 }
 
 // The wall clock may have been set back since an earlier agent read it.
@@ -116,7 +87,8 @@ void MinterProcess::start(EventLoop& loop, const Job& job, std::function<void()>
         "write a file in memory");
   const Descriptor output = open_report(job.operation);
   check(::flock(output.get(), LOCK_EX), "lock {}", report_file_.native());
-  pid_ = spawn_minter(input.get(), output.get());
+  pid_ = spawn_child({.program = minter_program(),
+                      .descriptors = {{STDIN_FILENO, input.get()}, {STDOUT_FILENO, output.get()}}});
   // Without this, the caller's next look finds that it has ended.
   process_ = open_process(pid_);
   if (process_) watch_.emplace(loop, process_.get()).when_readable(std::move(when_ended));

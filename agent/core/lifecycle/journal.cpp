@@ -1,6 +1,7 @@
 #include "agent/core/lifecycle/journal.hpp"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 
 #include <cstring>
 #include <tuple>
@@ -112,6 +113,7 @@ void Journal::schedule_sums() {
 }
 
 void Journal::note(const Note& note) {
+  spdlog::debug("sandbox {}: {} {}{}", subject_.name, note.action, note.credential, note.detail);
   const bool ends = note.action == "end";
   if (ends) write_sums();
   budget_.write(subject_, note);
@@ -171,13 +173,10 @@ void Journal::account_for_drops(std::uint64_t by_kernel) {
   keep();
 }
 
-void Journal::account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows) {
-  if (!has_direct_flows(maps.counters, subject_.id)) return;
-  if (!flows) flows = std::move(read_flows(maps.flows, subject_.id)[subject_.id]);
-  add_folded_flows(maps.counters, subject_.id, *flows);
+void Journal::account_for_traffic(const std::vector<KernelFlow>& flows) {
   auto recorded = traffic_in(traffic_.content);
   std::string after;
-  for (const KernelFlow& flow : *flows) {
+  for (const KernelFlow& flow : flows) {
     FlowEvent event = flow.event();
     if (flow.key.route == POSTERN_ROUTE_STEERED || event.verdict == Verdict::deny) continue;
     const std::string_view bytes(reinterpret_cast<const char*>(&flow), sizeof flow);

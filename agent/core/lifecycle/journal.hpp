@@ -7,8 +7,8 @@
 
 #include "agent/core/audit/budget.hpp"
 #include "agent/core/datapath/socket/kernel_flows.hpp"
-#include "agent/core/datapath/socket/programs.hpp"
 #include "common/async/event_loop.hpp"
+#include "common/host/files.hpp"
 #include "common/worker/state_file.hpp"
 
 namespace postern {
@@ -33,9 +33,8 @@ class Journal {
   void collect_all();
   // Records how many events the kernel and the workers have dropped since the last such record.
   void account_for_drops(std::uint64_t by_kernel);
-  // Records the bytes of the flows that no worker sees, since the last such record. With no `flows`, it reads
-  // them.
-  void account_for_traffic(const Maps& maps, std::optional<std::vector<KernelFlow>> flows = std::nullopt);
+  // Records the bytes of the flows that no worker sees, since the last such record.
+  void account_for_traffic(const std::vector<KernelFlow>& flows);
   // Records all that was summed because the sandbox is past its budget. That is also done unasked.
   void write_sums() { write_sums(true); }
 

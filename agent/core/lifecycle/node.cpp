@@ -5,10 +5,15 @@
 
 #include <algorithm>
 
-#include "agent/core/datapath/socket/links.hpp"
 #include "common/version.hpp"
 
 namespace postern {
+namespace {
+
+// How long a status waits for workers that are being told of a change.
+constexpr std::chrono::seconds kStatusWait{1};
+
+}  // namespace
 
 void Node::require_enrollable(const Cgroup& cgroup, const std::string& name) {
   const fs::path& path = cgroup.path();
@@ -42,70 +47,127 @@ void Node::require_enrollable(const Cgroup& cgroup, const std::string& name) {
   }
 }
 
-Sandbox& Node::add(SandboxSettings settings, pid_t caller) {
+// A sandbox that is being erased still has its folders, by its ID and by its name.
+Async<> Node::await_place(const Turn& turn, const Cgroup& cgroup, const std::string& name,
+                          const Sandbox* own) {
+  const auto is_free = [&] {
+    return std::ranges::none_of(unlisted_, [&](const auto& other) {
+      return other.second.get() != own && (other.first == cgroup.id() || other.second->name() == name);
+    });
+  };
+  // The check of a sandbox in the way may begin to erase it.
+  for (int tries = 0; tries < 3; ++tries) {
+    co_await turn.wait(is_free);
+    require_enrollable(cgroup, name);
+    turn.require_held();
+    if (is_free()) co_return;
+  }
+  throw Error("cannot enrol {}: an earlier sandbox in its place cannot be removed", cgroup.path().native());
+}
+
+Async<std::shared_ptr<Sandbox>> Node::add(SandboxSettings settings, pid_t caller) {
   if (!settings.cgroup) throw Error("a sandbox needs a cgroup: pass --cgroup PATH");
-  Cgroup cgroup = Cgroup::open(Cgroup::locate(*settings.cgroup));
+  const Cgroup cgroup = Cgroup::open(Cgroup::locate(*settings.cgroup));
   const std::uint64_t id = cgroup.id();
-  if (ledger_.is_preparing(id)) throw StillMinting();
   settings.cgroup = cgroup.path();
   if (!settings.name) settings.name = cgroup.path().filename();
-  require_enrollable(cgroup, *settings.name);
+  const std::string name = *settings.name;
+  // Before the turn is taken, so that a closed sandbox of this cgroup ends if it is empty.
+  if (sandboxes_.contains(id)) require_enrollable(cgroup, name);
+  const Turn turn = co_await turns_.take(std::to_string(id));
+  co_await await_place(turn, cgroup, name, nullptr);
 
   const bool was_enforced = sandboxes_.contains(id) || std::ranges::count(strays_, id) > 0;
-  if (!sandboxes_.contains(id)) {
+  std::shared_ptr<Sandbox> sandbox = sandboxes_.contains(id) ? sandboxes_.at(id) : nullptr;
+  if (!sandbox) {
     // The name is not known to be valid yet.
     Record closed{.id = id, .settings = {.name = fmt::format("cgroup-{}", id), .cgroup = cgroup.path()}};
     try {
-      sandboxes_.emplace(id, std::make_unique<Sandbox>(facilities_, std::move(cgroup), std::move(closed)));
+      sandbox = std::make_shared<Sandbox>(facilities_, cgroup.duplicate(), std::move(closed));
     } catch (const Error&) {
       if (!was_enforced) erase_sandbox(facilities_, id, std::nullopt);
       throw;
     }
+    (was_enforced ? sandboxes_ : unlisted_)[id] = sandbox;
     std::erase(strays_, id);
   }
-  Sandbox& sandbox = *sandboxes_.at(id);
+
+  std::exception_ptr failure;
+  std::string cause;
   try {
-    sandbox.open(std::move(settings), caller);
-  } catch (const StillMinting&) {
-    if (!was_enforced) {
-      sandboxes_.erase(id);
-      erase_sandbox(facilities_, id, std::nullopt);
-    }
-    throw;
-  } catch (const Error& error) {
-    if (!was_enforced) {
-      erase(sandbox, fmt::format("refused: {}", error.what()));
-    } else if (sandbox.record().phase == Phase::serving) {
-      sandbox.close(error.what());
-    } else {
-      ledger_.release(id);
-    }
-    throw;
+    Sandbox::Admission admission = co_await sandbox->admit(turn, std::move(settings), caller);
+    co_await await_place(turn, cgroup, name, sandbox.get());
+    sandboxes_.insert(unlisted_.extract(id));
+    co_await sandbox->open(turn, std::move(admission));
+    co_return sandbox;
+  } catch (const std::exception& error) {
+    failure = std::current_exception();
+    cause = error.what();
   }
-  return sandbox;
+  // If it was closed or erased meanwhile, it stays so.
+  const bool is_listed = sandboxes_.contains(id) && sandboxes_.at(id) == sandbox;
+  if (sandbox->is_erased() || (is_listed && !turn.is_held() && sandbox->record().phase != Phase::serving))
+    std::rethrow_exception(failure);
+  if (!was_enforced) {
+    co_await erase(sandbox, "refused: " + cause);
+  } else if (sandbox->record().phase == Phase::serving) {
+    sandbox->close(cause);
+  } else {
+    ledger_.release(id);
+  }
+  std::rethrow_exception(failure);
 }
 
-Sandbox& Node::find(std::string_view key) {
+std::shared_ptr<Sandbox> Node::find(std::string_view key) const {
   for (const auto& [id, sandbox] : sandboxes_) {
-    if (sandbox->name() == key || std::to_string(id) == key) return *sandbox;
+    if (sandbox->name() == key || sandbox->id() == key) return sandbox;
   }
   throw NotFound("there is no sandbox {}: see `postern sandbox list`", printable(key));
 }
 
-bool Node::remove(Sandbox& sandbox, bool force) {
+Async<bool> Node::remove(std::shared_ptr<Sandbox> sandbox, bool force) {
   collect();
-  if (!force && sandbox.cgroup().populated()) {
-    sandbox.close("removed while it still has processes");
-    return false;
+  if (std::ranges::count(sandboxes_, sandbox, &Sandboxes::value_type::second) == 0) co_return true;
+  if (!force && !sandbox->is_erased() && sandbox->cgroup().populated()) {
+    sandbox->close("removed while it still has processes");
+    co_await sandbox->settle();
+    co_return false;
   }
-  erase(sandbox, "removed");
-  return true;
+  turns_.cancel(sandbox->id(), "the sandbox was removed while it waited");
+  co_await erase(std::move(sandbox), "removed");
+  co_return true;
 }
 
-void Node::erase(Sandbox& sandbox, std::string_view why) {
+Async<> Node::erase(std::shared_ptr<Sandbox> sandbox, std::string why) {
   collect();
-  sandbox.erase(why);
-  sandboxes_.erase(sandbox.cgroup().id());
+  sandbox->begin_erasing();
+  unlisted_.insert(sandboxes_.extract(sandbox->record().id));
+  return finish_erasing(std::move(sandbox), std::move(why));
+}
+
+Async<> Node::finish_erasing(std::shared_ptr<Sandbox> sandbox, std::string why) {
+  std::exception_ptr failure;
+  try {
+    co_await sandbox->erase(std::move(why));
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  auto entry = unlisted_.extract(sandbox->record().id);
+  turns_.changed().notify();
+  if (!failure) co_return;
+  // The next check tries again.
+  sandboxes_.insert(std::move(entry));
+  std::rethrow_exception(failure);
+}
+
+Async<> Node::settle(std::chrono::milliseconds timeout) {
+  const auto count_unsettled = [this] {
+    return std::ranges::count_if(unlisted_, [](const auto& entry) { return entry.second->is_erased(); }) +
+           std::ranges::count_if(sandboxes_, [](const auto& entry) { return !entry.second->is_settled(); });
+  };
+  for (auto left = count_unsettled(); left > 0; left = std::min(left - 1, count_unsettled())) {
+    if (!co_await turns_.changed().wait([&] { return count_unsettled() < left; }, timeout)) break;
+  }
 }
 
 bool Node::check(Sandbox& sandbox, Surroundings& surroundings) {
@@ -115,7 +177,8 @@ bool Node::check(Sandbox& sandbox, Surroundings& surroundings) {
     why = "its cgroup was removed and made anew; the new one is not enforced until it is added";
     spdlog::warn("sandbox {}: {}", sandbox.name(), why);
   }
-  erase(sandbox, why);
+  turns_.cancel(sandbox.id(), why);
+  spawn(facilities_.loop, erase(sandbox.shared_from_this(), std::string(why)));
   return false;
 }
 
@@ -123,14 +186,14 @@ void Node::check_all() {
   check_some(0, SIZE_MAX);
 }
 
-std::uint64_t Node::check_some(std::uint64_t first, std::size_t most) {
-  if (programs_.restore_pins()) {
+std::uint64_t Node::check_some(std::uint64_t first, std::size_t count) {
+  if (datapath_->repair()) {
     facilities_.audit.write({}, Note{.action = "repair", .detail = "pins of the maps had been removed"});
     facilities_.audit.flush();
   }
   Surroundings surroundings;
   for (auto next = sandboxes_.lower_bound(first); next != sandboxes_.end();) {
-    if (most-- == 0) return next->first;
+    if (count-- == 0) return next->first;
     Sandbox& sandbox = *(next++)->second;
     try {
       check(sandbox, surroundings);
@@ -139,37 +202,45 @@ std::uint64_t Node::check_some(std::uint64_t first, std::size_t most) {
     }
   }
   std::erase_if(strays_, [&](std::uint64_t id) {
-    if (still_attached(programs_, id)) return false;
+    if (datapath_->is_attached(id)) return false;
     erase_sandbox(facilities_, id, std::nullopt);
     return true;
   });
   return 0;
 }
 
-void Node::require_surveyed(std::uint64_t id, SurveyClock::time_point since) {
-  Surroundings surroundings;
-  bool surveyed = true;
-  for (auto next = sandboxes_.lower_bound(id); next != sandboxes_.end() && (id == 0 || next->first == id);
-       ++next)
-    surveyed &= next->second->is_surveyed_since(since, surroundings);
-  if (!surveyed) throw StillSurveying();
-}
-
-SandboxStatus Node::status(std::string_view key) {
+Async<SandboxStatus> Node::status(std::string key) {
+  const std::shared_ptr<Sandbox> sandbox = find(key);
+  co_await sandbox->await_survey(SurveyClock::now());
   collect();
-  Surroundings surroundings;
-  check(find(key), surroundings);
-  return find(key).status();
+  if (Surroundings surroundings; !sandbox->is_erased()) check(*sandbox, surroundings);
+  co_await turns_.changed().wait(
+      [&] {
+        return sandbox->is_erased() ? !unlisted_.contains(sandbox->record().id) : sandbox->is_settled();
+      },
+      kStatusWait);
+  co_return find(key)->status({});
 }
 
-NodeStatus Node::status() {
+Async<SandboxStatus> Node::status_after_change(std::shared_ptr<Sandbox> sandbox) {
+  co_await sandbox->await_survey({});
+  co_return sandbox->status({});
+}
+
+Async<NodeStatus> Node::status() {
+  const SurveyClock::time_point since = SurveyClock::now();
+  const Sandboxes surveyed = sandboxes_;
+  Surroundings surroundings;
+  for (const auto& [id, sandbox] : surveyed) sandbox->is_surveyed_since(since, surroundings);
+  for (const auto& [id, sandbox] : surveyed) co_await sandbox->await_survey(since);
   collect();
   check_all();
+  co_await settle(kStatusWait);
   NodeStatus status{
       .name = settings_.name,
       .version = std::string(kVersion),
       .pid = ::getpid(),
-      .family_guard = programs_.has_family_guard(),
+      .family_guard = datapath_->has_family_guard(),
       .memory_controller =
           worker_cgroup_.read("cgroup.subtree_control").value_or("").find("memory") != std::string::npos,
       .pin_directory = settings_.pin_directory};
@@ -181,26 +252,18 @@ NodeStatus Node::status() {
                     "it is added again or removed from the machine",
                     id));
   }
-  for (const auto& [id, sandbox] : sandboxes_) status.sandboxes.push_back(sandbox->status());
+  for (const auto& [id, sandbox] : sandboxes_) status.sandboxes.push_back(sandbox->status({}));
   status.healthy = status.problems.empty() && std::ranges::all_of(status.sandboxes, &SandboxStatus::healthy);
-  return status;
+  co_return status;
 }
 
 void Node::record_kernel_event(std::uint64_t id, const FlowEvent& event) {
-  if (const auto found = sandboxes_.find(id); found != sandboxes_.end()) {
-    found->second->journal().record_kernel_event(event, found->second->record().synthetic);
-    return;
+  for (const Sandboxes* sandboxes : {&sandboxes_, &unlisted_}) {
+    if (const auto found = sandboxes->find(id); found != sandboxes->end())
+      return found->second->journal().record_kernel_event(event, found->second->record().synthetic);
   }
   facilities_.audit.write({.id = id}, event);
   facilities_.audit.flush();
-}
-
-void Node::collect() {
-  // More than the ring holds, and an end to a flood that outruns the reader.
-  constexpr int kBatchesInFullRing = 16;
-  for (int batch = 0; batch < kBatchesInFullRing; ++batch) {
-    if (events_.drain()) return;
-  }
 }
 
 void Node::collect_all() {
@@ -214,22 +277,16 @@ void Node::collect_all() {
   }
 }
 
-void Node::watch_events() {
-  event_watch_.when_readable([this] {
-    events_.drain();
-    watch_events();
-  });
-}
-
 void Node::account_for_traffic() {
-  std::optional<KernelFlows> flows;
-  for (const auto& [id, sandbox] : sandboxes_) {
-    if (!has_direct_flows(programs_.maps().counters, id)) continue;
+  std::vector<std::uint64_t> ids;
+  ids.reserve(sandboxes_.size());
+  for (const auto& [id, sandbox] : sandboxes_) ids.push_back(id);
+  for (const auto& [id, flows] : datapath_->direct_flows(ids)) {
+    Sandbox& sandbox = *sandboxes_.at(id);
     try {
-      if (!flows) flows = read_flows(programs_.maps().flows);
-      sandbox->journal().account_for_traffic(programs_.maps(), std::move((*flows)[id]));
+      sandbox.journal().account_for_traffic(flows);
     } catch (const Error& error) {
-      spdlog::warn("sandbox {}: {}", sandbox->name(), error.what());
+      spdlog::warn("sandbox {}: {}", sandbox.name(), error.what());
     }
   }
 }

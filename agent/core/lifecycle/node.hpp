@@ -7,8 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/core/datapath/socket/kernel_events.hpp"
-#include "agent/core/leases/ledger.hpp"
+#include "agent/core/datapath/socket/socket_datapath.hpp"
 #include "agent/core/lifecycle/sandbox.hpp"
 
 namespace postern {
@@ -22,34 +21,42 @@ class NotFound : public Error {
 void dismantle_node(const NodeSettings& settings);
 
 // The caller holds the lock that makes it the only one with these directories. Destroying it leaves every
-// sandbox enforced, and served.
+// sandbox enforced, and served. The loop must not run after that.
 class Node {
  public:
+  using OpenDatapath = std::function<decltype(open_socket_datapath)>;
+  using Sandboxes = std::map<std::uint64_t, std::shared_ptr<Sandbox>>;
+
   // Adopts what an earlier agent left. If any of that is in a form that this binary cannot read, it
   // throws before it changes anything.
-  Node(EventLoop& loop, NodeSettings settings, AuditLog& audit);
+  Node(EventLoop& loop, NodeSettings settings, AuditLog& audit, Compiler compiler,
+       const OpenDatapath& open_datapath = open_socket_datapath);
 
-  // A failure leaves the cgroup as it was. So does StillMinting, after which the caller asks again.
-  Sandbox& add(SandboxSettings settings, pid_t caller = 0);
+  // A failure leaves the cgroup as it was.
+  Async<std::shared_ptr<Sandbox>> add(SandboxSettings settings, pid_t caller = 0);
   // By name or ID; throws NotFound.
-  Sandbox& find(std::string_view key);
+  std::shared_ptr<Sandbox> find(std::string_view key) const;
   // Closes the sandbox. Its programs stay until its cgroup is empty, unless `force`. True if it is gone.
-  bool remove(Sandbox& sandbox, bool force);
+  Async<bool> remove(std::shared_ptr<Sandbox> sandbox, bool force);
+  // Waits until every sandbox has settled, and those that are ending have gone. It gives up once none has
+  // for `timeout`.
+  Async<> settle(std::chrono::milliseconds timeout);
   // The cluster's own ranges, which the address guard takes for private from now on, also after a restart.
   void set_cluster_ranges(std::vector<Cidr> ranges);
-  // Throws StillSurveying until the sandbox with this ID, or with 0 every one, is_surveyed_since() then.
-  void require_surveyed(std::uint64_t id, SurveyClock::time_point since);
-  // These check first, so they never call healthy what is not. The risks are those of the latest survey.
-  SandboxStatus status(std::string_view key);
-  NodeStatus status();
+  // These survey and check first, so they never call healthy what is not.
+  Async<SandboxStatus> status(std::string key);
+  Async<NodeStatus> status();
+  // It needs no survey but the one that finishes the change, which leaves out the process that asked for it.
+  static Async<SandboxStatus> status_after_change(std::shared_ptr<Sandbox> sandbox);
   // Records the kernel's waiting events.
-  void collect();
+  void collect() { datapath_->collect_events(); }
   // And all that the workers have written, of which they give notice only in batches.
   void collect_all();
-  const std::map<std::uint64_t, std::unique_ptr<Sandbox>>& sandboxes() const { return sandboxes_; }
+  const Sandboxes& sandboxes() const { return sandboxes_; }
+  const Facilities& facilities() const { return facilities_; }
   Ledger& ledger() { return ledger_; }
   const AuditLog& audit() const { return facilities_.audit; }
-  bool empty() const { return sandboxes_.empty() && strays_.empty(); }
+  bool empty() const { return sandboxes_.empty() && unlisted_.empty() && strays_.empty(); }
 
  private:
   struct Inheritance {
@@ -61,14 +68,16 @@ class Node {
   void recall_cluster_ranges();
   void adopt_all();
   void require_enrollable(const Cgroup& cgroup, const std::string& name);
+  Async<> await_place(const Turn& turn, const Cgroup& cgroup, const std::string& name, const Sandbox* own);
   bool check(Sandbox& sandbox, Surroundings& surroundings);
   void check_all();
-  // Checks up to `most` sandboxes, from the ID `first` on. Returns the next ID, or 0 after the last.
-  std::uint64_t check_some(std::uint64_t first, std::size_t most);
-  void erase(Sandbox& sandbox, std::string_view why);
+  // Checks up to `count` sandboxes, from the ID `first` on. Returns the next ID, or 0 after the last.
+  std::uint64_t check_some(std::uint64_t first, std::size_t count);
+  // Takes it off the list at once, and returns the rest of the work.
+  Async<> erase(std::shared_ptr<Sandbox> sandbox, std::string why);
+  Async<> finish_erasing(std::shared_ptr<Sandbox> sandbox, std::string why);
   void record_kernel_event(std::uint64_t id, const FlowEvent& event);
   void account_for_traffic();
-  void watch_events();
   void schedule_check(std::uint64_t first = 0);
 
   NodeSettings settings_;
@@ -76,17 +85,16 @@ class Node {
   std::vector<Inheritance> inheritance_;
   WorkerTemplate worker_template_;
   Cgroup worker_cgroup_;
-  Programs programs_;
+  std::unique_ptr<Datapath> datapath_;
   Descriptor network_namespace_;
   std::string public_roots_;
+  Compiler compiler_;
+  Turns turns_;
   Ledger ledger_;
-  TableShares table_shares_;
-  Admissions admissions_;
   Facilities facilities_;
-  std::map<std::uint64_t, std::unique_ptr<Sandbox>> sandboxes_;
+  Sandboxes sandboxes_;
+  Sandboxes unlisted_;                 // those that are not admitted yet, or are being erased
   std::vector<std::uint64_t> strays_;  // enforced by pinned links, with no record
-  KernelEvents events_;
-  Watch event_watch_;
   Timer check_timer_;
   unsigned checks_ = 0;
 };

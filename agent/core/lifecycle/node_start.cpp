@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "agent/core/datapath/socket/links.hpp"
 #include "agent/core/lifecycle/node.hpp"
 #include "common/host/mounts.hpp"
 #include "common/host/network_namespace.hpp"
@@ -16,7 +15,6 @@ constexpr const char* kRunLeasesDirectory = "/run/postern-leases";
 
 NodeSettings with_directories(NodeSettings settings) {
   ensure_on(private_directory(settings), FileSystem::tmpfs);
-  ensure_on(settings.pin_directory, FileSystem::bpf);
   return settings;
 }
 
@@ -49,62 +47,54 @@ std::vector<Node::Inheritance> Node::read_inheritance(const NodeSettings& settin
   return found;
 }
 
-Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit)
+Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit, Compiler compiler,
+           const OpenDatapath& open_datapath)
     : settings_(with_directories(std::move(settings))),
       given_local_addresses_(settings_.local_addresses),
       inheritance_(read_inheritance(settings_)),
-      worker_template_(!settings_.is_run),
+      worker_template_(loop, !settings_.is_run),
       worker_cgroup_(make_worker_cgroup(settings_.worker_cgroup)),
-      programs_(settings_.pin_directory, worker_cgroup_, settings_.event_bytes),
+      datapath_(open_datapath(
+          loop, settings_, worker_cgroup_,
+          [this](std::uint64_t id, const FlowEvent& event) { record_kernel_event(id, event); })),
       network_namespace_(own_network_namespace()),
       public_roots_(public_roots()),
+      compiler_(std::move(compiler)),
       ledger_(loop, settings_.is_run ? kRunLeasesDirectory : private_directory(settings_), audit,
-              settings_.proxy.parent.value_or(ParentProxy{}).resolves),
-      table_shares_(settings_.shared_table_entries),
-      facilities_{loop,          settings_, programs_,     worker_template_, audit, network_namespace_,
-                  public_roots_, ledger_,   table_shares_, admissions_},
-      events_(programs_,
-              [this](std::uint64_t id, const FlowEvent& event) { record_kernel_event(id, event); }),
-      event_watch_(loop, events_.fd()),
+              settings_.proxy.parent.value_or(ParentProxy{}).resolves, turns_.changed()),
+      facilities_{loop,    settings_, *datapath_, worker_template_, audit, network_namespace_, public_roots_,
+                  ledger_, compiler_, turns_},
       check_timer_(loop) {
   audit.continue_sequence(settings_.state_directory / "sequence");
   audit.keep_runs(runs_directory(settings_));
   recall_cluster_ranges();
   adopt_all();
-  watch_events();
   schedule_check();
 }
 
 void Node::adopt_all() {
-  std::map<std::uint64_t, RuleKeys> rules = installed_rules(programs_);
   for (auto& [id, record] : std::exchange(inheritance_, {})) {
     if (!record) {
       // The agent died before the first commit, when nothing is attached yet.
-      if (!still_attached(programs_, id)) erase_sandbox(facilities_, id, std::nullopt);
+      if (!datapath_->is_attached(id)) erase_sandbox(facilities_, id, std::nullopt);
       continue;
     }
     std::optional<Cgroup> cgroup = Cgroup::try_open(*record->settings.cgroup);
     if (cgroup && cgroup->id() == id && record->phase != Phase::gone) {
-      sandboxes_[id] = std::make_unique<Sandbox>(facilities_, std::move(*cgroup), std::move(*record),
-                                                 std::exchange(rules[id], {}));
-    } else if (record->phase == Phase::gone || !still_attached(programs_, id)) {
+      sandboxes_[id] = std::make_shared<Sandbox>(facilities_, std::move(*cgroup), std::move(*record));
+    } else if (record->phase == Phase::gone || !datapath_->is_attached(id)) {
       Journal journal(facilities_.loop, facilities_.audit, sandbox_directory(settings_, id));
       journal.identify(subject_of(*record));
       journal.collect_all();
-      journal.account_for_traffic(programs_.maps());
-      journal.account_for_drops(kernel_counters(programs_, id).events_dropped);
+      for (const auto& [sandbox, flows] : datapath_->direct_flows({id})) journal.account_for_traffic(flows);
+      journal.account_for_drops(datapath_->counters(id).events_dropped);
       journal.note({.action = "end", .detail = "it ended while no agent ran"});
       erase_sandbox(facilities_, id, record->settings.name);
     }
   }
 
   // A cgroup that still has links is never opened up for want of a record.
-  for (const std::uint64_t id : linked_sandboxes(programs_)) {
-    if (sandboxes_.contains(id)) continue;
-    close_record(programs_, id);
-    strays_.push_back(id);
-  }
-  for (const auto& [id, keys] : rules) delete_rules(programs_, keys);
+  strays_ = datapath_->close_unclaimed();
   for (const std::string& name : list_directory(worker_cgroup_.path())) {
     const std::uint64_t id = std::strtoull(name.c_str(), nullptr, 10);
     if (id != 0 && !sandboxes_.contains(id)) Cgroup::destroy(worker_cgroup_.path() / name);

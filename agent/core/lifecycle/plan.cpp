@@ -51,10 +51,7 @@ Configuration configuration_for(const Record& record, const NodeSettings& node) 
 Plan::Plan(const Record& record, const NodeSettings& node)
     : resolver_version(resolver_version_for(record, node)),
       configuration(configuration_for(record, node)),
-      matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses),
-      tables(compile_tables(
-          matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,
-                    configuration.proxy ? &*configuration.proxy : nullptr})) {}
+      matcher(configuration.policy, configuration.allow_addresses, configuration.local_addresses) {}
 
 std::string resolver_version_for(const Record& record, const NodeSettings& node) {
   const auto& own = record.settings.resolvers;

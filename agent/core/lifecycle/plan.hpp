@@ -1,10 +1,10 @@
 // Works out, from a sandbox's record and its node's settings, what the kernel and the worker are told.
 #pragma once
 
-#include <vector>
+#include <string>
 
-#include "agent/core/datapath/socket/tables.hpp"
 #include "agent/core/lifecycle/record.hpp"
+#include "common/policy/matcher.hpp"
 
 namespace postern {
 
@@ -14,7 +14,6 @@ struct Plan {
   std::string resolver_version;  // comes first, so that a change while the files are read is noticed
   Configuration configuration;
   Matcher matcher;
-  std::vector<TableEntry> tables;
 };
 
 // Differs once the resolver that the sandbox's worker should use has changed by itself.

@@ -5,7 +5,6 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
-#include "agent/core/leases/ledger.hpp"
 #include "agent/core/lifecycle/narrowing.hpp"
 #include "common/host/network_namespace.hpp"
 #include "common/policy/policy_json.hpp"
@@ -34,6 +33,13 @@ Record stripped(const Record& record, Phase phase) {
                        .accepted_risks = record.settings.accepted_risks,
                        .labels = record.settings.labels},
           .synthetic = record.synthetic};
+}
+
+bool revokes(const SandboxSettings& change, const SandboxSettings& settings) {
+  return std::ranges::any_of(change.secrets, [&](const auto& secret) {
+    const auto held = settings.secrets.find(secret.first);
+    return secret.second.empty() && held != settings.secrets.end() && !held->second.empty();
+  });
 }
 
 void note_credentials(Journal& journal, const Record& before, const Record& after) {
@@ -84,29 +90,35 @@ fs::path trust_directory(const NodeSettings& node, const std::string& name) {
 
 void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name) {
   Cgroup::destroy(worker_cgroup_of(node.settings, id));
-  release(node.programs, id);
-  node.table_shares.hold(id, 0);
+  node.datapath.release(id);
   if (name) remove_tree(trust_directory(node.settings, *name));
   remove_tree(sandbox_directory(node.settings, id));
 }
 
-Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record, const RuleKeys& inherited)
+Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record)
     : node_(node),
       cgroup_(std::move(cgroup)),
       record_(std::move(record)),
       worker_cgroup_(Cgroup::make(worker_cgroup_of(node.settings, record_.id))),
-      enforcement_(node.programs, cgroup_, worker_cgroup_, inherited),
+      enforcement_(node.datapath.enforce(cgroup_, worker_cgroup_)),
       journal_(node.loop, node.audit, sandbox_directory(node.settings, record_.id)),
-      supervisor_(node.loop, node.worker_template, journal_, worker_cgroup_,
-                  sandbox_directory(node.settings, record_.id),
-                  [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); }) {
-  node_.table_shares.hold(record_.id, inherited.size());
+      supervisor_(
+          node.loop, node.worker_template, journal_, worker_cgroup_,
+          sandbox_directory(node.settings, record_.id),
+          {.demanded = [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); },
+           .switching_lane = [this] { switch_lane(); },
+           .settled = [this] { after_settling(); }}) {
   journal_.identify(subject_of(record_));
   hold_leases();
 }
 
+void Sandbox::account_for_traffic() {
+  for (const auto& [id, flows] : node_.datapath.direct_flows({record_.id}))
+    journal_.account_for_traffic(flows);
+}
+
 void Sandbox::commit(Record record) {
-  journal_.account_for_traffic(node_.programs.maps());
+  account_for_traffic();
   save_record(sandbox_directory(node_.settings, record.id), record);
   // What has happened so far, happened under the earlier policy.
   journal_.collect_all();
@@ -116,56 +128,99 @@ void Sandbox::commit(Record record) {
   hold_leases();
 }
 
-void Sandbox::open(SandboxSettings settings, pid_t caller) {
-  Record next{.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic};
-  admit_secret_files(settings);
-  const std::vector<Finding> findings = survey_for_admission(settings, caller);
-  next.policy = apply_change(next.settings, std::move(settings));
-  refuse_synthetic_rules(next.policy, next.synthetic);
-  next.network_namespace = namespace_number(path_of(network_namespace_.get()));
-  next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
-  admit(next, findings);
-  prepare_leases(next);
+Async<std::optional<Compiled>> Sandbox::compile(const Turn& turn, const SandboxSettings& settings,
+                                                const SandboxSettings& change,
+                                                const GivesWay& gives_way) const {
+  std::optional<Compilation> job = compilation_for(settings, change, settings.policy.has_value());
+  if (!job) co_return std::nullopt;
+  auto labels = change.labels.contains("namespace") ? change.labels : settings.labels;
+  Compiled compiled = co_await await_compiler(node_, labels["namespace"], std::move(*job),
+                                              [&] { return !turn.is_held() || (gives_way && gives_way()); });
+  turn.require_held();
+  co_return compiled;
+}
 
+Async<Sandbox::Admission> Sandbox::admit(const Turn& turn, SandboxSettings settings, pid_t caller) {
+  Admission admission{
+      {.id = record_.id, .phase = Phase::serving, .synthetic = node_.settings.synthetic}, {}, caller};
+  Record& next = admission.record;
+  admit_secret_files(settings);
+  std::optional<Compiled> compiled = co_await compile(turn, {}, settings, {});
+  apply_change(next.settings, next.policy, std::move(settings), std::move(compiled));
+  refuse_synthetic_rules(next.policy, next.synthetic);
+  // The workers of its earlier life record their flows under that life.
+  co_await supervisor_.settle();
+  turn.require_held();
+  // The workload may have changed while a provider was waited for.
+  do {
+    co_await survey_for_admission(turn, admission);
+  } while (co_await await_leases(turn, next, {}));
+  next.authority = make_authority(fmt::format("postern sandbox {}", record_.id));
+  co_return admission;
+}
+
+Async<> Sandbox::open(const Turn& turn, Admission admission) {
+  Record& next = admission.record;
   // A crash from here to the next commit leaves it closed, until its cgroup is empty or it is added again.
   if (next.settings.name != record_.settings.name) remove_tree(trust_directory(node_.settings, name()));
   Record closed = stripped(next, Phase::closed);
   closed.gap = record_.gap;
   commit(std::move(closed));
-  enforcement_.ensure();
-  enforcement_.activate({}, {}, limits_for(next, node_.settings).events);
-  admit(next, survey_by_claims(caller));
-  caller_ = caller;
+  enforcement_->ensure();
+  enforcement_->deny_all(limits_for(next, node_.settings).events);
+  co_await survey_by_claims(turn, admission);
+  caller_ = admission.caller;
+  network_namespace_ = std::move(admission.network_namespace);
   change_to(std::move(next), "start");
+  co_await await_worker();
 }
 
-void Sandbox::update(SandboxSettings change) {
-  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed: add it again", name());
+Async<> Sandbox::await_worker() {
+  co_await supervisor_.settle();
+  if (is_erased_ || record_.phase != Phase::serving)
+    throw Cancelled("the sandbox {} was closed meanwhile", name());
+  if (!supervisor_.failure().empty()) throw Error("{}", supervisor_.failure());
+}
+
+Async<> Sandbox::update(SandboxSettings change, GivesWay gives_way) {
+  const auto self = shared_from_this();
   if (change.name || change.cgroup || change.await_namespace || change.dial_from_sandbox) {
     throw Error(
         "name, cgroup, awaitNamespace and dialFromSandbox cannot change: remove the sandbox, and add it "
         "again");
   }
+  if (revokes(change, record_.settings)) node_.turns.cancel(id(), "a secret was revoked while it waited");
+  Turn turn = co_await node_.turns.take(id());
+  require_serving();
   Descriptor moved =
       change.network_namespace ? open_network_namespace(*change.network_namespace) : Descriptor();
-  Record next = record_;
   admit_secret_files(change);
-  if (!change.secret_files.empty()) {
-    if (change.accepted_risks) next.settings.accepted_risks = change.accepted_risks;
-    admit(next, survey_secret_files(change.secret_files));
-  }
-  next.policy = apply_change(next.settings, std::move(change), &record_.policy);
+  std::optional<Compiled> compiled = co_await compile(turn, record_.settings, change, gives_way);
+  Record next = record_;
+  const std::map<std::string, SecretFile> files = change.secret_files;
+  apply_change(next.settings, next.policy, std::move(change), std::move(compiled));
   if (next.policy.egress != record_.policy.egress) refuse_synthetic_rules(next.policy, next.synthetic);
-  prepare_leases(next);
-  next.gap.clear();
+  do {
+    if (!files.empty()) co_await survey_secret_files(turn, next, files);
+  } while (co_await await_leases(turn, next, gives_way));
+
   if (moved) next.network_namespace = namespace_number(path_of(moved.get()));
   if (next.network_namespace != record_.network_namespace) {
     // A namespace that cannot take listeners is refused while the old ones still serve.
-    Listeners listeners = Listeners::open(worker_cgroup_, moved, enforcement_, awaited_port(next));
-    supervisor_.stop();
+    auto listeners = std::make_shared<Listeners>(enforcement_->open_listeners(moved, awaited_port(next)));
+    // The old worker's flows belong on the record under the old policy.
+    leave_namespace();
+    co_await supervisor_.settle();
+    turn.require_held();
+    // A check may have gone back to the old namespace meanwhile.
+    leave_namespace();
     listeners_ = std::move(listeners);
     network_namespace_ = std::move(moved);
   }
+  node_.datapath.collect_events();
+  // The supervisor may have switched lanes meanwhile.
+  next.serving_lane = record_.serving_lane;
+  next.gap.clear();
   try {
     change_to(next, "update");
   } catch (const Error&) {
@@ -173,15 +228,27 @@ void Sandbox::update(SandboxSettings change) {
     if (next.network_namespace != record_.network_namespace) leave_namespace();
     throw;
   }
+  turn.end();
+  co_await await_worker();
 }
 
-void Sandbox::replace_worker(bool force) {
-  if (record_.phase != Phase::serving) throw Error("the sandbox {} is closed, and has no worker", name());
+void Sandbox::require_serving() const {
+  if (is_erased_ || record_.phase != Phase::serving)
+    throw Error("the sandbox {} is closed: add it again", name());
+}
+
+Async<> Sandbox::replace_worker(bool force) {
+  const auto self = shared_from_this();
+  Turn turn = co_await node_.turns.take(id());
+  co_await supervisor_.settle();
+  turn.require_held();
+  if (is_erased_ || record_.phase != Phase::serving)
+    throw Error("the sandbox {} is closed, and has no worker", name());
   Record next = record_;
   next.serving_lane = 1 - record_.serving_lane;
   // The upgrade has made this replacement already.
   if (!force && supervisor_.is_outdated(next.serving_lane) && !supervisor_.is_outdated(record_.serving_lane))
-    return;
+    co_return;
   if (const auto pid = supervisor_.pid(next.serving_lane); pid && !force) {
     throw Error(
         "process {} is still finishing the flows of {} from an earlier replacement: wait, or cut them "
@@ -190,17 +257,17 @@ void Sandbox::replace_worker(bool force) {
   }
   supervisor_.kill(next.serving_lane);
   change_to(std::move(next), "replace-worker");
+  turn.end();
+  co_await await_worker();
 }
 
-// An outdated worker has faults that today's has not, so it serves only while the other lane is taken by one
-// that is still draining, and only while it can read the configuration.
-void Sandbox::leave_outdated_worker(const Secret& configuration) {
-  const std::uint32_t lane = record_.serving_lane;
-  if (!supervisor_.is_outdated(lane)) return;
-  if (supervisor_.pid(1 - lane) && supervisor_.offer(lane, configuration)) return;
-  supervisor_.kill(1 - lane);
+void Sandbox::kill_unsettled_workers() {
+  for (std::uint32_t lane = 0; lane < kLanes && !supervisor_.is_settled(); ++lane) supervisor_.kill(lane);
+}
+
+void Sandbox::switch_lane() {
   Record next = record_;
-  next.serving_lane = 1 - lane;
+  next.serving_lane = 1 - record_.serving_lane;
   commit(std::move(next));
   journal_.note({.action = "replace-worker", .detail = "it was of another version"});
 }
@@ -212,14 +279,12 @@ void Sandbox::change_to(Record record, std::string_view action) {
   const bool narrows = takes_away(record_, record);
   // Staged entries decide nothing. After a crash, the next agent deletes them.
   std::optional<Plan> plan;
-  Generation generation;
   try {
-    const std::vector<TableEntry>& tables = plan.emplace(record, node_.settings).tables;
-    node_.table_shares.require_room(record_.id, tables.size());
-    generation = enforcement_.stage(tables);
+    plan.emplace(record, node_.settings);
+    enforcement_->stage(plan->matcher, plan->configuration, true);
     commit(std::move(record));
   } catch (const Error& error) {
-    enforcement_.discard(std::move(generation));
+    enforcement_->discard();
     if (!narrows) throw;
     const std::string why = fmt::format(
         "it is closed, since a change that takes something away cannot be applied: {}", error.what());
@@ -233,49 +298,45 @@ void Sandbox::change_to(Record record, std::string_view action) {
                  .detail = cgroup_.path(),
                  .resolved_policy = policy,
                  .learning = record_.policy.mode == Mode::learn});
-  put_in_force(*plan, std::move(generation));
+  put_in_force(*plan);
 }
 
 // A flow needs the consent of the kernel and, if it is steered, of the worker. So between telling one and
 // the other, what both policies allow goes on, and what neither allows stays denied.
-void Sandbox::put_in_force(const Plan& plan, Generation generation) {
+void Sandbox::put_in_force(const Plan& plan) {
   in_force_ = false;
   resolver_version_ = plan.resolver_version;
-  node_.table_shares.hold(record_.id, plan.tables.size());
-  const Limits& limits = plan.configuration.limits;
-  const std::uint16_t port = awaited_port(record_);
-  Steering steering{{port, port, port, port}, port != 0};
+  const std::uint32_t events = plan.configuration.limits.events;
   try {
-    if (record_.network_namespace != 0) steering.ports = ensure_listeners().ports();
+    if (record_.network_namespace != 0) ensure_listeners();
   } catch (const Error&) {
-    enforcement_.activate(std::move(generation), steering, limits.events);
+    enforcement_->activate({nullptr, awaited_port(record_)}, events);
     leave_namespace();
     throw;
   }
-  enforcement_.activate(std::move(generation), steering, limits.events);
-  if (listeners_) {
-    // The supervisor does its own retrying, with backoff.
-    in_force_ = true;
-    assign_worker(plan.configuration);
-  }
+  enforcement_->activate({listeners_.get(), awaited_port(record_)}, events);
+  if (listeners_) assign_worker(plan.configuration);
   reset_connections(plan.matcher);
-  in_force_ = false;
   write_trust(trust_directory(node_.settings, name()));
   in_force_ = true;
   trouble_.clear();
 }
 
-const Listeners& Sandbox::ensure_listeners() {
+void Sandbox::ensure_listeners() {
   if (!network_namespace_) network_namespace_ = find_network_namespace();
-  if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !listeners_) {
-    listeners_ = Listeners::recover(*pid, enforcement_);
+  if (listeners_) return;
+  // A worker that is being stopped has the listeners of a namespace that the sandbox has left.
+  if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !supervisor_.is_stopping()) {
+    if (auto recovered = enforcement_->recover_listeners(*pid)) {
+      listeners_ = std::make_shared<Listeners>(std::move(*recovered));
+      return;
+    }
   }
-  if (listeners_) return *listeners_;
   supervisor_.kill(record_.serving_lane);
   if (!network_namespace_)
     throw Error("its network namespace is gone: name another with `sandbox update --netns`");
-  return listeners_.emplace(
-      Listeners::open(worker_cgroup_, network_namespace_, enforcement_, awaited_port(record_)));
+  listeners_ =
+      std::make_shared<Listeners>(enforcement_->open_listeners(network_namespace_, awaited_port(record_)));
 }
 
 void Sandbox::leave_namespace() {
@@ -306,20 +367,19 @@ Descriptor Sandbox::find_network_namespace() const {
 void Sandbox::resume() {
   if (record_.phase == Phase::serving) {
     std::optional<Plan> plan;
-    Generation generation;
     try {
-      generation = enforcement_.stage(plan.emplace(record_, node_.settings).tables);
+      plan.emplace(record_, node_.settings);
+      enforcement_->stage(plan->matcher, plan->configuration, false);
     } catch (const Error& error) {
       in_force_ = false;
-      enforcement_.activate({}, {}, node_.settings.limits.events);
+      enforcement_->deny_all(node_.settings.limits.events);
       throw Error("everything is denied, since its policy cannot be put in force: {}", error.what());
     }
     hold_leases();
-    return put_in_force(*plan, std::move(generation));
+    return put_in_force(*plan);
   }
   resolver_version_.clear();
-  node_.table_shares.hold(record_.id, 0);
-  enforcement_.activate({}, {}, node_.settings.limits.events);
+  enforcement_->deny_all(node_.settings.limits.events);
   leave_namespace();
   in_force_ = true;
 }
@@ -329,7 +389,7 @@ void Sandbox::adopt() {
   if (journal_.was_reset()) {
     journal_.note(
         {.action = "events-damaged", .detail = "the worker had spoilt its state file: both are made anew"});
-    supervisor_.stop();
+    for (std::uint32_t lane = 0; lane < kLanes; ++lane) supervisor_.kill(lane);
   }
   journal_.collect_all();
   review_settings();
@@ -338,6 +398,7 @@ void Sandbox::adopt() {
 }
 
 void Sandbox::close(std::string_view why, std::string problem) {
+  node_.turns.cancel(id(), "the sandbox was closed while it waited");
   node_.ledger.release(record_.id);
   if (record_.phase != Phase::serving && record_.gap.empty()) return;
   Record next = stripped(record_, Phase::closed);
@@ -350,15 +411,21 @@ void Sandbox::close(std::string_view why, std::string problem) {
   reset_connections(Matcher({}, {}));
 }
 
-void Sandbox::erase(std::string_view why) {
+void Sandbox::begin_erasing() {
+  is_erased_ = true;
   node_.ledger.release(record_.id);
   // Flows that are cut now belong on the record under the policy that allowed them.
-  supervisor_.stop();
-  journal_.account_for_drops(enforcement_.counters().events_dropped);
+  leave_namespace();
+}
+
+Async<> Sandbox::erase(std::string why) {
+  co_await supervisor_.settle();
+  node_.datapath.collect_events();
+  journal_.account_for_drops(node_.datapath.counters(record_.id).events_dropped);
   commit(stripped(record_, Phase::gone));
-  journal_.note({.action = "end", .detail = std::string(why)});
+  journal_.note({.action = "end", .detail = std::move(why)});
   erase_sandbox(node_, record_.id, name());
-  enforcement_.forget();
+  enforcement_->forget();
 }
 
 }  // namespace postern

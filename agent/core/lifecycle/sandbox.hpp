@@ -1,4 +1,7 @@
 // One sandbox's life: closed, serving, closed again, gone.
+//
+// A change first waits, in the sandbox's turn, for all that it needs: its compiled policy, a survey, minted
+// keys. Then it commits in one step that waits for nothing. Closing needs no turn, and cancels them all.
 #pragma once
 
 #include <chrono>
@@ -7,7 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/datapath/socket/table_shares.hpp"
+#include "agent/core/datapath/datapath.hpp"
+#include "agent/core/leases/ledger.hpp"
+#include "agent/core/lifecycle/compiler.hpp"
 #include "agent/core/lifecycle/plan.hpp"
 #include "agent/core/lifecycle/status.hpp"
 #include "agent/core/survey/surveyor.hpp"
@@ -19,15 +24,19 @@ namespace postern {
 struct Facilities {
   EventLoop& loop;
   const NodeSettings& settings;
-  const Programs& programs;
+  Datapath& datapath;
   WorkerTemplate& worker_template;
   AuditLog& audit;
   const Descriptor& network_namespace;  // the agent's, from which workers dial
   const std::string& public_roots;
   Ledger& ledger;
-  TableShares& table_shares;
-  Admissions& admissions;
+  const Compiler& compile;
+  Turns& turns;  // by the sandbox's ID
 };
+
+// Throws Cancelled if `gives_way` says yes while the compiler is slow.
+Async<Compiled> await_compiler(const Facilities& node, std::string tenant, Compilation job,
+                               std::function<bool()> gives_way);
 
 Subject subject_of(const Record& record);
 fs::path private_directory(const NodeSettings& node);
@@ -38,69 +47,101 @@ fs::path trust_directory(const NodeSettings& node, const std::string& name);
 void erase_sandbox(const Facilities& node, std::uint64_t id, const std::optional<std::string>& name);
 
 // Destroying the object changes nothing on the machine.
-class Sandbox {
+class Sandbox : public std::enable_shared_from_this<Sandbox> {
  public:
-  Sandbox(const Facilities& node, Cgroup cgroup, Record record, const RuleKeys& inherited = {});
+  // Asked while a change waits for a provider or a slow compiler. If it says yes, the change is cancelled.
+  using GivesWay = std::function<bool()>;
+  // All that open() needs.
+  struct Admission {
+    Record record;
+    Descriptor network_namespace;
+    pid_t caller = 0;  // the process that asks
+  };
 
-  // Each of these four throws Error if it cannot be done. The first two may throw StillMinting or
-  // StillSurveying.
+  Sandbox(const Facilities& node, Cgroup cgroup, Record record);
 
-  // Takes a new or closed sandbox to serving. `caller` is the process that asks.
-  void open(SandboxSettings settings, pid_t caller);
+  // Each of these five throws Error if it cannot be done. The coroutines may throw Cancelled.
+
+  // Changes nothing.
+  Async<Admission> admit(const Turn& turn, SandboxSettings settings, pid_t caller);
+  // Takes a new or closed sandbox to serving.
+  Async<> open(const Turn& turn, Admission admission);
   // The change is whole, and in force, on return. One that is refused changes nothing, unless it takes
-  // something away and the machine has no room for it: that closes the sandbox.
-  void update(SandboxSettings change);
+  // something away and the machine has no room for it: that closes the sandbox. One that revokes a secret
+  // cancels the changes before it that still wait.
+  Async<> update(SandboxSettings change, GivesWay gives_way = {});
   // Starts a worker from today's program; the old one finishes its flows. With `force`, a worker that is
   // still finishing from an earlier replacement is killed to make room.
-  void replace_worker(bool force);
+  Async<> replace_worker(bool force);
   // Makes the machine match a record that an earlier agent left, and replaces a worker of another program.
   void adopt();
   // The node's settings have changed. The next check puts them in force.
   void follow_node() { in_force_ = false; }
 
-  // Denies everything, and destroys the worker, the secrets and the CA.
+  // Denies everything at once. Once it has settled, the worker, the secrets and the CA are destroyed.
   void close(std::string_view why) { close(why, ""); }
-  // Ends enforcement. The object must not be used again.
-  void erase(std::string_view why);
+  // These two end enforcement, one after the other. From the first on, the sandbox takes no change.
+  void begin_erasing();
+  Async<> erase(std::string why);
+  bool is_erased() const { return is_erased_; }
+  // Waits until its workers have been told of every change so far.
+  Async<> settle() { return supervisor_.settle(); }
+  bool is_settled() const { return supervisor_.is_settled() && reviews_ == 0; }
+  // For the agent's end: no worker may outlive it with a configuration that has been replaced.
+  void kill_unsettled_workers();
   // Repairs what has been tampered with, and records it. False if the sandbox should now be erased.
   bool check();
   bool check(Surroundings& surroundings);
   // Does status() tell of the workload as it has been since then, or else that it cannot? If not, a survey is
   // under way.
   bool is_surveyed_since(SurveyClock::time_point since, Surroundings& surroundings);
+  Async<> await_survey(SurveyClock::time_point since);
 
   void write_trust(const fs::path& directory) const;
   Journal& journal() { return journal_; }
   const Record& record() const { return record_; }
   const std::string& name() const { return *record_.settings.name; }
+  std::string id() const { return std::to_string(record_.id); }
   const Cgroup& cgroup() const { return cgroup_; }
-  SandboxStatus status() const;
+  // A worker that has not confirmed a change is a problem after `grace`.
+  SandboxStatus status(std::chrono::seconds grace = std::chrono::seconds(5)) const;
 
  private:
   void close(std::string_view why, std::string problem);
+  void require_serving() const;
   void commit(Record record);
   void change_to(Record record, std::string_view action);
-  void put_in_force(const Plan& plan, Generation generation);
-  void prepare_leases(const Record& next);
+  void put_in_force(const Plan& plan);
+  Async<> await_worker();
+  Async<std::optional<Compiled>> compile(const Turn& turn, const SandboxSettings& settings,
+                                         const SandboxSettings& change, const GivesWay& gives_way) const;
+  // True if it had to wait.
+  Async<bool> await_leases(const Turn& turn, const Record& next, GivesWay gives_way);
   void hold_leases();
   void assign_worker(Configuration configuration);
-  void leave_outdated_worker(const Secret& configuration);
+  void switch_lane();
+  void account_for_traffic();
   void admit_secret_files(SandboxSettings& change) const;
   void follow_secret_files();
   std::optional<Secret> secret_in_file(const std::string& name, const SecretFile& file);
   void review_settings();
-  const Listeners& ensure_listeners();
+  Async<> review(std::shared_ptr<Sandbox> self);
+  void ensure_listeners();
   void leave_namespace();
   void resume();
   void repair();
-  void admit(const Record& record, const std::vector<Finding>& findings) const;
-  SurveyRequest request_for(const std::map<std::string, SecretFile>& files, Surroundings& surroundings) const;
+  void require_accepted(const Record& record, const std::vector<Finding>& findings) const;
+  SurveyRequest request_for(const std::map<std::string, SecretFile>& files,
+                            const Descriptor& network_namespace, Surroundings& surroundings) const;
+  Async<Survey> survey(const Turn& turn, SurveyRequest request) const;
   // It also chooses the network namespace.
-  std::vector<Finding> survey_for_admission(const SandboxSettings& settings, pid_t caller);
-  std::vector<Finding> survey_by_claims(pid_t caller) const;
-  std::vector<Finding> survey_secret_files(const std::map<std::string, SecretFile>& files) const;
-  // The floor has cut them already. The next survey tells their owners.
+  Async<> survey_for_admission(const Turn& turn, Admission& admission) const;
+  Async<> survey_by_claims(const Turn& turn, const Admission& admission) const;
+  Async<> survey_secret_files(const Turn& turn, const Record& next,
+                              const std::map<std::string, SecretFile>& files) const;
+  // The floor has cut them already. Once the workers have settled, a survey tells their owners.
   void reset_connections(const Matcher& matcher);
+  void after_settling();
   void start_survey(Surroundings& surroundings);
   void survey_if_due(Surroundings& surroundings);
   void receive_survey(Survey survey);
@@ -110,10 +151,10 @@ class Sandbox {
   Cgroup cgroup_;
   Record record_;
   Cgroup worker_cgroup_;
-  Enforcement enforcement_;
+  std::unique_ptr<Enforcement> enforcement_;
   Journal journal_;
   Descriptor network_namespace_;
-  std::optional<Listeners> listeners_;
+  std::shared_ptr<const Listeners> listeners_;
   Supervisor supervisor_;
   bool in_force_ = false;         // the kernel and the worker have been told the present record
   std::string resolver_version_;  // as the worker was last told
@@ -121,9 +162,13 @@ class Sandbox {
   std::string trouble_;
   std::string file_trouble_;
   std::string settings_trouble_;  // why today's postern would refuse what an earlier one accepted
+  unsigned reviews_ = 0;          // of its settings, that are under way
+  bool is_erased_ = false;
   std::vector<Finding> risks_;
   std::map<std::string, SurveyClock::time_point>
-      sighted_;                           // when each finding, reported or not, was first made
+      sighted_;  // when each finding, reported or not, was first made
+  std::optional<ConnectionReset> unsettled_reset_;
+  SurveyClock::time_point reset_since_;
   std::optional<ConnectionReset> reset_;  // for the next survey
   pid_t caller_ = 0;  // likewise: the process that added the sandbox, and waits for the reply
   Surveyor surveyor_{node_.loop, [this](Survey survey) { receive_survey(std::move(survey)); }};

@@ -2,7 +2,6 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include "agent/core/leases/ledger.hpp"
 #include "agent/core/lifecycle/orders.hpp"
 #include "agent/core/lifecycle/sandbox.hpp"
 
@@ -14,9 +13,14 @@ constexpr std::chrono::seconds kGraceForSaving{5};
 
 }  // namespace
 
-void Sandbox::prepare_leases(const Record& next) {
+Async<bool> Sandbox::await_leases(const Turn& turn, const Record& next, GivesWay gives_way) {
   const std::vector<Order> orders = orders_for(next, node_.settings);
-  if (!orders.empty()) node_.ledger.prepare(subject_of(next), orders);
+  if (orders.empty() || node_.ledger.prepare(subject_of(next), orders)) co_return false;
+  spdlog::debug("sandbox {}: a change waits for its credentials to be minted", *next.settings.name);
+  const auto is_minted = [&] { return !node_.ledger.is_preparing(record_.id, orders); };
+  co_await turn.wait([&] { return is_minted() || (gives_way && gives_way()); });
+  if (!is_minted()) throw Cancelled("the change gave way to a later one");
+  co_return true;
 }
 
 void Sandbox::hold_leases() {
@@ -29,10 +33,9 @@ void Sandbox::hold_leases() {
 void Sandbox::assign_worker(Configuration configuration) {
   node_.ledger.add_values(record_.id, configuration);
   const bool own = record_.settings.dial_from_sandbox.value_or(false);
-  Secret encoded = encode(configuration);
-  leave_outdated_worker(encoded);
-  supervisor_.assign({std::move(encoded), record_.serving_lane, configuration.limits.memory_mib, &*listeners_,
-                      (own ? network_namespace_ : node_.network_namespace).get()});
+  supervisor_.assign(
+      {encode(configuration), record_.serving_lane, configuration.limits.memory_mib, listeners_,
+       std::make_shared<Descriptor>(duplicate((own ? network_namespace_ : node_.network_namespace).get()))});
 }
 
 // `run` hides a secret's file from its command. The agent has only the file's own permissions. It cannot
@@ -64,10 +67,13 @@ void Sandbox::follow_secret_files() {
   for (const auto& [name, file] : std::map(record_.settings.secret_files)) {
     try {
       const std::optional<Secret> value = secret_in_file(name, file);
-      if (value && *value != record_.settings.secrets.at(name)) {
+      // A new value waits for the check after the present turn. The end of a secret waits for nothing.
+      if (value && *value != record_.settings.secrets.at(name) &&
+          (value->empty() || !node_.turns.is_taken(id()))) {
+        node_.turns.cancel(id(), "a secret ended while it waited");
         Record next = record_;
-        apply_change(next.settings, {.secrets = {{name, *value}}, .secret_files = {{name, file}}},
-                     &next.policy);
+        apply_change(next.settings, next.policy,
+                     {.secrets = {{name, *value}}, .secret_files = {{name, file}}}, {});
         change_to(std::move(next), "update");
       }
       if (record_.settings.secrets.at(name).empty()) {

@@ -8,7 +8,7 @@
 
 namespace postern {
 
-void Sandbox::admit(const Record& record, const std::vector<Finding>& findings) const {
+void Sandbox::require_accepted(const Record& record, const std::vector<Finding>& findings) const {
   std::vector<std::string> refusals;
   for (const Finding& finding : findings) {
     if (node_.settings.is_run || accepts(record, node_.settings, finding.risk)) continue;
@@ -19,7 +19,7 @@ void Sandbox::admit(const Record& record, const std::vector<Finding>& findings) 
 }
 
 void Sandbox::repair() {
-  const std::vector<std::string> repaired = enforcement_.ensure();
+  const std::vector<std::string> repaired = enforcement_->ensure();
   // A closed sandbox may be one whose programs were never all attached.
   if (repaired.empty() || (record_.phase != Phase::serving && !in_force_)) return;
   // Status shows it even if the record cannot be saved.
@@ -32,12 +32,33 @@ void Sandbox::repair() {
 void Sandbox::review_settings() {
   settings_trouble_.clear();
   if (record_.phase != Phase::serving) return;
+  ++reviews_;
+  spawn(node_.loop, review(shared_from_this()));
+}
+
+Async<> Sandbox::review([[maybe_unused]] std::shared_ptr<Sandbox> self) {
+  SandboxSettings settings = record_.settings;
+  std::string trouble;
   try {
-    SandboxSettings settings = record_.settings;
-    apply_change(settings, {});
-  } catch (const Error& error) {
-    settings_trouble_ =
-        fmt::format("its settings stay in force, but this version would refuse them: {}", error.what());
+    // A tenant's name has no space. So reviews, of which a start has many, hold up no tenant's changes.
+    Compiled compiled = co_await node_.compile("the reviews", *compilation_for(settings, {}, false));
+    Policy policy;
+    SandboxSettings reviewed = settings;
+    apply_change(reviewed, policy, {}, std::move(compiled));
+  } catch (const CompilerFailure& failure) {
+    spdlog::warn("sandbox {}: {}", name(), failure.what());
+  } catch (const std::exception& error) {
+    trouble = fmt::format("its settings stay in force, but this version would refuse them: {}", error.what());
+  }
+  --reviews_;
+  node_.turns.changed().notify();
+  if (trouble.empty() || record_.phase != Phase::serving) co_return;
+  const SandboxSettings& now = record_.settings;
+  if (now.policy == settings.policy && now.parameters == settings.parameters &&
+      now.secrets == settings.secrets) {
+    settings_trouble_ = std::move(trouble);
+  } else {
+    review_settings();
   }
 }
 
@@ -47,21 +68,25 @@ bool Sandbox::check() {
 }
 
 bool Sandbox::check(Surroundings& surroundings) {
-  if (record_.phase == Phase::gone || !cgroup_.exists()) return false;
+  if (is_erased_ || !cgroup_.exists()) return false;
   // A pod's cgroup may be empty for a moment, and the kubelet fills it again without asking.
   const bool is_pod = record_.settings.labels.contains("pod");
   // One that postern closed by itself was not removed, and its workload may be yet to come.
-  if (record_.phase == Phase::closed && record_.gap.empty() && !cgroup_.populated() && !is_pod) return false;
+  if (record_.phase == Phase::closed && record_.gap.empty() && !cgroup_.populated() && !is_pod &&
+      !node_.turns.is_taken(id()))
+    return false;
   std::string trouble;
   try {
-    enforcement_.retire();
+    enforcement_->retire();
     repair();
     const std::uint32_t lane = record_.serving_lane;
     if (resolver_version_for(record_, node_.settings) != resolver_version_) in_force_ = false;
-    if (!in_force_ || (supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane))) resume();
+    if (!in_force_ ||
+        (supervisor_.is_settled() && supervisor_.is_outdated(lane) && !supervisor_.pid(1 - lane)))
+      resume();
     follow_secret_files();
     journal_.collect();
-    journal_.account_for_drops(enforcement_.counters().events_dropped);
+    journal_.account_for_drops(node_.datapath.counters(record_.id).events_dropped);
   } catch (const Error& error) {
     trouble = error.what();
     if (trouble != trouble_) journal_.note({.action = "trouble", .detail = trouble});
@@ -71,9 +96,9 @@ bool Sandbox::check(Surroundings& surroundings) {
   return true;
 }
 
-SandboxStatus Sandbox::status() const {
+SandboxStatus Sandbox::status(std::chrono::seconds grace) const {
   const WorkerCounters worker = journal_.state().counters();
-  const KernelCounters kernel = enforcement_.counters();
+  const KernelCounters kernel = node_.datapath.counters(record_.id);
   SandboxStatus status{.id = record_.id,
                        .name = name(),
                        .run_id = journal_.subject().run_id,
@@ -107,6 +132,8 @@ SandboxStatus Sandbox::status() const {
                                      supervisor_.trouble(), surveyor_.trouble()}) {
     if (!problem.empty()) status.problems.push_back(problem);
   }
+  if (supervisor_.is_unsettled_for(grace))
+    status.problems.emplace_back("its worker has not yet confirmed the latest change");
   if (supervisor_.is_outdated(record_.serving_lane)) {
     status.problems.emplace_back(
         "its worker is of another version, and is replaced once the one before has finished its flows: cut "

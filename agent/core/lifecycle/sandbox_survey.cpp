@@ -11,84 +11,97 @@ namespace {
 constexpr std::chrono::seconds kMaxHelperLife{3};
 // A check that comes this soon after a survey starts no other.
 constexpr std::chrono::milliseconds kSurveyRest{250};
-constexpr std::chrono::seconds kMaxClaimWait{30};
 
 }  // namespace
 
 SurveyRequest Sandbox::request_for(const std::map<std::string, SecretFile>& files,
-                                   Surroundings& surroundings) const {
+                                   const Descriptor& network_namespace, Surroundings& surroundings) const {
   return {.cgroup = cgroup_.duplicate(),
           .cgroup_name = cgroup_.name(),
-          .powers = PowerCriteria{.family_guard = node_.programs.has_family_guard(),
+          .powers = PowerCriteria{.family_guard = node_.datapath.has_family_guard(),
                                   .secrets = private_directory(node_.settings),
                                   .files = files,
                                   .user_namespace = surroundings.user_namespace(),
                                   .daemons = surroundings.daemons(),
                                   .ancestors = surroundings.cgroups_from(cgroup_.path().parent_path()),
-                                  .network_owner = owner_of(network_namespace_)}};
+                                  .network_owner = owner_of(network_namespace)}};
 }
 
-std::vector<Finding> Sandbox::survey_for_admission(const SandboxSettings& settings, pid_t caller) {
+Async<Survey> Sandbox::survey(const Turn& turn, SurveyRequest request) const {
+  return survey_for_change(node_.loop, node_.turns.changed(), turn, std::move(request));
+}
+
+Async<> Sandbox::survey_for_admission(const Turn& turn, Admission& admission) const {
+  const SandboxSettings& settings = admission.record.settings;
   const auto& named = settings.network_namespace;
-  network_namespace_ = named ? open_network_namespace(*named) : Descriptor();
+  Descriptor& network_namespace = admission.network_namespace;
+  network_namespace = named ? open_network_namespace(*named) : Descriptor();
   const bool finds_namespace = !named && !settings.await_namespace.value_or(false);
   // Where no finding could refuse it, a slow survey must not keep the workload's network open.
-  const Record asked{.settings = {.accepted_risks = settings.accepted_risks}};
   const auto is_accepted = [&](std::string_view risk) {
-    return accepts(asked, node_.settings, parse_risk(risk));
+    return accepts(admission.record, node_.settings, parse_risk(risk));
   };
-  if (!finds_namespace && std::ranges::all_of(json_names(Risk{}), is_accepted)) return {};
-  Surroundings surroundings;
-  SurveyRequest request = request_for(settings.secret_files, surroundings);
-  request.caller = caller;
-  request.sockets.emplace(node_.programs, record_.id);
-  if (finds_namespace) request.network_namespace = 0;
-  Survey survey = node_.admissions.take(std::move(request));
-  if (finds_namespace)
-    network_namespace_ =
-        survey.network_namespace ? std::move(survey.network_namespace) : own_network_namespace();
-  return one_for_each_risk(std::move(survey.findings));
+  if (finds_namespace || !std::ranges::all_of(json_names(Risk{}), is_accepted)) {
+    Surroundings surroundings;
+    SurveyRequest request = request_for(settings.secret_files, network_namespace, surroundings);
+    request.caller = admission.caller;
+    request.sockets = enforcement_->search_sockets(false);
+    if (finds_namespace) request.network_namespace = 0;
+    Survey found = co_await survey(turn, std::move(request));
+    require_accepted(admission.record, one_for_each_risk(std::move(found.findings)));
+    if (finds_namespace)
+      network_namespace =
+          found.network_namespace ? std::move(found.network_namespace) : own_network_namespace();
+  }
+  admission.record.network_namespace = namespace_number(path_of(network_namespace.get()));
 }
 
-// Where the kernel cannot be read, only the programs can tell a socket's cgroup, once they are attached. The
-// sandbox is closed meanwhile, so this cannot be left for a second try.
-std::vector<Finding> Sandbox::survey_by_claims(pid_t caller) const {
-  if (accepts(record_, node_.settings, Risk::foreign_sockets)) return {};
-  if (node_.settings.is_run || !cgroup_.populated() || SocketSearch::reads_kernel()) return {};
-  SurveyJob job({.cgroup = cgroup_.duplicate(),
-                 .cgroup_name = cgroup_.name(),
-                 .caller = caller,
-                 .sockets = SocketSearch(node_.programs, record_.id),
-                 .claims = true});
-  if (!job.is_done(kMaxClaimWait))
-    throw Error("cannot hold {}: it has too many sockets to check", cgroup_.path().native());
-  return one_for_each_risk(job.take().findings);
+// Where the kernel cannot be read, only the programs can tell a socket's cgroup, once they are attached.
+Async<> Sandbox::survey_by_claims(const Turn& turn, const Admission& admission) const {
+  if (accepts(record_, node_.settings, Risk::foreign_sockets)) co_return;
+  if (node_.settings.is_run || !cgroup_.populated() || SocketSearch::reads_kernel()) co_return;
+  Survey found = co_await survey(turn, {.cgroup = cgroup_.duplicate(),
+                                        .cgroup_name = cgroup_.name(),
+                                        .caller = admission.caller,
+                                        .sockets = enforcement_->search_sockets(false),
+                                        .claims = true});
+  require_accepted(admission.record, one_for_each_risk(std::move(found.findings)));
 }
 
-std::vector<Finding> Sandbox::survey_secret_files(const std::map<std::string, SecretFile>& files) const {
+Async<> Sandbox::survey_secret_files(const Turn& turn, const Record& next,
+                                     const std::map<std::string, SecretFile>& files) const {
   Surroundings surroundings;
-  std::vector<Finding> found = node_.admissions.take(request_for(files, surroundings)).findings;
+  Survey found = co_await survey(turn, request_for(files, network_namespace_, surroundings));
   // A risk that has come since the sandbox was added holds up no other change.
-  std::erase_if(found, [](const Finding& finding) { return finding.risk != Risk::secret_files; });
-  return one_for_each_risk(std::move(found));
+  std::erase_if(found.findings, [](const Finding& finding) { return finding.risk != Risk::secret_files; });
+  require_accepted(next, one_for_each_risk(std::move(found.findings)));
 }
 
+// The worker goes first, so that it records its own flows as cut by the policy.
 void Sandbox::reset_connections(const Matcher& matcher) {
   if (!cgroup_.populated()) return;
-  reset_ = {matcher.policy(), matcher.node_allowed(), matcher.node_local()};
+  unsettled_reset_ = {matcher.policy(), matcher.node_allowed(), matcher.node_local()};
+  if (supervisor_.is_settled()) after_settling();
+}
+
+void Sandbox::after_settling() {
+  node_.turns.changed().notify();
+  if (!unsettled_reset_ || is_erased_) return;
+  reset_ = std::exchange(unsettled_reset_, std::nullopt);
+  reset_since_ = SurveyClock::now();
   Surroundings surroundings;
   start_survey(surroundings);
 }
 
 void Sandbox::start_survey(Surroundings& surroundings) {
   surveyor_.start([&] {
-    SurveyRequest request = request_for(record_.settings.secret_files, surroundings);
+    SurveyRequest request = request_for(record_.settings.secret_files, network_namespace_, surroundings);
     if (node_.settings.is_run) request.powers.reset();
     if (!network_namespace_ && record_.network_namespace != 0)
       request.network_namespace = record_.network_namespace;
-    request.sockets.emplace(node_.programs, record_.id, reset_ ? enforcement_.stale_before() : 0);
+    request.sockets = enforcement_->search_sockets(reset_.has_value());
     request.claims = true;
-    request.caller = std::exchange(caller_, 0);
+    request.caller = unsettled_reset_ ? caller_ : std::exchange(caller_, 0);
     request.reset = std::exchange(reset_, std::nullopt);
     return request;
   });
@@ -100,13 +113,20 @@ void Sandbox::survey_if_due(Surroundings& surroundings) {
 }
 
 bool Sandbox::is_surveyed_since(SurveyClock::time_point since, Surroundings& surroundings) {
-  const auto is_fresh = [&] { return surveyor_.last_start() >= since; };
+  const auto is_fresh = [&] { return surveyor_.last_start() >= std::max(since, reset_since_); };
   if (!is_fresh()) start_survey(surroundings);
   return is_fresh() || surveyor_.is_overdue();
 }
 
+Async<> Sandbox::await_survey(SurveyClock::time_point since) {
+  const auto self = shared_from_this();
+  for (Surroundings surroundings; !is_erased_ && !is_surveyed_since(since, surroundings);)
+    co_await surveyor_.await_end();
+}
+
 // Processes come and go, so one that could not have been admitted is reported for as long as it is there.
 void Sandbox::receive_survey(Survey survey) {
+  if (is_erased_) return;
   if (node_.settings.is_run) survey.findings.clear();
   if (!network_namespace_ && survey.network_namespace &&
       namespace_number(path_of(survey.network_namespace.get())) == record_.network_namespace) {

@@ -75,9 +75,20 @@ LimitValues values_of(const Limits& limits) {
   return values;
 }
 
-Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Policy* in_force) {
-  const bool keeps_policy = in_force != nullptr && !change.policy && change.parameters.empty() &&
-                            !change.replace_parameters.value_or(false);
+std::optional<Compilation> compilation_for(const SandboxSettings& settings, const SandboxSettings& change,
+                                           bool is_in_force) {
+  const bool replaces = change.replace_parameters.value_or(false);
+  if (is_in_force && !change.policy && change.parameters.empty() && !replaces) return std::nullopt;
+  const SandboxSettings& origin = change.policy ? change : settings;
+  if (!origin.policy) throw Error("a sandbox needs a policy: pass --policy FILE");
+  return Compilation{.text = *origin.policy,
+                     .source = printable(origin.policy_source.value_or("policy")),
+                     .inherited = replaces ? Parameters() : settings.parameters,
+                     .given = change.parameters};
+}
+
+void apply_change(SandboxSettings& settings, Policy& policy, SandboxSettings change,
+                  std::optional<Compiled> compiled) {
   if (change.name) require_valid_name(*change.name);
   if (change.run_id && change.run_id->size() > kMaxLabelBytes) {
     throw Error("a run ID may have at most {} bytes", kMaxLabelBytes);
@@ -86,16 +97,13 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Pol
     change.upstream_authorities = only_certificates(*change.upstream_authorities, "upstreamCa");
   }
   if (change.policy) {
-    settings.policy = std::move(change.policy);
+    settings.policy = change.policy;
     settings.policy_source = printable(change.policy_source.value_or("policy"));
-    if (!settings.parameters.empty()) {
-      const auto declared = summarize_policy(*settings.policy, *settings.policy_source, {}).parameters;
-      std::erase_if(settings.parameters, [&](const auto& parameter) {
-        return std::ranges::count(declared, parameter.first, &ParameterSummary::name) == 0;
-      });
-    }
   }
-  if (!settings.policy) throw Error("a sandbox needs a policy: pass --policy FILE");
+  if (compiled) {
+    policy = std::move(compiled->policy);
+    settings.parameters = std::move(compiled->parameters);
+  }
   take_if_given(settings.name, change.name);
   take_if_given(settings.cgroup, change.cgroup);
   take_if_given(settings.network_namespace, change.network_namespace);
@@ -108,8 +116,6 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Pol
   take_if_given(settings.await_namespace, change.await_namespace);
   take_if_given(settings.dial_from_sandbox, change.dial_from_sandbox);
   take_if_given(settings.ipv6_only, change.ipv6_only);
-  if (change.replace_parameters.value_or(false)) settings.parameters.clear();
-  for (const auto& [name, value] : change.parameters) settings.parameters[name] = value;
   for (const auto& [name, value] : change.limits) settings.limits[name] = value;
   for (const auto& [name, value] : change.labels) settings.labels[name] = value;
   Secrets fresh;
@@ -124,11 +130,8 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Pol
   for (const auto& [audience, token] : change.pod_tokens) settings.pod_tokens[audience] = token;
   with_values({}, settings.limits);
 
-  Policy policy = keeps_policy ? *in_force
-                               : load_policy(*settings.policy, settings.policy_source.value_or("policy"),
-                                             settings.parameters);
   bind_credentials(policy, settings.secrets);
-  require_maskable(policy, keeps_policy ? fresh : settings.secrets);
+  require_maskable(policy, compiled ? settings.secrets : fresh);
   const auto unused = [&](const auto& secret) { return !uses_secret(policy.credentials, secret.first); };
   // A misspelt name in a rotation would otherwise leave the old value in use, and report success.
   const auto stray = std::ranges::find_if(change.secrets, unused);
@@ -137,7 +140,6 @@ Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Pol
   }
   std::erase_if(settings.secrets, unused);
   std::erase_if(settings.secret_files, unused);
-  return policy;
 }
 
 std::string host_name() {

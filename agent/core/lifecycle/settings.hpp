@@ -12,7 +12,7 @@
 #include "agent/core/credentials/secrets.hpp"
 #include "agent/core/lifecycle/proxy_settings.hpp"
 #include "agent/core/survey/risk.hpp"
-#include "common/policy/loader/loader.hpp"
+#include "common/policy/compilation.hpp"
 
 namespace postern {
 
@@ -68,12 +68,15 @@ void json_fields(SandboxSettings& settings, auto& visit) {
   visit("labels", settings.labels);
 }
 
-// Applies `change` to `settings`, and returns the policy that results. Secrets and parameters that a new
-// policy has no use for are dropped, and an empty value revokes a secret that it has.
-// Throws Error, before anything is in force, on all that can be wrong. The policy `in_force` is kept unless
-// the change has another or new parameters, and then only new values are judged: a stricter version cannot
-// hold up a revocation.
-Policy apply_change(SandboxSettings& settings, SandboxSettings change, const Policy* in_force = nullptr);
+// What must be compiled for `change`. A policy that `is_in_force` is kept unless the change has another, or
+// new parameters: a stricter version of postern cannot then hold up a revocation.
+std::optional<Compilation> compilation_for(const SandboxSettings& settings, const SandboxSettings& change,
+                                           bool is_in_force);
+// Applies `change` to `settings`, and to `policy` what was `compiled` for it. Secrets that a new policy has
+// no use for are dropped, and an empty value revokes a secret. Where the policy is kept, only new values are
+// judged. Throws Error on all that can be wrong.
+void apply_change(SandboxSettings& settings, Policy& policy, SandboxSettings change,
+                  std::optional<Compiled> compiled);
 
 struct NodeSettings {
   std::string name;

@@ -1,6 +1,7 @@
 #include "agent/core/survey/surveyor.hpp"
 
-#include <algorithm>
+#include <sys/eventfd.h>
+
 #include <thread>
 
 namespace postern {
@@ -9,13 +10,15 @@ namespace {
 // What arrives just as a survey starts is found by the next. With the 2 s between checks, that makes 8 s.
 constexpr std::chrono::seconds kMaxTwoSurveys{6};
 constexpr std::chrono::seconds kMaxAdmission{30};
-// Enough for most, and it spares the caller a second try.
-constexpr std::chrono::milliseconds kAdmissionWait{5};
-constexpr std::chrono::milliseconds kMaxSurveyPoll{50};
+// How often a caller that waits asks whether the survey is overdue.
+constexpr std::chrono::milliseconds kOverdueCheck{250};
 
 }  // namespace
 
-SurveyJob::SurveyJob(SurveyRequest request) {
+SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void()> done)
+    : done_event_(std::make_shared<Descriptor>(check(::eventfd(0, EFD_CLOEXEC), "start a survey"))),
+      watch_(loop, done_event_->get()) {
+  watch_.when_readable(std::move(done));
   const bool populated = request.cgroup.populated();
   if (populated && request.sockets) {
     // The first call loads a program. That time is not the workload's.
@@ -25,7 +28,7 @@ SurveyJob::SurveyJob(SurveyRequest request) {
   std::promise<Survey> promise;
   result_ = promise.get_future();
   auto work = [request = std::move(request), promise = std::move(promise), populated, ended = ended_,
-               stop = stop_.get_token()]() mutable {
+               done_event = done_event_, stop = stop_.get_token()]() mutable {
     try {
       Survey survey =
           survey_workload(request, populated ? request.cgroup.threads() : std::vector<pid_t>(), stop);
@@ -35,6 +38,7 @@ SurveyJob::SurveyJob(SurveyRequest request) {
       *ended = SurveyClock::now();
       promise.set_exception(std::make_exception_ptr(Error("{}", error.what())));
     }
+    ::eventfd_write(done_event->get(), 1);
   };
   if (!populated) {
     work();
@@ -51,29 +55,15 @@ SurveyClock::duration SurveyJob::elapsed() const {
   return (is_done() ? *ended_ : SurveyClock::now()) - started_;
 }
 
-bool SurveyJob::is_done(std::chrono::milliseconds wait) const {
-  return result_.wait_for(wait) == std::future_status::ready;
+bool SurveyJob::is_done() const {
+  return result_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-Survey Admissions::take(SurveyRequest request) {
-  // A caller that has given up must not leave an old answer for the next.
-  std::erase_if(jobs_, [](const auto& entry) {
-    const SurveyJob& job = entry.second;
-    return SurveyClock::now() - job.started() >
-           std::min<SurveyClock::duration>(job.elapsed(), kMaxAdmission) + kMaxTwoSurveys;
-  });
+Async<Survey> survey_for_change(EventLoop& loop, Condition& changed, const Turn& turn,
+                                SurveyRequest request) {
   const std::string path = request.cgroup.path();
-  std::string key =
-      fmt::format("{} {} {} {} {}", request.cgroup.id(), request.caller, request.sockets.has_value(),
-                  request.network_namespace.has_value(), request.powers->network_owner);
-  for (const auto& [name, file] : request.powers->files)
-    key += fmt::format("\n{} {} {}", name, file.owner, file.path.native());
-
-  const auto [entry, added] = jobs_.try_emplace(key, std::move(request));
-  const bool is_done = entry->second.is_done(added ? kAdmissionWait : std::chrono::milliseconds());
-  if (!is_done && entry->second.elapsed() < kMaxAdmission) throw StillSurveying();
-  const auto job = jobs_.extract(entry);
-  if (is_done) return job.mapped().take();
+  SurveyJob job(loop, std::move(request), [&] { changed.notify(); });
+  if (co_await turn.wait([&] { return job.is_done(); }, kMaxAdmission)) co_return job.take();
   throw Error("cannot hold {}: its processes and sockets could not all be checked within {} s", path,
               kMaxAdmission.count());
 }
@@ -81,19 +71,22 @@ Survey Admissions::take(SurveyRequest request) {
 void Surveyor::start(const std::function<SurveyRequest()>& make_request) {
   if (job_) return;
   try {
-    job_.emplace(make_request());
+    job_.emplace(loop_, make_request(), [this] { finish(); });
   } catch (const Error& error) {
     last_start_ = SurveyClock::now();
     last_elapsed_ = {};
     failure_ = error.what();
     return;
   }
-  poll(std::chrono::milliseconds(1));
+  if (job_->is_done()) finish();
 }
 
-void Surveyor::poll(std::chrono::milliseconds pause) {
-  if (!job_->is_done())
-    return timer_.start(pause, [this, pause] { poll(std::min(pause * 2, kMaxSurveyPoll)); });
+Async<> Surveyor::await_end() {
+  co_await ended_.wait([this, earlier = last_start_] { return last_start_ != earlier; }, kOverdueCheck);
+}
+
+void Surveyor::finish() {
+  ended_.notify();
   last_start_ = job_->started();
   last_elapsed_ = job_->elapsed();
   std::optional<Survey> survey;

@@ -5,29 +5,21 @@
 #include <chrono>
 #include <functional>
 #include <future>
-#include <map>
 #include <string>
 
-#include "agent/core/leases/ledger.hpp"
 #include "agent/core/survey/workload.hpp"
-#include "common/async/event_loop.hpp"
+#include "common/async/turns.hpp"
 
 namespace postern {
 
 using SurveyClock = std::chrono::steady_clock;
 
-// Like its base, it asks the caller to put the same request again.
-class StillSurveying : public StillMinting {
- public:
-  const char* what() const noexcept override { return "its processes are still being checked"; }
-};
-
 // One survey. Destroying it calls the survey off, and does not wait: the thread may be stuck on a lock that
 // the workload holds.
 class SurveyJob {
  public:
-  // That of an empty cgroup is done on return.
-  explicit SurveyJob(SurveyRequest request);
+  // The loop calls `done`. The survey of an empty cgroup is done on return already.
+  SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void()> done);
   SurveyJob(const SurveyJob&) = delete;
   SurveyJob& operator=(const SurveyJob&) = delete;
   ~SurveyJob() { stop_.request_stop(); }
@@ -35,7 +27,7 @@ class SurveyJob {
   SurveyClock::time_point started() const { return started_; }
   // Until now, or until it was done.
   SurveyClock::duration elapsed() const;
-  bool is_done(std::chrono::milliseconds wait = {}) const;
+  bool is_done() const;
   // Once it is done. Throws Error if it failed.
   Survey take() { return result_.get(); }
 
@@ -44,29 +36,24 @@ class SurveyJob {
   std::shared_ptr<SurveyClock::time_point> ended_ = std::make_shared<SurveyClock::time_point>();
   std::stop_source stop_;
   std::future<Survey> result_;
+  std::shared_ptr<Descriptor> done_event_;
+  Watch watch_;
 };
 
-// The surveys that requests to add or update a sandbox are waiting for.
-class Admissions {
- public:
-  // Starts the survey, or finds the one that the same request started earlier. Throws StillSurveying until
-  // it is done, and Error if it fails or takes too long.
-  Survey take(SurveyRequest request);
-
- private:
-  std::map<std::string, SurveyJob> jobs_;
-};
+// A survey that a change waits for. Throws Error if it fails or takes too long, and Cancelled.
+Async<Survey> survey_for_change(EventLoop& loop, Condition& changed, const Turn& turn, SurveyRequest request);
 
 // The surveys of one sandbox, one at a time.
 class Surveyor {
  public:
   // `receive` gets each survey that succeeds, on the event loop.
   Surveyor(EventLoop& loop, std::function<void(Survey)> receive)
-      : receive_(std::move(receive)), timer_(loop) {}
+      : loop_(loop), receive_(std::move(receive)) {}
 
   // Does nothing while one is running.
   void start(const std::function<SurveyRequest()>& make_request);
-  bool is_running() const { return job_.has_value(); }
+  // Waits a moment for the end of the survey that is running.
+  Async<> await_end();
   // When the latest survey that is over started, and ended.
   SurveyClock::time_point last_start() const { return last_start_; }
   SurveyClock::time_point last_end() const { return last_start_ + last_elapsed_; }
@@ -76,10 +63,11 @@ class Surveyor {
   std::string trouble() const;
 
  private:
-  void poll(std::chrono::milliseconds pause);
+  void finish();
 
+  EventLoop& loop_;
   std::function<void(Survey)> receive_;
-  Timer timer_;
+  Condition ended_;
   std::optional<SurveyJob> job_;
   SurveyClock::time_point last_start_;
   SurveyClock::duration last_elapsed_{};

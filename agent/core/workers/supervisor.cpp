@@ -1,5 +1,6 @@
 #include "agent/core/workers/supervisor.hpp"
 
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -16,17 +17,20 @@ using namespace std::chrono_literals;
 constexpr auto kSteady = 10s;
 constexpr std::chrono::milliseconds kMinBackoff = 100ms;
 constexpr std::chrono::milliseconds kMaxBackoff = 30s;
+// With kWorkerTimeout, a hung worker is noticed within 14 s.
+constexpr auto kProbeInterval = 4s;
 
 }  // namespace
 
 Supervisor::Supervisor(EventLoop& loop, WorkerTemplate& origin, Journal& journal, const Cgroup& cgroup,
-                       fs::path directory, WorkerLink::Demand demand)
+                       fs::path directory, Handlers handlers)
     : loop_(loop),
       origin_(origin),
       journal_(journal),
       cgroup_(cgroup),
       directory_(std::move(directory)),
-      demand_(std::move(demand)),
+      handlers_(std::move(handlers)),
+      probe_timer_(loop),
       restart_timer_(loop) {
   for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
     if (const auto worker = pid(lane)) outdated_[lane] = !origin_.is_current(*worker);
@@ -48,102 +52,194 @@ std::optional<pid_t> Supervisor::pid(std::uint32_t lane) const {
 
 void Supervisor::assign(Duty duty) {
   duty_ = std::move(duty);
+  ask();
+}
+
+void Supervisor::stop() {
+  if (duty_) stopped_configuration_ = std::move(duty_->configuration);
+  duty_.reset();
+  failure_.clear();
+  trouble_.clear();
+  is_stopping_ = true;
+  ask();
+}
+
+Async<> Supervisor::settle() {
+  co_await progress_.wait([this, asked = asked_] { return done_ >= asked; });
+}
+
+void Supervisor::ask() {
+  restart_timer_.cancel();
+  if (is_settled()) unsettled_since_ = std::chrono::steady_clock::now();
+  ++asked_;
+  start_talking();
+}
+
+void Supervisor::start_talking() {
+  probe_timer_.cancel();
+  if (!std::exchange(is_talking_, true)) spawn(loop_, talk());
+}
+
+Async<> Supervisor::talk() {
+  do {
+    const std::uint64_t asked = asked_;
+    try {
+      if (is_settled()) {
+        co_await probe();
+        continue;
+      }
+      if (is_stopping_) co_await stop_workers();
+      if (duty_ && asked == asked_) co_await carry_out(*duty_, asked);
+    } catch (const std::exception& error) {
+      spdlog::warn("sandbox {}: {}", journal_.subject().name, error.what());
+      if ((duty_ || is_stopping_) && asked == asked_) restart_later(failure_ = error.what());
+    }
+    // What was asked meanwhile may have cut this pass short, so only the next pass can answer for both.
+    if (asked == asked_) done_ = asked;
+  } while (!is_settled());
+  is_talking_ = false;
+  if (links_[0] || links_[1]) probe_timer_.start(kProbeInterval, [this] { start_talking(); });
+  progress_.notify();
+  handlers_.settled();
+}
+
+Async<> Supervisor::stop_workers() {
+  const Secret configuration = std::exchange(stopped_configuration_, {});
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) co_await cut_flows(lane, configuration, true);
+  stopped_configuration_ = {};
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) kill(lane);
+  is_stopping_ = false;
+  failure_.clear();
+  trouble_.clear();
+}
+
+Async<> Supervisor::carry_out(Duty duty, std::uint64_t asked) {
   // Where the memory controller is not enabled, the worker's own RLIMIT_DATA is the only limit.
   if (cgroup_.read("memory.max")) {
-    check(cgroup_.write("memory.max", fmt::format("{}M", duty_->memory_mib)) ? 0 : -1,
+    check(cgroup_.write("memory.max", fmt::format("{}M", duty.memory_mib)) ? 0 : -1,
           "limit the worker's memory");
     cgroup_.write("memory.swap.max", "0");
     cgroup_.write("memory.oom.group", "1");
   }
-  // Only one worker at a time may give out names, so the old one is told first. The listeners stay open
-  // here, and connections wait in them.
-  drain(1 - duty_->lane);
-  serve();
+  // An outdated worker has faults that today's has not. It serves only while the other lane is taken by a
+  // worker that is still draining, and only while it can read the configuration.
+  if (outdated_[duty.lane] &&
+      !(pid(1 - duty.lane) && co_await try_request(duty.lane, MessageType::configure, duty.configuration))) {
+    if (asked != asked_) co_return;
+    kill(1 - duty.lane);
+    handlers_.switching_lane();
+    duty_->lane = duty.lane = 1 - duty.lane;
+  }
+  const bool is_served = co_await try_request(duty.lane, MessageType::configure, duty.configuration);
+  // Only one worker at a time may give out names, so the old one is told before a new one starts. The
+  // listeners stay open here, and connections wait in them.
+  co_await drain(1 - duty.lane, duty.configuration);
+  if (!is_served) {
+    if (asked != asked_) co_return;
+    kill(duty.lane);
+    co_await spawn_worker(duty);
+  }
+  spdlog::debug("sandbox {}: its worker has the configuration", journal_.subject().name);
+  failure_.clear();
+  trouble_.clear();
+  if (const auto& link = links_[duty.lane]; link && !link->is_open())
+    lose(duty.lane, "it left after its answer");
 }
 
-bool Supervisor::offer(std::uint32_t lane, const Secret& configuration) {
-  return try_request(lane, MessageType::configure, configuration.reveal());
+// The serving worker comes first, so that a hung one that drains does not delay the news of it.
+Async<> Supervisor::probe() {
+  const std::uint32_t serving = duty_ ? duty_->lane : 0;
+  for (const std::uint32_t lane : {serving, 1 - serving}) {
+    if (!links_[lane] || !is_settled()) continue;
+    try {
+      co_await request(lane, MessageType::wake, {});
+    } catch (const ChildRefusal&) {
+      // It is alive.
+    } catch (const Error& error) {
+      if (links_[lane]) lose(lane, error.what());
+    }
+  }
 }
 
-void Supervisor::drain(std::uint32_t lane) {
-  const Secret& whole = duty_->configuration;
-  if (offer(lane, whole) ||
-      (outdated_[lane] && offer(lane, encode(for_open_flows(decode_configuration(whole.reveal())))))) {
-    if (!try_request(lane, MessageType::drain, "")) kill(lane);
+Async<> Supervisor::drain(std::uint32_t lane, const Secret& configuration) {
+  bool is_told = co_await try_request(lane, MessageType::configure, configuration);
+  if (!is_told && outdated_[lane]) {
+    is_told = co_await try_request(lane, MessageType::configure,
+                                   encode(for_open_flows(decode_configuration(configuration.reveal()))));
+  }
+  if (is_told) {
+    if (!co_await try_request(lane, MessageType::drain, {})) kill(lane);
   } else if (outdated_[lane]) {
     journal_.note({.action = "worker-exit", .detail = "it is too old to judge its flows by this update"});
-    cut_flows(lane, false);
+    co_await cut_flows(lane, configuration, false);
     kill(lane);
   }
 }
 
 // A policy that allows nothing makes a worker cut its flows, and give each its record. It has no field that
 // an outdated worker lacks.
-void Supervisor::cut_flows(std::uint32_t lane, bool ending) {
-  if (!duty_ || !links_[lane]) return;
-  const Configuration last = decode_configuration(duty_->configuration.reveal());
-  offer(lane, encode({.authority_certificate = last.authority_certificate,
-                      .authority_key = last.authority_key,
-                      .upstream_authorities = last.upstream_authorities,
-                      .synthetic = last.synthetic,
-                      .ending = ending,
-                      .limits = last.limits}));
-}
-
-void Supervisor::serve() {
-  restart_timer_.cancel();
-  try {
-    if (!offer(duty_->lane, duty_->configuration)) {
-      kill(duty_->lane);
-      spawn();
-    }
-    trouble_.clear();
-  } catch (const Error& error) {
-    restart_later(error.what());
-    throw;
-  }
+Async<> Supervisor::cut_flows(std::uint32_t lane, const Secret& configuration, bool ending) {
+  if (configuration.empty() || !links_[lane]) co_return;
+  const Configuration last = decode_configuration(configuration.reveal());
+  co_await try_request(lane, MessageType::configure,
+                       encode({.authority_certificate = last.authority_certificate,
+                               .authority_key = last.authority_key,
+                               .upstream_authorities = last.upstream_authorities,
+                               .synthetic = last.synthetic,
+                               .ending = ending,
+                               .limits = last.limits}));
 }
 
 void Supervisor::connect(std::uint32_t lane) {
   Descriptor socket = connect_to(lane_socket(lane), SOCK_NONBLOCK);
   check(socket.get(), "reach the worker");
-  links_[lane] = std::make_unique<WorkerLink>(
-      loop_, std::move(socket),
-      WorkerLink::Handlers{[this] { journal_.collect(); },
-                           [this, lane](const std::string& cause) { lose(lane, cause); }, demand_});
+  const auto told = [this](const Message& message) {
+    message.type == MessageType::demand ? handlers_.demanded(message.body.reveal()) : journal_.collect();
+  };
+  links_[lane] = std::make_shared<ChildLink>(
+      loop_, std::move(socket), kWorkerBounds,
+      ChildLink::Handlers{told, [this, lane](const std::string& cause) { lose(lane, cause); }});
 }
 
-// False if the lane has no worker, had one that failed and is now dead, or has an outdated one that refuses.
-bool Supervisor::try_request(std::uint32_t lane, MessageType type, std::string_view body) {
-  if (!links_[lane] && !fs::exists(lane_cgroup(lane))) return false;
+Async<> Supervisor::request(std::uint32_t lane, MessageType type, Secret body) {
+  if (!links_[lane]) connect(lane);
+  // kill() may drop the link meanwhile.
+  const std::shared_ptr<ChildLink> link = links_[lane];
   try {
-    if (!links_[lane]) connect(lane);
-    links_[lane]->request(type, body);
-    return true;
-  } catch (const Error& error) {
-    if (outdated_[lane] && dynamic_cast<const WorkerRefusal*>(&error) != nullptr) return false;
-    journal_.note({.action = "worker-exit", .detail = error.what()});
-    kill(lane);
-    return false;
+    co_await link->request(type, std::move(body), kWorkerTimeout);
+  } catch (const ChildRefusal& refusal) {
+    throw ChildRefusal("the worker refused: {}", refusal.what());
   }
 }
 
-void Supervisor::spawn() {
-  const std::uint32_t lane = duty_->lane;
+// False if the lane has no worker, had one that failed and is now dead, or has an outdated one that refuses.
+Async<bool> Supervisor::try_request(std::uint32_t lane, MessageType type, Secret body) {
+  if (!links_[lane] && !fs::exists(lane_cgroup(lane))) co_return false;
+  try {
+    co_await request(lane, type, std::move(body));
+    co_return true;
+  } catch (const Error& error) {
+    if (outdated_[lane] && dynamic_cast<const ChildRefusal*>(&error) != nullptr) co_return false;
+    journal_.note({.action = "worker-exit", .detail = error.what()});
+    kill(lane);
+    co_return false;
+  }
+}
+
+Async<> Supervisor::spawn_worker(const Duty& duty) {
+  const std::uint32_t lane = duty.lane;
   spawned_ = std::chrono::steady_clock::now();
   try {
-    {
-      // The control socket must be the worker's alone, or connecting to a dead one would succeed.
-      const Cgroup cgroup = Cgroup::make(lane_cgroup(lane));
-      const Descriptor state = journal_.open_state_file();
-      const Descriptor control = listen_at(lane_socket(lane));
-      std::vector<int> descriptors{cgroup.fd(), duty_->dial_namespace, state.get(), control.get()};
-      for (const Descriptor& socket : duty_->listeners->sockets()) descriptors.push_back(socket.get());
-      // Its heap runs out first, and it sheds flows, before the cgroup's limit would kill it.
-      origin_.spawn({journal_.subject().id, lane, duty_->memory_mib / 4 * 3}, descriptors);
-    }
-    connect(lane);
-    links_[lane]->request(MessageType::configure, duty_->configuration.reveal());
+    std::vector<Descriptor> descriptors;
+    descriptors.push_back(duplicate(Cgroup::make(lane_cgroup(lane)).fd()));
+    descriptors.push_back(duplicate(duty.dial_namespace->get()));
+    descriptors.push_back(journal_.open_state_file());
+    // The control socket must be the worker's alone, or connecting to a dead one would succeed.
+    descriptors.push_back(listen_at(lane_socket(lane)));
+    for (const Descriptor& socket : duty.listeners->sockets) descriptors.push_back(duplicate(socket.get()));
+    // Its heap runs out first, and it sheds flows, before the cgroup's limit would kill it.
+    co_await origin_.spawn({journal_.subject().id, lane, duty.memory_mib / 4 * 3}, std::move(descriptors));
+    co_await request(lane, MessageType::configure, duty.configuration);
   } catch (const Error&) {
     kill(lane);
     throw;
@@ -152,7 +248,7 @@ void Supervisor::spawn() {
 }
 
 void Supervisor::kill(std::uint32_t lane) {
-  links_[lane].reset();
+  if (const auto link = std::exchange(links_[lane], nullptr)) link->close("the agent has ended it");
   outdated_[lane] = false;
   if (!fs::exists(lane_cgroup(lane))) return;
   Cgroup::destroy(lane_cgroup(lane));
@@ -166,7 +262,6 @@ void Supervisor::kill(std::uint32_t lane) {
 void Supervisor::lose(std::uint32_t lane, const std::string& cause) {
   const bool served = duty_ && duty_->lane == lane;
   journal_.note({.action = "worker-exit", .detail = served ? cause : "it had been replaced"});
-  links_[lane].reset();
   if (served) restart_later("the worker ended: " + cause);
   kill(lane);
 }
@@ -177,17 +272,9 @@ void Supervisor::restart_later(const std::string& cause) {
   journal_.note({.action = "worker-restart", .detail = trouble_});
   restart_timer_.start(backoff_, [this] {
     ++restarts_;
-    serve();
+    ask();
   });
   backoff_ = std::clamp(backoff_ * 2, kMinBackoff, kMaxBackoff);
-}
-
-void Supervisor::stop() {
-  restart_timer_.cancel();
-  for (std::uint32_t lane = 0; lane < kLanes; ++lane) cut_flows(lane, true);
-  duty_.reset();
-  trouble_.clear();
-  for (std::uint32_t lane = 0; lane < kLanes; ++lane) kill(lane);
 }
 
 }  // namespace postern

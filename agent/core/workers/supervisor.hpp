@@ -2,6 +2,9 @@
 //
 // Each has a lane: a cgroup below the sandbox's worker cgroup, a control socket, and a part of the state
 // file. A worker is found, and killed, by its cgroup, so no process ID is ever remembered.
+//
+// assign() and stop() only say what is wanted. One coroutine talks to the workers until they match, so no
+// caller waits for a worker unless it asks to.
 #pragma once
 
 #include <array>
@@ -9,39 +12,55 @@
 #include <memory>
 #include <optional>
 
+#include "agent/core/datapath/listeners.hpp"
 #include "agent/core/lifecycle/journal.hpp"
-#include "agent/core/workers/listeners.hpp"
-#include "agent/core/workers/worker_link.hpp"
 #include "agent/core/workers/worker_template.hpp"
+#include "common/host/cgroup.hpp"
 
 namespace postern {
 
-// Destroying it leaves the workers running.
+// Destroying it leaves the workers running. Unless it has been stopped and has settled, the loop must not run
+// again.
 class Supervisor {
  public:
+  struct Handlers {
+    // A request waits for this credential to be minted. The name is the worker's word.
+    std::function<void(std::string_view credential)> demanded;
+    // The other lane is about to serve, in place of an outdated worker. An Error prevents that.
+    std::function<void()> switching_lane;
+    std::function<void()> settled;
+  };
+
   Supervisor(EventLoop& loop, WorkerTemplate& origin, Journal& journal, const Cgroup& cgroup,
-             fs::path directory, WorkerLink::Demand demand);
+             fs::path directory, Handlers handlers);
 
   struct Duty {
     Secret configuration;  // encoded
     std::uint32_t lane = 0;
     std::uint32_t memory_mib = 0;
-    const Listeners* listeners = nullptr;
-    int dial_namespace = -1;
+    std::shared_ptr<const Listeners> listeners;
+    std::shared_ptr<const Descriptor> dial_namespace;
   };
 
-  // When it returns, every live worker has the configuration, the one in `duty.lane` serves, and any
+  // Once it has settled, every live worker has the configuration, the one in `duty.lane` serves, and any
   // other is finishing those of its flows that are still allowed. A worker that fails to answer, or cannot
-  // judge its flows by the configuration, is killed. If none can be started it throws, and goes on trying.
+  // judge its flows by the configuration, is killed. If none can be started, it goes on trying.
   void assign(Duty duty);
-  // Kills the workers, and forgets the duty.
+  // Once it has settled, the workers have recorded their flows and are dead.
   void stop();
+  // Waits until all that has been asked so far is done, or has failed.
+  Async<> settle();
+  bool is_settled() const { return done_ == asked_; }
+  bool is_unsettled_for(std::chrono::seconds time) const {
+    return !is_settled() && std::chrono::steady_clock::now() - unsettled_since_ >= time;
+  }
+  // Why the last duty has no worker; empty if it has.
+  const std::string& failure() const { return failure_; }
+
   void kill(std::uint32_t lane);
   // Whether the lane has a worker that an earlier agent started from another program than today's.
   bool is_outdated(std::uint32_t lane) const { return outdated_[lane]; }
-  // Gives the lane's worker a configuration. One that is outdated may refuse, and then keeps its last.
-  bool offer(std::uint32_t lane, const Secret& configuration);
-
+  bool is_stopping() const { return is_stopping_; }
   std::optional<pid_t> pid(std::uint32_t lane) const;
   std::uint64_t restarts() const { return restarts_; }
   // Why no worker serves; empty if one does.
@@ -50,12 +69,18 @@ class Supervisor {
  private:
   fs::path lane_cgroup(std::uint32_t lane) const;
   fs::path lane_socket(std::uint32_t lane) const;
+  void ask();
+  void start_talking();
+  Async<> talk();
+  Async<> stop_workers();
+  Async<> carry_out(Duty duty, std::uint64_t asked);
+  Async<> probe();
   void connect(std::uint32_t lane);
-  bool try_request(std::uint32_t lane, MessageType type, std::string_view body);
-  void drain(std::uint32_t lane);
-  void cut_flows(std::uint32_t lane, bool ending);
-  void spawn();
-  void serve();
+  Async<> request(std::uint32_t lane, MessageType type, Secret body);
+  Async<bool> try_request(std::uint32_t lane, MessageType type, Secret body);
+  Async<> drain(std::uint32_t lane, const Secret& configuration);
+  Async<> cut_flows(std::uint32_t lane, const Secret& configuration, bool ending);
+  Async<> spawn_worker(const Duty& duty);
   void lose(std::uint32_t lane, const std::string& cause);
   void restart_later(const std::string& cause);
 
@@ -64,14 +89,23 @@ class Supervisor {
   Journal& journal_;
   const Cgroup& cgroup_;
   fs::path directory_;
-  WorkerLink::Demand demand_;
+  Handlers handlers_;
   std::optional<Duty> duty_;
-  std::array<std::unique_ptr<WorkerLink>, kLanes> links_;
+  bool is_stopping_ = false;
+  Secret stopped_configuration_;
+  std::uint64_t asked_ = 0;  // counts assign(), stop() and restarts
+  std::uint64_t done_ = 0;
+  std::chrono::steady_clock::time_point unsettled_since_;
+  bool is_talking_ = false;
+  Condition progress_;
+  std::array<std::shared_ptr<ChildLink>, kLanes> links_;
   std::array<bool, kLanes> outdated_{};
+  Timer probe_timer_;
   Timer restart_timer_;
   std::chrono::milliseconds backoff_{0};
   std::chrono::steady_clock::time_point spawned_;
   std::uint64_t restarts_ = 0;
+  std::string failure_;
   std::string trouble_;
 };
 

@@ -1,17 +1,12 @@
 #include "agent/core/workers/worker_template.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 
+#include "common/host/cgroup.hpp"
 #include "common/host/mounts.hpp"
-#include "common/host/process.hpp"
-#include "common/host/signals.hpp"
 #include "common/host/unix_socket.hpp"
 
 namespace postern {
@@ -39,55 +34,22 @@ void leave_service_cgroups(pid_t pid) {
 }  // namespace
 
 fs::path worker_program() {
-  return own_executable().parent_path() / "postern-proxy";
+  return own_program("postern-proxy");
 }
 
-WorkerTemplate::WorkerTemplate(bool outlive_agent) : outlive_agent_(outlive_agent) {
+WorkerTemplate::WorkerTemplate(EventLoop& loop, bool outlive_agent)
+    : loop_(loop), outlive_agent_(outlive_agent) {
   start();
-}
-
-WorkerTemplate::~WorkerTemplate() {
-  stop();
 }
 
 void WorkerTemplate::start() {
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
-  // It gets nothing of the agent's: no descriptor, variable, terminal or signal mask.
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), kTemplateSocket);
-  for (int fd = 0; fd < kTemplateSocket; ++fd)
-    ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, kTemplateSocket + 1);
-  posix_spawnattr_t attributes;
-  const sigset_t all = every_signal();
-  const sigset_t none{};
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setsigdefault(&attributes, &all);
-  ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
-  std::vector<std::string> arguments{worker_program()};
   // By default malloc() keeps only seven free blocks of a size at hand, too few for many requests at once.
-  std::vector<std::string> environment{"GLIBC_TUNABLES=glibc.malloc.tcache_count=64"};
-  const int error = ::posix_spawn(&pid_, arguments[0].c_str(), &actions, &attributes,
-                                  null_terminated(arguments).data(), null_terminated(environment).data());
-  ::posix_spawn_file_actions_destroy(&actions);
-  ::posix_spawnattr_destroy(&attributes);
-  if (error != 0) {
-    pid_ = 0;
-    throw Error("cannot start {}, which belongs beside postern: {}", arguments[0], describe_errno(error));
-  }
-  if (outlive_agent_) leave_service_cgroups(pid_);
-  channel_.emplace(std::move(ours), kWorkerBounds);
-}
-
-void WorkerTemplate::stop() {
-  channel_.reset();
-  if (pid_ == 0) return;
-  ::kill(pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(::waitpid(std::exchange(pid_, 0), nullptr, 0));
+  process_.emplace(ChildRequest{.program = worker_program(),
+                                .descriptors = {{kTemplateSocket, theirs.get()}},
+                                .environment = {"GLIBC_TUNABLES=glibc.malloc.tcache_count=64"}});
+  if (outlive_agent_) leave_service_cgroups(process_->pid());
+  link_.emplace(loop_, std::move(ours), kWorkerBounds);
 }
 
 // The file alone does not tell: each new container of the agent's has another, with the same bytes.
@@ -100,23 +62,18 @@ bool WorkerTemplate::is_current(pid_t worker) {
   return entry->second;
 }
 
-void WorkerTemplate::spawn(const Spawn& spawn, std::span<const int> descriptors) {
-  // It speaks only when spoken to, so anything to read means that it has died.
-  pollfd watched{.fd = channel_ ? channel_->fd() : -1, .events = POLLIN};
-  if (!channel_ || ::poll(&watched, 1, 0) != 0) {
-    stop();
-    start();
-  }
-  Message answer;
+Async<> WorkerTemplate::spawn(Spawn spawn, std::vector<Descriptor> descriptors) {
+  const Turn turn = co_await turns_.take("");
+  if (!link_->is_open()) start();
   try {
-    channel_->send(MessageType::spawn, encode(spawn), kWorkerTimeout, descriptors);
-    answer = channel_->receive(kWorkerTimeout);
+    co_await link_->request(MessageType::spawn, Secret(encode(spawn)), kWorkerTimeout,
+                            std::move(descriptors));
+  } catch (const ChildRefusal& refusal) {
+    throw Error("cannot start a worker: {}", refusal.what());
   } catch (const Error& error) {
-    stop();
+    process_.reset();
     throw Error("cannot start a worker from {}: {}", worker_program().native(), error.what());
   }
-  if (answer.type != MessageType::done)
-    throw Error("cannot start a worker: {}", printable(answer.body.reveal()));
 }
 
 }  // namespace postern

@@ -3,10 +3,11 @@
 
 #include <map>
 #include <optional>
-#include <span>
+#include <vector>
 
-#include "common/host/cgroup.hpp"
-#include "common/worker/channel.hpp"
+#include "agent/core/workers/child_link.hpp"
+#include "common/async/turns.hpp"
+#include "common/host/child.hpp"
 
 namespace postern {
 
@@ -21,22 +22,20 @@ class WorkerTemplate {
  public:
   // Starts it at once, to warm up while the caller does other work. With `outlive_agent`, workers are
   // kept out of the version 1 cgroups by which a service manager would kill them with the agent.
-  explicit WorkerTemplate(bool outlive_agent);
-  WorkerTemplate(const WorkerTemplate&) = delete;
-  WorkerTemplate& operator=(const WorkerTemplate&) = delete;
-  ~WorkerTemplate();
+  WorkerTemplate(EventLoop& loop, bool outlive_agent);
 
-  void spawn(const Spawn& spawn, std::span<const int> descriptors);
+  Async<> spawn(Spawn spawn, std::vector<Descriptor> descriptors);
   // Whether a worker runs the same program, byte for byte, as those that are started here.
   bool is_current(pid_t worker);
 
  private:
   void start();
-  void stop();
 
+  EventLoop& loop_;
   bool outlive_agent_;
-  pid_t pid_ = 0;
-  std::optional<Channel> channel_;
+  std::optional<Child> process_;
+  std::optional<ChildLink> link_;
+  Turns turns_;
   std::map<std::pair<dev_t, ino_t>, bool> programs_;  // those that have been compared
 };
 

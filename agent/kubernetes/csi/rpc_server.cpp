@@ -1,10 +1,9 @@
 #include "agent/kubernetes/csi/rpc_server.hpp"
 
 #include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <sys/stat.h>
+#include <grpcpp/server_posix.h>
 
 #include <atomic>
 
@@ -75,21 +74,19 @@ class RpcServer::Service final : public grpc::CallbackGenericService {
   std::unique_ptr<grpc::Server> server;
 };
 
-RpcServer::RpcServer(EventLoop& loop, const std::vector<fs::path>& sockets,
-                     std::function<void(const RpcCall&)> handler)
+RpcServer::RpcServer(EventLoop& loop, std::function<void(const RpcCall&)> handler)
     : service_(std::make_unique<Service>()) {
   service_->deliver = [&loop, handler = std::move(handler)](RpcCall call) {
     loop.post([&handler, call = std::move(call)] { handler(call); });
   };
   grpc::ServerBuilder builder;
   builder.RegisterCallbackGenericService(service_.get());
-  for (const fs::path& socket : sockets)
-    builder.AddListeningPort("unix:" + socket.native(), grpc::InsecureServerCredentials());
-  // Whoever can connect can publish and unpublish, so the sockets are root's alone from their first instant.
-  const mode_t earlier = ::umask(0077);
   service_->server = builder.BuildAndStart();
-  ::umask(earlier);
-  if (!service_->server) throw Error("cannot listen for the kubelet at {}", sockets.front().native());
+  if (!service_->server) throw Error("cannot start gRPC");
+}
+
+void RpcServer::serve(Descriptor connection) {
+  grpc::AddInsecureChannelFromFd(service_->server.get(), connection.release());
 }
 
 RpcServer::~RpcServer() {

@@ -5,10 +5,8 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "common/async/event_loop.hpp"
-#include "common/host/files.hpp"
 #include "common/secret.hpp"
 
 namespace postern::kubernetes {
@@ -31,12 +29,13 @@ struct RpcCall {
 // The handler runs on the loop, which must not run again once this is destroyed.
 class RpcServer {
  public:
-  RpcServer(EventLoop& loop, const std::vector<fs::path>& sockets,
-            std::function<void(const RpcCall&)> handler);
+  RpcServer(EventLoop& loop, std::function<void(const RpcCall&)> handler);
   RpcServer(const RpcServer&) = delete;
   RpcServer& operator=(const RpcServer&) = delete;
-  // Cancels the calls that are still open, and removes the sockets.
+  // Cancels the calls that are still open.
   ~RpcServer();
+
+  void serve(Descriptor connection);
 
  private:
   class Service;

@@ -3,9 +3,11 @@
 #include <kubelet.pb.h>
 #include <spdlog/spdlog.h>
 
-#include "agent/core/leases/ledger.hpp"
-#include "agent/kubernetes/names.hpp"
+#include "agent/kubernetes/csi/rpc_server.hpp"
+#include "agent/kubernetes/watch/objects.hpp"
+#include "common/async/turns.hpp"
 #include "common/version.hpp"
+#include "kube-client/names.hpp"
 
 namespace postern::kubernetes {
 namespace {
@@ -13,19 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // The kubelet tries again after a refusal, but with a pause that doubles.
-constexpr auto kTimeout = 3s;
-// Longer than a provider may take, and shorter than the kubelet waits.
-constexpr auto kMintingTimeout = 100s;
+constexpr auto kNotYetTimeout = 3s;
 constexpr auto kRetryInterval = 50ms;
-
-std::vector<fs::path> sockets_for(const fs::path& kubelet_directory, const fs::path& endpoint) {
-  const fs::path registry = kubelet_directory / "plugins_registry";
-  if (!fs::is_directory(registry))
-    throw Error("there is no {}: set kubernetes.kubeletDirectory to the kubelet's --root-dir",
-                registry.native());
-  make_directory(endpoint.parent_path(), 0700);
-  return {endpoint, registry / fmt::format("{}-reg.sock", kDriverName)};
-}
 
 template <typename Message>
 Message decode(const RpcCall& call) {
@@ -36,111 +27,138 @@ Message decode(const RpcCall& call) {
   return message;
 }
 
-Publication publication_in(const RpcCall& call) {
-  auto request = decode<kubelet::NodePublishVolumeRequest>(call);
-  Publication publication{request.target_path(), request.readonly()};
-  for (const kubelet::Entry& entry : request.volume_context())
-    publication.attributes[entry.key()] = entry.value();
-  if (auto tokens = publication.attributes.extract("csi.storage.k8s.io/serviceAccount.tokens"))
-    publication.tokens = read_tokens(tokens.mapped());
-  for (kubelet::Entry& entry : *request.mutable_secrets()) {
-    publication.secrets[entry.key()] = Secret(entry.value());
-    ::explicit_bzero(entry.mutable_value()->data(), entry.value().size());
+class CsiService {
+ public:
+  CsiService(CoreLink& core, request::ClusterSettings settings)
+      : core_(core), settings_(std::move(settings)) {}
+
+  Async<> handle(RpcCall call) {
+    try {
+      if (call.method == "/csi.v1.Node/NodePublishVolume") {
+        co_await publish(call);
+      } else if (call.method == "/csi.v1.Node/NodeUnpublishVolume") {
+        co_await unpublish(call);
+      } else if (const std::optional<std::string> reply = reply_to(call)) {
+        call.answer(RpcCode::ok, *reply);
+      } else {
+        call.answer(RpcCode::unimplemented, "postern serves only inline volumes");
+      }
+    } catch (const std::exception& error) {
+      spdlog::warn("{}: {}", call.method, error.what());
+      call.answer(RpcCode::invalid_argument, printable(error.what()));
+    }
   }
-  return publication;
+
+ private:
+  Async<> publish(const RpcCall& call) {
+    auto message = decode<kubelet::NodePublishVolumeRequest>(call);
+    request::Publish publication{{.read_only = message.readonly()}};
+    for (const kubelet::Entry& entry : message.volume_context())
+      publication.attributes[entry.key()] = entry.value();
+    if (auto tokens = publication.attributes.extract("csi.storage.k8s.io/serviceAccount.tokens"))
+      publication.tokens = read_tokens(tokens.mapped());
+    for (kubelet::Entry& entry : *message.mutable_secrets()) {
+      publication.secrets[entry.key()] = Secret(entry.value());
+      ::explicit_bzero(entry.mutable_value()->data(), entry.value().size());
+    }
+    try {
+      publication.volume = volume_at(message.target_path(), settings_.kubelet_directory);
+      const Turn turn = co_await publishing_.take(message.target_path());
+      const auto deadline = std::chrono::steady_clock::now() + kNotYetTimeout;
+      while (!co_await try_publish(publication, deadline))
+        co_await turn.wait([] { return false; }, kRetryInterval);
+      call.answer(RpcCode::ok, "");
+    } catch (const Error& error) {
+      spdlog::warn("refused {}: {}", message.target_path(), error.what());
+      call.answer(RpcCode::failed_precondition,
+                  "postern refuses this pod: " + printable(error.what()).substr(0, 2000));
+    }
+  }
+
+  Async<bool> try_publish(const request::Publish& publication,
+                          std::chrono::steady_clock::time_point deadline) {
+    try {
+      co_await core_.ask_for_json(publication);
+      co_return true;
+    } catch (const CoreRefusal& refusal) {
+      if (refusal.status() == kNotYet && std::chrono::steady_clock::now() < deadline) co_return false;
+      throw;
+    }
+  }
+
+  Async<> unpublish(const RpcCall& call) {
+    const std::string target = decode<kubelet::NodeUnpublishVolumeRequest>(call).target_path();
+    // A publish that the kubelet has given up on must not take effect after this.
+    publishing_.cancel(target, "the volume has been unpublished");
+    co_await core_.ask(request::Unpublish{volume_at(target, settings_.kubelet_directory)});
+    call.answer(RpcCode::ok, "");
+  }
+
+  std::optional<std::string> reply_to(const RpcCall& call) {
+    const std::string& method = call.method;
+    if (method == "/pluginregistration.Registration/GetInfo") {
+      kubelet::PluginInfo info;
+      info.set_type("CSIPlugin");
+      info.set_name(std::string(kube::kDriverName));
+      info.set_endpoint(settings_.kubelet_directory / "plugins" / kube::kDriverName / "csi.sock");
+      info.add_supported_versions("1.0.0");
+      return info.SerializeAsString();
+    }
+    if (method == "/pluginregistration.Registration/NotifyRegistrationStatus") {
+      const auto status = decode<kubelet::RegistrationStatus>(call);
+      core_.tell(request::ReportRegistration{
+          status.plugin_registered() ? "" : "the kubelet refused the driver: " + status.error()});
+      return "";
+    }
+    if (method == "/csi.v1.Identity/GetPluginInfo") {
+      kubelet::GetPluginInfoResponse info;
+      info.set_name(std::string(kube::kDriverName));
+      info.set_vendor_version(std::string(kVersion));
+      return info.SerializeAsString();
+    }
+    if (method == "/csi.v1.Node/NodeGetInfo") {
+      kubelet::NodeGetInfoResponse info;
+      info.set_node_id(settings_.node);
+      return info.SerializeAsString();
+    }
+    // An empty reply says "ready", or "no optional capability".
+    if (method == "/csi.v1.Identity/Probe" || method == "/csi.v1.Identity/GetPluginCapabilities" ||
+        method == "/csi.v1.Node/NodeGetCapabilities") {
+      return "";
+    }
+    return std::nullopt;
+  }
+
+  CoreLink& core_;
+  request::ClusterSettings settings_;
+  Turns publishing_;  // by the volume's folder
+};
+
+Async<> accept_calls(EventLoop& loop, Descriptor listener, RpcServer& server) {
+  for (;;) server.serve(co_await accept(loop, listener));
 }
 
 }  // namespace
 
-CsiService::CsiService(EventLoop& loop, const fs::path& kubelet_directory, std::string node, Volumes volumes)
-    : endpoint_(kubelet_directory / "plugins" / kDriverName / "csi.sock"),
-      node_(std::move(node)),
-      volumes_(std::move(volumes)),
-      retry_(loop),
-      server_(loop, sockets_for(kubelet_directory, endpoint_),
-              [this](const RpcCall& call) { handle(call); }) {}
-
-void CsiService::handle(const RpcCall& call) {
-  try {
-    if (call.method == "/csi.v1.Node/NodePublishVolume") {
-      waiting_.push_back({publication_in(call), call.answer, std::chrono::steady_clock::now()});
-      settle_all();
-    } else if (const std::optional<std::string> reply = reply_to(call)) {
-      call.answer(RpcCode::ok, *reply);
-    } else {
-      call.answer(RpcCode::unimplemented, "postern serves only inline volumes");
-    }
-  } catch (const std::exception& error) {
-    spdlog::warn("{}: {}", call.method, error.what());
-    call.answer(RpcCode::invalid_argument, printable(error.what()));
+VolumeId volume_at(const fs::path& target, const fs::path& kubelet_directory) {
+  const fs::path pods = kubelet_directory / "pods";
+  const std::string rest = target.lexically_relative(pods);
+  const std::vector<std::string_view> parts = split(rest, "/");
+  if (target != target.lexically_normal() || !is_within(target, pods) || parts.size() != 5 ||
+      parts[1] != "volumes" || parts[2] != "kubernetes.io~csi" || parts[4] != "mount") {
+    throw Error(
+        "{} is not a volume's folder below {}: set kubernetes.kubeletDirectory to the kubelet's --root-dir",
+        printable(target.native()), pods.native());
   }
+  return {std::string(parts[0]), std::string(parts[3])};
 }
 
-std::optional<std::string> CsiService::reply_to(const RpcCall& call) {
-  const std::string& method = call.method;
-  if (method == "/pluginregistration.Registration/GetInfo") {
-    kubelet::PluginInfo info;
-    info.set_type("CSIPlugin");
-    info.set_name(std::string(kDriverName));
-    info.set_endpoint(endpoint_.native());
-    info.add_supported_versions("1.0.0");
-    return info.SerializeAsString();
-  }
-  if (method == "/pluginregistration.Registration/NotifyRegistrationStatus") {
-    const auto status = decode<kubelet::RegistrationStatus>(call);
-    trouble_ =
-        status.plugin_registered() ? "" : "the kubelet refused the driver: " + printable(status.error());
-    spdlog::info("{}", trouble_.empty() ? "registered with the kubelet" : trouble_);
-    return "";
-  }
-  if (method == "/csi.v1.Identity/GetPluginInfo") {
-    kubelet::GetPluginInfoResponse info;
-    info.set_name(std::string(kDriverName));
-    info.set_vendor_version(std::string(kVersion));
-    return info.SerializeAsString();
-  }
-  if (method == "/csi.v1.Node/NodeGetInfo") {
-    kubelet::NodeGetInfoResponse info;
-    info.set_node_id(node_);
-    return info.SerializeAsString();
-  }
-  if (method == "/csi.v1.Node/NodeUnpublishVolume") {
-    const fs::path target = decode<kubelet::NodeUnpublishVolumeRequest>(call).target_path();
-    // A publish that the kubelet has given up on must not take effect after this.
-    std::erase_if(waiting_, [&](const Waiting& waiting) {
-      if (waiting.publication.target != target) return false;
-      waiting.answer(RpcCode::failed_precondition, "the volume has been unpublished");
-      return true;
-    });
-    volumes_.unpublish(target);
-    return "";
-  }
-  // An empty reply says "ready", or "no optional capability".
-  if (method == "/csi.v1.Identity/Probe" || method == "/csi.v1.Identity/GetPluginCapabilities" ||
-      method == "/csi.v1.Node/NodeGetCapabilities") {
-    return "";
-  }
-  return std::nullopt;
-}
-
-bool CsiService::settle(const Waiting& waiting) const {
-  try {
-    volumes_.publish(waiting.publication);
-    waiting.answer(RpcCode::ok, "");
-  } catch (const std::exception& error) {
-    const auto waited = std::chrono::steady_clock::now() - waiting.since;
-    if (dynamic_cast<const NotYet*>(&error) != nullptr && waited < kTimeout) return false;
-    if (dynamic_cast<const StillMinting*>(&error) != nullptr && waited < kMintingTimeout) return false;
-    spdlog::warn("refused {}: {}", waiting.publication.target.native(), error.what());
-    waiting.answer(RpcCode::failed_precondition,
-                   "postern refuses this pod: " + printable(error.what()).substr(0, 2000));
-  }
-  return true;
-}
-
-void CsiService::settle_all() {
-  std::erase_if(waiting_, [this](const Waiting& waiting) { return settle(waiting); });
-  if (!waiting_.empty()) retry_.start(kRetryInterval, [this] { settle_all(); });
+Async<> serve_csi(CoreLink& core) {
+  EventLoop& loop = core.loop();
+  CsiService service(core, co_await core.ask(request::GetClusterSettings()));
+  RpcServer server(loop, [&](const RpcCall& call) { spawn(loop, service.handle(call)); });
+  spawn(loop, accept_calls(loop, Descriptor(kFirstListener + 1), server));
+  co_await accept_calls(loop, Descriptor(kFirstListener), server);
 }
 
 }  // namespace postern::kubernetes

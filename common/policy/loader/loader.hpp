@@ -7,11 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/policy/policy.hpp"
+#include "common/policy/compilation.hpp"
 
 namespace postern {
-
-using Parameters = std::map<std::string, std::string>;
 
 // Beside the limits on any YAML document, in yaml_reader.hpp.
 constexpr std::size_t kMaxRules = 20'000;  // deny, egress and ingress together

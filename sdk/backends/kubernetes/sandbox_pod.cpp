@@ -2,7 +2,6 @@
 
 #include <re2/re2.h>
 
-#include "agent/control/http.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/url/url.hpp"

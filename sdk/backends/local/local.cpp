@@ -1,11 +1,8 @@
 #include "sdk/backends/local/local.hpp"
 
 #include <fcntl.h>
-#include <spdlog/spdlog.h>
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/io_context.hpp>
-
+#include "run/changes.hpp"
 #include "run/environment.hpp"
 #include "run/flags.hpp"
 #include "run/held.hpp"
@@ -47,15 +44,10 @@ class LocalSession final : public CommandSession {
 
   Async<> bind_main_policy() override {
     const SandboxSettings change = settings_under(*order_.policy, order_);
-    while (!caller_.interrupts()) {
-      try {
-        held_.sandbox.update(change);
-        co_return set_environment(environment_under(*order_.policy, order_));
-      } catch (const StillMinting&) {  // The minter answers on this loop.
-      }
-      co_await sleep_for(std::chrono::milliseconds(10));
-    }
-    throw Error("the sandbox is closed");
+    if (!co_await make_change(held_.node, held_.sandbox.update(change),
+                              [this] { return caller_.interrupts(); }))
+      throw Error("the sandbox is closed");
+    set_environment(environment_under(*order_.policy, order_));
   }
 
  private:
@@ -108,22 +100,6 @@ Evidence evidence_in(const Descriptor& log) {
   return collector.evidence();
 }
 
-// The loop also runs the sandbox's own callbacks. One may fail, such as for a worker that would not start
-// again. The sandbox stays closed meanwhile, and the task goes on.
-void run_despite_callbacks(EventLoop& loop, Async<> task) {
-  std::optional<std::exception_ptr> outcome;
-  boost::asio::co_spawn(loop.context(), std::move(task),
-                        [&](const std::exception_ptr& failure) { outcome = failure; });
-  while (!outcome) {
-    try {
-      if (loop.context().run_one() == 0) loop.context().restart();
-    } catch (const std::exception& error) {
-      spdlog::warn("{}", error.what());
-    }
-  }
-  if (*outcome) std::rethrow_exception(*outcome);
-}
-
 void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
   if (!order.policy) throw Error("the driver sent no policy");
   if (::geteuid() != 0) throw Error("a local sandbox needs root, to load kernel programs: use sudo");
@@ -140,7 +116,7 @@ void hold_locally(Caller& caller, const StartOrder& order, Evidence& evidence) {
       held.launch.view.push_back({ViewStep::Kind::home, fs::path(kSandboxFolder) / "workspace"});
       ServingInit init(held);
       LocalSession session(held, caller, order, init.take_socket());
-      run_despite_callbacks(held.loop, serve(caller, session, order.setup.has_value()));
+      run_to_end(held.node.loop, serve(caller, session, order.setup.has_value()));
     } catch (const std::exception&) {
       failure = std::current_exception();
     }

@@ -4,7 +4,6 @@
 #include <cassert>
 
 #include "agent/control/agent_settings.hpp"
-#include "agent/control/http.hpp"
 #include "common/host/mounts.hpp"
 #include "common/host/resolver.hpp"
 #include "common/json_codec.hpp"
@@ -29,8 +28,6 @@ bool is_control(unsigned char c) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size);
-  tolerate_refusal([&] { postern::RequestReader().feed(text); });
-  tolerate_refusal([&] { postern::parse_reply(text); });
   std::string written;
   tolerate_refusal(
       [&] { written = postern::encode_json(postern::decode_json<postern::SandboxSettings>(text)); });

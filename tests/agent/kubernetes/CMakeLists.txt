@@ -1,1 +1,1 @@
-postern_suite(kubernetes_tests LABEL unit USES postern_kubernetes)
+postern_suite(kubernetes_tests LABEL unit USES postern_kubernetes postern_control postern_status)

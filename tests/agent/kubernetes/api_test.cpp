@@ -1,8 +1,13 @@
 // The agent against an API server that the test plays: watches that break or expire, tokens, and Events.
 #include <gmock/gmock.h>
 
-#include "agent/kubernetes/api/cluster_view.hpp"
-#include "agent/kubernetes/api/events.hpp"
+#include <condition_variable>
+
+#include "agent/control/agent_settings.hpp"
+#include "agent/core/pods/event_queue.hpp"
+#include "agent/kubernetes/watch/events.hpp"
+#include "agent/kubernetes/watch/watch.hpp"
+#include "common/policy/loader/compile.hpp"
 #include "tests/agent/kubernetes/fake_api.hpp"
 
 namespace postern::kubernetes {
@@ -22,17 +27,18 @@ class Api : public FakeApi {
       news.notify_one();
     };
     const Follower follower{
-        [hear, line = std::string()](const Page& page, bool first) mutable {
+        [hear, line = std::string()](const Page& page, bool first) mutable -> Async<> {
           if (first) line = "list";
           for (const std::string& each : page.objects) line += " " + read_identity(each).name;
           if (page.next.empty()) hear(line);
+          co_return;
         },
-        [hear](const Change& one) {
+        [hear](const Change& one) -> Async<> {
           hear((one.kind == Change::Kind::put ? "put " : "erase ") + read_identity(one.object).name);
+          co_return;
         },
         [hear](const std::string& trouble) { hear(trouble.empty() ? "watching" : trouble); }};
-    thread = std::jthread(
-        [this, follower](const std::stop_token& stop) { follow(server, "/things?", follower, stop); });
+    start(follow(server, "/things?", follower));
   }
 
   std::string next_heard() {
@@ -57,10 +63,9 @@ class Api : public FakeApi {
     return watch;
   }
 
-  std::mutex mutex;
   std::condition_variable news;
   std::deque<std::string> heard;
-  std::jthread thread;
+  EventQueue events;
 };
 
 TEST_F(Api, AWatchThatEndsGoesOnFromItsLastWholeChange) {
@@ -122,10 +127,15 @@ TEST_F(Api, AListCountsOnlyOnceEveryPageHasCome) {
 }
 
 TEST_F(Api, AnEventWaitsForTheServerAndStaysText) {
-  EventPoster poster(server, "node");
-  poster.raise({{"space", "pod", "uid"}, "First", "a \"quote\"\n\x1b[2J\xff"});
-  poster.raise({{"space", "pod", "uid"}, "Second", "text"});
-  poster.raise({{"space", "pod", "uid"}, "Third", "text"});
+  events.raise({{"space", "pod", "uid"}, "First", "a \"quote\"\n\x1b[2J\xff"});
+  events.raise({{"space", "pod", "uid"}, "Second", "text"});
+  events.raise({{"space", "pod", "uid"}, "Third", "text"});
+  const auto post_all = [this]() -> Async<> {
+    kube::Client client(server);
+    for (bool is_posted = true;;)
+      is_posted = co_await post_event(client, "node", co_await events.take(!is_posted));
+  };
+  start(post_all());
   come_up();
   next_call().answer(503, "");
   const Call first = next_call();
@@ -136,20 +146,20 @@ TEST_F(Api, AnEventWaitsForTheServerAndStaysText) {
   // One that will never be taken does not hold up the rest.
   next_call().answer(403, R"({"message":"the namespace is being deleted"})");
   EXPECT_THAT(next_call().request.body, HasSubstr("Third"));
-  EXPECT_EQ(poster.dropped(), 1);
+  TearDown();
+  EXPECT_EQ(events.dropped(), 1);
 }
 
 TEST_F(Api, DenialsCannotCrowdOutOtherEvents) {
-  EventPoster poster(server, "node");
-  for (int count = 0; count < 5000; ++count) poster.raise({.reason = "EgressDenied", .expendable = true});
-  const std::uint64_t dropped = poster.dropped();
+  for (int count = 0; count < 5000; ++count) events.raise({.reason = "EgressDenied", .expendable = true});
+  const std::uint64_t dropped = events.dropped();
   EXPECT_GT(dropped, 4900);
-  poster.raise({.reason = "PolicyDeleted"});
-  EXPECT_EQ(poster.dropped(), dropped);
+  events.raise({.reason = "PolicyDeleted"});
+  EXPECT_EQ(events.dropped(), dropped);
 }
 
 TEST(ApiServerSetting, NeverSendsTheTokenInTheClearOverANetwork) {
-  EXPECT_EQ(find_api_server({.api_server = "https://api.test/"}).url, "https://api.test");
+  EXPECT_EQ(find_api_server({.api_server = "https://api.test/"}), "https://api.test");
   for (const char* url : {"http://192.0.2.1:8080", "http://127.0.0.1.test", "api.test"})
     EXPECT_THAT(error_of([&] { find_api_server({.api_server = url}); }), HasSubstr("must be https://"));
 }
@@ -160,7 +170,7 @@ TEST(ChangeReader, GivesTheSameChangesAtEverySplit) {
     ChangeReader reader;
     std::string versions;
     for (const std::string& part : {bytes.substr(0, cut), bytes.substr(cut)})
-      reader.feed(part, [&](const Change& one) { versions += one.version; });
+      for (const std::string& line : reader.feed(part)) versions += read_change(line).version;
     ASSERT_EQ(versions, "12") << cut;
   }
 }
@@ -172,9 +182,12 @@ TEST(PolicyObjects, OneTenantsBadPolicyIsOnlyItsOwnError) {
       {{"metadata":{{"name":"good"}},"spec":{{"egress":[{{"hosts":["a.test"]}}]}}}})",
                                                     deep)));
   ASSERT_EQ(page.objects.size(), 3);
-  EXPECT_NE(read_policy(page.objects[0]).error, "");
-  EXPECT_THAT(read_policy(page.objects[1]).error, HasSubstr("did you mean \"egress\""));
-  EXPECT_EQ(read_policy(page.objects[2]).summary.egress_rules, 1);
+  const auto compiled = [&](std::size_t index) {
+    return compile({read_policy(page.objects[index]).text, "p"});
+  };
+  EXPECT_NE(error_of([&] { compiled(0); }), "");
+  EXPECT_THAT(error_of([&] { compiled(1); }), HasSubstr("did you mean \"egress\""));
+  EXPECT_EQ(compiled(2).policy.egress.size(), 1);
 }
 
 TEST(PolicyObjects, AFinalizerDoesNotHideADeletion) {

@@ -1,6 +1,10 @@
 // What the agent learns of a cluster's ranges and a pod's claims, from old and failing API servers too.
-#include "agent/kubernetes/api/cluster_view.hpp"
+#include "agent/core/pods/cluster_view.hpp"
 
+#include "agent/kubernetes/csi/service.hpp"
+#include "agent/kubernetes/watch/watch.hpp"
+#include "agent/kubernetes/watch/watch_front.hpp"
+#include "common/host/unix_socket.hpp"
 #include "tests/agent/kubernetes/fake_api.hpp"
 
 namespace postern::kubernetes {
@@ -25,14 +29,34 @@ std::string spelt(const std::vector<Cidr>& ranges) {
 
 class View : public FakeApi {
  protected:
-  void watch_with(std::string_view settings = "") {
+  // The real watch front, and a core that only keeps the view.
+  void watch_with(bool watch_nodes = true) {
     come_up();
-    watch.emplace(
-        loop, server,
-        parse_agent_settings(fmt::format("nodeName: here\nkubernetes: {{{}}}", settings), "agent.yaml",
-                             "/etc"),
-        view, [](const std::string&) {},
-        [this](const std::vector<Cidr>& ranges) { told.push_back(spelt(ranges)); });
+    auto [ours, theirs] = socket_pair(SOCK_STREAM);
+    cluster = {.node = "here", .api_server = server.url, .watch_nodes = watch_nodes};
+    core.emplace(
+        loop, std::move(ours), Channel::Bounds{1U << 20U},
+        AsyncChannel::Handlers{[this](const Message& message) { answer(message.body.reveal()); }, {}});
+    start(watch_cluster(link.emplace(loop, std::move(theirs), [] {})));
+  }
+
+  void answer(std::string_view text) {
+    const std::scoped_lock lock(mutex);
+    const std::vector<std::string_view> head = split(text.substr(0, text.find('\n')), " ");
+    const std::string_view body = text.substr(text.find('\n'));
+    std::string reply = "{}";
+    if (head[1] == request::TakeEvent::kName || head[1] == request::AwaitEnd::kName) return;
+    if (head[1] == request::GetClusterSettings::kName) reply = encode_json(cluster);
+    if (head[1] == request::ChangePods::kName) view.pods.apply(decode_json<request::ChangePods>(body));
+    if (head[1] == request::SetRanges::kName) {
+      told.push_back(spelt(decode_json<request::SetRanges>(body).ranges));
+      view.knows_ranges = true;
+    }
+    if (head[1] == request::ReportWatch::kName) {
+      const auto report = decode_json<request::ReportWatch>(body);
+      view.troubles.at(report.resource) = report.trouble;
+    }
+    core->send(MessageType::done, Secret(fmt::format("{}\n{}", head[0], reply)));
   }
 
   // The requests of the other watches wait for their turn.
@@ -44,19 +68,23 @@ class View : public FakeApi {
   }
 
   void run_until(const std::function<bool()>& done) {
-    Timer timer(loop);
-    for (int waited = 0; !done(); ++waited) {
-      if (waited == kTimeoutMs) throw Error("the view never came to be as expected");
-      timer.start(std::chrono::milliseconds(1), [this] { loop.stop(); });
-      loop.run();
+    for (int waited = 0; waited < kTimeoutMs; ++waited) {
+      if (const std::scoped_lock lock(mutex); done()) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
+    throw Error("the view never came to be as expected");
   }
 
-  EventLoop loop;
+  bool has_trouble(const std::string& resource, std::string_view text) const {
+    return view.troubles.at(resource).find(text) != std::string::npos;
+  }
+
+  request::ClusterSettings cluster;
+  std::optional<AsyncChannel> core;
+  std::optional<CoreLink> link;
   ClusterView view;
   std::vector<std::string> told;
   std::vector<Call> waiting;
-  std::optional<ClusterWatch> watch;
 };
 
 TEST_F(View, RangesAreToldOnlyWholeAndOnlyWhenTheyChange) {
@@ -65,7 +93,9 @@ TEST_F(View, RangesAreToldOnlyWholeAndOnlyWhenTheyChange) {
       .answer(200, list("10", described("a", R"("spec":{"cidrs":["34.118.224.0/20"]})")));
   call_for(kAllNodes).answer(200, list("10", node_with("gone", "11.0.9.0/24"), "more"));
   call_for(kAllNodes).answer(403, R"({"message":"nodes is forbidden"})");
-  run_until([&] { return view.services.listed && view.nodes.trouble.find("403") != std::string::npos; });
+  const Call services = call_for(kAllServiceCidrs);
+  services.open_stream();
+  run_until([&] { return view.troubles.at("servicecidrs").empty() && has_trouble("nodes", "403"); });
   EXPECT_THAT(view.why_ranges_unknown(), HasSubstr("nodes is forbidden"));
   EXPECT_THAT(told, ElementsAre());
 
@@ -75,24 +105,26 @@ TEST_F(View, RangesAreToldOnlyWholeAndOnlyWhenTheyChange) {
   changes.open_stream();
   changes.send(change("MODIFIED", node_with("one", "11.0.1.0/24")) +
                change("DELETED", node_with("two", "11.0.2.0/24")));
-  run_until([&] { return view.nodes.objects.size() == 1; });
+  run_until([&] { return told.size() == 2; });
   EXPECT_THAT(told, ElementsAre("11.0.1.0/24 11.0.2.0/24 34.118.224.0/20", "11.0.1.0/24 34.118.224.0/20"));
   EXPECT_EQ(view.why_ranges_unknown(), "");
 }
 
 TEST_F(View, ServicesStandInWhereThereAreNoServiceCidrs) {
-  watch_with("watchNodes: false");
+  watch_with(false);
   call_for("/api/v1/nodes?fieldSelector=metadata%2Ename%3Dhere&").answer(200, list("10", ""));
   // Only a server that has no such kind says 404.
   call_for(kAllServiceCidrs).answer(403, "");
   call_for(kAllServiceCidrs).answer(404, "404 page not found");
   const Call services = call_for(kAllServices);
-  run_until([&] { return view.nodes.listed; });
+  const Call nodes = call_for("/api/v1/nodes");
+  nodes.open_stream();
+  run_until([&] { return view.troubles.at("nodes").empty(); });
   EXPECT_THAT(view.why_ranges_unknown(), HasSubstr("Services"));
   services.answer(
       200, list("10", described("a", R"("spec":{"clusterIPs":["34.118.230.7","2600:2d00:0:4::9"]})") + "," +
                           described("b", R"("spec":{"clusterIPs":["None"]})")));
-  run_until([&] { return view.services.listed; });
+  run_until([&] { return view.knows_ranges; });
   EXPECT_THAT(told, ElementsAre("34.118.230.0/24 2600:2d00:0:4::/64"));
 }
 
@@ -106,7 +138,7 @@ TEST_F(View, APodIsKnownOnlyWithItsClaims) {
   };
   call_for("/api/v1/pods").answer(200, pods);
   claim("v1").answer(503, "busy");
-  run_until([&] { return view.pods.trouble.find("busy") != std::string::npos; });
+  run_until([&] { return has_trouble("pods", "busy"); });
   EXPECT_FALSE(view.pods.listed);
 
   call_for("/api/v1/pods").answer(200, pods);
@@ -137,6 +169,34 @@ TEST_F(View, APodThatKeepsChangingCostsNoMoreLookups) {
   run_until([&] { return view.pods.listed && view.pods.find("", "p")->phase == "Running"; });
   EXPECT_TRUE(view.pods.find("", "p")->claims.front().classes);
   EXPECT_FALSE(view.pods.find("", "p")->claims.back().classes);
+}
+
+TEST(ViewChanges, AListReplacesTheCollectionOnlyAtItsEnd) {
+  Collection<Identity> names;
+  EXPECT_THAT(names.apply({.put = {{"a", "old"}}}), ElementsAre("a"));
+  EXPECT_THAT(names.apply({.put = {{"b", "half"}}, .begins_list = true}), ElementsAre());
+  EXPECT_THAT(names.apply({.put = {{"b", "new"}}, .begins_list = true}), ElementsAre());
+  EXPECT_FALSE(names.listed || names.find("b", "new") != nullptr);
+  EXPECT_NE(names.find("a", "old"), nullptr);
+  EXPECT_THAT(names.apply({.ends_list = true}), ElementsAre(""));
+  EXPECT_TRUE(names.listed);
+  EXPECT_THAT(names.objects, ElementsAre(testing::Key(testing::Pair("b", "new"))));
+}
+
+TEST(ViewChanges, ANameThatCouldLeaveAFolderOrALineIsRefused) {
+  Collection<Identity> names;
+  for (const Identity& id :
+       std::vector<Identity>{{"a", ".."}, {"a/b", "c"}, {"a", "b", "../x"}, {"a", "b\"\n"}, {"a", ""}})
+    EXPECT_THAT(error_of([&] { names.apply({.put = {{"a", "fine"}, id}}); }), HasSubstr("is not the name"));
+  EXPECT_THAT(names.objects, ElementsAre());
+  EXPECT_THAT(names.apply({.put = {{"a", "b.c-1", "0f-2"}}}), ElementsAre("a"));
+}
+
+TEST(VolumeFolders, OnlyAnInlineVolumesIsTaken) {
+  EXPECT_EQ(volume_at("/k/pods/u/volumes/kubernetes.io~csi/v/mount", "/k"), (VolumeId{"u", "v"}));
+  for (const char* target :
+       {"/etc", "/k/pods/u/volumes/kubernetes.io~csi/../mount", "/k/pods/u/volumes/other/v/mount"})
+    EXPECT_THAT(error_of([&] { volume_at(target, "/k"); }), HasSubstr("is not a volume's folder"));
 }
 
 TEST(NodeRanges, HoldItsPodsAndItsInternalAddressesWithTheirIpv6Subnet) {

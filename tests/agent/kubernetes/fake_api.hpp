@@ -5,8 +5,14 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "agent/control/http.hpp"
-#include "agent/kubernetes/api/client.hpp"
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <mutex>
+#include <thread>
+
+#include "agent/control/client.hpp"
+#include "agent/core/pods/account.hpp"
+#include "kube-client/client.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace postern::kubernetes {
@@ -47,8 +53,22 @@ class FakeApi : public testing::Test {
     socklen_t size = Endpoint{Address::parse("127.0.0.1").value(), 0}.to_sockaddr(address);
     check(::bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size), "bind");
     check(::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size), "read the port");
-    server = {"http://" + Endpoint::from_sockaddr(address)->text(), account.path};
+    settings = {.api_server = "http://" + Endpoint::from_sockaddr(address)->text(),
+                .service_account_directory = account.path};
+    server = {settings.api_server, [this]() -> Async<kube::Credentials> {
+                co_return kube::Credentials{.token = read_account(settings).token};
+              }};
     set_token("first");
+  }
+
+  // The agent's side runs on a thread of its own, since the test blocks while it plays the server.
+  void start(Async<> task) {
+    spawn(loop, std::move(task));
+    thread = std::jthread([this] { loop.run(); });
+  }
+  void TearDown() override {
+    loop.stop();
+    thread = {};
   }
 
   void come_up() const { check(::listen(listener.get(), 16), "listen"); }
@@ -58,13 +78,16 @@ class FakeApi : public testing::Test {
     pollfd waiting{.fd = listener.get(), .events = POLLIN};
     if (::poll(&waiting, 1, kTimeoutMs) != 1) throw Error("no request came");
     Call call{Descriptor(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
-    RequestReader reader;
     for (std::array<char, 4096> buffer{};;) {
       const ssize_t count = ::recv(call.socket.get(), buffer.data(), buffer.size(), 0);
       if (count <= 0) throw Error("the request was cut short");
       call.bytes.append(buffer.data(), count);
-      if (auto request = reader.feed({buffer.data(), static_cast<std::size_t>(count)})) {
-        call.request = *request;
+      boost::beast::http::request_parser<boost::beast::http::string_body> parser;
+      parser.eager(true);
+      boost::system::error_code error;
+      parser.put(boost::asio::buffer(call.bytes), error);
+      if (parser.is_done()) {
+        call.request = {parser.get().method_string(), parser.get().target(), parser.get().body()};
         return call;
       }
     }
@@ -72,7 +95,11 @@ class FakeApi : public testing::Test {
 
   Scratch account;
   Descriptor listener{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  ApiServer server;
+  KubernetesSettings settings;
+  kube::Server server;
+  EventLoop loop;
+  std::mutex mutex;
+  std::jthread thread;
 };
 
 }  // namespace postern::kubernetes

@@ -2,11 +2,14 @@
 #include <gmock/gmock.h>
 #include <hooks.skel.h>
 
-#include "agent/kubernetes/coverage/coverage.hpp"
-#include "agent/kubernetes/pods/binding.hpp"
-#include "agent/kubernetes/pods/cgroups.hpp"
-#include "agent/kubernetes/pods/checks.hpp"
-#include "agent/kubernetes/pods/network.hpp"
+#include "agent/control/agent_settings.hpp"
+#include "agent/core/pods/binding.hpp"
+#include "agent/core/pods/cgroups.hpp"
+#include "agent/core/pods/checks.hpp"
+#include "agent/core/pods/coverage/coverage.hpp"
+#include "agent/core/pods/network.hpp"
+#include "agent/kubernetes/watch/objects.hpp"
+#include "agent/status/metrics.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace postern::kubernetes {
@@ -293,7 +296,8 @@ TEST(CoverageReport, GoesByTheKernelAndNotByTheSpec) {
     const Coverage coverage = judge_coverage(view, usual(), [&](const Pod&) { return kernel; });
     if (coverage.pods.empty()) return std::string("not listed");
     const bool gap = coverage.pods[0].state == Cover::gap;
-    EXPECT_THAT(coverage_metrics(coverage), HasSubstr(fmt::format("\npostern_coverage_gaps {:d}\n", gap)));
+    EXPECT_THAT(prometheus_text({.coverage = coverage}),
+                HasSubstr(fmt::format("\npostern_coverage_gaps {:d}\n", gap)));
     return fmt::format("{}: {}", cover_name(coverage.pods[0].state), coverage.pods[0].detail);
   };
   EXPECT_THAT(verdict(mounted, whole), HasSubstr("enforced: "));

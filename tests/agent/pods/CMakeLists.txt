@@ -1,1 +1,1 @@
-postern_suite(pod_runtime_tests LABEL kernel USES postern_kubernetes)
+postern_suite(pod_runtime_tests LABEL kernel USES postern_control postern_kubernetes)

@@ -9,8 +9,10 @@
 
 #include <thread>
 
-#include "agent/kubernetes/coverage/coverage.hpp"
-#include "agent/kubernetes/pods/stop.hpp"
+#include "agent/control/agent_settings.hpp"
+#include "agent/core/pods/coverage/coverage.hpp"
+#include "agent/core/pods/stop.hpp"
+#include "agent/kubernetes/watch/objects.hpp"
 #include "common/host/process.hpp"
 #include "tests/support/scratch.hpp"
 

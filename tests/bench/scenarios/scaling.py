@@ -103,7 +103,7 @@ def churn(bed: Machine, plan: Plan) -> list[Figure]:
     Origin(bed)
     node, cycles, settled = Node(bed), plan.size(10000, 150), plan.size(500, 50)
     table = "Sandboxes added and removed"
-    gauges = [(Figure(table, "PSS of the agent, the template and one worker", "MiB", 1.05, "first"),
+    gauges = [(Figure(table, "PSS of the agent's processes and one worker", "MiB", 1.05, "first"),
                lambda: node.cgroup.pss() / MIB),
               (Figure(table, "Descriptors", "", 1, "first"),
                lambda: sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in node.cgroup.processes())),

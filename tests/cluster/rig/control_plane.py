@@ -16,7 +16,7 @@ class ControlPlane:
         self.shop, self.tools = shop, tools
         self.url = f"https://127.0.0.1:{shop.ports['api']}"
         shop.certify("cluster-ca")
-        shop.certify("api", "cluster-ca", ["IP:127.0.0.1", f"IP:{GUEST_ADDRESS}", "IP:10.96.0.1"])
+        shop.certify("api", "cluster-ca", ["IP:127.0.0.1", "DNS:localhost", f"IP:{GUEST_ADDRESS}", "IP:10.96.0.1"])
         shop.certify("accounts")
         shop.write("tokens.csv", f"{shop.token},admin,1,system:masters\n"
                                  f"node-{shop.token},system:node:localhost,2,system:nodes\n"

@@ -50,7 +50,9 @@ class LoneAgent:
                         workerCgroup=str(cgroup / "workers"))
         settings["kubernetes"].update(
             kubeletDirectory=str(self.kubelet), cgroupRoot=str(self.pods), listen=f"127.0.0.1:{self.port}",
-            apiServer=self.plane.url, serviceAccountDirectory=".", clusterDns=["127.0.0.1"], clusterDomain="c.test")
+            # By name, which the confined watch process has to resolve.
+            apiServer=self.plane.url.replace("127.0.0.1", "localhost"),
+            serviceAccountDirectory=".", clusterDns=["127.0.0.1"], clusterDomain="c.test")
         self.settings = self.folder / "agent.yaml"
         self.settings.write_text(json.dumps(settings))
         self.log = shop.folder / f"lone-{self.port}.log"
@@ -68,6 +70,12 @@ class LoneAgent:
             return self.plane.opener.open(f"http://127.0.0.1:{self.port}{path}", timeout=PATIENCE).read().decode()
         except urllib.error.HTTPError as error:
             return error.read().decode()
+
+    def front(self, name):
+        """The folder in /proc of the agent's live child of this name, or None."""
+        pid = self.process.pid
+        children = [Path("/proc", each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return next((each for each in children if (each / "cmdline").read_text() == f"postern-{name}\0"), None)
 
     def status(self):
         return json.loads(run("nsenter", "--mount", "--target", self.process.pid, BUILD / "bin/postern", "status",
@@ -87,13 +95,19 @@ class LoneAgent:
         read_only = b"\x30\x01"
         message = field(4, bytes(self.kubelet / f"pods/{uid}/volumes/kubernetes.io~csi/postern/mount")) + read_only
         message += b"".join(field(8, field(1, key.encode()) + field(2, text.encode())) for key, text in context.items())
+        text = self.call("NodePublishVolume", message)
+        return "" if "EgressPolicy is not valid" in text else text
+
+    def unpublish(self, target):
+        return self.call("NodeUnpublishVolume", field(2, bytes(target)))
+
+    def call(self, method, message):
         head = subprocess.run(
             ["curl", "-sS", "--noproxy", "*", "--http2-prior-knowledge", "--dump-header", "-", "--data-binary", "@-",
              "--unix-socket", self.kubelet / "plugins/postern.dev/csi.sock", "-H", "content-type: application/grpc",
-             "-H", "te: trailers", "http://localhost/csi.v1.Node/NodePublishVolume"],
+             "-H", "te: trailers", f"http://localhost/csi.v1.Node/{method}"],
             input=len(message).to_bytes(5, "big") + message, capture_output=True, timeout=PATIENCE)
-        text = urllib.parse.unquote((head.stdout + head.stderr).decode())
-        return "" if "EgressPolicy is not valid" in text else text
+        return urllib.parse.unquote((head.stdout + head.stderr).decode())
 
 
 @contextmanager

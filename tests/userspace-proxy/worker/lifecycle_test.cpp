@@ -151,9 +151,8 @@ TEST_F(LifecycleTest, ARefusedConfigurationChangesNothing) {
   expect_refusal("CA key");
   configuration.upstream_authorities = "not PEM";
   expect_refusal("upstream authorities");
-  // The node agent tells by this answer that a worker is alive.
-  for (const MessageType type : {MessageType::spawn, MessageType::wake})
-    EXPECT_THAT(agent().request(type), HasSubstr("only configure and drain"));
+  EXPECT_THAT(agent().request(MessageType::spawn), HasSubstr("only configure, drain and wake"));
+  EXPECT_EQ(agent().request(MessageType::wake), "");
   EXPECT_EQ(ask("b.test").code, Rcode::no_such_name);
 }
 

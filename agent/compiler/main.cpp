@@ -1,0 +1,49 @@
+// postern-compiler: compiles one policy, with no privilege, no file and no network, and exits.
+#include <fcntl.h>
+#include <seccomp.h>
+
+#include <cstdio>
+
+#include "agent/core/daemon/requests.hpp"
+#include "common/confinement/confinement.hpp"
+#include "common/json_codec.hpp"
+#include "common/policy/loader/compile.hpp"
+#include "common/worker/channel.hpp"
+
+namespace postern {
+namespace {
+
+// It counts against the agent's own limit, which the chart sets to 512 MiB.
+constexpr std::uint32_t kMemoryMib = 320;
+constexpr std::chrono::years kUntilAsked{100};
+constexpr std::chrono::seconds kReplyTimeout{60};
+
+void compile_one() {
+  Channel channel(Descriptor(kCoreSocket), {.body_bytes = std::size_t{64} << 20U});
+  const SyscallFilter filter({SCMP_SYS(poll), SCMP_SYS(ppoll)}, {.dials = false});
+  enter_empty_root();
+  confine(kMemoryMib, filter);
+  const auto job = decode_json<Compilation>(channel.receive(kUntilAsked).body.reveal());
+  try {
+    channel.send(MessageType::done, encode_json(compile(job)), kReplyTimeout);
+  } catch (const Error& error) {
+    channel.send(MessageType::failed, error.what(), kReplyTimeout);
+  }
+}
+
+}  // namespace
+}  // namespace postern
+
+int main(int argc, char**) {
+  if (argc != 1 || ::fcntl(postern::kCoreSocket, F_GETFD) < 0) {
+    std::fputs("postern-compiler is started by postern, and is of no use by hand\n", stderr);
+    return 2;
+  }
+  try {
+    postern::compile_one();
+  } catch (const std::exception&) {
+    // The core sees the socket close.
+    ::_exit(1);
+  }
+  ::_exit(0);
+}

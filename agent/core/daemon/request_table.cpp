@@ -1,0 +1,228 @@
+#include "agent/core/daemon/request_table.hpp"
+
+#include <algorithm>
+
+#include "agent/core/pods/account.hpp"
+#include "common/minting/job_json.hpp"
+#include "common/words.hpp"
+
+namespace postern {
+namespace {
+
+using request::Nothing;
+
+kubernetes::Cluster& cluster_of(const Core& core) {
+  if (core.cluster == nullptr) throw NotFound("this agent has no pods: its settings have no `kubernetes`");
+  return *core.cluster;
+}
+
+Async<LogLevel> handle(Core& core, request::Start) {
+  co_return core.settings.log_level;
+}
+
+// The label keeps a front from speaking as the core.
+Async<Nothing> handle(Peer peer, request::Log log) {
+  constexpr std::size_t kMaxLogBytes = 4096;
+  constexpr std::array kLabels{"control", "status", "csi", "watch"};
+  log_at(log.level,
+         fmt::format("{}: {}", kLabels.at(static_cast<std::size_t>(peer)), log.text.substr(0, kMaxLogBytes)));
+  co_return Nothing();
+}
+
+Async<NodeStatus> handle(Core& core, request::GetNode) {
+  return core.node.status();
+}
+
+Async<std::string> handle(Core& core, request::GetRecords get) {
+  co_return core.node.audit().recent(get.chain, get.after);
+}
+
+// The survey that a status waits for also finishes a change: it claims old sockets, and resets connections.
+Async<SandboxStatus> handle(Core& core, request::AddSandbox add) {
+  const auto sandbox = co_await core.node.add(std::move(add.settings), add.caller);
+  co_return co_await core.node.status_after_change(sandbox);
+}
+
+Async<SandboxStatus> handle(Core& core, request::GetSandbox get) {
+  return core.node.status(std::move(get.key));
+}
+
+Async<SandboxStatus> handle(Core& core, request::UpdateSandbox update) {
+  const auto sandbox = core.node.find(update.key);
+  co_await sandbox->update(std::move(update.change));
+  co_return co_await core.node.status(sandbox->id());
+}
+
+Async<SandboxStatus> handle(Core& core, request::RemoveSandbox remove) {
+  const auto sandbox = core.node.find(remove.key);
+  if (!co_await core.node.remove(sandbox, remove.force)) co_return sandbox->status();
+  co_return SandboxStatus{.id = sandbox->record().id,
+                          .name = sandbox->name(),
+                          .cgroup = sandbox->cgroup().path(),
+                          .phase = Phase::gone,
+                          .healthy = true};
+}
+
+Async<SandboxStatus> handle(Core& core, request::ReplaceWorker replace) {
+  const auto sandbox = core.node.find(replace.key);
+  co_await sandbox->replace_worker(replace.force);
+  co_return co_await core.node.status(sandbox->id());
+}
+
+Async<SandboxStatus> handle(Core& core, request::BindPod bind) {
+  kubernetes::Driver& driver = cluster_of(core).driver();
+  SandboxSettings rest = bind.change;
+  rest.policy = rest.run_id = std::nullopt;
+  rest.parameters.clear();
+  rest.secrets.clear();
+  if (encode_json(rest) != encode_json(SandboxSettings{}))
+    throw Error(
+        "a pod takes only --policy, --set, --run-id and --secret: name its sandbox to change anything else");
+  const auto pod = driver.find(bind.space, bind.name);
+  co_await pod->bind(std::move(bind.change));
+  co_return core.node.find(std::to_string(pod->cgroup_id()))->status({});
+}
+
+Async<request::Metrics> handle(Core& core, request::GetMetrics) {
+  co_return core.metrics.get(core.node, core.cluster);
+}
+
+Async<std::string> handle(Core& core, request::GetReadiness) {
+  co_return cluster_of(core).why_unready();
+}
+
+Async<request::ClusterSettings> handle(Core& core, request::GetClusterSettings) {
+  const KubernetesSettings& cluster = core.settings.kubernetes.value();
+  co_return request::ClusterSettings{core.settings.node.name, cluster.kubelet_directory, cluster.api_server,
+                                     cluster.namespace_label, cluster.daemon_set,        cluster.watch_nodes};
+}
+
+Async<Nothing> handle(Core& core, request::Publish publish) {
+  co_await cluster_of(core).driver().publish(std::move<kubernetes::Publication&>(publish));
+  co_return Nothing();
+}
+
+Async<Nothing> handle(Core& core, request::Unpublish unpublish) {
+  co_await cluster_of(core).driver().unpublish({unpublish.pod_uid, unpublish.name});
+  co_return Nothing();
+}
+
+Async<Nothing> handle(Core& core, request::ReportRegistration report) {
+  cluster_of(core).report_registration(report.trouble);
+  co_return Nothing();
+}
+
+Async<request::Account> handle(Core& core, request::GetAccount) {
+  co_return kubernetes::read_account(core.settings.kubernetes.value());
+}
+
+template <typename Object>
+Async<Nothing> change(Core& core, kubernetes::Collection<Object>& collection,
+                      kubernetes::Changes<Object> changes) {
+  for (const std::string& space : collection.apply(std::move(changes)))
+    core.cluster->driver().reconcile(space);
+  co_return Nothing();
+}
+
+Async<Nothing> handle(Core& core, request::ChangePods changes) {
+  return change(core, cluster_of(core).view().pods, std::move(changes));
+}
+
+Async<Nothing> handle(Core& core, request::ChangePolicies changes) {
+  return change(core, cluster_of(core).view().policies, std::move(changes));
+}
+
+Async<Nothing> handle(Core& core, request::ChangeNamespaces changes) {
+  return change(core, cluster_of(core).view().namespaces, std::move(changes));
+}
+
+Async<Nothing> handle(Core& core, request::SetRanges set) {
+  core.node.set_cluster_ranges(std::move(set.ranges));
+  cluster_of(core).view().knows_ranges = true;
+  co_return Nothing();
+}
+
+Async<Nothing> handle(Core& core, request::ReportWatch report) {
+  cluster_of(core).report_watch(report.resource, printable(report.trouble));
+  co_return Nothing();
+}
+
+Async<kubernetes::Event> handle(Core& core, request::TakeEvent take) {
+  return cluster_of(core).events().take(take.dropped_last);
+}
+
+Async<Nothing> handle(Core& core, request::AwaitEnd) {
+  co_await cluster_of(core).await_end();
+  co_return Nothing();
+}
+
+Async<Nothing> handle(Core& core, request::ReportEnd report) {
+  cluster_of(core).report_end(report.is_uninstalled);
+  co_return Nothing();
+}
+
+template <typename Request>
+Async<Secret> decode_and_handle(Core& core, Peer peer, Secret body) {
+  auto request = decode_json<Request>(std::exchange(body, {}).reveal());
+  if constexpr (std::is_same_v<Request, request::Log>) {
+    co_return encode_secret_json(co_await handle(peer, std::move(request)));
+  } else {
+    co_return encode_secret_json<typename Request::Reply>(co_await handle(core, std::move(request)));
+  }
+}
+
+struct Row {
+  std::string_view name;
+  std::vector<Peer> peers;
+  Async<Secret> (*answer)(Core& core, Peer peer, Secret body);
+};
+
+template <typename Request>
+Row row(std::vector<Peer> peers) {
+  return {Request::kName, std::move(peers), decode_and_handle<Request>};
+}
+
+// Only the control socket's peer, which only root can reach, may name a file, a cgroup or a risk to accept.
+// No reply holds a sandbox's secret.
+const std::vector<Row> kRequestTable{
+    row<request::Start>({Peer::control, Peer::status, Peer::csi, Peer::watch}),
+    row<request::Log>({Peer::control, Peer::status, Peer::csi, Peer::watch}),
+
+    row<request::GetNode>({Peer::control}),
+    row<request::GetRecords>({Peer::control}),
+    row<request::AddSandbox>({Peer::control}),
+    row<request::GetSandbox>({Peer::control}),
+    row<request::UpdateSandbox>({Peer::control}),
+    row<request::RemoveSandbox>({Peer::control}),
+    row<request::ReplaceWorker>({Peer::control}),
+    row<request::BindPod>({Peer::control}),
+
+    row<request::GetMetrics>({Peer::status}),
+    row<request::GetReadiness>({Peer::status}),
+
+    row<request::GetClusterSettings>({Peer::csi, Peer::watch}),
+    row<request::Publish>({Peer::csi}),
+    row<request::Unpublish>({Peer::csi}),
+    row<request::ReportRegistration>({Peer::csi}),
+
+    row<request::GetAccount>({Peer::watch}),
+    row<request::ChangePods>({Peer::watch}),
+    row<request::ChangePolicies>({Peer::watch}),
+    row<request::ChangeNamespaces>({Peer::watch}),
+    row<request::SetRanges>({Peer::watch}),
+    row<request::ReportWatch>({Peer::watch}),
+    row<request::TakeEvent>({Peer::watch}),
+    row<request::AwaitEnd>({Peer::watch}),
+    row<request::ReportEnd>({Peer::watch}),
+};
+
+}  // namespace
+
+Async<Secret> answer_request(Core& core, Peer peer, std::string name, Secret body) {
+  const auto found = std::ranges::find(kRequestTable, name, &Row::name);
+  if (found == kRequestTable.end() || std::ranges::count(found->peers, peer) == 0)
+    throw Forbidden("this process may not ask for {}", quote(name));
+  return found->answer(core, peer, std::move(body));
+}
+
+}  // namespace postern

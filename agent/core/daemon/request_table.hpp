@@ -1,0 +1,25 @@
+// Checks and carries out what a front asks of the core.
+#pragma once
+
+#include "agent/core/daemon/metrics.hpp"
+#include "agent/core/daemon/requests.hpp"
+
+namespace postern {
+
+// What the requests act on.
+struct Core {
+  const AgentSettings& settings;
+  Node& node;
+  kubernetes::Cluster* cluster = nullptr;
+  MetricsCache metrics;
+};
+
+class Forbidden : public Error {
+ public:
+  using Error::Error;
+};
+
+// `body` and the result are JSON. Throws Forbidden unless `peer` may ask for `name`.
+Async<Secret> answer_request(Core& core, Peer peer, std::string name, Secret body);
+
+}  // namespace postern

@@ -1,0 +1,14 @@
+// The datapath of sandboxes whose sockets are the host kernel's: programs on their cgroups.
+#pragma once
+
+#include "agent/core/datapath/datapath.hpp"
+#include "agent/core/lifecycle/settings.hpp"
+#include "common/async/event_loop.hpp"
+
+namespace postern {
+
+// Throws Error, having changed nothing, if the pinned maps have another layout.
+std::unique_ptr<Datapath> open_socket_datapath(EventLoop& loop, const NodeSettings& settings,
+                                               const Cgroup& workers, Datapath::EventSink sink);
+
+}  // namespace postern

@@ -1,0 +1,14 @@
+// postern's seccomp profile, which keeps a pod from vsock where the kernel has no family guard.
+#pragma once
+
+#include "agent/core/daemon/agent_settings.hpp"
+#include "agent/core/pods/objects.hpp"
+
+namespace postern::kubernetes {
+
+// Puts it where the kubelet looks for kSeccompProfile.
+void install_seccomp_profile(const fs::path& kubelet_directory);
+// Empty if the container's profile is known to stop vsock. Otherwise the cause, with its fix.
+std::string why_vsock_is_open(const Container& container, const KubernetesSettings& settings);
+
+}  // namespace postern::kubernetes

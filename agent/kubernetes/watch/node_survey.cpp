@@ -1,0 +1,48 @@
+#include "agent/kubernetes/watch/node_survey.hpp"
+
+#include <thread>
+
+#include "agent/core/pods/account.hpp"
+#include "agent/core/pods/cgroups.hpp"
+#include "agent/core/pods/coverage/coverage.hpp"
+#include "agent/kubernetes/watch/claims.hpp"
+#include "agent/kubernetes/watch/watch.hpp"
+
+namespace postern::kubernetes {
+namespace {
+
+Async<ClusterView> fetch_view(const AgentSettings& settings) {
+  const KubernetesSettings& cluster = *settings.kubernetes;
+  kube::Client client({cluster.api_server, [&]() -> Async<kube::Credentials> {
+                         request::Account account = read_account(cluster);
+                         co_return kube::Credentials{std::move(account.authorities),
+                                                     std::move(account.token)};
+                       }});
+  ClusterView view;
+  const Page pods = co_await list_all(client, pods_on(settings.node.name));
+  // A wrong name would otherwise pass for a node with nothing amiss.
+  if (pods.objects.empty())
+    throw Error("the API server has no pod at all on a node named {}: set NODE_NAME, or nodeName",
+                settings.node.name);
+  ClaimReader claims;
+  for (const std::string& object : pods.objects)
+    view.pods.apply({{co_await claims.read_pod_and_claims(client, object)}});
+  const Page spaces = co_await list_all(client, namespaces_with(cluster.namespace_label));
+  for (const std::string& object : spaces.objects) view.namespaces.apply({{read_identity(object)}});
+  co_return view;
+}
+
+}  // namespace
+
+Coverage survey_node(const AgentSettings& settings) {
+  EventLoop loop;
+  const ClusterView view = run_to_end(loop, fetch_view(settings));
+  const fs::path pods_root = find_pods_root(*settings.kubernetes);
+  Absences absences;
+  Coverage coverage = read_coverage(view, settings, pods_root, absences);
+  if (absences.empty()) return coverage;
+  std::this_thread::sleep_for(kStatusLag);
+  return read_coverage(run_to_end(loop, fetch_view(settings)), settings, pods_root, absences);
+}
+
+}  // namespace postern::kubernetes

@@ -1,0 +1,12 @@
+// `postern coverage`: asks the API server and the kernel, with no help from the agent, which may be away.
+#pragma once
+
+#include "agent/core/daemon/agent_settings.hpp"
+#include "agent/core/pods/coverage/report.hpp"
+
+namespace postern::kubernetes {
+
+// It takes kStatusLag if a container is absent.
+Coverage survey_node(const AgentSettings& settings);
+
+}  // namespace postern::kubernetes

@@ -1,0 +1,48 @@
+#include "common/async/async_channel.hpp"
+
+namespace postern {
+
+AsyncChannel::AsyncChannel(EventLoop& loop, Descriptor socket, Channel::Bounds incoming, Handlers handlers)
+    : channel_(std::move(socket), incoming), watch_(loop, channel_.fd()), handlers_(std::move(handlers)) {
+  watch_.when_readable([this] { read(); });
+}
+
+void AsyncChannel::send(MessageType type, Secret body, std::vector<Descriptor> descriptors) {
+  outbox_.push_back({Secret(Channel::header_for(type, body.reveal())), std::move(descriptors)});
+  outbox_.push_back({std::move(body)});
+  write();
+}
+
+void AsyncChannel::write() {
+  try {
+    for (; !outbox_.empty(); outbox_.pop_front()) {
+      Piece& piece = outbox_.front();
+      while (piece.sent < piece.bytes.reveal().size()) {
+        std::vector<int> descriptors;
+        descriptors.reserve(piece.descriptors.size());
+        for (const Descriptor& descriptor : piece.descriptors) descriptors.push_back(descriptor.get());
+        const std::size_t count = channel_.try_send(piece.bytes.reveal().substr(piece.sent), descriptors);
+        if (count == 0) return watch_.when_writable([this] { write(); });
+        piece.sent += count;
+        piece.descriptors.clear();
+      }
+    }
+  } catch (const Error&) {
+    // The peer has gone. read() reports that, after the peer's last messages.
+    outbox_.clear();
+  }
+}
+
+// One message a turn, so that a peer that floods only takes its turn with the others.
+void AsyncChannel::read() {
+  watch_.when_readable([this] { read(); });
+  try {
+    if (std::optional<Message> message = channel_.try_receive()) handlers_.received(std::move(*message));
+  } catch (const Error& error) {
+    watch_.when_readable(nullptr);
+    const auto lost = handlers_.lost;
+    lost(error.what());
+  }
+}
+
+}  // namespace postern

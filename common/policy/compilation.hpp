@@ -1,0 +1,45 @@
+// What is asked of the policy compiler, and what it answers. Nothing here parses a policy's text.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/policy/policy.hpp"
+
+namespace postern {
+
+using Parameters = std::map<std::string, std::string>;
+
+// It needs no compiler, so that a sandbox can always be denied everything.
+constexpr std::string_view kDenyAllPolicy =
+    "{apiVersion: postern.dev/v1alpha1, kind: EgressPolicy, metadata: {name: deny-all}}";
+
+struct Compilation {
+  std::string text;
+  std::string source;    // for messages
+  Parameters inherited;  // from an earlier policy: those that this one does not declare are dropped
+  Parameters given;
+  bool is_outline = false;  // parameters may lack values, and the policy gets only its name and credentials
+
+  bool operator==(const Compilation&) const = default;
+};
+
+void json_fields(Compilation& job, auto& visit) {
+  visit("text", job.text), visit("source", job.source), visit("inherited", job.inherited);
+  visit("given", job.given), visit("isOutline", job.is_outline);
+}
+
+struct Compiled {
+  Policy policy;
+  Parameters parameters;              // the values that it was compiled with
+  std::vector<std::string> declared;  // of an outline: the names of its parameters
+};
+
+void json_fields(Compiled& compiled, auto& visit) {
+  visit("policy", compiled.policy), visit("parameters", compiled.parameters);
+  visit("declared", compiled.declared);
+}
+
+}  // namespace postern

@@ -1,0 +1,311 @@
+// A node in this process, with real workers and a fake datapath: each failure, and changes that overlap.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "agent/core/daemon/request_table.hpp"
+#include "common/json_codec.hpp"
+#include "common/policy/loader/compile.hpp"
+#include "tests/agent/e2e/fake_datapath.hpp"
+#include "tests/support/agent.hpp"
+
+namespace postern::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Lifecycle : public testing::Test {
+ protected:
+  // What a change that was started has come to: "done", its error, or nothing yet.
+  using Outcome = std::shared_ptr<std::string>;
+
+  ~Lifecycle() override {
+    node.reset();
+    dismantle_node(settings.node);
+  }
+
+  // A policy whose name begins with "slow" is compiled only once the test allows it.
+  Async<Compiled> compile_when_allowed(std::string, Compilation job) {
+    kernel.call("compile");
+    Compiled compiled = compile(job);
+    ++compilations;
+    co_await allowed.wait([&] { return !compiled.policy.name.starts_with("slow") || allows_slow; });
+    co_return compiled;
+  }
+  void allow_slow() {
+    allows_slow = true;
+    allowed.notify();
+  }
+
+  static SandboxSettings under(std::string_view name, std::string_view more_rules = "") {
+    return {.policy = policy_with(fmt::format("{}, {}]", kWebRules, more_rules), name)};
+  }
+  SandboxSettings first(std::string_view name = "first") const {
+    SandboxSettings added = under(name, "{hosts: [extra.test]}");
+    added.cgroup = cgroup.path();
+    added.secrets = {{"key", Secret(kWebKey)}};
+    return added;
+  }
+  std::shared_ptr<Sandbox> add() { return run_to_end(loop, node->add(first())); }
+
+  template <typename T>
+  Outcome start(Async<T> change) {
+    auto outcome = std::make_shared<std::string>();
+    spawn(loop, [](Async<T> task, Outcome place) -> Async<> {
+      try {
+        co_await std::move(task);
+        *place = "done";
+      } catch (const Error& error) {
+        *place = error.what();
+      }
+    }(std::move(change), outcome));
+    return outcome;
+  }
+  void run_until(const std::function<bool()>& done) {
+    await("the node", [&] {
+      run_to_end(loop, sleep_for(std::chrono::milliseconds(1)));
+      return done();
+    });
+  }
+  std::string end_of(const Outcome& outcome) {
+    run_until([&] { return !outcome->empty(); });
+    return *outcome;
+  }
+  template <typename T>
+  std::string outcome_of(Async<T> change) {
+    return end_of(start(std::move(change)));
+  }
+  SandboxStatus status() { return run_to_end(loop, node->status(std::to_string(cgroup.id()))); }
+  Process occupy() const {
+    return Process({.words = as_nobody() + Words{"sleep", "600"}, .cgroup = &cgroup});
+  }
+
+  void expect_nothing_left() {
+    EXPECT_TRUE(node->empty());
+    EXPECT_THAT(kernel.in_force, IsEmpty());
+    EXPECT_FALSE(fs::exists(sandbox_directory(settings.node, cgroup.id())));
+    EXPECT_FALSE(fs::exists(settings.node.worker_cgroup / std::to_string(cgroup.id())));
+  }
+
+  const fs::path state = bed().make_folder();
+  const AgentSettings settings{.node = {.state_directory = state,
+                                        .pin_directory = state / "bpf",
+                                        .worker_cgroup = bed().make_cgroup().path(),
+                                        .accepted_risks = {Risk::host_sockets}}};
+  const Cgroup cgroup = bed().make_cgroup();
+  FakeKernel kernel;
+  int compilations = 0;
+  bool allows_slow = false;
+  Condition allowed;
+  AuditLog audit{{}, "node"};
+  EventLoop loop;
+  std::optional<Node> node{std::in_place,
+                           loop,
+                           settings.node,
+                           audit,
+                           std::bind_front(&Lifecycle::compile_when_allowed, this),
+                           [this](auto&&...) { return std::make_unique<FakeDatapath>(kernel); }};
+};
+
+TEST_F(Lifecycle, AnAddThatFailsAtAnyStepLeavesNothing) {
+  for (const std::string step :
+       {"enforce", "compile", "ensure", "deny_all", "stage", "open_listeners", "activate"}) {
+    SCOPED_TRACE(step);
+    kernel.failing = {step};
+    EXPECT_EQ(outcome_of(node->add(first())), step + " has failed");
+    expect_nothing_left();
+  }
+  kernel.failing.clear();
+  add();
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "first");
+  EXPECT_TRUE(status().healthy);
+}
+
+TEST_F(Lifecycle, AnAddThatFailsLeavesAClosedSandboxClosed) {
+  const auto sandbox = add();
+  const Process workload = occupy();
+  EXPECT_FALSE(run_to_end(loop, node->remove(sandbox, false)));
+  for (const std::string step : {"compile", "stage", "open_listeners", "activate"}) {
+    kernel.failing = {step};
+    EXPECT_THAT(outcome_of(node->add(first())), HasSubstr(step + " has failed"));
+    EXPECT_EQ(kernel.in_force.at(cgroup.id()), "") << step;
+    EXPECT_EQ(status().phase, Phase::closed) << step;
+  }
+}
+
+TEST_F(Lifecycle, AnUpdateThatCannotBeStagedChangesNothingUnlessItNarrows) {
+  const auto sandbox = add();
+  kernel.failing = {"stage"};
+  EXPECT_EQ(outcome_of(sandbox->update(under("wider", "{hosts: [extra.test]}, {hosts: [more.test]}"))),
+            "stage has failed");
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "first");
+  EXPECT_TRUE(status().healthy);
+
+  EXPECT_THAT(outcome_of(sandbox->update(under("narrower"))), HasSubstr("it is closed"));
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "");
+  EXPECT_FALSE(status().healthy || status().worker_pid);
+}
+
+TEST_F(Lifecycle, ACommittedUpdateThatTheKernelRefusedIsUnhealthyUntilItIsInForce) {
+  const auto sandbox = add();
+  kernel.failing = {"activate"};
+  EXPECT_EQ(outcome_of(sandbox->update(under("second"))), "activate has failed");
+  EXPECT_THAT(status().problems, ElementsAre("activate has failed"));
+  kernel.failing.clear();
+  EXPECT_TRUE(status().healthy);
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "second");
+}
+
+TEST_F(Lifecycle, ARemovalThatFailsIsFinishedByALaterCheck) {
+  const auto sandbox = add();
+  kernel.failing = {"release"};
+  EXPECT_EQ(outcome_of(node->remove(sandbox, true)), "release has failed");
+  EXPECT_FALSE(node->empty());
+  kernel.failing.clear();
+  EXPECT_THAT(run_to_end(loop, node->status()).sandboxes, IsEmpty());
+  run_until([&] { return node->empty(); });
+  expect_nothing_left();
+}
+
+TEST_F(Lifecycle, OverlappingUpdatesApplyInOrderAndNoneIsLost) {
+  const auto sandbox = add();
+  SandboxSettings slow = under("slow");
+  slow.run_id = "run-2";
+  const std::vector outcomes{start(sandbox->update(slow)), start(sandbox->update({.labels = {{"a", "b"}}})),
+                             start(sandbox->update(under("last")))};
+  run_until([&] { return compilations == 2; });
+  EXPECT_TRUE(status().healthy);
+  EXPECT_THAT(kernel.history, ElementsAre("first"));
+
+  allow_slow();
+  for (const Outcome& outcome : outcomes) EXPECT_EQ(end_of(outcome), "done");
+  EXPECT_THAT(kernel.history, ElementsAre("first", "slow", "slow", "last"));
+  EXPECT_EQ(sandbox->record().settings.run_id, "run-2");
+  EXPECT_EQ(sandbox->record().settings.labels.at("a"), "b");
+}
+
+TEST_F(Lifecycle, AChangeThatWaitsHoldsUpNoOtherSandbox) {
+  const Outcome waiting = start(node->add(first("slow")));
+  SandboxSettings other = first();
+  other.cgroup = bed().make_cgroup().path();
+  EXPECT_EQ(outcome_of(node->add(other)), "done");
+  EXPECT_EQ(*waiting, "");
+  EXPECT_EQ(node->sandboxes().size(), 1);
+  allow_slow();
+  EXPECT_EQ(end_of(waiting), "done");
+}
+
+TEST_F(Lifecycle, OfTwoOverlappingAddsOfOneCgroupTheSecondIsRefused) {
+  const Outcome one = start(node->add(first("slow")));
+  const Outcome two = start(node->add(first()));
+  run_until([&] { return compilations == 1; });
+  allow_slow();
+  EXPECT_EQ(end_of(one), "done");
+  EXPECT_THAT(end_of(two), HasSubstr("it is already the sandbox"));
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "slow");
+}
+
+TEST_F(Lifecycle, ClosingOrRemovingCancelsTheChangesThatWait) {
+  const Process workload = occupy();
+  for (const bool force : {false, true}) {
+    allows_slow = false;
+    const auto sandbox = add();
+    const std::vector outcomes{start(sandbox->update(under("slow"))),
+                               start(sandbox->update(under("queued")))};
+    run_until([&, before = compilations] { return compilations > before; });
+    EXPECT_EQ(run_to_end(loop, node->remove(sandbox, force)), force);
+    allow_slow();
+    for (const Outcome& outcome : outcomes)
+      EXPECT_THAT(end_of(outcome), HasSubstr("the change was not made"));
+  }
+  EXPECT_THAT(kernel.history, ElementsAre("first", "first"));
+  expect_nothing_left();
+}
+
+TEST_F(Lifecycle, ARevocationPassesAChangeThatWaitsAndIsNotUndoneByIt) {
+  const auto sandbox = add();
+  SandboxSettings slow = under("slow");
+  slow.secrets = {{"key", Secret("another-key-of-the-test")}};
+  const Outcome waiting = start(sandbox->update(slow));
+  run_until([&] { return compilations == 2; });
+  EXPECT_EQ(outcome_of(sandbox->update({.secrets = {{"key", Secret()}}})), "done");
+  allow_slow();
+  EXPECT_THAT(end_of(waiting), HasSubstr("a secret was revoked"));
+  EXPECT_TRUE(sandbox->record().settings.secrets.at("key").empty());
+}
+
+TEST_F(Lifecycle, AnAddWaitsForTheRemovalBeforeIt) {
+  const auto sandbox = add();
+  const pid_t worker = status().worker_pid.value();
+  ::kill(worker, SIGSTOP);
+  const Outcome removal = start(node->remove(sandbox, true));
+  const Outcome again = start(node->add(first("second")));
+  run_until([&] { return node->sandboxes().empty(); });
+  EXPECT_EQ(*removal + *again, "");
+  ::kill(worker, SIGCONT);
+  EXPECT_EQ(end_of(removal), "done");
+  EXPECT_EQ(end_of(again), "done");
+  EXPECT_EQ(kernel.in_force.at(cgroup.id()), "second");
+  EXPECT_TRUE(status().healthy && fs::exists(status().trust_directory / "ca.pem"));
+}
+
+TEST_F(Lifecycle, AWorkerThatDiesDuringAChangeIsReplacedByOneThatHasIt) {
+  const auto sandbox = add();
+  const pid_t worker = status().worker_pid.value();
+  ::kill(worker, SIGSTOP);
+  const Outcome update = start(sandbox->update(under("second")));
+  run_until([&] { return kernel.history.size() == 2; });
+  EXPECT_THAT(status().problems, ElementsAre(HasSubstr("has not yet confirmed")));
+  EXPECT_EQ(*update, "");
+  ::kill(worker, SIGKILL);
+  EXPECT_EQ(end_of(update), "done");
+  EXPECT_TRUE(status().healthy);
+  EXPECT_NE(status().worker_pid.value(), worker);
+}
+
+TEST_F(Lifecycle, AChangeThatIsClosedBeforeItsWorkerAnswersStartsNoWorker) {
+  const auto sandbox = add();
+  const Process workload = occupy();
+  const pid_t worker = status().worker_pid.value();
+  ::kill(worker, SIGSTOP);
+  const Outcome update = start(sandbox->update(under("second")));
+  run_until([&] { return kernel.history.size() == 2; });
+  const Outcome removal = start(node->remove(sandbox, false));
+  run_until([&] { return kernel.in_force.at(cgroup.id()).empty(); });
+  ::kill(worker, SIGKILL);
+  EXPECT_THAT(end_of(update), HasSubstr("was closed meanwhile"));
+  EXPECT_EQ(end_of(removal), "done");
+  EXPECT_FALSE(status().worker_pid);
+}
+
+TEST_F(Lifecycle, OnlyTheControlSocketMayNameACgroupAFileOrARisk) {
+  Core core{settings, *node};
+  const auto ask = [&](Peer peer, std::string_view name, const std::string& body) {
+    return refusal_of([&] { run_to_end(loop, answer_request(core, peer, std::string(name), Secret(body))); });
+  };
+  const std::string order = encode_json(request::AddSandbox{first()});
+  for (const Peer peer : {Peer::status, Peer::csi, Peer::watch}) {
+    for (const char* name : {"add-sandbox", "update-sandbox", "remove-sandbox", "replace-worker", "bind-pod",
+                             "get-node", "get-sandbox", "get-records", "no-such-request"})
+      EXPECT_THAT(ask(peer, name, order), HasSubstr("may not ask"));
+  }
+  for (const auto& [peer, name] : std::vector<std::pair<Peer, std::string>>{{Peer::status, "get-account"},
+                                                                            {Peer::csi, "get-account"},
+                                                                            {Peer::csi, "change-policies"},
+                                                                            {Peer::watch, "publish"},
+                                                                            {Peer::status, "unpublish"}})
+    EXPECT_THAT(ask(peer, name, "{}"), HasSubstr("may not ask"));
+  for (const char* field : {"target", "cgroup", "acceptRisks", "secretFiles"})
+    EXPECT_THAT(ask(Peer::csi, "publish", fmt::format(R"({{"{}": "/"}})", field)),
+                HasSubstr("unknown field"));
+  EXPECT_TRUE(node->empty());
+
+  EXPECT_EQ(ask(Peer::control, "add-sandbox", order), "");
+  EXPECT_EQ(ask(Peer::status, "get-metrics", "{}"), "");
+  EXPECT_EQ(node->sandboxes().size(), 1);
+}
+
+}  // namespace
+}  // namespace postern::test
