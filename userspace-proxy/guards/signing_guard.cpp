@@ -128,7 +128,7 @@ std::optional<Fault> SigningGuard::send_head(Head& request) {
   const std::optional<Signing>& signing = context().injections().signing;
   if (!signing) return Guard::send_head(request);
   const sigv4::Scope& scope = signing->scope;
-  const sigv4::Keys keys = sigv4::Keys::parse(signing->keys.value.reveal()).value();
+  const sigv4::Keys& keys = signing->parsed.value();
   const std::string time = sigv4::timestamp(std::chrono::system_clock::now());
   const Secret query = without_presigning(request.query);
   std::string hash(value_of(request.fields, kHashField));

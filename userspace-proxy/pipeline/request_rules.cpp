@@ -6,7 +6,6 @@
 #include "common/policy/host.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
-#include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -90,7 +89,7 @@ std::optional<Fault> check_credentials(const RuleInjections& injections,
   if (!injections.signing) return std::nullopt;
   const InjectedField& keys = injections.signing->keys;
   if (auto fault = check_credential(keys, now)) return fault;
-  if (sigv4::Keys::parse(keys.value.reveal())) return std::nullopt;
+  if (injections.signing->parsed) return std::nullopt;
   return Fault{Reason::credential_unavailable,
                keys.credential + " is not ACCESS_KEY_ID:SECRET_ACCESS_KEY[:SESSION_TOKEN]"};
 }

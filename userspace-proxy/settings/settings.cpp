@@ -85,7 +85,8 @@ Settings::Settings(const Configuration& configuration)
       if (injection.kind == Injection::Kind::sigv4) {
         injections.signing = {
             {.credential = injection.credential, .value = bound.value, .expiry = bound.expiry},
-            {injection.region, injection.service}};
+            {injection.region, injection.service},
+            sigv4::Keys::parse(bound.value.reveal())};
         continue;
       }
       if (injection.kind == Injection::Kind::query) {

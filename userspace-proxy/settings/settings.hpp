@@ -23,6 +23,7 @@ struct InjectedField {
 struct Signing {
   InjectedField keys;  // as the credential has them
   sigv4::Scope scope;
+  std::optional<sigv4::Keys> parsed;  // empty if they are missing or malformed
 };
 
 struct RuleInjections {
