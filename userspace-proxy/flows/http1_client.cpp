@@ -45,9 +45,10 @@ void Http1Client::cut(const Fault& fault) {
 }
 
 void Http1Client::on_head(Head& reply) {
-  // After an early reply there is no telling whether the client will send the rest of its body.
-  if (!reply.is_interim() && ((!request_ended_ && reader_.head().has_body) || services().draining))
-    keep_alive_ = false;
+  // After an early reply there is no telling whether the client will send the rest of its body, or whether
+  // the origin will take the rest of a held one.
+  const bool early = (!request_ended_ && reader_.head().has_body) || exchange_->sends_held_body();
+  if (!reply.is_interim() && (early || services().draining)) keep_alive_ = false;
   reply_begun_ = !reply.is_interim();
   // HTTP/2 ends such a reply with its head.
   if (reply_begun_ && !reply.has_body && !reply.length && reply.status != 204 && reply.status != 304 &&
@@ -114,6 +115,8 @@ bool Http1Client::serve() {
     return true;
   }
   if (!request_ended_) return exchange_->ready() && read_piece();
+  // A client may leave once it has an early reply. That must not cut its body short.
+  if (reply_begun_ && exchange_->sends_held_body()) return false;
   // A pipelined request waits its turn, and so do bytes sent ahead of a 101.
   return !switched_ && !half_closed_ && link_->input().empty() && on_silence();
 }

@@ -36,6 +36,8 @@ struct GuardContext {
     return !rule->inject.empty() || services.recipients.includes(destination.host) ||
            (rule->upstream && services.recipients.includes(rule->upstream->host));
   }
+  // No more of the request can leave. Until its reply begins, it could be sent again.
+  bool sent_for_good() const { return request_ended && unsent.empty() && status != 0; }
 
   GuardServices& services;
   const Destination& destination;

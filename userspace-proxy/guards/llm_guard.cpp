@@ -12,8 +12,7 @@ std::optional<Fault> LlmGuard::on_head(Head& request) {
 
 std::optional<Fault> LlmGuard::on_rule(const EgressRule& rule) {
   if (!rule.llm || (call_ && call_->is_held_to(*rule.llm))) return std::nullopt;
-  // No more of the request can leave. Until its reply begins, it could be sent again.
-  if (context().request_ended && context().unsent.empty() && context().status != 0) return std::nullopt;
+  if (context().sent_for_good()) return std::nullopt;
   return Fault{Reason::model_route_unknown};
 }
 

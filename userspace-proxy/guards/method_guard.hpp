@@ -26,7 +26,7 @@ class MethodGuard final : public Guard {
     return Fault{Reason::method_override, "the body has a _method field, or zero bytes that could hide one"};
   }
   std::optional<Fault> on_rule(const EgressRule&) override {
-    if (context().request_ended || watch_ || !is_needed(MethodFieldWatch(*context().request)))
+    if (context().sent_for_good() || watch_ || !is_needed(MethodFieldWatch(*context().request)))
       return std::nullopt;
     return Fault{Reason::policy_changed};
   }

@@ -116,8 +116,8 @@ bool Exchange::awaits_credential() const {
 
 void Exchange::send_head() {
   const std::string_view held = guards_.held_body();
-  const std::uint64_t size = upload_size(*context_.request) + replay_.bytes().size();
-  if (failed(guards_.on_upload(size + held.size()))) return;
+  const std::uint64_t size = upload_size(*context_.request) + replay_.bytes().size() + held.size();
+  if (failed(guards_.on_upload(size))) return;
   flow_.count_out(size);
   if (failed(guards_.send_head(*context_.request))) return;
   if (!replay_.bytes().empty() && failed(guards_.send_body(replay_.bytes()))) return;
@@ -132,7 +132,6 @@ void Exchange::send_held_body() {
   while (!unsent.empty() && origin_ != nullptr && origin_->ready()) {
     const std::string_view piece = unsent.substr(0, kHeldPieceBytes);
     unsent.remove_prefix(piece.size());
-    flow_.count_out(piece.size());
     if (failed(guards_.send_body(piece))) return;
     Fields no_trailers;
     if (unsent.empty()) failed(guards_.send_end(no_trailers));
@@ -172,9 +171,8 @@ void Exchange::fail(const Fault& fault) {
 }
 
 void Exchange::finish_if_complete() {
-  if (state_ != State::replied || !context_.request_ended) return;
-  // An origin that has answered without waiting for the whole body is broken off.
-  if (context_.unsent.empty()) origin_ = nullptr;
+  if (state_ != State::replied || !context_.request_ended || sends_held_body()) return;
+  origin_ = nullptr;
   finish({Reason::allowed});
 }
 
@@ -272,6 +270,7 @@ void Exchange::Reply::on_end(Fields& trailers) {
 
 void Exchange::Reply::on_ready() {
   exchange_.send_held_body();
+  exchange_.finish_if_complete();
   exchange_.client_.on_ready();
 }
 

@@ -60,6 +60,8 @@ class Exchange final : public Stream {
   State state() const { return state_; }
   // It wants no more of the request. The client gets on_ready() at that point.
   bool finished() const { return state_ == State::finished; }
+  // The client has sent the whole request, but the origin has yet to take some of its body.
+  bool sends_held_body() const { return origin_ != nullptr && !context_.unsent.empty(); }
 
  private:
   // Takes the origin's reply, and gives it to the guards.

@@ -308,9 +308,23 @@ TEST_F(ModelGuardTest, AnOriginMayAnswerBeforeItHasTheBody) {
   Wire server = origin.accept();
   server.read_head();
   server.send("HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n");
-  EXPECT_EQ(client.read_message().status(), 413);
-  client.send(post(kAsked));
-  EXPECT_EQ(relay(std::move(client)).body, kSent);
+  const auto reply = client.read_message();
+  EXPECT_EQ(reply.status(), 413);
+  EXPECT_THAT(reply.head, testing::ContainsRegex("[Cc]onnection: close"));
+  EXPECT_EQ(relay(send(post(kAsked))).body, kSent);
+}
+
+TEST_F(ModelGuardTest, AnOriginThatAnswersEarlyGetsTheWholeBodyThoughTheClientLeaves) {
+  std::string body = padded(24 << 20);
+  std::optional<Wire> client = send(post(body));
+  Wire server = origin.accept();
+  server.read_head();
+  server.send(reply_with("ok"));
+  EXPECT_EQ(client->read_message().body, "ok");
+  client.reset();
+  body.insert(body.find("\"\"") + 1, "P");
+  EXPECT_TRUE(server.read(body.size()) == body);
+  EXPECT_GT(record.await_event(Layer::http, Reason::allowed).bytes_out, body.size());
 }
 
 TEST_F(ModelGuardTest, ARequestThatIsSentAgainHasOnePreamble) {

@@ -144,6 +144,11 @@ class ExchangeStates : public testing::Test, public Origins {
     const LiveSettings old = std::exchange(parts.settings, std::make_unique<Settings>(configuration));
     exchange.review();
   }
+  void send_whole(std::string_view body) {
+    exchange.on_head(head);
+    exchange.on_body(body);
+    exchange.on_end(no_trailers);
+  }
   void connect() { borrower->on_origin(origin, {}, true); }
   void reply(std::uint16_t status) {
     Head reply_head{.status = status};
@@ -255,6 +260,55 @@ TEST_F(ExchangeStates, AHeldBodyNeedsNoOriginAndThenLeavesAtTheOriginsPace) {
   borrower->on_end(no_trailers);
   EXPECT_EQ(pipeline.payload_bytes, 0);
   expect_recorded(Reason::unchecked_address);
+}
+
+TEST_F(ExchangeStates, AHeldBodyGoesOnAfterAnEarlyReply) {
+  const std::string body(100000, 'x');
+  reconfigure(signing());
+  send_whole(body);
+  origin.room = 1;
+  connect();
+  reply(200);
+  borrower->on_end(no_trailers);
+  EXPECT_TRUE(client.ended);
+  EXPECT_EQ(exchange.state(), State::replied);
+  origin.room = SIZE_MAX;
+  borrower->on_ready();
+  EXPECT_EQ(origin.body.size(), body.size());
+  EXPECT_TRUE(origin.ended);
+  EXPECT_FALSE(origin.aborted);
+  expect_recorded(Reason::unchecked_address);
+}
+
+TEST_F(ExchangeStates, AHeldBodyThatIsBrokenOffCountsAlikeInTheRecordAndTheBudget) {
+  Configuration configuration = signing();
+  configuration.policy.egress[0].max_upload = 1000000;
+  reconfigure(configuration);
+  send_whole(std::string(100000, 'x'));
+  origin.room = 1;
+  connect();
+  borrower->on_abort({Reason::origin_failed});
+  std::uint64_t recorded = 0;
+  parts.drain([&](const FlowEvent& event) { recorded += event.bytes_out; });
+  const UploadBudget budget(*parts.settings, parts.recorder, parts.settings->matcher.policy().egress[0]);
+  EXPECT_GT(recorded, origin.body.size());
+  EXPECT_TRUE(budget.covers(1000000 - recorded));
+  EXPECT_FALSE(budget.covers(1000000 - recorded + 1));
+}
+
+TEST_F(ExchangeStates, AnUpdateThatMakesTheMethodMatterEndsAHeldBodyThatWasNotSearched) {
+  head.method = "POST";
+  head.fields = {{"content-type", "application/x-www-form-urlencoded"}};
+  Configuration configuration = signing();
+  configuration.policy.egress[0].http[0].methods = {};
+  reconfigure(configuration);
+  send_whole("_method=DELETE");
+  reconfigure(configuration);
+  EXPECT_EQ(exchange.state(), State::awaiting_origin);
+  configuration.policy.egress[0].http[0].methods = {"POST"};
+  reconfigure(configuration);
+  EXPECT_TRUE(client.aborted);
+  expect_recorded(Reason::policy_changed);
 }
 
 TEST_F(ExchangeStates, ABodyThatWaitsToBeSignedIsStillSearchedForAMethod) {
