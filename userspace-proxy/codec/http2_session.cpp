@@ -233,7 +233,8 @@ void Http2Session::open_window(const Http2Stream& stream) {
 
 void Http2Session::transmit() {
   if (std::exchange(inside_library_, true)) return;
-  while (!over_ && !link_.congested()) {
+  // After a fault there is no later turn in which to send the GOAWAY.
+  while (!over_ && (!link_.congested() || fault_.reason != Reason::none)) {
     const std::uint8_t* bytes = nullptr;
     const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
     check(size);
