@@ -140,6 +140,12 @@ class StopOnSignal {
         ::sigaddset(&set_, signal);
     }
     ::pthread_sigmask(SIG_BLOCK, &set_, nullptr);
+    renew_thread();
+  }
+
+  // The new thread has the caller's privileges. A signal that comes meanwhile waits for it.
+  void renew_thread() {
+    thread_ = {};
     thread_ = std::jthread([this](const std::stop_token& finished) {
       constexpr timespec kWhile{.tv_nsec = 50'000'000};
       while (!finished.stop_requested() && signal_ <= 0) signal_ = ::sigtimedwait(&set_, nullptr, &kWhile);
@@ -147,8 +153,8 @@ class StopOnSignal {
       // Ctrl-C now ends postern at once, and the holder still cleans up. The others often come twice.
       for (const int signal : {SIGTERM, SIGHUP}) ::sigdelset(&set_, signal);
       ::pthread_sigmask(SIG_UNBLOCK, &set_, nullptr);
-      source_.request_stop();
-      spdlog::warn("stopping the task, and saving its work; Ctrl-C would discard that");
+      if (source_.request_stop())
+        spdlog::warn("stopping the task, and saving its work; Ctrl-C would discard that");
       while (!finished.stop_requested()) ::nanosleep(&kWhile, nullptr);
     });
   }
@@ -178,13 +184,12 @@ int run_checked_task(const TaskFlags& flags, const Task& task) {
   {
     CommandEcho output;
     CommandEcho errors;
-    // Without root, the program's own path may be out of reach.
-    TaskOptions options{.program = "/proc/self/exe", .stop = interruption.token()};
+    TaskOptions options{.program = own_executable(), .stop = interruption.token()};
     if (!flags.quiet) {
       options.on_output = [&](std::string_view bytes) { output.take(bytes); };
       options.on_errors = [&](std::string_view bytes) { errors.take(bytes); };
     }
-    report = run_task_dropping_root(task, *driver, options);
+    report = run_task_dropping_root(task, *driver, options, [&] { interruption.renew_thread(); });
   }
   const int signal = interruption.finish();
   const bool was_cut = signal != 0 && report.verdict == TaskReport::Verdict::broken;

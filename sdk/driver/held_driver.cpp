@@ -33,7 +33,7 @@ class HeldDriver final : public Driver {
     backend.check(spec, options_);
     StartOrder order = order_for(spec);
     order.backend = backend.name;
-    order.options = options_;
+    if (&backend == &backend_) order.options = options_;
     {
       const std::lock_guard state(state_);
       if (channel_ || closing_) throw Error("a driver starts one sandbox, once: make another");

@@ -15,8 +15,8 @@
 namespace postern::harness {
 
 Checkout::Checkout(const Task& task, const std::string& program, std::chrono::seconds lifetime,
-                   TaskReport& report)
-    : task_(task), report_(report), bench_(program, lifetime, task.setup_limit) {
+                   std::optional<uid_t> user, TaskReport& report)
+    : task_(task), report_(report), bench_(program, lifetime, task.setup_limit, user) {
   if (task.repository->path.empty()) return;
   copy_local_repository(task, bench_, report_);
   prepare();
@@ -78,9 +78,9 @@ void Checkout::prepare() {
   if (!paths.empty()) given_ = read_tree(bench_.checkout());
 }
 
-void Checkout::hand_over(uid_t user, const std::function<void()>& become_user) {
+void Checkout::hand_over() {
   const fs::path from = bench_.folder();
-  bench_.hand_over(user, become_user);
+  bench_.hand_over();
   for (Tree* tree : {&original_, &given_, &pointers_}) {
     for (auto& [path, file] : *tree) {
       if (file.store)

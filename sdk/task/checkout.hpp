@@ -8,10 +8,11 @@ namespace postern::harness {
 class Checkout {
  public:
   // A repository with a path is copied here, before there is a sandbox.
-  Checkout(const Task& task, const std::string& program, std::chrono::seconds lifetime, TaskReport& report);
+  Checkout(const Task& task, const std::string& program, std::chrono::seconds lifetime,
+           std::optional<uid_t> user, TaskReport& report);
 
-  // Gives the copy to `user`, whom `become_user` must make the caller.
-  void hand_over(uid_t user, const std::function<void()>& become_user);
+  // Gives the copy to `user`, and makes the caller that user.
+  void hand_over();
   // Clones a repository with a URL, ends the setup, and leaves the workspace as the command is to find it.
   void install(Driver& driver);
   // Takes the workspace back, as data. If it throws, what came until then can still be judged.

@@ -2,10 +2,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <limits>
 
-#include "common/confinement/confinement.hpp"
 #include "common/words.hpp"
+#include "sdk/driver/lesser_user.hpp"
 #include "sdk/driver/scripts.hpp"
 #include "sdk/task/checkout.hpp"
 #include "sdk/task/plan.hpp"
@@ -24,8 +23,14 @@ constexpr std::string_view kUnjudgedHeading =
 
 class TaskRun {
  public:
-  TaskRun(const Task& task, Driver& driver, const TaskOptions& options, bool drops_root)
-      : task_(task), driver_(driver), options_(options), drops_root_(drops_root), spec_(plan_sandbox(task)) {
+  TaskRun(const Task& task, Driver& driver, const TaskOptions& options, bool drops_root,
+          std::function<void()> on_dropped = {})
+      : task_(task),
+        driver_(driver),
+        options_(options),
+        drops_root_(drops_root),
+        on_dropped_(std::move(on_dropped)),
+        spec_(plan_sandbox(task)) {
     report_.run_id = spec_.run_id;
     report_.verdict = Verdict::succeeded;
   }
@@ -66,10 +71,11 @@ class TaskRun {
     // Until the command starts, there is nothing to lose.
     std::optional<std::stop_callback<std::function<void()>>> closer(std::in_place, options_.stop,
                                                                     [this] { driver_.close(); });
+    const std::optional<uid_t> user = drops_root_ ? std::optional(choose_lesser_user()) : std::nullopt;
     std::optional<Checkout> checkout;
-    if (task_.repository) checkout.emplace(task_, options_.program, spec_.lifetime, report_);
+    if (task_.repository) checkout.emplace(task_, options_.program, spec_.lifetime, user, report_);
     driver_.start(spec_);
-    if (drops_root_) give_up_root(checkout);
+    if (user) give_up_root(*user, checkout);
     if (checkout) checkout->install(driver_);
     const fs::path folder = fs::path(driver_.workspace()).parent_path() / "task";
     const fs::path result = folder / result_name(task_);
@@ -96,12 +102,10 @@ class TaskRun {
   }
 
   // The sandbox's holder keeps root, so that it can still end the sandbox. It starts nothing outside it.
-  static void give_up_root(std::optional<Checkout>& checkout) {
-    const auto drop = [] {
-      drop_privileges(std::numeric_limits<std::uint32_t>::max(), std::numeric_limits<std::uint64_t>::max());
-    };
+  void give_up_root(uid_t user, std::optional<Checkout>& checkout) const {
     try {
-      checkout ? checkout->hand_over(kWorkerUserBase + static_cast<uid_t>(::getpid()), drop) : drop();
+      checkout ? checkout->hand_over() : become_lesser_user(user);
+      if (on_dropped_) on_dropped_();
     } catch (const std::exception& error) {
       throw Error("cannot go on without root: {}", error.what());
     }
@@ -199,6 +203,7 @@ class TaskRun {
   Driver& driver_;
   const TaskOptions& options_;
   const bool drops_root_;
+  const std::function<void()> on_dropped_;
   const SandboxSpec spec_;
   TaskReport report_;
 };
@@ -210,8 +215,11 @@ TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options
   return harness::TaskRun(task, driver, options, false).run();
 }
 
-TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options) {
-  return harness::TaskRun(task, driver, options, ::geteuid() == 0 && task.sandbox.tier != Tier::l1).run();
+TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options,
+                                  const std::function<void()>& on_dropped) {
+  return harness::TaskRun(task, driver, options, ::geteuid() == 0 && task.sandbox.tier != Tier::l1,
+                          on_dropped)
+      .run();
 }
 
 }  // namespace postern

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "common/json_codec.hpp"
 #include "common/words.hpp"
+#include "sdk/backends/unconfined/descriptor.hpp"
+#include "sdk/driver/lesser_user.hpp"
 #include "sdk/driver/scripts.hpp"
 
 namespace postern::harness {
@@ -63,38 +66,48 @@ Fetched Fetched::parse(std::string_view output) {
 }
 
 Workbench::Workbench(const std::string& program, std::chrono::seconds lifetime,
-                     std::chrono::seconds step_limit)
-    : program_(program), lifetime_(lifetime), step_limit_(step_limit) {
-  start_driver();
+                     std::chrono::seconds step_limit, std::optional<uid_t> user)
+    : user_(user), step_limit_(step_limit) {
+  const auto start = [&](UnconfinedOptions options) {
+    std::unique_ptr<Driver> driver = make_driver(kUnconfinedBackend, program, encode_json(options));
+    driver->start({.tier = Tier::l1, .lifetime = lifetime});
+    return driver;
+  };
+  // Both folders have one parent, so that hand_over() can rename.
+  const std::string parent = user ? temporary_folder_for(*user) : "";
+  driver_ = start({.parent = parent});
+  folder_ = fs::canonical(driver_->workspace());
+  if (user) {
+    // Root starts it, as the user may be unable to run `program`.
+    users_driver_ = start({.parent = parent, .drops_root = true, .user = *user});
+    try {
+      succeed(*users_driver_,
+              {.command = script(R"(exec env -i "PATH=$PATH" git --version)"), .deadline = step_limit},
+              fmt::format("run git as user {}", *user));
+    } catch (const Error& error) {
+      throw Refused(
+          fmt::format("{}; a task gives up root, so PATH needs a git that any user can run", error.what()));
+    }
+  }
   make_directory(checkout(), 0755);
   make_directory(rules(), 0755);
   // The user's checkout is only served by git-upload-pack, which is made for repositories of others.
   replace_file(folder_ / ".gitconfig", "[safe]\ndirectory = *\n", 0600);
 }
 
-void Workbench::start_driver() {
-  driver_ = make_local_driver({.program = program_});
-  driver_->start({.tier = Tier::l1, .lifetime = lifetime_});
-  folder_ = fs::canonical(driver_->workspace());
-}
-
-void Workbench::hand_over(uid_t user, const std::function<void()>& become_user) {
+void Workbench::hand_over() {
+  const uid_t user = user_.value();
   const auto give = [&](const fs::path& path) {
     check(::lchown(path.c_str(), user, user), "give away {}", printable(path.native()));
   };
-  const fs::path from = folder_;
-  for (const fs::path& path : fs::recursive_directory_iterator(from.parent_path())) give(path);
-  give(from.parent_path());
-  become_user();
-  const std::unique_ptr<Driver> privileged = std::move(driver_);
-  try {
-    start_driver();
-    fs::rename(from, folder_);
-    // Otherwise this would show only once the command's work is to come back.
-    git({.command = {"git", "--version"}}, "run git");
-  } catch (const std::exception& error) {
-    throw Error("{}; any user must be able to run postern and git, and to write in $TMPDIR", error.what());
+  if (user != 0) {
+    for (const fs::path& path : fs::recursive_directory_iterator(folder_.parent_path())) give(path);
+    give(folder_.parent_path());
   }
+  become_lesser_user(user);
+  fs::rename(folder_, users_driver_->workspace());
+  driver_ = std::move(users_driver_);
+  folder_ = driver_->workspace();
 }
 
 std::string Workbench::git(Invocation invocation, std::string_view action) {

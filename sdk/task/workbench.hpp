@@ -5,6 +5,9 @@
 // caller ends.
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <set>
 
 #include "postern/task.hpp"
@@ -31,11 +34,13 @@ struct Fetched {
 
 class Workbench {
  public:
-  Workbench(const std::string& program, std::chrono::seconds lifetime, std::chrono::seconds step_limit);
+  // `user` is whom hand_over() is for. Throws Refused if that user cannot run git, or has nowhere to write.
+  Workbench(const std::string& program, std::chrono::seconds lifetime, std::chrono::seconds step_limit,
+            std::optional<uid_t> user);
 
-  // Moves everything to a new folder() of `user`, whom `become_user` must make the caller. git then runs as
-  // that user, and the driver that ran it as root is closed.
-  void hand_over(uid_t user, const std::function<void()>& become_user);
+  // Makes the caller that user, and moves everything to a new folder() of theirs. git then runs as that user,
+  // and the driver that ran it as root is closed.
+  void hand_over();
 
   const fs::path& folder() const { return folder_; }
   fs::path checkout() const { return folder_ / "checkout"; }
@@ -53,12 +58,11 @@ class Workbench {
   std::string patch(const std::string& folder, const std::vector<Change>& changes);
 
  private:
-  void start_driver();
   fs::path rules() const { return folder_ / "rules"; }
 
-  std::string program_;
-  std::chrono::seconds lifetime_;
+  std::optional<uid_t> user_;
   std::unique_ptr<Driver> driver_;
+  std::unique_ptr<Driver> users_driver_;  // until hand_over()
   fs::path folder_;
   std::chrono::seconds step_limit_;
   unsigned paths_ = 0;

@@ -83,6 +83,11 @@ class Tasks(LocalTest):
         started = self.start_task(task, *self.flags, before=["env", "SUDO_UID=4242", "SUDO_GID=4243"])
         self.assertEqual(started.stderr.readline(), "| started\n")
         self.assertEqual(state_of(started.pid), (False, False))
+        threads = list(Path(f"/proc/{started.pid}/task").iterdir())
+        self.assertGreater(len(threads), 1)
+        for thread in threads:
+            self.assertEqual(state_of(thread.name), (False, False))
+            self.assertRegex((thread / "status").read_text(), r"(?s)CapBnd:\t0+\n.*NoNewPrivs:\t1\n")
         # The folder's writer and the sandbox's holder keep root. The holder that runs git does not.
         children = Path(f"/proc/{started.pid}/task/{started.pid}/children").read_text().split()
         self.assertCountEqual(map(state_of, children), [(True, True), (True, True), (False, False)])

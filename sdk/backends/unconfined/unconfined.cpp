@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 #include "common/host/unix_socket.hpp"
+#include "common/json_codec.hpp"
 #include "sdk/backends/unconfined/descriptor.hpp"
+#include "sdk/driver/lesser_user.hpp"
 #include "sdk/holder/command_server.hpp"
 
 namespace postern::harness {
@@ -34,8 +36,12 @@ void remove_stubborn_tree(const fs::path& folder) {
 }
 
 // Commands have no sandbox, but still have deadlines and leave nothing behind.
-void hold_without_sandbox(Caller& caller, const StartOrder& /*order*/, Evidence& /*evidence*/) {
-  std::string folder = fs::absolute(fs::temp_directory_path()) / "postern-XXXXXX";
+void hold_without_sandbox(Caller& caller, const StartOrder& order, Evidence& /*evidence*/) {
+  const auto options =
+      order.options.empty() ? UnconfinedOptions{} : decode_json<UnconfinedOptions>(order.options);
+  if (options.drops_root) become_lesser_user(options.user);
+  const fs::path parent = options.parent.empty() ? fs::temp_directory_path() : fs::path(options.parent);
+  std::string folder = fs::absolute(parent) / "postern-XXXXXX";
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
   check(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "make a folder like {}", folder);
   const fs::path workspace = fs::path(folder) / "workspace";

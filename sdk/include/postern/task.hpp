@@ -114,8 +114,15 @@ TaskReport run_task(const Task& task, Driver& driver, const TaskOptions& options
 
 // As run_task(), which reads what the sandbox sends with its caller's privileges. If the caller is root, this
 // gives root up once the sandbox has started, and before anything is read from it. That holds for the whole
-// process and for good, so open what you will need first. The new user must be able to run the options'
-// `program` and git, and to write in $TMPDIR. L1 has no sandbox, and keeps root.
-TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options = {});
+// process and for good, so open what you will need first. Where no other user can be had, the caller stays
+// user 0 and loses its capabilities. Throws Refused if the new user cannot run git. L1 keeps root.
+//
+// A change of user reaches every thread, and takes their capabilities unless a secure bit keeps them. But
+// only the calling thread, and those that it starts later, get no_new_privs and lose the bounding set; and if
+// the user stays 0, the others keep their capabilities too. So end your other threads in `on_dropped`, and
+// start them anew. It is called on the calling thread after the drop, before anything is read from the
+// sandbox.
+TaskReport run_task_dropping_root(const Task& task, Driver& driver, const TaskOptions& options = {},
+                                  const std::function<void()>& on_dropped = {});
 
 }  // namespace postern
