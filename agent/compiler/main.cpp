@@ -13,8 +13,8 @@
 namespace postern {
 namespace {
 
-// It counts against the agent's own limit, which the chart sets to 512 MiB.
-constexpr std::uint32_t kMemoryMib = 320;
+// A policy at the loader's limits takes about 300 MiB.
+constexpr std::uint32_t kMemoryMib = 768;
 constexpr std::chrono::years kUntilAsked{100};
 constexpr std::chrono::seconds kReplyTimeout{60};
 

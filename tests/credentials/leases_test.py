@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from fronts import APP, CLIENT, GATEWAY, Case, Sandbox, finish, policy, secret_flags
+from fronts import APP, CLIENT, GATEWAY, Case, Sandbox, finish, policy, root_keys, secret_flags
 from standins import github, litellm
 from testbed import wait_for, write
 
@@ -190,6 +190,26 @@ class Changes(Case):
         first, second = self.gateway.seen("/key/generate")
         self.assertGreaterEqual(second.time - first.time, 3)
         self.assertEqual((sandbox.get(), self.gateway.alive() != []), ("200", True))
+
+    def test_a_key_that_failed_holds_up_no_update_that_leaves_it_for_first_use(self):
+        sandbox = self.start_agent().add(policy({"oauth2": CLIENT}))
+        self.gateway.faults["/key/generate"] = litellm.error(403, "no budget left")
+        keys = secret_flags(root_keys())
+        self.assertIn("no budget left", sandbox.update("--policy", write(policy({"litellm": GATEWAY})), *keys).stderr)
+        later = policy({"litellm": GATEWAY, "mint": "firstUse"}, {"githubApp": APP})
+        self.assertEqual((sandbox.update("--policy", write(later), *keys).returncode, len(self.github.alive())), (0, 1))
+
+    def test_removing_a_sandbox_cancels_the_update_that_waits_for_a_key(self):
+        agent = self.start_agent()
+        sandbox, stall = agent.add(policy({"githubApp": APP})), self.gateway.stall("/key/generate")
+        update = agent.start_cli("sandbox", "update", sandbox.name, *secret_flags(root_keys()),
+                                 "--policy", write(policy({"litellm": {**GATEWAY, "timeout": 60}})))
+        stall.wait()
+        sandbox.remove()
+        self.assertIn("the change was not made", finish(update).stderr)
+        stall.release()
+        agent.await_empty_journal()
+        self.assertEqual((agent.status()["sandboxes"], self.gateway.alive(), self.github.alive()), ([], [], []))
 
     def test_a_refused_sandbox_leaves_nothing(self):
         agent = self.start_agent()

@@ -93,7 +93,7 @@ class Lifecycle : public testing::Test {
   const AgentSettings settings{.node = {.state_directory = state,
                                         .pin_directory = state / "bpf",
                                         .worker_cgroup = bed().make_cgroup().path(),
-                                        .accepted_risks = {Risk::host_sockets}}};
+                                        .accepted_risks = {Risk::privileged, Risk::leave_cgroup, Risk::host_sockets}}};
   const Cgroup cgroup = bed().make_cgroup();
   FakeKernel kernel;
   int compilations = 0;

@@ -70,7 +70,7 @@ class Cluster:
         return self.plane.kubectl("exec", "-i", "-n", "postern", self.await_agent(), "--", "postern", *words, **options)
 
     def agent_pid(self):
-        return int(self.node.shell("pgrep -f '^/usr/bin/postern agent'"))
+        return int(self.node.shell("pgrep -x postern-core"))
 
     def metrics(self):
         return self.node.shell(f"busybox wget -qO- http://{self.agents()[0]['status']['podIP']}:9464/metrics")
