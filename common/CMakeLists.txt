@@ -7,8 +7,9 @@ postern_library(postern_confinement FOLDERS confinement USES postern_base PkgCon
 postern_library(postern_git FOLDERS git USES postern_base PkgConfig::re2)
 postern_library(postern_url FOLDERS url USES postern_base Boost::url)
 postern_library(postern_policy FOLDERS policy USES postern_base)
+postern_library(postern_requests FOLDERS policy/requests USES postern_policy)
 postern_library(postern_policy_loader FOLDERS policy/loader
-                USES postern_common postern_url PkgConfig::re2 PkgConfig::yaml)
+                USES postern_common postern_requests postern_url PkgConfig::re2 PkgConfig::yaml)
 postern_library(postern_common FOLDERS minting worker USES postern_policy)
 postern_library(postern_host FOLDERS host USES postern_common spdlog::spdlog)
 postern_library(postern_tls FOLDERS tls USES postern_base)

@@ -119,7 +119,7 @@ class LiveSandbox {
   Subject subject_;
   StateReader state_;
   Tally tally_;
-  Matcher matcher_;
+  ConnectionMatcher matcher_;
   const RecordSink& sink_;
   AuditRecord blank_;
 };

@@ -1,6 +1,6 @@
 postern_library(postern_proxy FOLDERS . base codec dns flows guards http io learn llm mask pipeline process relay settings
                                       sigv4 tls upstream
-                USES postern_common postern_confinement postern_tls OpenSSL::SSL PkgConfig::cares PkgConfig::ldns
+                USES postern_common postern_confinement postern_requests postern_tls OpenSSL::SSL PkgConfig::cares PkgConfig::ldns
                      PkgConfig::decoders PkgConfig::nghttp2)
 
 add_executable(postern-proxy main.cpp)

@@ -12,7 +12,7 @@
 
 #include "common/confinement/confinement.hpp"
 #include "common/worker/channel.hpp"
-#include "common/worker/state_writer.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 #include "userspace-proxy/worker.hpp"
 

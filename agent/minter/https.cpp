@@ -9,7 +9,7 @@
 
 #include "agent/minter/lookup.hpp"
 #include "common/json_codec.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 #include "common/providers/session.hpp"
 
 namespace postern::minter {
@@ -186,7 +186,7 @@ Https::Way Https::way_to(const std::string& host, const std::string& port) const
   const bool proxy_resolves = has_proxy && network_.proxy->resolves;
   const Resolution found =
       resolve(network_, host, proxy_resolves ? std::min(time_left(), kLookupTimeWithProxy) : time_left());
-  const Matcher matcher({}, network_.node_allowed, network_.node_local);
+  const ConnectionMatcher matcher({}, network_.node_allowed, network_.node_local);
   const EgressRule rule{.allow_addresses = allowed_};
   Way way{host, port};
   std::string refusal;

@@ -1,7 +1,7 @@
 // The rules by which learn mode lets through what a policy does not name.
 #pragma once
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 
 namespace postern {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "common/policy/git.hpp"
 #include "common/policy/host.hpp"
 #include "common/policy/learning.hpp"
 #include "common/policy/loader/values.hpp"
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/git.hpp"
+#include "common/policy/requests/logins.hpp"
 #include "common/policy/synthetic_rules.hpp"
 #include "common/url/url.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/policy/path.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/host/files.hpp"
-#include "common/policy/git.hpp"
+#include "common/policy/requests/git.hpp"
 #include "common/worker/flow_notes.hpp"
 #include "evidence/advice/yaml_list.hpp"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "evidence/advice/path_summary.hpp"
 #include "evidence/audit_record.hpp"
 

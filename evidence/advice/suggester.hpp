@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "evidence/advice/request_summary.hpp"
 #include "evidence/audit_record.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/policy/loader/loader.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "postern/driver.hpp"
 
 namespace postern::harness {

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 
 namespace postern::harness {
 

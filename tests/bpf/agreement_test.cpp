@@ -3,7 +3,7 @@
 
 #include "common/host/network_namespace.hpp"
 #include "common/policy/loader/loader.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "tests/support/address_policies.hpp"
 #include "tests/support/agent.hpp"
 

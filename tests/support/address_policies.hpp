@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/policy/address_guard.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 
 namespace postern::test {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "common/worker/state_writer.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 
 namespace postern::proxy {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 
 namespace postern::proxy {
 

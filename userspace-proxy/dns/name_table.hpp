@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "common/worker/state_writer.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 
 namespace postern::proxy {
 

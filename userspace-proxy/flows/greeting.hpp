@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/flows/tls_flow.hpp"
 
 namespace postern::proxy {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/base/recorder.hpp"
 #include "userspace-proxy/flows/flow.hpp"
 #include "userspace-proxy/relay/conduit.hpp"

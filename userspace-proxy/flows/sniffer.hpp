@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/base/recorder.hpp"
 #include "userspace-proxy/flows/flow.hpp"
 #include "userspace-proxy/upstream/dial.hpp"

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/flows/tls_flow.hpp"
 #include "userspace-proxy/upstream/connector.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 #include "common/sha256.hpp"
 #include "userspace-proxy/guards/request_text.hpp"
 #include "userspace-proxy/http/fields.hpp"

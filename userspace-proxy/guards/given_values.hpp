@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 #include "userspace-proxy/base/bounded_cache.hpp"
 #include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "common/policy/git.hpp"
+#include "common/policy/requests/git.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/json_keys.hpp"
 

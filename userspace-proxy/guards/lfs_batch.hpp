@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/guards/guard.hpp"
 #include "userspace-proxy/http/message.hpp"
 

@@ -3,8 +3,8 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "common/policy/git.hpp"
 #include "common/policy/host.hpp"
+#include "common/policy/requests/git.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
 namespace postern::proxy {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 #include "userspace-proxy/guards/given_values.hpp"
 #include "userspace-proxy/guards/guard.hpp"
 

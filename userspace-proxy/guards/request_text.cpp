@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "common/base64.hpp"
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 
 namespace postern::proxy {
 namespace {

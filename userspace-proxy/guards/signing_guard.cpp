@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 #include "common/sha256.hpp"
 #include "userspace-proxy/http/fields.hpp"
 

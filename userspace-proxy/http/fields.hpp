@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 #include "userspace-proxy/http/message.hpp"
 
 namespace postern::proxy {

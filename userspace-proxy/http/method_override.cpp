@@ -1,6 +1,6 @@
 #include "userspace-proxy/http/method_override.hpp"
 
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 #include "userspace-proxy/http/fields.hpp"
 
 namespace postern::proxy {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/policy/path.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern::proxy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
 #include "userspace-proxy/llm/gateways.hpp"

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "common/policy/git.hpp"
+#include "common/policy/requests/git.hpp"
 #include "common/worker/flow_notes.hpp"
 #include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/http/message.hpp"

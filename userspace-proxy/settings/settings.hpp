@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "common/worker/messages.hpp"
 #include "userspace-proxy/settings/upload_budget.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"

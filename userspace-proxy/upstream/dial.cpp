@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "userspace-proxy/upstream/network.hpp"
 #include "userspace-proxy/upstream/proxy_tunnel.hpp"
 

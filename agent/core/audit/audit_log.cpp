@@ -9,7 +9,7 @@
 #include "agent/core/audit/json_line.hpp"
 #include "agent/core/audit/run_book.hpp"
 #include "common/error.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 
 namespace postern {
 namespace {

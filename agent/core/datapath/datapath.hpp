@@ -12,7 +12,7 @@
 #include "agent/core/datapath/socket/kernel_flows.hpp"
 #include "agent/core/datapath/socket/socket_search.hpp"
 #include "common/host/cgroup.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 #include "common/worker/messages.hpp"
 
 namespace postern {
@@ -40,7 +40,7 @@ class Enforcement {
 
   // Prepares a policy, which decides nothing yet. One that `is_new` must fit the sandbox's share of the
   // kernel.
-  virtual void stage(const Matcher& matcher, const Configuration& configuration, bool is_new) = 0;
+  virtual void stage(const ConnectionMatcher& matcher, const Configuration& configuration, bool is_new) = 0;
   virtual void discard() = 0;
   // The commit point of the staged policy.
   virtual void activate(const Steering& steering, std::uint32_t events_per_second) = 0;

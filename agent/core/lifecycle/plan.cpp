@@ -15,7 +15,7 @@ ResolverSettings resolver_for(const Record& record, const NodeSettings& node) {
   if (!node.resolvers.empty()) return {node.resolvers};
   // A machine's hosts file can be a block list of any length.
   ResolverSettings resolver = host_resolver();
-  const Matcher matcher(record.policy, {});
+  const ConnectionMatcher matcher(record.policy, {});
   std::set<std::string> on_the_way;
   if (const auto proxy = node.proxy.parent) on_the_way.insert(proxy->host);
   for (const EgressRule& rule : record.policy.egress) {

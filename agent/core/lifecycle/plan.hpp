@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/core/lifecycle/record.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 
 namespace postern {
 
@@ -13,7 +13,7 @@ struct Plan {
 
   std::string resolver_version;  // comes first, so that a change while the files are read is noticed
   Configuration configuration;
-  Matcher matcher;
+  ConnectionMatcher matcher;
 };
 
 // Differs once the resolver that the sandbox's worker should use has changed by itself.

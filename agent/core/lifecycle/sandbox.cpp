@@ -408,7 +408,7 @@ void Sandbox::close(std::string_view why, std::string problem) {
   in_force_ = false;
   resume();
   journal_.note({.action = "close", .detail = std::string(why)});
-  reset_connections(Matcher({}, {}));
+  reset_connections(ConnectionMatcher({}, {}));
 }
 
 void Sandbox::begin_erasing() {

@@ -140,7 +140,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   Async<> survey_secret_files(const Turn& turn, const Record& next,
                               const std::map<std::string, SecretFile>& files) const;
   // The floor has cut them already. Once the workers have settled, a survey tells their owners.
-  void reset_connections(const Matcher& matcher);
+  void reset_connections(const ConnectionMatcher& matcher);
   void after_settling();
   void start_survey(Surroundings& surroundings);
   void survey_if_due(Surroundings& surroundings);

@@ -78,7 +78,7 @@ Async<> Sandbox::survey_secret_files(const Turn& turn, const Record& next,
 }
 
 // The worker goes first, so that it records its own flows as cut by the policy.
-void Sandbox::reset_connections(const Matcher& matcher) {
+void Sandbox::reset_connections(const ConnectionMatcher& matcher) {
   if (!cgroup_.populated()) return;
   unsettled_reset_ = {matcher.policy(), matcher.node_allowed(), matcher.node_local()};
   if (supervisor_.is_settled()) after_settling();

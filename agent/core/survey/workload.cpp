@@ -11,7 +11,7 @@
 #include "agent/core/survey/workload_powers.hpp"
 #include "common/error.hpp"
 #include "common/host/network_namespace.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 
 namespace postern {
 namespace {
@@ -45,7 +45,7 @@ bool is_elsewhere(pid_t thread, const fs::path& cgroup_name) {
   });
 }
 
-bool is_cut(const postern_socket& record, const Matcher& matcher) {
+bool is_cut(const postern_socket& record, const ConnectionMatcher& matcher) {
   const bool inbound = record.route == POSTERN_ROUTE_INBOUND;
   if (record.generation == 0 || (!inbound && record.route != POSTERN_ROUTE_DIRECT)) return false;
   Address address;
@@ -57,7 +57,7 @@ bool is_cut(const postern_socket& record, const Matcher& matcher) {
 
 // `matcher` is made when it is first needed.
 std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& holder,
-                                      std::optional<Matcher>& matcher) {
+                                      std::optional<ConnectionMatcher>& matcher) {
   const Descriptor directory(::open(fmt::format("/proc/{}", holder.thread).c_str(), O_PATH | O_CLOEXEC));
   if (!directory && (errno == ENOENT || errno == ESRCH)) return std::nullopt;
   check(directory.get(), "look at {}", holder.name());
@@ -105,7 +105,7 @@ Survey survey_workload(SurveyRequest& request, std::vector<pid_t> threads, const
     survey.findings.push_back(
         {Risk::privileged, "it has processes outside the agent's PID namespace, which cannot be checked"});
   }
-  std::optional<Matcher> matcher;
+  std::optional<ConnectionMatcher> matcher;
   for (const pid_t thread : threads) {
     if (stop.stop_requested()) throw Error("the survey was called off");
     const std::optional<Powers> powers = Powers::of(thread);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "common/policy/loader/values.hpp"
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 
 namespace postern {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/error.hpp"
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 
 namespace postern {
 namespace {

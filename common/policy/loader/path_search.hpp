@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/policy/path.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern {
 

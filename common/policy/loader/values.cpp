@@ -4,8 +4,8 @@
 #include <array>
 
 #include "common/policy/host.hpp"
-#include "common/policy/path.hpp"
-#include "common/policy/query.hpp"
+#include "common/policy/requests/path.hpp"
+#include "common/policy/requests/query.hpp"
 #include "common/url/url.hpp"
 
 namespace postern {

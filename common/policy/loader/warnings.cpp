@@ -6,8 +6,8 @@
 #include <set>
 
 #include "common/policy/address_guard.hpp"
-#include "common/policy/matcher.hpp"
-#include "common/policy/path.hpp"
+#include "common/policy/requests/matcher.hpp"
+#include "common/policy/requests/path.hpp"
 #include "common/policy/rule_index.hpp"
 
 namespace postern {

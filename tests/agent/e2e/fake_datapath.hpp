@@ -28,7 +28,7 @@ class FakeEnforcement final : public Enforcement {
     if (kernel_.in_force.try_emplace(id_).second) return {"the programs"};
     return {};
   }
-  void stage(const Matcher& matcher, const Configuration&, bool) override {
+  void stage(const ConnectionMatcher& matcher, const Configuration&, bool) override {
     kernel_.call("stage");
     staged_ = matcher.policy().name;
   }

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "common/policy/host.hpp"
-#include "common/policy/matcher.hpp"
-#include "common/policy/path.hpp"
+#include "common/policy/requests/matcher.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern {
 namespace {

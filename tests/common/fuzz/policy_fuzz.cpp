@@ -5,8 +5,8 @@
 
 #include "common/error.hpp"
 #include "common/policy/loader/loader.hpp"
-#include "common/policy/matcher.hpp"
 #include "common/policy/policy_json.hpp"
+#include "common/policy/requests/matcher.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size);

@@ -1,8 +1,8 @@
 // What a policy's fields mean, and the messages for those that are wrong.
 #include <boost/json/value.hpp>
 
-#include "common/policy/matcher.hpp"
 #include "common/policy/policy_json.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

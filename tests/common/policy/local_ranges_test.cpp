@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "common/policy/address_guard.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 
 namespace postern {
 namespace {

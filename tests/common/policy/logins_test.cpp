@@ -1,5 +1,5 @@
 // Which names are logins, what a rule does with them, and which secrets are too short to mask.
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "common/policy/address_guard.hpp"
-#include "common/policy/matcher.hpp"
-#include "common/policy/path.hpp"
+#include "common/policy/requests/matcher.hpp"
+#include "common/policy/requests/path.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

@@ -1,6 +1,6 @@
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 
-#include "common/policy/path.hpp"
+#include "common/policy/requests/path.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

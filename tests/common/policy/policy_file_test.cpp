@@ -7,8 +7,8 @@
 #include "common/descriptor.hpp"
 #include "common/policy/loader/check.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
-#include "common/policy/matcher.hpp"
 #include "common/policy/policy_json.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "common/text_encoding.hpp"
 #include "tests/common/policy/policy_text.hpp"
 

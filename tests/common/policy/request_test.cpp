@@ -4,8 +4,8 @@
 #include <boost/json/value.hpp>
 #include <set>
 
-#include "common/policy/matcher.hpp"
 #include "common/policy/policy_json.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

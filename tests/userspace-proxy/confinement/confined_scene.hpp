@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 
 #include "common/confinement/confinement.hpp"
-#include "common/worker/state_writer.hpp"
 #include "tests/userspace-proxy/confinement/child.hpp"
 #include "tests/userspace-proxy/rig/bench.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 
 namespace postern::rig {

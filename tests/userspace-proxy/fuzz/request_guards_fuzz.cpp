@@ -1,8 +1,8 @@
 // Queries, git paths and bodies: no input crashes their readers, and no cut changes what they find.
 #include <cassert>
 
-#include "common/policy/git.hpp"
-#include "common/policy/query.hpp"
+#include "common/policy/requests/git.hpp"
+#include "common/policy/requests/query.hpp"
 #include "userspace-proxy/guards/lfs_batch.hpp"
 #include "userspace-proxy/guards/lfs_reply.hpp"
 #include "userspace-proxy/guards/own_logins.hpp"

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "common/policy/loader/path_search.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

@@ -1,6 +1,6 @@
 // The example policies themselves: each is free of warnings, and guards every model API that it reaches.
 #include "common/policy/loader/warnings.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/requests/matcher.hpp"
 #include "tests/common/policy/policy_text.hpp"
 
 namespace postern {

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "common/worker/state_writer.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 
 namespace postern::rig {
 namespace {

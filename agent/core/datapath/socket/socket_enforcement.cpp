@@ -46,7 +46,8 @@ std::vector<std::string> SocketEnforcement::ensure() {
   return repaired;
 }
 
-void SocketEnforcement::stage(const Matcher& matcher, const Configuration& configuration, bool is_new) {
+void SocketEnforcement::stage(const ConnectionMatcher& matcher, const Configuration& configuration,
+                              bool is_new) {
   discard();
   const std::vector<TableEntry> entries = compile_tables(
       matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,

@@ -16,7 +16,7 @@ class SocketEnforcement final : public Enforcement {
                     const Cgroup& worker, RuleKeys inherited);
 
   std::vector<std::string> ensure() override;
-  void stage(const Matcher& matcher, const Configuration& configuration, bool is_new) override;
+  void stage(const ConnectionMatcher& matcher, const Configuration& configuration, bool is_new) override;
   void discard() override;
   void activate(const Steering& steering, std::uint32_t events_per_second) override;
   void deny_all(std::uint32_t events_per_second) override;

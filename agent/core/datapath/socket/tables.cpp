@@ -22,7 +22,8 @@ void add(RangesByPort& table, std::span<const std::uint16_t> ports, std::span<co
 
 class Compiler {
  public:
-  Compiler(const Matcher& matcher, const TableOptions& options) : matcher_(matcher), options_(options) {
+  Compiler(const ConnectionMatcher& matcher, const TableOptions& options)
+      : matcher_(matcher), options_(options) {
     edges_.insert(special_ranges().begin(), special_ranges().end());
     edges_.insert(matcher.node_allowed().begin(), matcher.node_allowed().end());
     edges_.insert(matcher.node_local().begin(), matcher.node_local().end());
@@ -184,7 +185,7 @@ class Compiler {
     }
   }
 
-  const Matcher& matcher_;
+  const ConnectionMatcher& matcher_;
   const TableOptions& options_;
   bool learning_ = matcher_.policy().mode == Mode::learn;
   Ranges edges_;
@@ -194,7 +195,7 @@ class Compiler {
 
 }  // namespace
 
-std::vector<TableEntry> compile_tables(const Matcher& matcher, const TableOptions& options) {
+std::vector<TableEntry> compile_tables(const ConnectionMatcher& matcher, const TableOptions& options) {
   return Compiler(matcher, options).compile();
 }
 

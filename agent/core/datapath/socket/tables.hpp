@@ -11,7 +11,7 @@
 
 #include "bpf/layout.h"
 #include "common/policy/address_guard.hpp"
-#include "common/policy/matcher.hpp"
+#include "common/policy/connection_matcher.hpp"
 #include "common/worker/parent_proxy.hpp"
 
 namespace postern {
@@ -36,6 +36,6 @@ struct TableOptions {
   const ParentProxy* proxy = nullptr;
 };
 
-std::vector<TableEntry> compile_tables(const Matcher& matcher, const TableOptions& options);
+std::vector<TableEntry> compile_tables(const ConnectionMatcher& matcher, const TableOptions& options);
 
 }  // namespace postern

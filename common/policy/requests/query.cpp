@@ -1,4 +1,4 @@
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "common/policy/path_index.hpp"
+#include "common/policy/requests/path_index.hpp"
 
 #include <algorithm>
 #include <vector>

@@ -1,8 +1,10 @@
-// The one matcher: every verdict, in the worker and in the kernel's tables, comes from here.
+// Judges names, connections and addresses, for the worker and for the kernel's tables alike. Matcher adds
+// requests, which root has no need of.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -12,9 +14,6 @@
 namespace postern {
 
 enum class Transport : std::uint8_t { tcp, udp };
-
-// What the body of a Git LFS batch call asks for. Until it is read, fetch and push both admit the call.
-enum class LfsOperation : std::uint8_t { unread, download, upload };
 
 // Its views point into the matcher's policy.
 struct Decision {
@@ -40,15 +39,15 @@ Reason learnt_reason(std::string_view rule_name);
 
 // Hosts must come from normalize_host(). No call allocates, and none slows down as rules for other hosts
 // or addresses are added.
-class Matcher {
+class ConnectionMatcher {
  public:
   // `node_allowed` is the operator's --allow-addresses. The address guard takes `node_local` for private.
-  Matcher(Policy policy, std::vector<Cidr> node_allowed, std::vector<Cidr> node_local = {});
-  Matcher(const Matcher&) = delete;
-  Matcher& operator=(const Matcher&) = delete;
-  Matcher(Matcher&&) noexcept;
-  Matcher& operator=(Matcher&&) noexcept;
-  ~Matcher();
+  ConnectionMatcher(Policy policy, std::vector<Cidr> node_allowed, std::vector<Cidr> node_local = {});
+  ConnectionMatcher(const ConnectionMatcher&) = delete;
+  ConnectionMatcher& operator=(const ConnectionMatcher&) = delete;
+  ConnectionMatcher(ConnectionMatcher&&) noexcept;
+  ConnectionMatcher& operator=(ConnectionMatcher&&) noexcept;
+  ~ConnectionMatcher();
 
   const Policy& policy() const;
   const std::vector<Cidr>& node_allowed() const;
@@ -59,15 +58,8 @@ class Matcher {
   // May the sandbox resolve this name?
   NameDecision judge_name(std::string_view host) const;
   ConnectionDecision judge_connection(std::string_view host, std::uint16_t port) const;
-  // `path` and `query` are as the client sent them; a query starts with its question mark.
-  Decision judge_request(std::string_view host, std::uint16_t port, std::string_view method,
-                         std::string_view path, std::string_view query = {},
-                         LfsOperation operation = LfsOperation::unread) const;
-  // Could another method than `method` get another verdict or rule for this request?
-  bool method_matters(std::string_view host, std::uint16_t port, std::string_view method,
-                      std::string_view path, std::string_view query) const;
 
-  // The next three take a range so that the kernel's tables can be compiled from them: an entry matches
+  // These three take a range so that the kernel's tables can be compiled from them: an entry matches
   // if it holds all of the range. Pass Cidr::of(address) for one address. Port 0 stands for a port that
   // no entry lists.
 
@@ -78,8 +70,11 @@ class Matcher {
   // The address guard and deny's cidrs, for what one of `rule`'s hosts resolved to.
   Decision judge_resolved(const EgressRule& rule, const Cidr& range, std::uint16_t port) const;
 
- private:
+ protected:
   struct Index;
+  const Index& index() const { return *index_; }
+
+ private:
   std::unique_ptr<const Index> index_;
 };
 

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "common/policy/policy.hpp"
-#include "common/policy/query.hpp"
+#include "common/policy/requests/query.hpp"
 #include "common/reason.hpp"
 
 namespace postern {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/policy/path.hpp"
 #include "common/policy/policy.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern {
 

@@ -1,4 +1,4 @@
-#include "common/policy/path.hpp"
+#include "common/policy/requests/path.hpp"
 
 #include <algorithm>
 #include <bitset>

@@ -1,4 +1,4 @@
-#include "common/worker/state_writer.hpp"
+#include "userspace-proxy/base/state_writer.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "common/policy/logins.hpp"
+#include "common/policy/requests/logins.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/policy/matcher.hpp"
-#include "common/policy/path.hpp"
+#include "common/policy/requests/matcher.hpp"
+#include "common/policy/requests/path.hpp"
 
 namespace postern {
 

@@ -1,4 +1,4 @@
-#include "common/policy/git.hpp"
+#include "common/policy/requests/git.hpp"
 
 #include <algorithm>
 #include <array>
