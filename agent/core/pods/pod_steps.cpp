@@ -104,10 +104,13 @@ Async<> PodSandbox::attempt(Async<> step) {
 }
 
 Async<> PodSandbox::move_to_new_network() {
-  const std::optional<PodNetwork> network = std::exchange(new_network_, std::nullopt);
-  if (!network || !serving()) co_return;
-  co_await serving()->update(
-      {.network_namespace = path_of(network->found.get()), .ipv6_only = network->ipv6_only});
+  if (!new_network_) co_return;
+  if (const std::shared_ptr<Sandbox> sandbox = serving()) {
+    co_await attempt(sandbox->update(
+        {.network_namespace = path_of(new_network_->found.get()), .ipv6_only = new_network_->ipv6_only}));
+  }
+  // Only now, so that no look finds the same namespace again.
+  new_network_.reset();
 }
 
 Async<> PodSandbox::deny(std::string reason, std::string why) {
