@@ -111,7 +111,8 @@ static __always_inline int filter_packet(struct __sk_buff* skb, bool inbound) {
   // A raw socket from before enrolment can write any header.
   if (sk->type <= SOCK_DGRAM && read_packet(skb, inbound, &packet) &&
       packet.ends.remote.protocol == sk->protocol) {
-    if (!inbound && awaits_worker(skb, sandbox, socket, &packet)) return LOSE;
+    // TCP retries a refused SYN for two minutes, but one that met congestion only for seconds.
+    if (!inbound && awaits_worker(skb, sandbox, socket, &packet)) return packet.syn ? REFUSE : LOSE;
     if (packet.ends.remote.protocol == IPPROTO_UDP) {
       verdict = judge_datagram(skb, sandbox, socket, &packet, !inbound || sk->state == BPF_TCP_ESTABLISHED);
     } else if (sk->state == BPF_TCP_LISTEN) {

@@ -246,7 +246,8 @@ TEST(Kernel, ALookupWaitsForALateWorker) {
   EXPECT_TRUE(write_all(datagrams.get(), query));
   const Descriptor stream = socket_in(sandbox.cgroup, SOCK_STREAM | SOCK_NONBLOCK);
   EXPECT_EQ(connect_to(stream.get(), at(kForbidden, 53)), EINPROGRESS);
-  EXPECT_FALSE(is_readable(datagrams.get(), 50) || is_readable(stream.get()));
+  // A SYN that is lost to congestion is given up on after 6 s.
+  EXPECT_FALSE(is_readable(stream.get(), 7000) || is_readable(datagrams.get()));
   EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
 
   agent.update(sandbox.name(),
