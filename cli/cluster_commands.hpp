@@ -1,6 +1,7 @@
 // The commands that have to do with Kubernetes. Each returns its exit status, or throws Error.
 #pragma once
 
+#include <functional>
 #include "agent/control/agent_settings.hpp"
 #include "cli/sandbox_commands.hpp"
 #include "run/flags.hpp"

@@ -19,8 +19,8 @@ void TextDecoder::convert(std::string_view bytes, std::string& text) {
   while (bytes.size() >= sizeof(Unit)) {
     const auto* const first = reinterpret_cast<const Unit*>(bytes.data());
     const Unit* next = first;
-    const utf::code_point point =
-        utf::utf_traits<typename Unit::value_type>::decode(next, first + bytes.size() / sizeof(Unit));
+    const std::size_t units = bytes.size() / sizeof(Unit);
+    const utf::code_point point = utf::utf_traits<typename Unit::value_type>::decode(next, first + units);
     if (point == utf::incomplete) break;
     const bool valid = point != utf::illegal;
     broken_ = broken_ || !valid;

@@ -8,6 +8,7 @@
 
 #include <thread>
 
+#include <algorithm>
 #include "common/error.hpp"
 #include "common/host/process.hpp"
 #include "common/host/unix_socket.hpp"

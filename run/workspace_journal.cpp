@@ -9,6 +9,7 @@
 #include <chrono>
 
 #include "common/json_codec.hpp"
+#include "run/workspace/plain_files.hpp"
 
 namespace postern {
 namespace {

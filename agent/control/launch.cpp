@@ -5,6 +5,7 @@
 
 #include "agent/control/agent_settings.hpp"
 #include "common/host/child.hpp"
+#include "common/words.hpp"
 
 namespace postern {
 

@@ -9,7 +9,7 @@
 #include "common/descriptor.hpp"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming)
 }
 
 namespace postern {

@@ -28,21 +28,6 @@ void set_limit(decltype(RLIMIT_CORE) resource, rlim_t wanted, std::string_view w
   check(::setrlimit(resource, &limit), "limit the process's {}", what);
 }
 
-void drop_bounding_set() {
-  for (unsigned long capability = 0;; ++capability) {
-    const int held = ::prctl(PR_CAPBSET_READ, capability);
-    if (held < 0 && errno == EINVAL) return;
-    if (held != 0) check(::prctl(PR_CAPBSET_DROP, capability), "drop capability {}", capability);
-  }
-}
-
-// Changing user does this too, unless a secure bit that the process inherited says otherwise.
-void drop_capabilities() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  check(::syscall(SYS_capset, &header, none.data()), "drop the process's capabilities");
-}
-
 void write_etc_file(const std::string& name, const std::string& content) {
   ::umask(0022);
   ::mkdir("etc", 0555);
@@ -73,20 +58,40 @@ void enter_empty_root(const std::map<std::string, std::string>& etc) {
   check(::chdir("/"), "enter the empty root");
 }
 
+void drop_bounding_set() {
+  for (unsigned long capability = 0;; ++capability) {
+    const int held = ::prctl(PR_CAPBSET_READ, capability);
+    if (held < 0 && errno == EINVAL) return;
+    if (held != 0) check(::prctl(PR_CAPBSET_DROP, capability), "drop capability {}", capability);
+  }
+}
+
+void drop_capabilities() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  check(::syscall(SYS_capset, &header, none.data()), "drop the process's capabilities");
+}
+
+void become_user(uid_t id) {
+  if (id != 0) {
+    check(::setgroups(0, nullptr), "drop the process's groups");
+    check(::setresgid(id, id, id), "become group {}", id);
+    check(::setresuid(id, id, id), "become user {}", id);
+  }
+  // Changing user does this too, unless a secure bit that the process inherited says otherwise.
+  drop_capabilities();
+  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the process");
+  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid new privileges");
+}
+
 void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes) {
   set_limit(RLIMIT_CORE, 0, "core dumps");
   set_limit(RLIMIT_FSIZE, file_bytes, "files");
   set_limit(RLIMIT_DATA, rlim_t{memory_mib} << 20U, "memory");
   set_limit(RLIMIT_NOFILE, RLIM_INFINITY, "descriptors");
 
-  const uid_t id = kWorkerUserBase + static_cast<uid_t>(::getpid());
   drop_bounding_set();
-  check(::setgroups(0, nullptr), "drop the process's groups");
-  check(::setresgid(id, id, id), "become group {}", id);
-  check(::setresuid(id, id, id), "become user {}", id);
-  drop_capabilities();
-  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the process");
-  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid new privileges");
+  become_user(kWorkerUserBase + static_cast<uid_t>(::getpid()));
 }
 
 void confine(std::uint32_t memory_mib, const SyscallFilter& filter) {

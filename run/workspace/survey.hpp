@@ -1,6 +1,7 @@
 // Finds the repositories that a sandbox could write, and makes its private copies. It runs as the caller.
 #pragma once
 
+#include <functional>
 #include "agent/core/credentials/secrets.hpp"
 #include "run/workspace/guards.hpp"
 

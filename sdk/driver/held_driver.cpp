@@ -6,6 +6,7 @@
 #include <csignal>
 #include <mutex>
 
+#include <algorithm>
 #include "common/words.hpp"
 #include "sdk/driver/backend.hpp"
 #include "sdk/driver/holder_process.hpp"

@@ -1,8 +1,6 @@
 #include "sdk/driver/lesser_user.hpp"
 
-#include <grp.h>
 #include <linux/capability.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,12 +27,6 @@ bool has_capability(unsigned capability) {
   return (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
 }
 
-void clear_capabilities() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  CapabilitySets none{};
-  check(::syscall(SYS_capset, &header, none.data()), "drop the process's capabilities");
-}
-
 // Whether a thread can become `user`, and then write in `folder` if there is one. Unlike libc's wrappers, the
 // bare system calls change only that thread.
 bool try_as_user(uid_t user, const char* folder = nullptr) {
@@ -45,7 +37,7 @@ bool try_as_user(uid_t user, const char* folder = nullptr) {
       if (errno != EPERM && errno != EINVAL) check(-1, "become user {}", user);
       return false;
     }
-    clear_capabilities();
+    drop_capabilities();
     return folder == nullptr || ::access(folder, W_OK | X_OK) == 0;
   };
   return std::async(std::launch::async, attempt).get();
@@ -75,18 +67,8 @@ void become_lesser_user(uid_t user) {
   const rlimit none{};
   check(::setrlimit(RLIMIT_CORE, &none), "limit the process's core dumps");
   // Without CAP_SETPCAP the bounding set stays, and no_new_privs keeps it out of reach.
-  if (has_capability(CAP_SETPCAP)) {
-    for (unsigned long capability = 0; ::prctl(PR_CAPBSET_READ, capability) >= 0; ++capability)
-      check(::prctl(PR_CAPBSET_DROP, capability), "drop capability {}", capability);
-  }
-  if (user != 0) {
-    check(::setgroups(0, nullptr), "drop the process's groups");
-    check(::setresgid(user, user, user), "become group {}", user);
-    check(::setresuid(user, user, user), "become user {}", user);
-  }
-  clear_capabilities();
-  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the process");
-  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid new privileges");
+  if (has_capability(CAP_SETPCAP)) drop_bounding_set();
+  become_user(user);
 }
 
 }  // namespace postern::harness

@@ -68,7 +68,7 @@ Fetched Fetched::parse(std::string_view output) {
 Workbench::Workbench(const std::string& program, std::chrono::seconds lifetime,
                      std::chrono::seconds step_limit, std::optional<uid_t> user)
     : user_(user), step_limit_(step_limit) {
-  const auto start = [&](UnconfinedOptions options) {
+  const auto start = [&](const UnconfinedOptions& options) {
     std::unique_ptr<Driver> driver = make_driver(kUnconfinedBackend, program, encode_json(options));
     driver->start({.tier = Tier::l1, .lifetime = lifetime});
     return driver;

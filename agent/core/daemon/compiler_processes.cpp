@@ -17,11 +17,13 @@ constexpr std::chrono::milliseconds kTidyDelay{20};
 
 }  // namespace
 
+CompilerProcesses::Process::Process(EventLoop& loop, std::pair<Descriptor, Descriptor> sockets)
+    : child(
+          {.program = own_program("postern-compiler"), .descriptors = {{kCoreSocket, sockets.second.get()}}}),
+      link(loop, std::move(sockets.first), kCompilerBounds) {}
+
 std::unique_ptr<CompilerProcesses::Process> CompilerProcesses::start() {
-  auto [ours, theirs] = socket_pair(SOCK_STREAM);
-  return std::unique_ptr<Process>(new Process{
-      Child({.program = own_program("postern-compiler"), .descriptors = {{kCoreSocket, theirs.get()}}}),
-      ChildLink(loop_, std::move(ours), kCompilerBounds)});
+  return std::make_unique<Process>(loop_, socket_pair(SOCK_STREAM));
 }
 
 void CompilerProcesses::tidy() {

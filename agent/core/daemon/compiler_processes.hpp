@@ -17,6 +17,8 @@ class CompilerProcesses {
 
  private:
   struct Process {
+    Process(EventLoop& loop, std::pair<Descriptor, Descriptor> sockets);
+
     Child child;
     ChildLink link;
   };

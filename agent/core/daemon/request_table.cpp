@@ -218,7 +218,7 @@ const std::vector<Row> kRequestTable{
 
 }  // namespace
 
-Async<Secret> answer_request(Core& core, Peer peer, std::string name, Secret body) {
+Async<Secret> answer_request(Core& core, Peer peer, std::string_view name, Secret body) {
   const auto found = std::ranges::find(kRequestTable, name, &Row::name);
   if (found == kRequestTable.end() || std::ranges::count(found->peers, peer) == 0)
     throw Forbidden("this process may not ask for {}", quote(name));

@@ -20,6 +20,6 @@ class Forbidden : public Error {
 };
 
 // `body` and the result are JSON. Throws Forbidden unless `peer` may ask for `name`.
-Async<Secret> answer_request(Core& core, Peer peer, std::string name, Secret body);
+Async<Secret> answer_request(Core& core, Peer peer, std::string_view name, Secret body);
 
 }  // namespace postern

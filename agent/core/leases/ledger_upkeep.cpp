@@ -7,6 +7,7 @@
 
 #include "agent/core/leases/ledger.hpp"
 #include "agent/core/leases/minter_count.hpp"
+#include "common/error.hpp"
 #include "common/minting/handle.hpp"
 
 namespace postern {

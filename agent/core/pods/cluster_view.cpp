@@ -8,11 +8,11 @@
 namespace postern::kubernetes {
 namespace {
 
-const Identity& identity_in(const Identity& id) {
+Identity identity_in(const Identity& id) {
   return id;
 }
 
-const Identity& identity_in(const auto& object) {
+Identity identity_in(const auto& object) {
   return object.id;
 }
 
@@ -27,7 +27,7 @@ void require_plain_name(const std::string& name) {
 template <typename Object>
 std::set<std::string> Collection<Object>::apply(Changes<Object> changes) {
   for (const Object& object : changes.put) {
-    const Identity& id = identity_in(object);
+    const Identity id = identity_in(object);
     require_plain_name(id.name);
     for (const std::string& part : {id.space, id.uid}) {
       if (!part.empty()) require_plain_name(part);

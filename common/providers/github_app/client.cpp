@@ -7,6 +7,7 @@
 #include <boost/json/serialize.hpp>
 #include <ctime>
 
+#include <memory>
 #include "common/base64.hpp"
 #include "common/minting/handle.hpp"
 #include "common/providers/provider.hpp"

@@ -21,7 +21,7 @@ class Lifecycle : public testing::Test {
   // What a change that was started has come to: "done", its error, or nothing yet.
   using Outcome = std::shared_ptr<std::string>;
 
-  ~Lifecycle() override {
+  void TearDown() override {
     node.reset();
     dismantle_node(settings.node);
   }
@@ -90,10 +90,11 @@ class Lifecycle : public testing::Test {
   }
 
   const fs::path state = bed().make_folder();
-  const AgentSettings settings{.node = {.state_directory = state,
-                                        .pin_directory = state / "bpf",
-                                        .worker_cgroup = bed().make_cgroup().path(),
-                                        .accepted_risks = {Risk::privileged, Risk::leave_cgroup, Risk::host_sockets}}};
+  const AgentSettings settings{
+      .node = {.state_directory = state,
+               .pin_directory = state / "bpf",
+               .worker_cgroup = bed().make_cgroup().path(),
+               .accepted_risks = {Risk::privileged, Risk::leave_cgroup, Risk::host_sockets}}};
   const Cgroup cgroup = bed().make_cgroup();
   FakeKernel kernel;
   int compilations = 0;
@@ -283,7 +284,7 @@ TEST_F(Lifecycle, AChangeThatIsClosedBeforeItsWorkerAnswersStartsNoWorker) {
 TEST_F(Lifecycle, OnlyTheControlSocketMayNameACgroupAFileOrARisk) {
   Core core{settings, *node};
   const auto ask = [&](Peer peer, std::string_view name, const std::string& body) {
-    return refusal_of([&] { run_to_end(loop, answer_request(core, peer, std::string(name), Secret(body))); });
+    return refusal_of([&] { run_to_end(loop, answer_request(core, peer, name, Secret(body))); });
   };
   const std::string order = encode_json(request::AddSandbox{first()});
   for (const Peer peer : {Peer::status, Peer::csi, Peer::watch}) {

@@ -152,8 +152,7 @@ TEST(Processes, AMetricsPortThatIsTakenStopsTheStart) {
 TEST(HungWorkers, DelayOnlyThemselves) {
   const Agent agent;
   const Enrolled neighbour = agent.add_web(kWebKey);
-  std::vector<Enrolled> hung;
-  for (int count = 0; count < 3; ++count) hung.push_back(agent.add_web(kWebKey));
+  const std::array hung{agent.add_web(kWebKey), agent.add_web(kWebKey), agent.add_web(kWebKey)};
   std::vector<std::future<SandboxStatus>> updates;
   for (const Enrolled& sandbox : hung) {
     ::kill(sandbox.status.worker_pid.value(), SIGSTOP);
