@@ -20,22 +20,20 @@ SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void(
       watch_(loop, done_event_->get()) {
   watch_.when_readable(std::move(done));
   const bool populated = request.cgroup.populated();
-  if (populated && request.sockets) {
-    // The first call loads a program. That time is not the workload's.
-    SocketSearch::reads_kernel();
-    started_ = SurveyClock::now();
-  }
   std::promise<Survey> promise;
   result_ = promise.get_future();
-  auto work = [request = std::move(request), promise = std::move(promise), populated, ended = ended_,
+  auto work = [request = std::move(request), promise = std::move(promise), populated, times = times_,
                done_event = done_event_, stop = stop_.get_token()]() mutable {
     try {
+      // The first call loads a program. That time is not the workload's, and too long for the loop.
+      if (populated && request.sockets) SocketSearch::reads_kernel();
+      times->begun = SurveyClock::now();
       Survey survey =
           survey_workload(request, populated ? request.cgroup.threads() : std::vector<pid_t>(), stop);
-      *ended = SurveyClock::now();
+      times->ended = SurveyClock::now();
       promise.set_value(std::move(survey));
     } catch (const std::exception& error) {
-      *ended = SurveyClock::now();
+      times->ended = SurveyClock::now();
       promise.set_exception(std::make_exception_ptr(Error("{}", error.what())));
     }
     ::eventfd_write(done_event->get(), 1);
@@ -52,7 +50,8 @@ SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void(
 }
 
 SurveyClock::duration SurveyJob::elapsed() const {
-  return (is_done() ? *ended_ : SurveyClock::now()) - started_;
+  const SurveyClock::time_point end = is_done() ? times_->ended : SurveyClock::now();
+  return end - std::min(times_->begun.load(), end);
 }
 
 bool SurveyJob::is_done() const {

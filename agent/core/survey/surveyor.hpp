@@ -2,6 +2,7 @@
 // another's survey.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <future>
@@ -32,8 +33,13 @@ class SurveyJob {
   Survey take() { return result_.get(); }
 
  private:
+  struct Times {
+    std::atomic<SurveyClock::time_point> begun = SurveyClock::time_point::max();
+    SurveyClock::time_point ended;
+  };
+
   SurveyClock::time_point started_ = SurveyClock::now();
-  std::shared_ptr<SurveyClock::time_point> ended_ = std::make_shared<SurveyClock::time_point>();
+  std::shared_ptr<Times> times_ = std::make_shared<Times>();
   std::stop_source stop_;
   std::future<Survey> result_;
   std::shared_ptr<Descriptor> done_event_;
