@@ -3,7 +3,7 @@ postern_library(postern_manifest FOLDERS manifest USES postern_core postern_poli
 
 add_library(postern_driver_objects OBJECT)
 postern_add_folders(postern_driver_objects backends driver task)
-target_link_libraries(postern_driver_objects PUBLIC postern_confinement postern_evidence postern_neutralize)
+target_link_libraries(postern_driver_objects PUBLIC postern_evidence postern_neutralize postern_privileges)
 add_library(postern_driver STATIC)
 target_link_libraries(postern_driver PUBLIC postern_driver_objects)
 

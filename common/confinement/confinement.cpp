@@ -1,18 +1,14 @@
 #include "common/confinement/confinement.hpp"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "common/descriptor.hpp"
 #include "common/error.hpp"
@@ -56,32 +52,6 @@ void enter_empty_root(const std::map<std::string, std::string>& etc) {
     check(::chroot("."), "switch to the empty root");
   }
   check(::chdir("/"), "enter the empty root");
-}
-
-void drop_bounding_set() {
-  for (unsigned long capability = 0;; ++capability) {
-    const int held = ::prctl(PR_CAPBSET_READ, capability);
-    if (held < 0 && errno == EINVAL) return;
-    if (held != 0) check(::prctl(PR_CAPBSET_DROP, capability), "drop capability {}", capability);
-  }
-}
-
-void drop_capabilities() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  check(::syscall(SYS_capset, &header, none.data()), "drop the process's capabilities");
-}
-
-void become_user(uid_t id) {
-  if (id != 0) {
-    check(::setgroups(0, nullptr), "drop the process's groups");
-    check(::setresgid(id, id, id), "become group {}", id);
-    check(::setresuid(id, id, id), "become user {}", id);
-  }
-  // Changing user does this too, unless a secure bit that the process inherited says otherwise.
-  drop_capabilities();
-  check(::prctl(PR_SET_DUMPABLE, 0UL), "forbid dumps of the process");
-  check(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL), "forbid new privileges");
 }
 
 void drop_privileges(std::uint32_t memory_mib, std::uint64_t file_bytes) {

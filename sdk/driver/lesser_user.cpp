@@ -8,9 +8,9 @@
 #include <array>
 #include <future>
 
-#include "common/confinement/confinement.hpp"
 #include "common/error.hpp"
 #include "common/host/files.hpp"
+#include "common/privileges/privileges.hpp"
 #include "postern/driver.hpp"
 
 namespace postern::harness {
