@@ -10,6 +10,7 @@ namespace {
 // What arrives just as a survey starts is found by the next. With the 2 s between checks, that makes 8 s.
 constexpr std::chrono::seconds kMaxTwoSurveys{6};
 constexpr std::chrono::seconds kMaxAdmission{30};
+constexpr std::chrono::seconds kMaxProgramLoad{30};
 // How often a caller that waits asks whether the survey is overdue.
 constexpr std::chrono::milliseconds kOverdueCheck{250};
 
@@ -20,14 +21,20 @@ SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void(
       watch_(loop, done_event_->get()) {
   watch_.when_readable(std::move(done));
   const bool populated = request.cgroup.populated();
+  // The first search loads a program. That takes too long for the loop, and is not the workload's time.
+  static std::atomic<bool> is_loaded = false;
+  const bool loads = populated && request.sockets && !is_loaded;
+  times_->begun = loads ? started_ + kMaxProgramLoad : started_;
   std::promise<Survey> promise;
   result_ = promise.get_future();
-  auto work = [request = std::move(request), promise = std::move(promise), populated, times = times_,
+  auto work = [request = std::move(request), promise = std::move(promise), populated, loads, times = times_,
                done_event = done_event_, stop = stop_.get_token()]() mutable {
     try {
-      // The first call loads a program. That time is not the workload's, and too long for the loop.
-      if (populated && request.sockets) SocketSearch::reads_kernel();
-      times->begun = SurveyClock::now();
+      if (loads) {
+        SocketSearch::reads_kernel();
+        is_loaded = true;
+        times->begun = std::min(times->begun.load(), SurveyClock::now());
+      }
       Survey survey =
           survey_workload(request, populated ? request.cgroup.threads() : std::vector<pid_t>(), stop);
       times->ended = SurveyClock::now();

@@ -34,7 +34,7 @@ class SurveyJob {
 
  private:
   struct Times {
-    std::atomic<SurveyClock::time_point> begun = SurveyClock::time_point::max();
+    std::atomic<SurveyClock::time_point> begun;
     SurveyClock::time_point ended;
   };
 
