@@ -125,7 +125,8 @@ std::optional<Fault> LfsBatchGuard::on_body(std::string_view bytes) {
 }
 
 std::optional<Fault> LfsBatchGuard::on_rule(const EgressRule& rule) {
-  if (context().request_ended || collecting_ || !is_judged_by_operation(*context().request, rule))
+  const bool is_read = collecting_ || context().lfs_operation != LfsOperation::unread;
+  if (is_read || context().sent_for_good() || !is_judged_by_operation(*context().request, rule))
     return std::nullopt;
   return Fault{Reason::policy_changed};
 }

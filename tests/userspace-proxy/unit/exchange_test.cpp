@@ -311,6 +311,34 @@ TEST_F(ExchangeStates, AnUpdateThatMakesTheMethodMatterEndsAHeldBodyThatWasNotSe
   expect_recorded(Reason::policy_changed);
 }
 
+TEST_F(ExchangeStates, AnUpdateToAGitRuleEndsAnLfsBatchCallThatWasNotRead) {
+  head.method = "POST";
+  head.path = "/acme/app.git/info/lfs/objects/batch";
+  head.fields = {{"content-type", "application/vnd.git-lfs+json"}};
+  Configuration configuration = signing();
+  configuration.policy.egress[0].http = {};
+  reconfigure(configuration);
+  send_whole(R"({"operation":"upload"})");
+  reconfigure(configuration);
+  EXPECT_EQ(exchange.state(), State::awaiting_origin);
+  configuration.policy.egress[0].git.fetch = {"acme/app"};
+  reconfigure(configuration);
+  EXPECT_TRUE(client.aborted);
+  expect_recorded(Reason::policy_changed);
+}
+
+TEST_F(ExchangeStates, AnLfsBatchCallThatWasReadOutlivesAnUpdate) {
+  head.method = "POST";
+  head.path = "/acme/app.git/info/lfs/objects/batch";
+  head.fields = {{"content-type", "application/vnd.git-lfs+json"}};
+  Configuration configuration = allowing();
+  configuration.policy.egress[0].git.fetch = {"acme/app"};
+  reconfigure(configuration);
+  send_whole(R"({"operation":"download"})");
+  reconfigure(configuration);
+  EXPECT_EQ(exchange.state(), State::awaiting_origin);
+}
+
 TEST_F(ExchangeStates, ABodyThatWaitsToBeSignedIsStillSearchedForAMethod) {
   head.method = "POST";
   head.fields = {{"content-type", "application/x-www-form-urlencoded"}};
