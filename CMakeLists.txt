@@ -17,8 +17,12 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(bpf)
 add_subdirectory(common)
-add_subdirectory(kube-client)
 add_subdirectory(userspace-proxy)
+if(POSTERN_SANITIZE)
+  # The tests spend little time in the rest, and optimising it under the sanitizers triples its build time.
+  add_compile_options(-O0)
+endif()
+add_subdirectory(kube-client)
 add_subdirectory(agent)
 add_subdirectory(evidence)
 add_subdirectory(run)
