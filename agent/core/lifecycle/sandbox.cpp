@@ -273,9 +273,7 @@ void Sandbox::switch_lane() {
 }
 
 void Sandbox::change_to(Record record, std::string_view action) {
-  const std::string& in_force = journal_.subject().policy_digest;
-  const bool is_news =
-      policy_digest(record.policy) != in_force || record.settings.run_id != record_.settings.run_id;
+  const Subject earlier = journal_.subject();
   const bool narrows = takes_away(record_, record);
   // Staged entries decide nothing. After a crash, the next agent deletes them.
   std::optional<Plan> plan;
@@ -291,6 +289,8 @@ void Sandbox::change_to(Record record, std::string_view action) {
     close(why, why);
     throw Error("the sandbox {}: {}", name(), why);
   }
+  const Subject& subject = journal_.subject();
+  const bool is_news = subject.policy_digest != earlier.policy_digest || subject.run_id != earlier.run_id;
   // The digest is of these very bytes.
   const std::string policy = is_news ? boost::json::serialize(policy_to_json(record_.policy)) : "";
   if (!settings_trouble_.empty()) review_settings();
