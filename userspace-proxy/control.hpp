@@ -17,6 +17,7 @@ class Control {
 
   Control(EventLoop& loop, Descriptor listener, Handler handler);
 
+  bool has_agent() const { return channel_.has_value(); }
   void announce_events(bool urgent);
   // An agent that is away misses it, and sends a configuration when it is back.
   void demand(std::string_view credential);

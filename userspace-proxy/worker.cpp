@@ -148,6 +148,7 @@ void Worker::Parts::drain() {
 
 void Worker::Parts::on_event(bool urgent) {
   control_.announce_events(urgent);
+  if (urgent && control_.has_agent()) services_.recorder.await_room();
   busy_ = true;
   tidy_when_quiet();
 }

@@ -102,7 +102,7 @@ void allow_threads(AllowList& list) {
   list.allow(SCMP_SYS(clone), {masked(0, CLONE_THREAD, CLONE_THREAD)});
   list.allow(SCMP_SYS(mprotect), {masked(2, PROT_EXEC, 0)});
   for (const int call : {SCMP_SYS(set_robust_list), SCMP_SYS(rseq), SCMP_SYS(rt_sigaction),
-                         SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity), SCMP_SYS(clock_nanosleep)}) {
+                         SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity)}) {
     list.allow(call);
   }
 }
@@ -133,8 +133,8 @@ void allow_memory(AllowList& list) {
 void allow_self(AllowList& list) {
   for (const int call :
        {SCMP_SYS(futex), SCMP_SYS(getrandom), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(clock_gettime),
-        SCMP_SYS(gettimeofday), SCMP_SYS(time), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
-        SCMP_SYS(restart_syscall), SCMP_SYS(exit), SCMP_SYS(exit_group)}) {
+        SCMP_SYS(clock_nanosleep), SCMP_SYS(gettimeofday), SCMP_SYS(time), SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(rt_sigreturn), SCMP_SYS(restart_syscall), SCMP_SYS(exit), SCMP_SYS(exit_group)}) {
     list.allow(call);
   }
 }

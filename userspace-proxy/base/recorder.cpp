@@ -1,6 +1,7 @@
 #include "userspace-proxy/base/recorder.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace postern::proxy {
@@ -9,6 +10,8 @@ namespace {
 constexpr double kBurstSeconds = 10;
 constexpr std::uint64_t kUrgentBacklog = kLaneBytes / 8;
 constexpr std::uint32_t kEventsBetweenUrgings = 128;
+constexpr std::uint64_t kCrowdedBacklog = kLaneBytes / 2;
+constexpr std::chrono::seconds kReaderTimeout{2};
 
 }  // namespace
 
@@ -30,9 +33,21 @@ void Recorder::record(FlowEvent event, Clock::time_point now) {
   if (denial) count(Counter::denials);
   if ((denial && !admit_denial(now)) || !state_.append(event)) count(Counter::events_dropped);
 
-  const bool urgent = ++since_urgent_ >= kEventsBetweenUrgings && state_.backlog() >= kUrgentBacklog;
+  const bool urgent =
+      is_crowded() || (++since_urgent_ >= kEventsBetweenUrgings && state_.backlog() >= kUrgentBacklog);
   if (urgent) since_urgent_ = 0;
   listener_(urgent);
+}
+
+bool Recorder::is_crowded() const {
+  return state_.backlog() >= kCrowdedBacklog && state_.consumed() != reader_stuck_at_;
+}
+
+void Recorder::await_room() {
+  for (const auto deadline = Clock::now() + kReaderTimeout; is_crowded();) {
+    if (Clock::now() > deadline) reader_stuck_at_ = state_.consumed();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 OpenFlow::OpenFlow(Recorder& recorder) : recorder_(recorder) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "userspace-proxy/base/state_writer.hpp"
 
@@ -21,6 +22,9 @@ class Recorder {
   void set_ending(bool ending) { ending_ = ending; }
   // Stamps the event's time.
   void record(FlowEvent event, Clock::time_point now = Clock::now());
+  // Blocks while the lane is half full, so that a flood slows down and loses no events. After 2 s it gives
+  // up, and does not block again until the agent has taken some.
+  void await_room();
   void count(Counter counter, std::uint64_t amount = 1) { state_.count(counter, amount); }
   std::atomic<std::uint64_t>* upload_account(std::uint64_t key) { return state_.upload_account(key); }
 
@@ -28,6 +32,7 @@ class Recorder {
   friend class OpenFlow;
 
   bool admit_denial(Clock::time_point now);
+  bool is_crowded() const;
 
   StateWriter& state_;
   Listener listener_;
@@ -36,6 +41,7 @@ class Recorder {
   double recent_denials_ = 0;  // leaks away at the rate
   Clock::time_point last_denial_;
   std::uint32_t since_urgent_ = 0;
+  std::optional<std::uint64_t> reader_stuck_at_;
   std::uint64_t open_flows_ = 0;
 };
 

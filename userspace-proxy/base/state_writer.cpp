@@ -57,8 +57,7 @@ bool StateWriter::append(const FlowEvent& event) {
 }
 
 std::uint64_t StateWriter::backlog() const {
-  return control().written.load(std::memory_order_relaxed) -
-         control().consumed.load(std::memory_order_acquire);
+  return control().written.load(std::memory_order_relaxed) - consumed();
 }
 
 void StateWriter::count(Counter counter, std::uint64_t amount) {

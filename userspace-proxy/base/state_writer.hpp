@@ -21,6 +21,8 @@ class StateWriter {
   bool append(const FlowEvent& event);
   // Bytes of events that the agent has not taken.
   std::uint64_t backlog() const;
+  // Bytes of events that the agent has ever taken.
+  std::uint64_t consumed() const { return control().consumed.load(std::memory_order_acquire); }
   void count(Counter counter, std::uint64_t amount = 1);
   void set_open_flows(std::uint64_t flows);
   // The bytes spent under `key`, which is not zero. Null if it has no account and none is free.

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <list>
 #include <thread>
+#include <utility>
 
 #include "tests/support/agent.hpp"
 
@@ -71,6 +72,42 @@ TEST(Flood, OfEveryLimitIsRefusedClearlyAndSparesANeighbour) {
               testing::IsEmpty());
   EXPECT_EQ(agent.show(noisy.name()).worker_restarts, 0);
   origins().end_streams();
+}
+
+// The events of these lookups would fill the worker's ring twice.
+constexpr int kLongLookups = 6000;
+
+void look_up_long_names(const Enrolled& sandbox, std::atomic<int>& answered) {
+  for (; answered < kLongLookups; ++answered)
+    look_up(sandbox.cgroup, fmt::format("{0:a<60}.{0:b<60}.{0:c<60}.{0:d<50}.n{0}", answered.load()));
+}
+
+TEST(Flood, WaitsForAnAgentThatLagsAndLosesNoEvent) {
+  Agent agent;
+  const Enrolled noisy = agent.add({.policy = policy_with(""), .limits = {{"events", 2000}}});
+  std::atomic<int> answered = 0;
+  agent.process().signal(SIGSTOP);
+  std::thread flood([&] { look_up_long_names(noisy, answered); });
+  for (int before = -1; std::exchange(before, answered.load()) < answered || answered == 0;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  agent.process().signal(SIGCONT);
+  flood.join();
+  look_up(noisy.cgroup, "last.name");
+  await_record(agent.audit, {{"host", "last.name"}});
+  EXPECT_EQ(records_in(agent.audit, {{"layer", "dns"}}).size(), kLongLookups + 1);
+}
+
+TEST(Flood, GoesOnPastAnAgentThatIsStuckAndCountsWhatIsLost) {
+  Agent agent;
+  const Enrolled noisy = agent.add({.policy = policy_with(""), .limits = {{"events", 2000}}});
+  std::atomic<int> answered = 0;
+  agent.process().signal(SIGSTOP);
+  look_up_long_names(noisy, answered);
+  agent.process().signal(SIGCONT);
+  const std::uint64_t dropped =
+      std::stoull(await_record(agent.audit, {{"action", "events-dropped"}})["count"]);
+  await("the events that had room",
+        [&] { return records_in(agent.audit, {{"layer", "dns"}}).size() + dropped == kLongLookups; });
 }
 
 TEST(Flood, WhileTheAgentIsAwayLeavesRoomForANeighboursDenials) {
