@@ -1,6 +1,7 @@
 // postern-core: all of the agent that runs as root. `postern agent` turns into it, with the settings as its
 // standard input.
 #include <fcntl.h>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include "agent/core/daemon/daemon.hpp"
@@ -14,6 +15,10 @@ int main(int argc, char**) {
     spdlog::error("postern starts this program when it needs it: run `postern agent`");
     return 2;
   }
+  // Left alone, these grow with the largest block, and the heap keeps the 12 MiB in which libbpf read the
+  // kernel's types.
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 2 << 20);
   try {
     own_executable();
     const AgentSettings settings = decode_agent_settings(read_file(path_of(STDIN_FILENO)));
