@@ -24,7 +24,7 @@ def write_log(bed: Machine, records: int) -> Node:
     node.agent.terminate()
     node.agent.wait()
     with node.log.open("rb") as log:
-        require(sum(b"/bytes/" in line for line in log) == records - left, "the log lacks records")
+        require(sum(b'"path":"/bytes/' in line for line in log) == records - left, "the log lacks records")
     return node
 
 
