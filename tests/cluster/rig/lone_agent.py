@@ -116,6 +116,6 @@ def lone_agent(objects, account="postern"):
     with own_cgroup("lone-agent") as cgroup:
         signal.signal(signal.SIGTERM, on_term)
         agent = LoneAgent(cgroup, objects, account)
-        until("the agent", lambda: agent.probe("/healthz") == "ok\n", 0.1)
+        until("the agent", lambda: agent.probe("/healthz") == "ok\n" and "serving at" in agent.log.read_text(), 0.1)
         yield agent
     agent.process.wait()
