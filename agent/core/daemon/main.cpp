@@ -15,8 +15,8 @@ int main(int argc, char**) {
     spdlog::error("postern starts this program when it needs it: run `postern agent`");
     return 2;
   }
-  // Left alone, these grow with the largest block, and the heap keeps the 12 MiB in which libbpf read the
-  // kernel's types.
+  // Unless they are set, glibc raises both thresholds after a large free(). The heap then keeps the 12 MiB
+  // that libbpf needed to read the kernel's types.
   ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 2 << 20);
   try {

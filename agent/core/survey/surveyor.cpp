@@ -21,7 +21,8 @@ SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void(
       watch_(loop, done_event_->get()) {
   watch_.when_readable(std::move(done));
   const bool populated = request.cgroup.populated();
-  // The first search loads a program. That takes too long for the loop, and is not the workload's time.
+  // The first search loads a BPF program, which is too slow for the loop. The survey's clock starts when
+  // that is done, or after kMaxProgramLoad, so that a load that hangs still makes the survey overdue.
   static std::atomic<bool> is_loaded = false;
   const bool loads = populated && request.sockets && !is_loaded;
   times_->begun = loads ? started_ + kMaxProgramLoad : started_;

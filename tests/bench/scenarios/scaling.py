@@ -111,7 +111,8 @@ def churn(bed: Machine, plan: Plan) -> list[Figure]:
               (Figure(table, "Cgroups", "", 1, "first"), lambda: node.cgroup.number("cgroup.stat", "nr_descendants")),
               (Figure(table, "Files and pins", "", 1, "first"), lambda: len(list(node.state.rglob("*"))))]
     pace = Figure(table, "One cycle", "ms", against="first")
-    # One stays, so that no gauge rests at zero. It has a process, so that the agent has loaded all it needs to check one.
+    # One stays, so that no gauge rests at zero. Its process makes the agent load the health check's BPF program
+    # before the first reading.
     node.sandbox().add().client()
     times = []
     for cycle in range(1, cycles + 1):
