@@ -64,10 +64,14 @@
   X(59, upload_limit, "the sandbox has sent all that the rule allows: raise its maxUpload") \
   X(60, secret_in_reply, "the origin sent a secret back in a compressed reply, where it cannot be masked") \
   X(61, unscannable_reply, "the reply cannot be searched for secrets: have the origin send it plain, or pass this host") \
+  X(62, ref_not_allowed, "add this ref to the repository's refs under git.push; a deletion also needs delete: true") \
+  X(63, graphql_not_allowed, "add this root field, or this persisted query, to the graphql block of the request's rule") \
+  X(64, mcp_not_allowed, "add this tool with these arguments, or this resource, prompt or method, to the mcp block of the request's rule") \
   X(70, unsignable_payload, "postern cannot sign this body anew: have the client state its SHA-256, or send well-formed chunks") \
   X(80, model_not_allowed, "add this model to llm.models of the request's rule") \
   X(81, provider_fetch, "the model guard does not pass this feature or field: list the word that it names under llm.allow") \
   X(82, model_request_unreadable, "the model guard cannot read this body in only one way: send plain JSON, with no key twice") \
   X(83, model_request_too_large, "the body is over the rule's llm.maxBody: raise it") \
-  X(84, model_route_unknown, "the model guard does not know this route: allow it in a rule without llm, if it is safe")
+  X(84, model_route_unknown, "the model guard does not know this route: allow it in a rule without llm, if it is safe") \
+  X(85, token_limit, "the call could take the sandbox past the rule's llm.maxTokens: raise it, or ask for fewer tokens")
 // clang-format on

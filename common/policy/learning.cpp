@@ -12,7 +12,8 @@ const auto& learning_rules() {
     std::map<std::pair<Reason, Protocol>, EgressRule> rules;
     for (const Reason refusal :
          {Reason::address_not_allowed, Reason::host_not_allowed, Reason::port_not_allowed,
-          Reason::request_not_allowed, Reason::git_not_allowed}) {
+          Reason::request_not_allowed, Reason::git_not_allowed, Reason::ref_not_allowed,
+          Reason::graphql_not_allowed, Reason::mcp_not_allowed}) {
       for (const Protocol protocol : {Protocol::tls, Protocol::http, Protocol::tcp}) {
         rules[{refusal, protocol}] = {.name = std::string(kLearningPrefix) + reason_name(refusal),
                                       .protocol = protocol,

@@ -30,12 +30,12 @@ struct Credential {
   bool operator==(const Credential&) const = default;
 };
 
-// The query must have this parameter, with a value that one of the patterns matches.
+// A query must have this parameter, or a tool this argument, with a value that one of the patterns matches.
 struct QueryCondition {
   std::string name;
   std::vector<std::string> values;
 
-  bool operator==(const QueryCondition&) const = default;
+  auto operator<=>(const QueryCondition&) const = default;
 };
 
 // An empty list matches everything.
@@ -70,13 +70,52 @@ struct Upstream {
   bool operator==(const Upstream&) const = default;
 };
 
+// The refs that a push to a repository may change.
+struct RefAccess {
+  std::string repository;
+  std::vector<std::string> refs;  // patterns
+  bool may_delete = false;
+
+  auto operator<=>(const RefAccess&) const = default;
+};
+
 // Path patterns for repositories, with no slash at either end and no ".git".
 struct GitAccess {
   std::vector<std::string> fetch;
-  std::vector<std::string> push;
+  std::vector<std::string> push;  // any change to any ref
+  std::vector<RefAccess> push_refs;
 
-  bool empty() const { return fetch.empty() && push.empty(); }
+  bool empty() const { return fetch.empty() && push.empty() && push_refs.empty(); }
   bool operator==(const GitAccess&) const = default;
+};
+
+// Patterns for root fields, and for the IDs of queries whose text the request leaves out.
+struct GraphqlAccess {
+  std::string path;
+  std::vector<std::string> queries;
+  std::vector<std::string> mutations;
+  std::vector<std::string> subscriptions;
+  std::vector<std::string> persisted;
+
+  bool operator==(const GraphqlAccess&) const = default;
+};
+
+struct McpTool {
+  std::string name;
+  std::vector<QueryCondition> arguments;
+
+  auto operator<=>(const McpTool&) const = default;
+};
+
+// Every name is a pattern.
+struct McpAccess {
+  std::string path;
+  std::vector<McpTool> tools;
+  std::vector<std::string> resources;
+  std::vector<std::string> prompts;
+  std::vector<std::string> methods;  // beyond the protocol's own
+
+  bool operator==(const McpAccess&) const = default;
 };
 
 // A rule's `llm` block: what the worker enforces on requests to a model.
@@ -85,6 +124,7 @@ struct ModelGuard {
   std::vector<std::string> models;  // patterns; empty: every model
   std::vector<std::string> allow;   // features with which the provider fetches for the sandbox
   std::uint64_t max_body = std::uint64_t{32} << 20U;
+  std::optional<std::uint64_t> max_tokens;  // over the sandbox's life
 
   bool operator==(const ModelGuard&) const = default;
 };
@@ -105,7 +145,7 @@ struct EgressRule {
   Protocol protocol = Protocol::tls;
   bool inspect = false;
   std::vector<Cidr> allow_addresses;
-  std::vector<RequestCondition> http;  // empty, and `git` too: every request
+  std::vector<RequestCondition> http;
   std::vector<Injection> inject;
   std::optional<Upstream> upstream;
   std::vector<std::string> upgrade;         // the protocols that a request may switch to, in lower case
@@ -113,9 +153,12 @@ struct EgressRule {
   std::optional<std::uint64_t> max_upload;  // bytes, over the sandbox's life
   std::optional<ModelGuard> llm;
   KeptNames keep;
+  std::optional<GraphqlAccess> graphql;  // these two also allow requests beside those of `http`
+  std::optional<McpAccess> mcp;
 
+  bool takes_every_request() const { return http.empty() && git.empty() && !graphql && !mcp; }
   bool sees_requests() const {
-    return inspect || !http.empty() || !inject.empty() || upstream || !upgrade.empty() || !git.empty() || llm;
+    return inspect || !takes_every_request() || !inject.empty() || upstream || !upgrade.empty() || llm;
   }
   bool operator==(const EgressRule&) const = default;
 };

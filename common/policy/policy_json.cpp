@@ -55,17 +55,44 @@ void json_fields(Upstream& upstream, auto& visit) {
   visit("pathPrefix", path_prefix, required);
 }
 
+void json_fields(RefAccess& access, auto& visit) {
+  using enum Presence;
+  auto& [repository, refs, may_delete] = access;
+  visit("repository", repository, required), visit("refs", refs, required),
+      visit("delete", may_delete, required);
+}
+
 void json_fields(GitAccess& git, auto& visit) {
   using enum Presence;
-  auto& [fetch, push] = git;
-  visit("fetch", fetch, required), visit("push", push, required);
+  auto& [fetch, push, push_refs] = git;
+  visit("fetch", fetch, required), visit("push", push, required), visit("pushRefs", push_refs, added);
+}
+
+void json_fields(GraphqlAccess& access, auto& visit) {
+  using enum Presence;
+  auto& [path, queries, mutations, subscriptions, persisted] = access;
+  visit("path", path, required), visit("queries", queries, required), visit("mutations", mutations, required);
+  visit("subscriptions", subscriptions, required), visit("persisted", persisted, required);
+}
+
+void json_fields(McpTool& tool, auto& visit) {
+  using enum Presence;
+  auto& [name, arguments] = tool;
+  visit("name", name, required), visit("arguments", arguments, required);
+}
+
+void json_fields(McpAccess& access, auto& visit) {
+  using enum Presence;
+  auto& [path, tools, resources, prompts, methods] = access;
+  visit("path", path, required), visit("tools", tools, required), visit("resources", resources, required);
+  visit("prompts", prompts, required), visit("methods", methods, required);
 }
 
 void json_fields(ModelGuard& guard, auto& visit) {
   using enum Presence;
-  auto& [preamble, models, allow, max_body] = guard;
+  auto& [preamble, models, allow, max_body, max_tokens] = guard;
   visit("preamble", preamble, required), visit("models", models, required), visit("allow", allow, required);
-  visit("maxBody", max_body, required);
+  visit("maxBody", max_body, required), visit("maxTokens", max_tokens, added);
 }
 
 void json_fields(KeptNames& kept, auto& visit) {
@@ -77,13 +104,14 @@ void json_fields(KeptNames& kept, auto& visit) {
 void json_fields(EgressRule& rule, auto& visit) {
   using enum Presence;
   auto& [name, hosts, cidrs, ports, protocol, inspect, allow_addresses, http, inject, upstream, upgrade, git,
-         max_upload, llm, keep] = rule;
+         max_upload, llm, keep, graphql, mcp] = rule;
   visit("name", name, required), visit("hosts", hosts, required), visit("cidrs", cidrs, required);
   visit("ports", ports, required), visit("protocol", protocol, required), visit("inspect", inspect, required);
   visit("allowAddresses", allow_addresses, required), visit("http", http, required);
   visit("inject", inject, required), visit("upstream", upstream, required);
   visit("upgrade", upgrade, required), visit("git", git, required), visit("maxUpload", max_upload, required);
-  visit("llm", llm, required), visit("keep", keep, added);
+  visit("llm", llm, required), visit("keep", keep, added), visit("graphql", graphql, added);
+  visit("mcp", mcp, added);
 }
 
 void json_fields(DenyRule& rule, auto& visit) {

@@ -59,7 +59,8 @@ struct FlowEvent {
   std::string_view detail;  // such as why a certificate did not verify
   std::string_view model;
   TokenUsage tokens;
-  std::string_view protocol;  // "tcp" or "udp", from the kernel
+  std::string_view operations;  // such as "tool:search", joined by commas
+  std::string_view protocol;    // "tcp" or "udp", from the kernel
   bool inbound = false;
   bool unchecked = false;  // only the node's proxy resolved the host, so the address guard saw no address
 };

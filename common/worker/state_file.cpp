@@ -7,7 +7,7 @@ namespace {
 
 bool plausible(const EventRecord& record) {
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
-    if (record.text_lengths[i] > kEventTexts[i].longest) return false;
+    if (record.text_length(i) > kEventTexts[i].longest) return false;
   }
   return record.time_ns >= 0 && record.layer >= Layer::dns && record.layer <= Layer::http &&
          record.verdict <= Verdict::deny && record.action <= Action::relay;
@@ -29,8 +29,8 @@ FlowEvent event_of(const EventRecord& record, std::string_view texts) {
                   .unchecked = record.unchecked != 0};
   if (record.has_address != 0) event.address = Address{record.address};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
-    event.*kEventTexts[i].field = texts.substr(0, record.text_lengths[i]);
-    texts.remove_prefix(record.text_lengths[i]);
+    event.*kEventTexts[i].field = texts.substr(0, record.text_length(i));
+    texts.remove_prefix(record.text_length(i));
   }
   return event;
 }
@@ -40,8 +40,7 @@ bool read_event(const StateMapping& mapping, std::uint32_t lane, std::uint64_t p
                 std::uint64_t available, EventRecord& record, std::string& texts) {
   if (available < sizeof record || available > kLaneBytes) return false;
   if (!mapping.read_ring(lane, position, &record, sizeof record) || !plausible(record)) return false;
-  std::size_t size = 0;
-  for (const std::uint16_t length : record.text_lengths) size += length;
+  const std::size_t size = record.size_of_texts();
   if (sizeof record + size > available) return false;
   texts.resize(size);
   return mapping.read_ring(lane, position + sizeof record, texts.data(), size);

@@ -6,6 +6,7 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <string_view>
 
@@ -62,14 +63,16 @@ struct EventText {
   std::string_view FlowEvent::* field;
   std::size_t longest;
 };
-constexpr std::array<EventText, 8> kEventTexts{{{&FlowEvent::rule, 256},
+constexpr std::size_t kMaxOperationsText = 2048;
+constexpr std::array<EventText, 9> kEventTexts{{{&FlowEvent::rule, 256},
                                                 {&FlowEvent::host, 256},
                                                 {&FlowEvent::method, 32},
                                                 {&FlowEvent::path, 1024},
                                                 {&FlowEvent::credentials, 512},
                                                 {&FlowEvent::comm, 16},
                                                 {&FlowEvent::detail, 256},
-                                                {&FlowEvent::model, 256}}};
+                                                {&FlowEvent::model, 256},
+                                                {&FlowEvent::operations, kMaxOperationsText}}};
 
 struct EventRecord {
   std::int64_t time_ns;
@@ -81,14 +84,24 @@ struct EventRecord {
   std::uint32_t pid;
   std::uint16_t port;
   std::uint16_t status;
-  std::array<std::uint16_t, kEventTexts.size()> text_lengths;
+  std::array<std::uint16_t, kEventTexts.size() - 1> text_lengths;
   Layer layer;
   Verdict verdict;
   Action action;
   Reason reason;
   std::uint8_t has_address;
   std::uint8_t unchecked;
-  std::array<std::uint8_t, 2> reserved;  // zero, so that one can become a flag in the same version
+  std::uint16_t last_text_length;  // a worker of release 0.1.0 leaves it zero
+
+  std::uint16_t& text_length(std::size_t text) {
+    return text < text_lengths.size() ? text_lengths[text] : last_text_length;
+  }
+  std::uint16_t text_length(std::size_t text) const {
+    return text < text_lengths.size() ? text_lengths[text] : last_text_length;
+  }
+  std::size_t size_of_texts() const {
+    return std::accumulate(text_lengths.begin(), text_lengths.end(), std::size_t{last_text_length});
+  }
 };
 static_assert(sizeof(EventRecord) == 112 && sizeof(NameSlot) == 256);
 

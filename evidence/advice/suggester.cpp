@@ -109,7 +109,7 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
     decision = record.method.empty()
                    ? static_cast<const Decision&>(matcher_.judge_connection(key.name, key.port))
                    : matcher_.judge_request(key.name, key.port, record.method, record.path, hints.query,
-                                            hints.operation);
+                                            {hints.operation});
   } else {
     const Cidr address = Cidr::parse(key.name).value();
     decision = key.kind == Kind::inbound
@@ -176,7 +176,7 @@ void Suggester::take(const AuditRecord& record) {
   }
   if (key->kind == Kind::host && record.layer == "http" && !is_read(record.method) &&
       any_query_
-          .judge_request(key->name, key->port, record.method, record.path, {}, git_hints(record).operation)
+          .judge_request(key->name, key->port, record.method, record.path, {}, {git_hints(record).operation})
           .allowed()) {
     return leave(record, "a rule limits this write's query, which the log does not hold: edit that rule");
   }

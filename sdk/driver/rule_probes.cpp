@@ -63,7 +63,8 @@ bool only_reads(const EgressRule& rule) {
            std::ranges::all_of(condition.methods,
                                [](const std::string& method) { return method == "GET" || method == "HEAD"; });
   };
-  return !rule.http.empty() && rule.upgrade.empty() && std::ranges::all_of(rule.http, reads);
+  return !rule.http.empty() && rule.upgrade.empty() && !rule.graphql && !rule.mcp &&
+         std::ranges::all_of(rule.http, reads);
 }
 
 }  // namespace postern::harness

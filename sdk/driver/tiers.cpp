@@ -41,7 +41,7 @@ std::vector<std::string> paths_to(const ModelEndpoint& endpoint, const EgressRul
 // a guarded rule names. L3 also asks it of other ports, paths and providers.
 bool leads_to_model(const Policy& policy, const EgressRule& rule, const std::string& host) {
   if (!covers(rule, host) || only_reads(rule)) return false;
-  if (rule.http.empty()) return rule.git.empty();
+  if (rule.http.empty()) return rule.takes_every_request();
   std::vector<std::string> paths;
   for (const ModelEndpoint& endpoint : kModelEndpoints)
     std::ranges::move(paths_to(endpoint, rule), std::back_inserter(paths));

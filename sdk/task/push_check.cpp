@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/error.hpp"
+#include "common/policy/requests/guarded_paths.hpp"
 #include "sdk/driver/rule_probes.hpp"
 
 namespace postern::harness {
@@ -14,11 +15,6 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kForges{"github.com", "gitlab.com", "bitbucket.org",
                                                   "codeberg.org"};
-
-std::vector<std::string> push_paths(const std::string& repository) {
-  return {fmt::format("/{}/git-receive-pack", repository),
-          fmt::format("/{}.git/git-receive-pack", repository)};
-}
 
 // Where the APIs of GitHub, Gitea, GitLab and Bitbucket make commits and move branches. These samples catch a
 // rule with wide patterns, or none. kCommit, in can_push(), catches one whose own paths name such a call, and
@@ -37,7 +33,9 @@ bool admits_write(const Matcher& matcher, const std::string& host, std::uint16_t
                   const std::vector<std::string>& paths) {
   return std::ranges::any_of(paths, [&](const std::string& path) {
     return std::ranges::any_of(std::array{"POST", "PUT", "PATCH", "DELETE"}, [&](std::string_view method) {
-      return matcher.judge_request(host, port, method, path).allowed();
+      const RequestDecision decision = matcher.judge_request(host, port, method, path);
+      if (!decision.allowed() || decision.api != Api::graphql) return decision.allowed();
+      return !decision.rule->graphql->mutations.empty() || !decision.rule->graphql->persisted.empty();
     });
   });
 }
@@ -84,7 +82,7 @@ void refuse_push(const Policy& policy, const std::string& source, const std::opt
   std::set<std::string> repositories{url ? url->path : "owner/name"};
   if (url) hosts.insert(url->host);
   for (const EgressRule& rule : policy.egress) {
-    if (!rule.git.push.empty()) {
+    if (!rule.git.push.empty() || !rule.git.push_refs.empty()) {
       throw Error("{}: the rule {} has git.push, but a task never pushes: apply its patch outside", source,
                   rule.name);
     }

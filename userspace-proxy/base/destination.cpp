@@ -1,6 +1,13 @@
 #include "userspace-proxy/base/destination.hpp"
 
+#include "common/error.hpp"
+
 namespace postern::proxy {
+
+std::string refusal_text(const Fault& fault) {
+  return printable(fmt::format("postern: {}{}{} ({})", reason_name(fault.reason),
+                               fault.detail.empty() ? "" : ": ", fault.detail, reason_hint(fault.reason)));
+}
 
 Verdict verdict_of(Reason reason) {
   switch (reason) {

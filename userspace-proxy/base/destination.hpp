@@ -21,6 +21,9 @@ struct Fault {
   bool unchecked = false;  // only the proxy resolved the origin's name, so the address guard saw nothing
 };
 
+// For the client to show, as "postern: REASON: DETAIL (HINT)".
+std::string refusal_text(const Fault& fault);
+
 // A failure after an allow is still an allow; a refusal by a rule, the guard or a limit is not.
 Verdict verdict_of(Reason reason);
 

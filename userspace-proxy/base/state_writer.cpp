@@ -25,7 +25,7 @@ EventRecord record_of(const FlowEvent& event) {
                      .unchecked = static_cast<std::uint8_t>(event.unchecked)};
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
     const auto& [field, longest] = kEventTexts[i];
-    record.text_lengths[i] = static_cast<std::uint16_t>(std::min((event.*field).size(), longest));
+    record.text_length(i) = static_cast<std::uint16_t>(std::min((event.*field).size(), longest));
   }
   return record;
 }
@@ -39,8 +39,7 @@ StateWriter::StateWriter(int fd, std::uint32_t lane) : mapping_(fd), lane_(lane)
 
 bool StateWriter::append(const FlowEvent& event) {
   const EventRecord record = record_of(event);
-  std::size_t size = sizeof record;
-  for (const std::uint16_t length : record.text_lengths) size += length;
+  const std::size_t size = sizeof record + record.size_of_texts();
   const std::size_t room = event.verdict == Verdict::deny ? kLaneBytes : kLaneBytes / 4 * 3;
   if (backlog() > room - size) return false;
 
@@ -48,9 +47,9 @@ bool StateWriter::append(const FlowEvent& event) {
   if (!mapping_.write_ring(lane_, position, &record, sizeof record)) return false;
   position += sizeof record;
   for (std::size_t i = 0; i < kEventTexts.size(); ++i) {
-    if (!mapping_.write_ring(lane_, position, (event.*kEventTexts[i].field).data(), record.text_lengths[i]))
+    if (!mapping_.write_ring(lane_, position, (event.*kEventTexts[i].field).data(), record.text_length(i)))
       return false;
-    position += record.text_lengths[i];
+    position += record.text_length(i);
   }
   control().written.store(position, std::memory_order_release);
   return true;

@@ -54,7 +54,11 @@ class GuardChain {
   bool collects() const {
     return std::apply([](const auto&... guard) { return (guard.collects() || ...); }, guards_);
   }
-  // Hands the whole body down the chain. The last guard that collects it keeps it.
+  bool has_enough() const {
+    return std::apply([](const auto&... guard) { return ((!guard.collects() || guard.has_enough()) && ...); },
+                      guards_);
+  }
+  // Hands the held body down the chain. The last guard that collects it keeps it.
   std::optional<Fault> end_collecting(Head& request) {
     return first_fault([&](Guard& guard) -> std::optional<Fault> {
       if (holder_ != nullptr) {
@@ -79,6 +83,12 @@ class GuardChain {
   std::optional<Fault> reply_body(std::string_view bytes) { return ends_.previous_->reply_body(bytes); }
   std::optional<Fault> reply_end(Fields& trailers) { return ends_.previous_->reply_end(trailers); }
 
+  std::optional<OwnReply> word_refusal(const Fault& fault) const {
+    std::optional<OwnReply> reply;
+    std::apply([&](const auto&... guard) { static_cast<void>(((reply = guard.word_refusal(fault)) || ...)); },
+               guards_);
+    return reply;
+  }
   void describe(FlowEvent& event, std::string& detail) const {
     for (const Guard* guard = ends_.previous_; guard != &ends_; guard = guard->previous_)
       guard->describe(event, detail);

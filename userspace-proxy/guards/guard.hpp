@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "userspace-proxy/base/destination.hpp"
 #include "userspace-proxy/base/recorder.hpp"
@@ -24,7 +25,7 @@ struct GuardServices {
   Recipients recipients;
   GivenValues given;
   std::size_t payload_bytes = 0;  // held for signing
-  std::size_t guarded_bytes = 0;  // held by the model guard
+  std::size_t guarded_bytes = 0;  // held to be read
 };
 
 // What one exchange and its guards share. Settings and rule may change between calls: keep no view of them.
@@ -38,6 +39,16 @@ struct GuardContext {
   }
   // No more of the request can leave. Until its reply begins, it could be sent again.
   bool sent_for_good() const { return request_ended && unsent.empty() && status != 0; }
+  // No rule of the policy's takes the request, and its record is to say what one would need.
+  bool is_learning() const { return learnt_reason(rule->name) != Reason::none; }
+  // Would the request be allowed if this were all that it did? In learn mode it would.
+  bool allows(const Operation& operation) const {
+    return settings()
+        .matcher
+        .judge_request(destination.host, destination.dialled.port, request->method, request->path,
+                       request->query, {.operations = {&operation, 1}})
+        .allowed();
+  }
 
   GuardServices& services;
   const Destination& destination;
@@ -45,14 +56,25 @@ struct GuardContext {
   // The exchange sets these.
   Head* request = nullptr;
   const EgressRule* rule = nullptr;
+  Api api = Api::none;  // whose guard must read the request's operations before anything is sent
   bool request_ended = false;
   std::string_view unsent;   // the rest of a held body, which leaves at the origin's pace
   std::uint16_t status = 0;  // of the final reply, once the client has its head
 
   // Guards set these.
   std::string credentials;                            // the names of those that were sent
-  LfsOperation lfs_operation = LfsOperation::unread;  // the policy judges by it
-  bool send_again = false;                            // set by reply_end() in place of passing a reply on
+  LfsOperation lfs_operation = LfsOperation::unread;  // the policy judges by these two
+  std::vector<Operation> operations;
+  bool send_again = false;  // set by reply_end() in place of passing a reply on
+};
+
+// A refusal in the client's own protocol.
+struct OwnReply {
+  std::uint16_t status = 200;
+  std::string_view phrase = "OK";
+  std::string_view content_type;
+  std::string body;
+  bool after_request = false;  // the client reads no reply until it has sent all of its body
 };
 
 // Each hook does nothing by default. A fault ends the exchange. Every request has every guard, so a guard
@@ -81,6 +103,8 @@ class Guard {
   // until end_collecting() has passed. They then get held_body(), and the request's trailers are dropped.
 
   virtual bool collects() const { return false; }
+  // It needs none of the body that is still to come, which can stream behind held_body().
+  virtual bool has_enough() const { return false; }
   // Must make collects() false.
   virtual std::optional<Fault> end_collecting(Head& /*request*/) { return std::nullopt; }
   virtual std::string_view held_body() const { return {}; }
@@ -97,6 +121,8 @@ class Guard {
   virtual std::optional<Fault> reply_body(std::string_view bytes) { return previous_->reply_body(bytes); }
   virtual std::optional<Fault> reply_end(Fields& trailers) { return previous_->reply_end(trailers); }
 
+  // The reply to a request that is denied, if this guard knows the client's protocol.
+  virtual std::optional<OwnReply> word_refusal(const Fault& /*fault*/) const { return std::nullopt; }
   // Adds to the record, in reverse order. The event's views may point into the guard.
   virtual void describe(FlowEvent& /*event*/, std::string& /*detail*/) const {}
 

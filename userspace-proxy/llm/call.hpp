@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/worker/limits.hpp"
+#include "userspace-proxy/body/held_body.hpp"
 #include "userspace-proxy/llm/held_reply.hpp"
 #include "userspace-proxy/llm/request_body.hpp"
 #include "userspace-proxy/llm/route.hpp"
@@ -23,16 +24,16 @@ class Call {
   Call(ModelGuard guard, const Limits& limits, std::size_t& held);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() { release_body(); }
+  ~Call() = default;
 
   // Drops the fields that would not be true of the body as it is sent.
   std::optional<Fault> begin(Head& request, const EgressRule& rule);
   bool is_collecting() const { return collecting_; }
-  std::optional<Fault> on_body(std::string_view bytes);
+  std::optional<Fault> on_body(std::string_view bytes) { return body_.append(bytes); }
   // Sets the request's length to that of body().
   std::optional<Fault> end_collecting(Head& request);
-  std::string_view body() const { return collecting_ ? std::string_view() : body_; }
-  void release_body() { hold({}); }
+  std::string_view body() const { return collecting_ ? std::string_view() : body_.view(); }
+  void release_body() { body_.release(); }
   bool is_held_to(const ModelGuard& guard) const;
 
   // A server may reject the option with which the guard asks for usage. These keep such a reply from the
@@ -52,19 +53,12 @@ class Call {
   void describe(FlowEvent& event, std::string& detail) const;
 
  private:
-  void hold(std::string body);
-  std::optional<Fault> make_room(std::uint64_t size);
-  std::optional<Fault> decode();
   void measure(std::string_view bytes);
 
   ModelGuard guard_;  // a copy, since the policy may change
-  std::size_t max_held_;
-  std::size_t max_bytes_;
-  std::size_t& held_;
-  std::size_t own_ = 0;  // its part of that
   ModelRoute route_;
   bool collecting_ = false;
-  std::string body_;
+  HeldBody body_;
   std::string model_;
   bool asked_for_usage_ = false;
   std::optional<Splice> usage_option_;  // while the request may still be sent without it

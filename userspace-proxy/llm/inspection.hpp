@@ -5,7 +5,7 @@
 #include <string>
 
 #include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/llm/json_view.hpp"
+#include "userspace-proxy/json/view.hpp"
 #include "userspace-proxy/llm/route.hpp"
 
 namespace postern::proxy::llm {

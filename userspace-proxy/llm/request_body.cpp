@@ -1,8 +1,8 @@
 #include "userspace-proxy/llm/request_body.hpp"
 
 #include "userspace-proxy/http/fields.hpp"
+#include "userspace-proxy/json/syntax.hpp"
 #include "userspace-proxy/llm/features.hpp"
-#include "userspace-proxy/llm/json_syntax.hpp"
 
 namespace postern::proxy::llm {
 namespace {

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "common/policy/requests/query.hpp"
+#include "userspace-proxy/body/representation.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/http/method_override.hpp"
+#include "userspace-proxy/json/view.hpp"
 #include "userspace-proxy/llm/gateways.hpp"
-#include "userspace-proxy/llm/json_view.hpp"
 
 namespace postern::proxy::llm {
 namespace {
@@ -57,30 +58,6 @@ std::optional<Fault> check_gateway_headers(const Head& request, const EgressRule
   return std::nullopt;
 }
 
-bool is_utf8_json(std::string_view value) {
-  const std::string_view type = value.substr(0, value.find(';'));
-  const std::string_view parameter = trim_blanks(value.substr(std::min(value.size(), type.size() + 1)));
-  return equal_ignoring_case(trim_blanks(type), "application/json") &&
-         is_one_of(parameter, {"", "charset=utf-8", "charset=\"utf-8\""});
-}
-
-std::optional<Fault> read_representation(const Head& request, ModelRoute& route) {
-  const auto count = [&](std::string_view name) {
-    return std::ranges::count_if(request.fields,
-                                 [&](const Field& field) { return field_name_reads_as(field.name, name); });
-  };
-  if (count("content-type") != 1 || !is_utf8_json(value_of(request.fields, "content-type")))
-    return Fault{Reason::model_request_unreadable, "the Content-Type must be application/json, in UTF-8"};
-  const std::string_view coding = value_of(request.fields, "content-encoding");
-  if (count("content-encoding") > (coding.empty() ? 0 : 1) ||
-      !is_one_of(coding, {"", "identity", "gzip", "deflate", "br", "zstd"})) {
-    return Fault{Reason::model_request_unreadable,
-                 "the Content-Encoding must be one of gzip, deflate, br and zstd, or none"};
-  }
-  if (!equal_ignoring_case(coding, "identity")) route.coding = coding;
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool lists(const ModelGuard& guard, std::string_view feature) {
@@ -111,7 +88,7 @@ std::optional<Fault> read_route(const Head& request, const EgressRule& rule, Mod
                        !value_of(request.fields, "x-openai-internal-codex-responses-lite").empty(),
            .deployment = std::string(deployment_in(prefix))};
   if (auto fault = check_query(request, rule)) return fault;
-  return read_representation(request, route);
+  return read_representation(request, kJsonType, Reason::model_request_unreadable, route.coding);
 }
 
 }  // namespace postern::proxy::llm

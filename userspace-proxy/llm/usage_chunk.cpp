@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "userspace-proxy/llm/json_syntax.hpp"
-#include "userspace-proxy/llm/json_view.hpp"
+#include "userspace-proxy/json/syntax.hpp"
+#include "userspace-proxy/json/view.hpp"
 
 namespace postern::proxy::llm {
 namespace {

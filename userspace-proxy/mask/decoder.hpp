@@ -1,6 +1,7 @@
 // Streaming decompression of gzip, deflate, brotli and zstd, in bounded memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -28,5 +29,15 @@ class Decoder {
 
 // Null for a coding that it does not know.
 std::unique_ptr<Decoder> make_decoder(std::string_view coding);
+
+// Hands `sink` the output until it returns false. The last step tells how the input ended.
+Decoder::Step run_decoder(Decoder& decoder, std::string_view input, const auto& sink) {
+  std::array<char, 32768> output;
+  for (;;) {
+    const Decoder::Step step = decoder.step(input, output);
+    if (step.failed || !sink(std::string_view(output.data(), step.produced))) return {.failed = true};
+    if (input.empty() && (step.ended || step.produced < output.size())) return step;
+  }
+}
 
 }  // namespace postern::proxy

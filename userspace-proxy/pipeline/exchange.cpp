@@ -21,6 +21,7 @@ constexpr std::uint8_t kMaxDials = 4;
 constexpr std::uint8_t kMaxTriesUnanswered = 3;
 constexpr std::size_t kReplayBytesPerMiB = 65536;  // of the worker's memory
 constexpr std::size_t kHeldPieceBytes = 16384;
+constexpr std::size_t kMaxNamedBytes = 200;
 
 }  // namespace
 
@@ -29,27 +30,41 @@ Exchange::Exchange(Pipeline& pipeline, const Destination& destination, Stream& c
   pipeline_.recorder.count(Counter::requests);
 }
 
-Decision Exchange::judge() const {
-  const Decision decision = judge_request(pipeline_.settings->matcher, context_.destination,
-                                          *context_.request, context_.lfs_operation);
+RequestDecision Exchange::judge() const {
+  const RequestDecision decision =
+      judge_request(pipeline_.settings->matcher, context_.destination, *context_.request,
+                    {context_.lfs_operation, context_.operations});
   // Above all, a credential meant for TLS never goes out in the clear. Learn mode's rules have none.
   if (decision.allowed() && decision.rule->protocol != context_.destination.protocol &&
       learnt_reason(decision.rule_name) == Reason::none) {
-    return {Reason::request_not_allowed, decision.rule_name};
+    return {{Reason::request_not_allowed, decision.rule_name}};
   }
   return decision;
+}
+
+// Judges the request by what has been read of it. False if that has refused it.
+bool Exchange::take_verdict() {
+  const RequestDecision decision = judge();
+  if (!decision.allowed()) {
+    const std::string refused = decision.refused != nullptr ? decision.refused->text() : "";
+    fail({decision.reason, refused.substr(0, kMaxNamedBytes), decision.rule_name});
+    return false;
+  }
+  context_.rule = decision.rule;
+  if (state_ == State::judging) context_.api = decision.api;
+  return true;
 }
 
 void Exchange::on_head(Head& request) {
   context_.request = &request;
   if (failed(check_request(request, context_.destination))) return;
-  const Decision decision = judge();
-  if (!decision.allowed()) return fail({.reason = decision.reason, .rule = decision.rule_name});
-  context_.rule = decision.rule;
+  if (!take_verdict()) return;
   if (pipeline_.in_flight >= pipeline_.settings->limits.streams) return fail({Reason::stream_limit});
   ++pipeline_.in_flight;
   state_ = State::screening;
   if (failed(guards_.on_head(request))) return;
+  if (context_.api != Api::none && !guards_.collects())
+    return fail({Reason::unsupported_request, "no guard has read this request"});
   if (!guards_.collects()) return admit();
   // No origin has the request yet, so none can ask for its body.
   if (equal_ignoring_case(value_of(request.fields, "expect"), "100-continue")) {
@@ -60,7 +75,8 @@ void Exchange::on_head(Head& request) {
 }
 
 void Exchange::on_body(std::string_view bytes) {
-  if (finished() || failed(guards_.on_body(bytes))) return;
+  if (state_ >= State::discarding || failed(guards_.on_body(bytes))) return;
+  if (state_ == State::screening && guards_.has_enough()) return end_collecting();
   if (origin_ == nullptr || failed(guards_.on_upload(bytes.size()))) return;
   flow_.count_out(bytes.size());
   replay_.keep(bytes, pipeline_.settings->limits.memory_mib * kReplayBytesPerMiB);
@@ -70,6 +86,10 @@ void Exchange::on_body(std::string_view bytes) {
 void Exchange::on_end(Fields& trailers) {
   context_.request_ended = true;
   if (state_ == State::screening) return end_collecting();
+  if (state_ == State::discarding) {
+    send_own_reply(client_, *refusal_);
+    return finish({});
+  }
   if (origin_ == nullptr || failed(guards_.on_trailers(trailers))) return;
   const std::uint64_t size = upload_size(trailers);
   if (failed(guards_.on_upload(size))) return;
@@ -84,11 +104,9 @@ void Exchange::on_ready() {
 
 // What a guard has read in the body may lead to another rule.
 void Exchange::end_collecting() {
-  if (failed(guards_.end_collecting(*context_.request))) return;
-  const Decision decision = judge();
-  if (!decision.allowed()) return fail({.reason = decision.reason, .rule = decision.rule_name});
-  context_.rule = decision.rule;
-  if (!failed(guards_.on_rule(*decision.rule))) admit();
+  held_whole_ = context_.request_ended;
+  if (failed(guards_.end_collecting(*context_.request)) || !take_verdict()) return;
+  if (!failed(guards_.on_rule(*context_.rule))) admit();
 }
 
 void Exchange::admit() {
@@ -120,9 +138,13 @@ void Exchange::send_head() {
   if (failed(guards_.on_upload(size))) return;
   flow_.count_out(size);
   if (failed(guards_.send_head(*context_.request))) return;
-  if (!replay_.bytes().empty() && failed(guards_.send_body(replay_.bytes()))) return;
-  context_.unsent = held;
-  if (!held.empty()) return send_held_body();
+  if (held_whole_ && !held.empty()) {
+    context_.unsent = held;
+    return send_held_body();
+  }
+  for (const std::string_view part : {held, replay_.bytes()}) {
+    if (!part.empty() && failed(guards_.send_body(part))) return;
+  }
   Fields no_trailers;
   if (context_.request_ended) failed(guards_.send_end(no_trailers));
 }
@@ -145,12 +167,15 @@ void Exchange::try_again(Route::Reuse reuse, const Fault& fault) {
 }
 
 void Exchange::review() {
-  if (state_ == State::judging || finished()) return;
-  Decision decision = judge();
+  if (state_ == State::judging || state_ >= State::discarding) return;
+  const RequestDecision by_request = judge();
+  const bool is_unread =
+      by_request.api != Api::none && by_request.api != context_.api && !context_.sent_for_good();
+  Decision decision = static_cast<const Decision&>(by_request);
   if (decision.allowed() && address_) {
     decision = pipeline_.settings->matcher.judge_resolved(*decision.rule, Cidr::of(*address_), port_);
   }
-  if (!decision.allowed() || guards_.on_rule(*decision.rule)) {
+  if (!decision.allowed() || is_unread || guards_.on_rule(*decision.rule)) {
     const Fault fault{Reason::policy_changed};
     finish(fault);
     return client_.on_abort(fault);
@@ -165,8 +190,22 @@ void Exchange::review() {
 
 void Exchange::fail(const Fault& fault) {
   if (finished()) return;
-  if (state_ < State::replying) context_.status = send_refusal(client_, fault, context_.request);
-  if (state_ == State::replying) client_.on_abort(fault);
+  const bool is_denied = state_ < State::replying && verdict_of(fault.reason) == Verdict::deny;
+  if (std::optional<OwnReply> own = is_denied ? guards_.word_refusal(fault) : std::nullopt) {
+    context_.status = own->status;
+    // A request whose framing is broken has no end to wait for.
+    if (own->after_request && !context_.request_ended && fault.reason != Reason::bad_request) {
+      refusal_ = std::make_unique<OwnReply>(std::move(*own));
+      record(fault);
+      state_ = State::discarding;
+      return client_.on_ready();
+    }
+    send_own_reply(client_, *own);
+  } else if (state_ < State::replying) {
+    context_.status = send_refusal(client_, fault, context_.request);
+  } else if (state_ != State::replied) {
+    client_.on_abort(fault);
+  }
   finish(fault);
 }
 
@@ -178,7 +217,7 @@ void Exchange::finish_if_complete() {
 
 void Exchange::let_go(const Fault& fault) {
   const State last = std::exchange(state_, State::finished);
-  if (last == State::judging || last == State::finished) return;
+  if (last == State::judging || last >= State::discarding) return;
   if (last == State::awaiting_origin) pipeline_.origins.withdraw(reply_);
   if (Stream* origin = std::exchange(origin_, nullptr)) origin->on_abort(fault);
   --pipeline_.in_flight;
@@ -186,6 +225,12 @@ void Exchange::let_go(const Fault& fault) {
 
 void Exchange::finish(Fault outcome) {
   if (finished()) return;
+  if (state_ != State::discarding) record(std::move(outcome));
+  state_ = State::finished;
+  client_.on_ready();
+}
+
+void Exchange::record(Fault outcome) {
   const bool replied = state_ == State::replied;
   let_go(outcome);
   // Once the origin has had its say, either side may drop the rest of an upload.
@@ -197,6 +242,8 @@ void Exchange::finish(Fault outcome) {
   FlowEvent event = context_.destination.event(Layer::http, Action::inspect, rule, outcome);
   event.status = context_.status;
   event.credentials = context_.credentials;
+  const std::string operations = list_operations(context_.operations, kMaxOperationsText);
+  event.operations = operations;
   std::string detail(event.detail);
   guards_.describe(event, detail);
   if (const Head* request = context_.request) {
@@ -210,7 +257,6 @@ void Exchange::finish(Fault outcome) {
   flow_.close(event);
   context_.unsent = {};
   guards_.release_body();
-  client_.on_ready();
 }
 
 void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& address, bool reused) {

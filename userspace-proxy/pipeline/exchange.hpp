@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -38,6 +39,7 @@ class Exchange final : public Stream {
     awaiting_reply,   // the origin has the head; the body may still be on its way
     replying,         // the client has the head of the final reply
     replied,          // the reply has ended before the request
+    discarding,       // it is on the record, and its refusal waits for the end of the request
     finished,         // it is on the record
   };
 
@@ -49,7 +51,8 @@ class Exchange final : public Stream {
   void on_end(Fields& trailers) override;
   void on_abort(const Fault& fault) override { finish(fault); }
   bool ready() const override {
-    return state_ == State::screening || (origin_ != nullptr && origin_->ready());
+    return state_ == State::screening || state_ == State::discarding ||
+           (origin_ != nullptr && origin_->ready());
   }
   void on_ready() override;
 
@@ -104,7 +107,8 @@ class Exchange final : public Stream {
     if (fault) fail(*fault);
     return fault.has_value();
   }
-  Decision judge() const;
+  RequestDecision judge() const;
+  bool take_verdict();
   void end_collecting();
   void admit();
   void find_origin(Route::Reuse reuse);
@@ -114,6 +118,7 @@ class Exchange final : public Stream {
   void try_again(Route::Reuse reuse, const Fault& fault);
   void finish_if_complete();
   void finish(Fault outcome);
+  void record(Fault outcome);
   void let_go(const Fault& fault);
 
   Pipeline& pipeline_;
@@ -125,6 +130,7 @@ class Exchange final : public Stream {
   Guards guards_{context_, ends_};
   OpenFlow flow_;
   Replay replay_{pipeline_.replay_bytes};
+  std::unique_ptr<OwnReply> refusal_;   // while it is discarding
   std::uint64_t held_reply_bytes_ = 0;  // counted only if a guard passes that reply on
 
   Stream* origin_ = nullptr;
@@ -132,6 +138,7 @@ class Exchange final : public Stream {
   std::uint16_t port_ = 0;
   std::uint8_t tries_ = 0;
   std::uint8_t dials_ = 0;
+  bool held_whole_ = true;  // no body follows what a guard held
   bool reused_ = false;     // the latest connection had served another request
   bool unchecked_ = false;  // it went to an origin whose name only the proxy resolved
 };

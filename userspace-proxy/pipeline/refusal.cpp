@@ -42,9 +42,8 @@ bool is_model_guards(Reason reason) {
 // The member that the SDKs of Anthropic and OpenAI make their message from.
 std::string sdk_error(const Fault& fault) {
   const std::string name = reason_name(fault.reason);
-  return fmt::format(
-      R"(,"type":"error","error":{{"type":"permission_error","code":{},"message":{}}})", json_string(name),
-      json_string(fmt::format("postern: {}: {} ({})", name, fault.detail, reason_hint(fault.reason))));
+  return fmt::format(R"(,"type":"error","error":{{"type":"permission_error","code":{},"message":{}}})",
+                     json_string(name), json_string(refusal_text(fault)));
 }
 
 // A gRPC client shows no body, only these two fields.
@@ -66,7 +65,25 @@ void send_as_grpc(Stream& client, const Fault& fault, Head& head) {
   client.on_end(no_trailers);
 }
 
+void send_whole(Stream& client, Head& head, std::string_view type, std::string_view body, bool with_body) {
+  head.fields.insert(head.fields.begin(), {{"Server", "postern"},
+                                           {"Content-Type", type},
+                                           {"X-Content-Type-Options", "nosniff"},
+                                           {"Cache-Control", "no-store"}});
+  head.has_body = with_body;
+  head.length = body.size();
+  client.on_head(head);
+  if (with_body) client.on_body(body);
+  Fields no_trailers;
+  client.on_end(no_trailers);
+}
+
 }  // namespace
+
+void send_own_reply(Stream& client, const OwnReply& reply) {
+  Head head{.status = reply.status, .phrase = reply.phrase};
+  send_whole(client, head, reply.content_type, reply.body, true);
+}
 
 std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* request) {
   Head head = head_for(fault.reason);
@@ -84,17 +101,8 @@ std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* reque
       fmt::format("{{\"reason\":{},\"hint\":{},\"detail\":{}{}}}\n", json_string(reason_name(fault.reason)),
                   json_string(reason_hint(fault.reason)), json_string(fault.detail),
                   is_model_guards(fault.reason) ? sdk_error(fault) : "");
-  head.fields = {{"Server", "postern"},
-                 {"Content-Type", "application/json"},
-                 {"X-Content-Type-Options", "nosniff"},
-                 {"Cache-Control", "no-store"}};
   if (is_model_guards(fault.reason)) head.fields.push_back({"X-Should-Retry", "false"});
-  head.has_body = with_body;
-  head.length = body.size();
-  client.on_head(head);
-  if (with_body) client.on_body(body);
-  Fields no_trailers;
-  client.on_end(no_trailers);
+  send_whole(client, head, "application/json", body, with_body);
   return head.status;
 }
 

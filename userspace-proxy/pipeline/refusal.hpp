@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "userspace-proxy/guards/guard.hpp"
 #include "userspace-proxy/http/stream.hpp"
 
 namespace postern::proxy {
@@ -10,5 +11,6 @@ namespace postern::proxy {
 // Sends a whole reply, whose body is {"reason", "hint", "detail"}, and returns its status. `request` is null
 // if it could not be read.
 std::uint16_t send_refusal(Stream& client, const Fault& fault, const Head* request);
+void send_own_reply(Stream& client, const OwnReply& reply);
 
 }  // namespace postern::proxy

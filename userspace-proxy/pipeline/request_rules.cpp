@@ -55,22 +55,24 @@ std::optional<Fault> check_request(const Head& request, const Destination& desti
   return request.host ? check_authority(*request.host, destination) : std::nullopt;
 }
 
-Decision judge_request(const Matcher& matcher, const Destination& destination, const Head& request,
-                       LfsOperation operation) {
+RequestDecision judge_request(const Matcher& matcher, const Destination& destination, const Head& request,
+                              const BodyFacts& body) {
   const std::uint16_t port = destination.dialled.port;
   const auto as = [&](std::string_view method) {
-    return matcher.judge_request(destination.host, port, method, request.path, request.query, operation);
+    return matcher.judge_request(destination.host, port, method, request.path, request.query, body);
   };
-  const Decision decision = as(request.method);
+  const RequestDecision decision = as(request.method);
   if (!decision.allowed()) return decision;
   const std::vector<std::string> methods = overriding_methods(request);
+  // A guard reads a request by its real method.
+  if (decision.api != Api::none && !methods.empty()) return {{Reason::method_override, decision.rule_name}};
   const auto gets_round = [&](const std::string& method) {
     if (is_token(method)) return is_never_relayed(method) || as(method).rule != decision.rule;
     // There is no telling which method an origin makes of it.
     return matcher.method_matters(destination.host, port, request.method, request.path, request.query);
   };
   if (methods.size() > kMaxOverrides || std::ranges::any_of(methods, gets_round)) {
-    return {Reason::method_override, decision.rule_name};
+    return {{Reason::method_override, decision.rule_name}};
   }
   return decision;
 }

@@ -143,6 +143,7 @@ std::size_t AuditLog::write_flow(const Subject& subject, const FlowEvent& event,
            .flag("unchecked", event.unchecked)
            .text("method", event.method)
            .text("path", event.path)
+           .list("operations", event.operations)
            .number("status", event.status)
            .list("credentials", event.credentials)
            .text("model", event.model)

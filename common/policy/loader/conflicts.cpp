@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/policy/loader/guard_bypass.hpp"
+#include "common/policy/loader/operation_bypass.hpp"
 #include "common/policy/loader/values.hpp"
 #include "common/policy/model_routes.hpp"
 #include "common/policy/rule_index.hpp"
@@ -89,6 +90,7 @@ void refuse_conflicts(const Policy& policy, const std::vector<YamlNode>& egress,
     }
   }
   refuse_guard_bypass(policy, egress, model_calls());
+  refuse_operation_bypass(policy, egress);
 }
 
 }  // namespace postern

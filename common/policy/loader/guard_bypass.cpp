@@ -4,9 +4,8 @@
 #include <set>
 
 #include "common/error.hpp"
-#include "common/policy/loader/path_search.hpp"
+#include "common/policy/loader/host_overlaps.hpp"
 #include "common/policy/loader/values.hpp"
-#include "common/policy/rule_index.hpp"
 #include "common/words.hpp"
 
 namespace postern {
@@ -15,36 +14,13 @@ namespace {
 using Conditions = std::vector<RequestCondition>;
 using PathPurpose = PathPattern::Purpose;
 
-// One entry for each way of meeting the rule's `http`. While a parameter has no value, the list that uses it
-// may be empty, which must not be read as "any".
-Conditions known_conditions(const EgressRule& rule, const YamlNode& node) {
-  if (rule.http.empty()) return node.find("git") ? Conditions() : Conditions(1);
-  Conditions known;
-  for (std::size_t i = 0; const YamlNode& entry : node.items_of("http")) {
-    const RequestCondition& condition = rule.http[i++];
-    if (condition.methods.empty() != entry.find("methods").has_value() &&
-        condition.paths.empty() != entry.find("paths").has_value())
-      known.push_back(condition);
-  }
-  return known;
-}
-
 bool takes_method(const RequestCondition& condition, std::string_view method) {
   return condition.methods.empty() || std::ranges::find(condition.methods, method) != condition.methods.end();
 }
 
-void add_paths(PathSet& set, const RequestCondition& condition, PathPurpose purpose) {
-  if (condition.paths.empty()) set.add("**", PathPurpose::allow);
-  for (const std::string& path : condition.paths) set.add(path, purpose);
-}
-
-// One host pattern and port, and the entries that hold all of it, in order.
-struct HostAndPort {
-  std::string_view host;
-  std::uint16_t port;
+struct HostAndPort : HostOverlap {
   std::vector<Place> guarded;
   std::vector<Place> unguarded;
-  std::vector<Place> denials;
 };
 
 struct Bypass {
@@ -57,51 +33,25 @@ class BypassSearch {
  public:
   BypassSearch(const Policy& policy, const std::vector<YamlNode>& egress, const GuardedRequests& requests)
       : policy_(policy), requests_(requests) {
-    for (Place place = 0; const EgressRule& rule : policy.egress) {
-      conditions_.push_back(known_conditions(rule, egress[place]));
-      for (const std::string& host : rule.hosts) rules_.add(host, place);
-      ++place;
-    }
-    for (Place place = 0; place < policy.deny.size(); ++place) {
-      for (const std::string& host : policy.deny[place].hosts) denials_.add(host, place);
-    }
+    for (Place place = 0; const EgressRule& rule : policy.egress)
+      conditions_.push_back(known_conditions(rule, egress[place++]));
     for (const std::string& path : requests.paths) calls_.add(path, PathPurpose::deny);
     for (const std::string& path : requests.websocket_paths) websocket_calls_.add(path, PathPurpose::deny);
   }
 
-  // Two host patterns share a name only if one holds all of the other, so every overlap is one of the
-  // patterns.
   std::optional<Bypass> run() {
-    std::set<std::pair<std::string_view, std::uint16_t>> seen;
-    for (const EgressRule& rule : policy_.egress) {
-      for (const std::string& host : rule.hosts) {
-        for (const std::uint16_t port : rule.ports) {
-          if (!seen.emplace(host, port).second) continue;
-          HostAndPort target{
-              .host = host, .port = port, .denials = holders(denials_, policy_.deny, host, port)};
-          for (const Place place : holders(rules_, policy_.egress, host, port))
-            (requests_.is_guarded(policy_.egress[place]) ? target.guarded : target.unguarded)
-                .push_back(place);
-          if (auto bypass = search(target)) return bypass;
-        }
-      }
-    }
-    return std::nullopt;
+    std::optional<Bypass> bypass;
+    find_host_overlap(policy_, budget_, [&](const HostOverlap& overlap) {
+      HostAndPort target{overlap};
+      for (const Place place : overlap.rules)
+        (requests_.is_guarded(policy_.egress[place]) ? target.guarded : target.unguarded).push_back(place);
+      bypass = search(target);
+      return bypass.has_value();
+    });
+    return bypass;
   }
 
  private:
-  std::vector<Place> holders(const HostIndex& index, const auto& entries, std::string_view host,
-                             std::uint16_t port) {
-    std::set<Place> found;
-    index.first(host, [&](Place place) {
-      budget_.spend(1);
-      const std::vector<std::uint16_t>& ports = entries[place].ports;
-      if (ports.empty() || std::ranges::binary_search(ports, port)) found.insert(place);
-      return false;
-    });
-    return {found.begin(), found.end()};
-  }
-
   std::optional<Bypass> search(const HostAndPort& target) {
     if (target.unguarded.empty()) return std::nullopt;
     for (const Place guarded : target.guarded) {
@@ -162,8 +112,6 @@ class BypassSearch {
   const Policy& policy_;
   const GuardedRequests& requests_;
   std::vector<Conditions> conditions_;
-  HostIndex rules_;
-  HostIndex denials_;
   PathSet calls_;
   PathSet websocket_calls_;
   SearchBudget budget_;

@@ -9,6 +9,7 @@
 #include "common/policy/loader/credential_reader.hpp"
 #include "common/policy/loader/keep_reader.hpp"
 #include "common/policy/loader/model_guard_reader.hpp"
+#include "common/policy/loader/operations_reader.hpp"
 #include "common/policy/loader/values.hpp"
 
 namespace postern {
@@ -38,17 +39,10 @@ class SpecReader {
   }
 
  private:
-  // Order and repeats mean nothing in these lists, so they do not reach the digest.
   template <typename T>
   std::vector<T> values(const std::vector<YamlNode>& nodes,
                         std::optional<T> (*read_one)(const YamlNode&, ParameterSet&)) {
-    std::vector<T> result;
-    for (const YamlNode& node : nodes) {
-      if (auto value = read_one(node, parameters_)) result.push_back(std::move(*value));
-    }
-    std::sort(result.begin(), result.end());
-    result.erase(std::unique(result.begin(), result.end()), result.end());
-    return result;
+    return read_set(nodes, parameters_, read_one);
   }
 
   // A list that narrows a rule. Read as "no condition", an empty one would mean the opposite of what it says.
@@ -107,20 +101,6 @@ class SpecReader {
     return result;
   }
 
-  GitAccess git(const YamlNode& rule) {
-    const auto node = rule.find("git");
-    if (!node) return {};
-    node->allow_fields({"fetch", "push"});
-    if (node->items_of("fetch").empty() && node->items_of("push").empty()) {
-      node->fail("needs a repository under fetch or push");
-    }
-    GitAccess access{values(node->items_of("fetch"), read_repository),
-                     values(node->items_of("push"), read_repository)};
-    // While a parameter has no value, the policy is only summarised, and the rule must still look limited.
-    if (access.empty()) access.fetch.emplace_back("stand-in");
-    return access;
-  }
-
   static std::vector<std::string> upgrades(const YamlNode& rule) {
     std::set<std::string> tokens;
     for (const YamlNode& node : rule.items_of("upgrade")) tokens.insert(read_upgrade_token(node));
@@ -137,7 +117,7 @@ class SpecReader {
 
   // The first field of a rule that only an inspected connection can honour.
   static const char* field_that_needs_requests(const YamlNode& node, const EgressRule& rule) {
-    for (const char* field : {"http", "git", "upstream", "llm"}) {
+    for (const char* field : {"http", "git", "graphql", "mcp", "upstream", "llm"}) {
       if (node.find(field)) return field;
     }
     if (!rule.inject.empty()) return "inject";
@@ -231,7 +211,7 @@ class SpecReader {
 
   EgressRule egress_rule(const YamlNode& node) {
     node.allow_fields({"name", "hosts", "cidrs", "ports", "protocol", "inspect", "allowAddresses", "http",
-                       "inject", "upstream", "upgrade", "git", "maxUpload", "llm", "keep"});
+                       "inject", "upstream", "upgrade", "git", "graphql", "mcp", "maxUpload", "llm", "keep"});
     EgressRule rule{rule_name(node, "egress", policy_.egress.size())};
     const bool by_host = destinations(node, rule);
     rule.protocol = protocol(node, by_host);
@@ -240,7 +220,7 @@ class SpecReader {
     rule.inject = injections(node);
     if (const auto upstream = node.find("upstream")) rule.upstream = read_upstream(*upstream, parameters_);
     rule.upgrade = upgrades(node);
-    rule.git = git(node);
+    read_operations(node, parameters_, rule);
     if (const auto keep = node.find("keep")) rule.keep = read_kept_names(*keep, rule);
     rule.max_upload = max_upload(node, by_host);
     const auto inspect = node.find("inspect");

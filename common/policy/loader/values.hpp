@@ -1,9 +1,11 @@
 // Reads, checks and normalises the single values of a policy.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/policy/loader/parameters.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
@@ -33,5 +35,18 @@ std::optional<std::string> read_repository(const YamlNode& node, ParameterSet& p
 std::optional<Upstream> read_upstream(const YamlNode& node, ParameterSet& parameters);
 // A number of bytes, such as 4096, 10k or 1Mi.
 std::optional<std::uint64_t> read_size(const YamlNode& node, ParameterSet& parameters);
+
+// Order and repeats mean nothing in such a list, so they do not reach the digest.
+template <typename T>
+std::vector<T> read_set(const std::vector<YamlNode>& nodes, ParameterSet& parameters,
+                        std::optional<T> (*read_one)(const YamlNode&, ParameterSet&)) {
+  std::vector<T> result;
+  for (const YamlNode& node : nodes) {
+    if (auto value = read_one(node, parameters)) result.push_back(std::move(*value));
+  }
+  std::sort(result.begin(), result.end());
+  result.erase(std::unique(result.begin(), result.end()), result.end());
+  return result;
+}
 
 }  // namespace postern

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/policy/address_guard.hpp"
+#include "common/policy/requests/guarded_paths.hpp"
 #include "common/policy/requests/matcher.hpp"
 #include "common/policy/requests/path.hpp"
 #include "common/policy/rule_index.hpp"
@@ -35,14 +36,16 @@ bool holds_condition(const RequestCondition& wider, const RequestCondition& narr
          (wider.paths.empty() || (!narrower.paths.empty() && std::ranges::all_of(narrower.paths, is_held)));
 }
 
-// Does every request that `rule` takes meet one of these conditions?
-bool holds_requests(const std::vector<RequestCondition>& http, const GitAccess& git, const EgressRule& rule) {
-  if (http.empty() && git.empty()) return true;
-  if (rule.http.empty() && rule.git.empty()) return false;
+// Does the one rule take every request that the other does?
+bool holds_requests(const EgressRule& wider_rule, const EgressRule& rule) {
+  if (wider_rule.takes_every_request()) return true;
+  const GitAccess& git = wider_rule.git;
+  if (rule.takes_every_request() || !guarded_paths(rule).empty()) return false;
   return std::ranges::includes(git.fetch, rule.git.fetch) && std::ranges::includes(git.push, rule.git.push) &&
          std::ranges::all_of(rule.http, [&](const RequestCondition& narrower) {
-           return std::ranges::any_of(
-               http, [&](const RequestCondition& wider) { return holds_condition(wider, narrower); });
+           return std::ranges::any_of(wider_rule.http, [&](const RequestCondition& wider) {
+             return holds_condition(wider, narrower);
+           });
          });
 }
 
@@ -65,14 +68,14 @@ class Shadows {
       const DenyRule& entry = policy_.deny[place];
       return ++compared <= kMaxRulesCompared &&
              (entry.ports.empty() || std::ranges::binary_search(entry.ports, port)) &&
-             holds_requests(entry.http, {}, rule);
+             holds_requests({.http = entry.http}, rule);
     });
     if (denial != kNowhere) return policy_.deny[denial].name;
     const Place first = egress_.first(host, [&](Place place) {
       const EgressRule& earlier = policy_.egress[place];
       return place >= own ||
              (++compared <= kMaxRulesCompared && std::ranges::binary_search(earlier.ports, port) &&
-              holds_requests(earlier.http, earlier.git, rule));
+              holds_requests(earlier, rule));
     });
     return first < own ? std::string_view(policy_.egress[first].name) : std::string_view();
   }
@@ -114,7 +117,7 @@ void add_rule_risks(const Matcher& matcher, const EgressRule& rule, std::vector<
   };
   if (rule.name.starts_with(kUnreviewedPrefix))
     warn("unreviewed", "policy suggest marked this rule: narrow or remove it, or rename it to accept it");
-  const bool takes_any_request = rule.http.empty() && rule.git.empty() && !rule.llm;
+  const bool takes_any_request = rule.takes_every_request() && !rule.llm;
   if (!rule.max_upload && takes_any_request && rule.inject.empty() && !rule.hosts.empty()) {
     const std::string* passed = find_host(is_passed);
     warn("unbounded-upload", fmt::format("{} {}, with no maxUpload: the sandbox can send it anything",
@@ -133,6 +136,10 @@ void add_rule_risks(const Matcher& matcher, const EgressRule& rule, std::vector<
       warn("open-guard",
            fmt::format("allowAddresses has {}, which covers cloud metadata addresses", range.text()));
   }
+  if (rule.graphql && std::ranges::count(rule.graphql->mutations, "**") != 0)
+    warn("any-operation", "graphql allows every mutation");
+  if (rule.mcp && std::ranges::count(rule.mcp->tools, McpTool{"**"}) != 0)
+    warn("any-operation", "mcp allows every tool, also those that the server adds later");
   if (rule.inject.empty()) return;
   if ((rule.upstream ? rule.upstream->protocol : rule.protocol) == Protocol::http)
     warn("credential-in-clear", "the credential travels over plain HTTP");
@@ -140,7 +147,8 @@ void add_rule_risks(const Matcher& matcher, const EgressRule& rule, std::vector<
       host != nullptr && !rule.upstream)
     warn("credential-to-wildcard", fmt::format("whoever has a name under {} is sent the credential", *host));
   if (takes_any_request)
-    warn("unscoped-credential", "every method and path gets the credential: narrow it with http or git");
+    warn("unscoped-credential",
+         "every method and path gets the credential: narrow it with http, git, graphql or mcp");
 }
 
 }  // namespace

@@ -90,8 +90,20 @@ bool is_lfs_batch(std::string_view method, std::string_view path) {
   return method == "POST" && path.ends_with(kBatch);
 }
 
+bool is_ref_name(std::string_view name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  const auto is_banned = [](unsigned char c) { return c <= ' ' || c == 0x7f; };
+  return name.starts_with("refs/") && std::ranges::none_of(name, is_banned) &&
+         name.find_first_of("~^:?*[\\") == std::string_view::npos &&
+         std::ranges::none_of(std::array{"..", "//", "/.", ".lock/", "@{"}, has) && !name.ends_with('/') &&
+         !name.ends_with('.') && !name.ends_with(".lock");
+}
+
 GitPatterns::GitPatterns(const GitAccess& access)
-    : fetch_(patterns_of(access.fetch)), push_(patterns_of(access.push)) {}
+    : fetch_(patterns_of(access.fetch)), push_(patterns_of(access.push)) {
+  for (const RefAccess& limited : access.push_refs)
+    push_.emplace_back('/' + limited.repository, PathPattern::Purpose::allow);
+}
 
 Match GitPatterns::match(const GitRequest& request) const {
   if (fetch_.empty() && push_.empty()) return Match::no;

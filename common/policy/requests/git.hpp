@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/policy/requests/matcher.hpp"
+#include "common/policy/policy.hpp"
+#include "common/policy/requests/operation.hpp"
 #include "common/policy/requests/path.hpp"
 
 namespace postern {
@@ -21,6 +22,8 @@ std::optional<GitRequest> read_git_request(std::string_view method, std::string_
                                            std::string_view query, LfsOperation operation);
 // Only the body of such a call tells a download from an upload.
 bool is_lfs_batch(std::string_view method, std::string_view path);
+// Under refs/, and as git check-ref-format has it.
+bool is_ref_name(std::string_view name);
 
 class GitPatterns {
  public:

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "common/policy/connection_matcher.hpp"
+#include "common/policy/requests/operation.hpp"
 
 namespace postern {
 
-// What the body of a Git LFS batch call asks for. Until it is read, fetch and push both admit the call.
-enum class LfsOperation : std::uint8_t { unread, download, upload };
+struct RequestDecision : Decision {
+  Api api = Api::none;                 // the rule allows only some of its operations here
+  const Operation* refused = nullptr;  // the first that the rule does not allow, if that is the reason
+};
 
 class Matcher : public ConnectionMatcher {
  public:
@@ -16,9 +19,11 @@ class Matcher : public ConnectionMatcher {
   ~Matcher();
 
   // `path` and `query` are as the client sent them; a query starts with its question mark.
-  Decision judge_request(std::string_view host, std::uint16_t port, std::string_view method,
-                         std::string_view path, std::string_view query = {},
-                         LfsOperation operation = LfsOperation::unread) const;
+  // If the first rule that matches does not allow all of the body's operations, only a later rule that lists
+  // them all can.
+  RequestDecision judge_request(std::string_view host, std::uint16_t port, std::string_view method,
+                                std::string_view path, std::string_view query = {},
+                                const BodyFacts& body = {}) const;
   // Could another method than `method` get another verdict or rule for this request?
   bool method_matters(std::string_view host, std::uint16_t port, std::string_view method,
                       std::string_view path, std::string_view query) const;

@@ -21,7 +21,9 @@ std::vector<std::string_view> starts_of(const EgressRule& rule) {
     if (condition.paths.empty()) return {""};
     for (const std::string& path : condition.paths) starts.push_back(literal_start(path));
   }
-  if (starts.empty() || !rule.git.empty() || starts.size() * rule.hosts.size() > kMaxEntries) return {""};
+  if (starts.empty() || !rule.git.empty() || rule.graphql || rule.mcp ||
+      starts.size() * rule.hosts.size() > kMaxEntries)
+    return {""};
   return starts;
 }
 

@@ -143,7 +143,24 @@ properties:
         git:
           type: object
           description: The repositories that git may use.
-          properties: {fetch: *texts, push: *texts}
+          properties:
+            fetch: *texts
+            push: {type: array, items: *any, description: "Names, or {repository, refs, delete}."}
+        graphql:
+          type: object
+          description: The root fields that a request to the path may use.
+          required: [path]
+          properties: {path: *text, queries: *texts, mutations: *texts, subscriptions: *texts, persisted: *texts}
+        mcp:
+          type: object
+          description: What a request to the path may use of an MCP server.
+          required: [path]
+          properties:
+            path: *text
+            tools: {type: array, items: *any, description: "Names, or {name, arguments}."}
+            resources: *texts
+            prompts: *texts
+            methods: *texts
         keep:
           type: object
           description: Names that are a login on some APIs, and plain data on this one.

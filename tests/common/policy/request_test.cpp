@@ -29,7 +29,7 @@ Decision judge(const Matcher& matcher, std::string_view line, LfsOperation opera
   const std::string_view target = line.substr(line.find(' ') + 1);
   const std::string_view path = target.substr(0, target.find('?'));
   return matcher.judge_request("a.test", 443, line.substr(0, line.find(' ')), path,
-                               target.substr(path.size()), operation);
+                               target.substr(path.size()), {operation});
 }
 
 void expect_verdicts(const std::string& spec, Cases cases, const Parameters& parameters = {}) {

@@ -3,7 +3,7 @@
 #include <boost/json/parse.hpp>
 #include <cassert>
 
-#include "userspace-proxy/llm/json_syntax.hpp"
+#include "userspace-proxy/json/syntax.hpp"
 #include "userspace-proxy/llm/request_body.hpp"
 #include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"

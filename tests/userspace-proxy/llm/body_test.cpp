@@ -4,7 +4,7 @@
 #include <boost/json/parse.hpp>
 
 #include "tests/userspace-proxy/llm/verdicts.hpp"
-#include "userspace-proxy/llm/json_syntax.hpp"
+#include "userspace-proxy/json/syntax.hpp"
 
 namespace postern::proxy::llm {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace postern::proxy::llm {
+namespace postern::proxy {
 
 constexpr std::string_view kJsonBlanks = " \t\r\n";
 constexpr std::string_view kReplacementCharacter = "\xef\xbf\xbd";
@@ -60,4 +60,4 @@ std::string loosely(std::string_view key);
 // UTF-8 as it stands between a JSON string's quotes.
 std::string json_escaped(std::string_view text);
 
-}  // namespace postern::proxy::llm
+}  // namespace postern::proxy

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace postern::proxy::llm {
+namespace postern::proxy {
 
 constexpr std::size_t kMaxJsonDepth = 128;
 constexpr std::size_t kMaxJsonKeys = 100'000;  // of an object and those around it
@@ -18,4 +18,4 @@ std::optional<std::string> find_json_flaw(std::string_view text);
 // Below such a key lies a schema or a tool's input, whose keys are the user's and may differ only in case.
 bool holds_users_keys(std::string_view key);
 
-}  // namespace postern::proxy::llm
+}  // namespace postern::proxy

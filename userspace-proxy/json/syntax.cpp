@@ -1,4 +1,4 @@
-#include "userspace-proxy/llm/json_syntax.hpp"
+#include "userspace-proxy/json/syntax.hpp"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,9 @@
 
 #include "common/utf8.hpp"
 #include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/llm/json_view.hpp"
+#include "userspace-proxy/json/view.hpp"
 
-namespace postern::proxy::llm {
+namespace postern::proxy {
 namespace {
 
 // NOLINTBEGIN(misc-no-recursion): kMaxJsonDepth bounds it.
@@ -152,4 +152,4 @@ bool holds_users_keys(std::string_view key) {
                          "arguments", "env"});
 }
 
-}  // namespace postern::proxy::llm
+}  // namespace postern::proxy

@@ -1,4 +1,4 @@
-#include "userspace-proxy/llm/json_view.hpp"
+#include "userspace-proxy/json/view.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "common/utf8.hpp"
 
-namespace postern::proxy::llm {
+namespace postern::proxy {
 namespace {
 
 // Just past the string that opens at `at`.
@@ -137,4 +137,4 @@ std::string json_escaped(std::string_view text) {
   return result;
 }
 
-}  // namespace postern::proxy::llm
+}  // namespace postern::proxy

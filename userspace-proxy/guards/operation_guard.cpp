@@ -1,0 +1,54 @@
+#include "userspace-proxy/guards/operation_guard.hpp"
+
+#include "userspace-proxy/body/representation.hpp"
+
+namespace postern::proxy {
+
+std::optional<Fault> OperationGuard::begin(Head& request, bool judges, std::size_t max_body) {
+  body_.emplace(context().services.guarded_bytes, context().settings().limits, max_body,
+                Reason::ambiguous_body);
+  std::optional<Fault> fault;
+  if (request.has_body) fault = read_representation(request, kJsonType, Reason::ambiguous_body, coding_);
+  if (!fault) fault = body_->reserve(request.length.value_or(0));
+  if (judges) {
+    state_ = State::collecting;
+    return fault;
+  }
+  if (fault) return std::nullopt;
+  state_ = State::observing;
+  Fields no_trailers;
+  return request.has_body ? std::nullopt : on_trailers(no_trailers);
+}
+
+std::optional<Fault> OperationGuard::on_body(std::string_view bytes) {
+  if (state_ == State::idle) return std::nullopt;
+  std::optional<Fault> fault = body_->append(bytes);
+  if (!fault || collects()) return fault;
+  state_ = State::idle;
+  release_body();
+  return std::nullopt;
+}
+
+std::optional<Fault> OperationGuard::on_trailers(Fields&) {
+  if (state_ != State::observing) return std::nullopt;
+  if (read_whole(*context().request)) context().operations.clear();
+  release_body();
+  return std::nullopt;
+}
+
+std::optional<Fault> OperationGuard::end_collecting(Head& request) {
+  if (auto fault = read_whole(request)) return fault;
+  if (!coding_.empty()) drop_body_claims(request);
+  if (request.has_body) request.length = body_->view().size();
+  return std::nullopt;
+}
+
+std::optional<Fault> OperationGuard::read_whole(const Head& request) {
+  state_ = State::idle;
+  if (!coding_.empty()) {
+    if (auto fault = body_->decode(coding_, Reason::ambiguous_body)) return fault;
+  }
+  return read(request, body_->view());
+}
+
+}  // namespace postern::proxy

@@ -1,0 +1,43 @@
+// The base of the guards that read a request's operations from a JSON body.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "userspace-proxy/body/held_body.hpp"
+#include "userspace-proxy/guards/guard.hpp"
+
+namespace postern::proxy {
+
+// Where the rule judges the guard's API, the body is held until it has been read, and the exchange then
+// judges context().operations. Under a rule of learn mode's, the body streams, and a copy is read for the
+// record: nothing is refused or changed.
+class OperationGuard : public Guard {
+ public:
+  using Guard::Guard;
+
+  std::optional<Fault> on_body(std::string_view bytes) final;
+  std::optional<Fault> on_trailers(Fields& trailers) final;
+
+  bool collects() const final { return state_ == State::collecting; }
+  std::optional<Fault> end_collecting(Head& request) final;
+  std::string_view held_body() const final { return body_ ? body_->view() : std::string_view(); }
+  void release_body() final { body_.reset(); }
+
+ protected:
+  // Call it from on_head(), for a request that is to be judged or observed.
+  std::optional<Fault> begin(Head& request, bool judges, std::size_t max_body);
+  // Adds to context().operations. Called once for each begin(), with an empty body if the request has none.
+  virtual std::optional<Fault> read(const Head& request, std::string_view body) = 0;
+
+ private:
+  enum class State : std::uint8_t { idle, collecting, observing };
+
+  std::optional<Fault> read_whole(const Head& request);
+
+  State state_ = State::idle;
+  std::optional<HeldBody> body_;
+  std::string coding_;
+};
+
+}  // namespace postern::proxy
