@@ -1,7 +1,8 @@
 #include "userspace-proxy/http/json_keys.hpp"
 
-#include <algorithm>
 #include <charconv>
+
+#include "userspace-proxy/json/scan.hpp"
 
 namespace postern::proxy {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::size_t kUnicodeEscape = 6;
 void JsonKeys::feed(std::string_view bytes, const std::function<void(std::string_view)>& on_key) {
   for (const auto* next = bytes.begin(); next != bytes.end(); ++next) {
     if (in_string_ && !in_key_ && escape_.empty()) {
-      next = std::find_if(next, bytes.end(), [](char c) { return c == '"' || c == '\\'; });
+      next = find_quote_or_escape(next, bytes.end());
       if (next == bytes.end()) return;
     }
     if (!in_string_) {

@@ -3,25 +3,39 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
+#include <boost/container/small_vector.hpp>
 #include <utility>
-#include <vector>
 
 #include "common/utf8.hpp"
-#include "userspace-proxy/http/fields.hpp"
-#include "userspace-proxy/json/view.hpp"
+#include "userspace-proxy/json/scan.hpp"
 
 namespace postern::proxy {
 namespace {
 
+constexpr std::ptrdiff_t kMinSpanBytes = 32;
+constexpr std::size_t kMaxSpans = 131072;
+
+char in_lower_case(char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
+// FNV-1a.
+std::uint64_t hash_of_key(std::string_view key, bool folds_case) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : key)
+    hash = (hash ^ static_cast<unsigned char>(folds_case ? in_lower_case(c) : c)) * 0x100000001b3;
+  return hash;
+}
+
 // NOLINTBEGIN(misc-no-recursion): kMaxJsonDepth bounds it.
 class SyntaxCheck {
  public:
-  explicit SyntaxCheck(std::string_view text) : text_(text) {}
+  SyntaxCheck(std::string_view text, JsonOutline* outline)
+      : start_(text.data()), at_(start_), end_(start_ + text.size()), outline_(outline) {}
 
   std::optional<std::string> run() {
-    if (value(0, false) && (at_ == text_.size() || refuse("bytes follow the JSON"))) return std::nullopt;
-    return fmt::format("{}, at byte {}", flaw_, at_);
+    if (value(0, false) && (at_ == end_ || refuse("bytes follow the JSON"))) return std::nullopt;
+    return fmt::format("{}, at byte {}", flaw_, at_ - start_);
   }
 
  private:
@@ -29,127 +43,168 @@ class SyntaxCheck {
     flaw_ = flaw;
     return false;
   }
-  bool take_one_of(std::string_view choices) {
-    if (at_ == text_.size() || choices.find(text_[at_]) == std::string_view::npos) return false;
+  bool take_if(const auto& fits) {
+    if (at_ == end_ || !fits(*at_)) return false;
     ++at_;
     return true;
   }
-  bool take_run(std::string_view choices) {
-    const std::size_t start =
-        std::exchange(at_, std::min(text_.find_first_not_of(choices, at_), text_.size()));
-    return at_ > start;
+  bool take(char wanted) {
+    return take_if([wanted](char c) { return c == wanted; });
   }
-  bool take(std::string_view word) {
-    if (!text_.substr(at_).starts_with(word)) return false;
+  bool take_word(std::string_view word) {
+    if (!std::string_view(at_, end_).starts_with(word)) return false;
     at_ += word.size();
     return true;
   }
+  bool take_digits() {
+    const char* const start = at_;
+    while (at_ != end_ && *at_ >= '0' && *at_ <= '9') ++at_;
+    return at_ != start;
+  }
+  void skip_blanks() {
+    while (at_ != end_ && is_json_blank(*at_)) ++at_;
+  }
 
   bool value(std::size_t depth, bool users_keys) {
-    take_run(kJsonBlanks);
+    skip_blanks();
+    const char* const start = at_;
+    const std::size_t place = outline_ != nullptr ? outline_->size() : kMaxSpans;
+    if (place < kMaxSpans) outline_->push_back({start});
     if (!bare_value(depth, users_keys)) return false;
-    take_run(kJsonBlanks);
+    if (place < kMaxSpans) {
+      outline_->at(place) = {start, static_cast<std::uint32_t>(at_ - start),
+                             static_cast<std::uint32_t>(outline_->size() - place - 1)};
+      if (at_ - start < kMinSpanBytes) outline_->pop_back();
+    }
+    skip_blanks();
     return true;
   }
 
   bool bare_value(std::size_t depth, bool users_keys) {
-    if (take("\"")) return rest_of_string();
-    if (!take_one_of("{[")) return take("true") || take("false") || take("null") || number();
+    if (take('"')) return rest_of_string();
+    if (!take('{') && !take('['))
+      return take_word("true") || take_word("false") || take_word("null") || number();
     if (depth == kMaxJsonDepth) return refuse("the JSON is nested too deeply");
-    return text_[at_ - 1] == '{' ? rest_of_object(depth + 1, users_keys)
-                                 : rest_of_array(depth + 1, users_keys);
+    return at_[-1] == '{' ? rest_of_object(depth + 1, users_keys) : rest_of_array(depth + 1, users_keys);
   }
 
   bool number() {
-    constexpr std::string_view kDigits = "0123456789";
-    take("-");
-    if (!take("0") && !take_run(kDigits)) return false;
-    if (take(".") && !take_run(kDigits)) return false;
-    if (!take_one_of("eE")) return true;
-    take_one_of("+-");
-    return take_run(kDigits);
+    take('-');
+    if (!take('0') && !take_digits()) return false;
+    if (take('.') && !take_digits()) return false;
+    if (!take('e') && !take('E')) return true;
+    if (!take('+')) take('-');
+    return take_digits();
   }
 
   bool rest_of_escape() {
-    if (!take("u")) return take_one_of("\"\\/bfnrt");
-    for (int digit = 0; digit < 4; ++digit) {
-      if (!take_one_of("0123456789abcdefABCDEF")) return false;
+    if (!take('u')) {
+      return take_if([](char c) {
+        return c == 'n' || c == '"' || c == '\\' || c == 't' || c == 'r' || c == '/' || c == 'b' || c == 'f';
+      });
+    }
+    const auto is_hex = [](char c) {
+      return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'f');
+    };
+    return take_if(is_hex) && take_if(is_hex) && take_if(is_hex) && take_if(is_hex);
+  }
+
+  bool take_wide_characters() {
+    do {
+      std::string_view rest(at_, end_);
+      take_character(rest);
+      if (rest.data() == at_ + 1) return refuse("the text is not UTF-8");
+      at_ = rest.data();
+    } while (at_ != end_ && static_cast<signed char>(*at_) < 0);
+    return true;
+  }
+
+  // As signed, the bytes of wide characters are below a space too.
+  void skip_plain_text() {
+    at_ = find_byte(at_, end_, [](auto c) { return (c < ' ') | (c == '"') | (c == '\\'); });
+  }
+
+  bool rest_of_string() {
+    for (skip_plain_text(); !take('"'); skip_plain_text()) {
+      if (take('\\')) {
+        if (!rest_of_escape()) return false;
+      } else if (at_ == end_ || static_cast<signed char>(*at_) >= 0 || !take_wide_characters()) {
+        return false;
+      }
     }
     return true;
   }
 
-  bool rest_of_string() {
-    while (at_ < text_.size()) {
-      const auto byte = static_cast<unsigned char>(text_[at_]);
-      if (byte >= 0x80) {
-        std::string_view rest = text_.substr(at_);
-        take_character(rest);
-        if (text_.size() - rest.size() == at_ + 1) return refuse("the text is not UTF-8");
-        at_ = text_.size() - rest.size();
-        continue;
-      }
-      if (byte < ' ') return false;
-      ++at_;
-      if (byte == '"') return true;
-      if (byte == '\\' && !rest_of_escape()) return false;
-    }
-    return false;
-  }
-
   bool rest_of_array(std::size_t depth, bool users_keys) {
-    take_run(kJsonBlanks);
-    if (take("]")) return true;
+    skip_blanks();
+    if (take(']')) return true;
     while (value(depth, users_keys)) {
-      if (!take(",")) return take("]");
+      if (!take(',')) return take(']');
     }
     return false;
   }
 
   bool member(std::size_t depth, bool users_keys) {
-    take_run(kJsonBlanks);
-    const std::size_t start = at_;
-    if (!take("\"") || !rest_of_string()) return false;
-    if (at_ - start > kMaxJsonKeyLength) return refuse("a key is too long");
+    skip_blanks();
+    const char* const start = at_;
+    if (!take('"')) return false;
+    skip_plain_text();
+    const bool is_plain = take('"');
+    if (!is_plain && !rest_of_string()) return false;
+    if (std::cmp_greater(at_ - start, kMaxJsonKeyLength)) return refuse("a key is too long");
     if (keys_.size() == kMaxJsonKeys) return refuse("an object has too many keys");
-    const std::string key = Json(text_.substr(start, at_ - start)).string();
-    // Parsers cut a key at a zero, and drop or replace half a surrogate pair.
-    if (key.find('\0') != std::string::npos || key.find(kReplacementCharacter) != std::string::npos)
-      return refuse("a key has a zero or a broken character");
-    keys_.push_back(std::hash<std::string>()(users_keys ? key : without_case(key)));
-    take_run(kJsonBlanks);
-    return take(":") && value(depth, users_keys || (depth > 1 && holds_users_keys(key)));
+    std::string_view key(start + 1, at_ - 1);
+    if (!is_plain) {
+      key = decoded_ = Json({start, at_}).string();
+      // Parsers cut a key at a zero, and drop or replace half a surrogate pair.
+      if (key.find('\0') != std::string::npos || key.find(kReplacementCharacter) != std::string::npos)
+        return refuse("a key has a zero or a broken character");
+    }
+    keys_.push_back(is_plain || users_keys ? hash_of_key(key, !users_keys)
+                                           : hash_of_key(without_case(key), false));
+    skip_blanks();
+    if (!take(':')) return false;
+    const bool may_nest = at_ != end_ && *at_ != '"';
+    return value(depth, users_keys || (depth > 1 && may_nest && holds_users_keys(key)));
   }
 
   bool rest_of_object(std::size_t depth, bool users_keys) {
-    take_run(kJsonBlanks);
-    if (take("}")) return true;
+    skip_blanks();
+    if (take('}')) return true;
     const std::size_t outer = keys_.size();
-    for (bool more = true; more; more = take(",")) {
+    for (bool more = true; more; more = take(',')) {
       if (!member(depth, users_keys)) return false;
     }
-    const auto own = std::span(keys_).subspan(outer);
-    std::ranges::sort(own);
-    if (std::ranges::adjacent_find(own) != own.end()) return refuse("an object has a key twice");
+    std::uint64_t* const first = keys_.data() + outer;
+    std::uint64_t* const last = keys_.data() + keys_.size();
+    std::sort(first, last);
+    if (std::adjacent_find(first, last) != last) return refuse("an object has a key twice");
     keys_.resize(outer);
-    return take("}");
+    return take('}');
   }
 
-  std::string_view text_;
-  std::size_t at_ = 0;
-  std::vector<std::size_t> keys_;  // hashes: a collision could only refuse
+  const char* start_;
+  const char* at_;
+  const char* end_;
+  JsonOutline* outline_;
+  boost::container::small_vector<std::uint64_t, 64> keys_;  // hashes: a collision could only refuse
+  std::string decoded_;
   std::string_view flaw_ = "the body is not JSON";
 };
 // NOLINTEND(misc-no-recursion)
 
 }  // namespace
 
-std::optional<std::string> find_json_flaw(std::string_view text) {
-  return SyntaxCheck(text).run();
+std::optional<std::string> find_json_flaw(std::string_view text, JsonOutline* outline) {
+  return SyntaxCheck(text, outline).run();
 }
 
 bool holds_users_keys(std::string_view key) {
-  return is_one_of(key, {"input_schema", "output_schema", "input_examples", "parameters", "schema", "input",
-                         "arguments", "env"});
+  static constexpr auto kKeys =
+      std::to_array<std::string_view>({"input_schema", "output_schema", "input_examples", "parameters",
+                                       "schema", "input", "arguments", "env"});
+  return std::ranges::any_of(
+      kKeys, [key](std::string_view name) { return std::ranges::equal(name, key, {}, {}, in_lower_case); });
 }
 
 }  // namespace postern::proxy

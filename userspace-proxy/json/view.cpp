@@ -5,30 +5,31 @@
 #include <charconv>
 
 #include "common/utf8.hpp"
+#include "userspace-proxy/json/scan.hpp"
 
 namespace postern::proxy {
 namespace {
 
 // Just past the string that opens at `at`.
-std::size_t end_of_string(std::string_view text, std::size_t at) {
-  for (;;) {
-    at = text.find('"', at + 1);
-    const std::size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
-    if (backslashes % 2 == 0) return at + 1;
+const char* end_of_string(const char* at, const char* end) {
+  for (++at;; at += 2) {
+    at = find_quote_or_escape(at, end);
+    if (*at == '"') return at + 1;
   }
 }
 
-std::size_t length_of_value(std::string_view text) {
-  if (text.front() == '"') return end_of_string(text, 0);
-  if (text.front() != '{' && text.front() != '[') return text.find_first_of(",]} \t\r\n");
-  std::size_t at = 1;
-  for (std::size_t depth = 1; depth > 0;) {
-    const char c = text[at];
-    at = c == '"' ? end_of_string(text, at) : at + 1;
-    if (c == '{' || c == '[') ++depth;
-    if (c == '}' || c == ']') --depth;
+const char* end_of_value(const char* at, const char* end) {
+  if (*at == '"') return end_of_string(at, end);
+  if (*at != '{' && *at != '[') {
+    while (at != end && *at != ',' && !is_json_blank(*at)) ++at;
+    return at;
   }
-  return at;
+  for (std::size_t depth = 0;;) {
+    const char c = *at;
+    at = c == '"' ? end_of_string(at, end) : at + 1;
+    if (c == '{' || c == '[') ++depth;
+    if ((c == '}' || c == ']') && --depth == 0) return at;
+  }
 }
 
 unsigned take_code_unit(std::string_view& text) {
@@ -51,9 +52,11 @@ unsigned take_code_point(std::string_view& text) {
 
 }  // namespace
 
-Json Json::root_of(std::string_view document) {
+Json Json::root_of(std::string_view document, const JsonOutline* outline) {
   document.remove_prefix(document.find_first_not_of(kJsonBlanks));
-  return Json(document.substr(0, document.find_last_not_of(kJsonBlanks) + 1));
+  Json root(document.substr(0, document.find_last_not_of(kJsonBlanks) + 1));
+  if (outline != nullptr && !outline->empty()) root.span_ = outline->data();
+  return root;
 }
 
 bool Json::is_hollow() const {
@@ -66,8 +69,10 @@ std::string Json::string(std::size_t most) const {
   if (!is_string()) return result;
   for (std::string_view rest = text_.substr(1, text_.size() - 2); !rest.empty() && result.size() < most;) {
     if (rest.front() != '\\') {
-      result += rest.front();
-      rest.remove_prefix(1);
+      const std::string_view room = rest.substr(0, most - result.size());
+      const std::string_view run = room.substr(0, room.find('\\'));
+      result += run;
+      rest.remove_prefix(run.size());
     } else if (rest[1] == 'u') {
       append_utf8(result, take_code_point(rest));
     } else {
@@ -78,22 +83,41 @@ std::string Json::string(std::size_t most) const {
   return result;
 }
 
-Children::Children(Json parent)
-    : rest_(parent.is_object() || parent.is_array() ? parent.text().substr(1) : "]"),
-      has_keys_(parent.is_object()) {}
+Children::Children(Json parent) : has_keys_(parent.is_object()) {
+  if (!has_keys_ && !parent.is_array()) return;
+  at_ = parent.text().data() + 1;
+  last_ = &parent.text().back();
+  if (parent.span_ == nullptr) return;
+  span_ = parent.span_ + 1;
+  spans_end_ = span_ + parent.span_->inner;
+}
 
 bool Children::next() {
-  rest_.remove_prefix(rest_.find_first_not_of(kJsonBlanks));
-  if (rest_.size() == 1) return false;
-  if (has_keys_) key_ = take_value().string();
+  while (at_ != last_ && (*at_ == ',' || is_json_blank(*at_))) ++at_;
+  if (at_ == last_) return false;
+  if (has_keys_) {
+    if (const char* stop = find_quote_or_escape(at_ + 1, last_); *stop == '"') {
+      key_.assign(at_ + 1, static_cast<std::size_t>(stop - at_ - 1));
+      at_ = stop + 1;
+    } else {
+      key_ = take_value().string();
+    }
+    while (*at_ == ':' || is_json_blank(*at_)) ++at_;
+  }
   value_ = take_value();
   return true;
 }
 
 Json Children::take_value() {
-  rest_.remove_prefix(rest_.find_first_not_of(",: \t\r\n"));
-  const Json value(rest_.substr(0, length_of_value(rest_)));
-  rest_.remove_prefix(value.text().size());
+  Json value;
+  if (span_ != spans_end_ && span_->start == at_) {
+    value.text_ = {at_, span_->size};
+    value.span_ = span_;
+    span_ += 1 + span_->inner;
+  } else {
+    value.text_ = {at_, end_of_value(at_, last_)};
+  }
+  at_ += value.text_.size();
   return value;
 }
 

@@ -2,13 +2,24 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace postern::proxy {
 
 constexpr std::string_view kJsonBlanks = " \t\r\n";
 constexpr std::string_view kReplacementCharacter = "\xef\xbf\xbd";
+
+// Where a document's longer values lie, in order, so that a reader can step over one without reading it
+// again.
+struct JsonSpan {
+  const char* start;
+  std::uint32_t size;
+  std::uint32_t inner;  // how many of the following spans lie within it
+};
+using JsonOutline = std::vector<JsonSpan>;
 
 // One value of a text that find_json_flaw() has passed, or an absent one.
 class Json {
@@ -16,7 +27,8 @@ class Json {
   Json() = default;
   // `text` is exactly the value.
   explicit Json(std::string_view text) : text_(text) {}
-  static Json root_of(std::string_view document);
+  // The outline must outlive the values that are read.
+  static Json root_of(std::string_view document, const JsonOutline* outline = nullptr);
 
   std::string_view text() const { return text_; }
   bool is_absent() const { return text_.empty(); }
@@ -32,7 +44,10 @@ class Json {
   std::string string(std::size_t most = 8192) const;
 
  private:
+  friend class Children;
+
   std::string_view text_;
+  const JsonSpan* span_ = nullptr;
 };
 
 // Steps through an object's members or an array's items. Any other value has none.
@@ -47,7 +62,10 @@ class Children {
  private:
   Json take_value();
 
-  std::string_view rest_;
+  const char* at_ = nullptr;
+  const char* last_ = nullptr;  // the closing bracket
+  const JsonSpan* span_ = nullptr;
+  const JsonSpan* spans_end_ = nullptr;
   bool has_keys_;
   std::string key_;
   Json value_;

@@ -200,8 +200,10 @@ class BodyReader {
 }  // namespace
 
 GuardedBody guard_body(const ModelGuard& guard, const ModelRoute& route, std::string_view body) {
-  if (auto flaw = find_json_flaw(body)) return {Fault{Reason::model_request_unreadable, std::move(*flaw)}};
-  return BodyReader(guard, route, body).read(Json::root_of(body));
+  JsonOutline outline;
+  if (auto flaw = find_json_flaw(body, &outline))
+    return {Fault{Reason::model_request_unreadable, std::move(*flaw)}};
+  return BodyReader(guard, route, body).read(Json::root_of(body, &outline));
 }
 
 }  // namespace postern::proxy::llm

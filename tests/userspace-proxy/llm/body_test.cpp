@@ -61,6 +61,34 @@ TEST(ModelJson, NamesWhatHasNot) {
   }
 }
 
+TEST(ModelJson, IsReadAlikeWhereverAnEscapeOrAFlawLies) {
+  for (std::size_t place = 0; place < 40; ++place) {
+    const std::string before(place, 'a'), after(40 - place, 'b');
+    const std::string text =
+        R"({")" + before + R"(\"":[")" + before + R"(\\\"]é)" + after + R"(",-1], "n" :2})";
+    JsonOutline outline;
+    ASSERT_EQ(find_json_flaw(text, &outline), std::nullopt);
+    for (const Json root : {Json::root_of(text), Json::root_of(text, &outline)}) {
+      Children each(root);
+      ASSERT_TRUE(each.next() && each.key() == before + '"');
+      Children items(each.value());
+      EXPECT_TRUE(items.next() && items.value().string() == before + "\\\"]é" + after);
+      EXPECT_TRUE(items.next() && items.value().text() == "-1" && !items.next());
+      EXPECT_TRUE(each.next() && each.key() == "n" && each.value().text() == "2" && !each.next());
+    }
+    for (const char* flaw : {"\n", "\xff", "\\x"})
+      EXPECT_TRUE(find_json_flaw('"' + before + flaw + after + '"')) << place;
+  }
+}
+
+TEST(ModelJson, IsReadToItsEndOnceTheOutlineIsFull) {
+  std::string body = R"({"messages":[)";
+  for (int i = 0; i < 140'000; ++i) body += R"({"role":"user","content":"a short turn"},)";
+  EXPECT_EQ(verdict({}, kMessages, body + "{}]}"), Reason::allowed);
+  EXPECT_EQ(verdict({}, kMessages, body + R"({"role":"user","unknown":"a short turn"}]})"),
+            Reason::provider_fetch);
+}
+
 TEST(Preamble, IsTheLastSystemBlockAndAllElseKeepsItsBytes) {
   const std::string block = R"({"type":"text","text":"P"})";
   const std::string start =
