@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/error.hpp"
+#include "common/host/files.hpp"
 #include "tests/bench/load/roles.hpp"
 
 namespace postern::load {
@@ -45,7 +46,9 @@ struct Client {
   const std::string key = options.text("key");
   const std::string path = options.text("path");
   const std::uint64_t reply_size = options.number("reply");
-  const std::uint64_t upload = options.number("upload");
+  const Upload upload{options.text("type").empty() ? std::string(kTextType) : options.text("type"),
+                      options.text("start").empty() ? "" : read_file(options.text("start")),
+                      options.number("upload")};
   const std::uint64_t streams = options.number("streams");
   const std::int64_t pause_ns = static_cast<std::int64_t>(options.number("pause")) * 1000;
   const bool fresh = options.number("fresh") != 0;

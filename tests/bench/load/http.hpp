@@ -18,8 +18,16 @@ struct Message {
   std::string target;  // a request's path, or a reply's status
   std::string key;     // x-api-key
   std::uint64_t body_size = 0;
-  bool intact = true;  // the body so far is the body text
+  bool intact = true;  // the body so far is the body text, or has another type
 };
+
+// A request's body: `start`, and then the body text, up to `size` bytes in all.
+struct Upload {
+  std::string type;
+  std::string start;
+  std::uint64_t size = 0;
+};
+constexpr std::string_view kTextType = "text/plain";
 
 class Codec {
  public:
@@ -38,7 +46,7 @@ class Codec {
   virtual void read(std::string_view bytes) = 0;
   // A POST if it has a body. Over HTTP/2 it can have none.
   virtual void request(const std::string& host, const std::string& path, const std::string& key,
-                       std::uint64_t body) = 0;
+                       const Upload& body) = 0;
   virtual void reply(const Message& request, const std::string& status, std::uint64_t body) = 0;
 };
 

@@ -26,25 +26,26 @@ class Http1 final : public Codec {
   }
 
   void request(const std::string& host, const std::string& path, const std::string& key,
-               std::uint64_t body) override {
+               const Upload& body) override {
     wire_.send(
         fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: postern-load\r\nAccept: */*\r\n"
                     "X-Api-Key: {}\r\n",
-                    body > 0 ? "POST" : "GET", path, host, key));
-    wire_.send(body > 0 ? describe(body) : "\r\n", body);
+                    body.size > 0 ? "POST" : "GET", path, host, key));
+    wire_.send(body.size > 0 ? describe(body.type, body.size) + body.start : "\r\n",
+               body.size - body.start.size());
   }
 
   void reply(const Message&, const std::string& status, std::uint64_t body) override {
     wire_.send(fmt::format("HTTP/1.1 {} Done\r\nServer: postern-load\r\nCache-Control: no-store\r\n{}",
-                           status, describe(body)),
+                           status, describe(kTextType, body)),
                body);
   }
 
  private:
   enum class Next : std::uint8_t { start, field, chunk_size, chunk_end, last_line };
 
-  static std::string describe(std::uint64_t body) {
-    return fmt::format("Content-Type: text/plain\r\nContent-Length: {}\r\n\r\n", body);
+  static std::string describe(std::string_view type, std::uint64_t body) {
+    return fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n\r\n", type, body);
   }
 
   void take_line(std::string_view line) {
@@ -77,13 +78,16 @@ class Http1 final : public Codec {
       length_ = number_in(line);
     } else if (is("transfer-encoding: ")) {
       chunked_ = true;
+    } else if (is("content-type: ")) {
+      is_text_ = line == kTextType;
     } else if (is("x-api-key: ")) {
       message_.key += line;
     }
   }
 
   void take_body(std::string_view piece) {
-    if (listener_.on_piece(piece) && !is_body_text(message_.body_size, piece)) message_.intact = false;
+    if (listener_.on_piece(piece) && is_text_ && !is_body_text(message_.body_size, piece))
+      message_.intact = false;
     message_.body_size += piece.size();
     left_ -= piece.size();
     if (left_ == 0 && !chunked_) finish();
@@ -93,6 +97,7 @@ class Http1 final : public Codec {
     next_ = Next::start;
     length_ = 0;
     chunked_ = false;
+    is_text_ = true;
     listener_.on_message(std::exchange(message_, {}));
   }
 
@@ -104,6 +109,7 @@ class Http1 final : public Codec {
   std::uint64_t length_ = 0;
   std::uint64_t left_ = 0;
   bool chunked_ = false;
+  bool is_text_ = true;
 };
 
 }  // namespace

@@ -49,7 +49,7 @@ class Http2 final : public Codec {
   }
 
   void request(const std::string& host, const std::string& path, const std::string& key,
-               std::uint64_t) override {
+               const Upload&) override {
     const std::array fields{
         field(":method", "GET"), field(":scheme", "https"),           field(":authority", host),
         field(":path", path),    field("user-agent", "postern-load"), field("accept", "*/*"),

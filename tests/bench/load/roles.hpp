@@ -22,10 +22,11 @@ struct Options {
 void run_origin(const Options& options);
 
 // Options: host, address (else the host's), port, ca (else in the clear), key, path, reply and upload
-// (bytes), connections, streams (on each, which means HTTP/2), fresh (a connection for each request), resume,
-// pause (microseconds after each reply), and warm (any PEM file, to set OpenSSL up with). Commands: `requests
-// MILLISECONDS`, at least one on each connection; `streams`, which opens them; and `events COUNT`, which
-// waits for so many. Any wrong reply ends the program.
+// (bytes), type and start (the upload's, and a file with its first bytes), connections, streams (on each,
+// which means HTTP/2), fresh (a connection for each request), resume, pause (microseconds after each reply),
+// and warm (any PEM file, to set OpenSSL up with). Commands: `requests MILLISECONDS`, at least one on each
+// connection; `streams`, which opens them; and `events COUNT`, which waits for so many. Any wrong reply ends
+// the program.
 void run_client(const Options& options);
 
 }  // namespace postern::load
