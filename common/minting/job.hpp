@@ -26,7 +26,7 @@ constexpr std::uint32_t kMaxLeaseSeconds = 366 * 86400;
 // With no agent to enforce its `timeout`, a minter is ended by the kernel after this long.
 constexpr unsigned kMinterLifeSeconds = 90;
 
-enum class Operation : std::uint8_t { mint, renew, revoke };
+enum class JobKind : std::uint8_t { mint, renew, revoke };
 
 // How a provider is reached.
 struct ProviderNetwork {
@@ -57,7 +57,7 @@ struct Grant {
 
 struct Job {
   std::uint32_t version = kJobVersion;
-  Operation operation = Operation::mint;
+  JobKind operation = JobKind::mint;
   std::string lease;
   Source source;
   Grant grant;  // the last, for renew and revoke; a successor's mint gets only its predecessor's handle

@@ -8,7 +8,7 @@
 
 namespace postern {
 
-constexpr std::array<std::string_view, 3> json_names(Operation) {
+constexpr std::array<std::string_view, 3> json_names(JobKind) {
   return {"mint", "renew", "revoke"};
 }
 

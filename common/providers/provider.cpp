@@ -14,11 +14,11 @@ const Provider& provider_of_kind(std::string_view kind) {
 void work(Session& session) {
   const Provider& provider = provider_of_kind(session.text("kind"));
   switch (session.job().operation) {
-    case Operation::mint:
+    case JobKind::mint:
       return provider.mint(session);
-    case Operation::renew:
+    case JobKind::renew:
       return provider.renew(session);
-    case Operation::revoke:
+    case JobKind::revoke:
       return provider.revoke(session);
   }
 }

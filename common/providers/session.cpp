@@ -56,7 +56,7 @@ Session::Session(Job job, Transport& transport, Journal journal)
       spec_(parse_json(job_.source.provider).as_object()),
       transport_(transport) {
   // A mint is shown its predecessor's handle, which is not this lease's to revoke.
-  if (job_.operation == Operation::mint) report.grant = {};
+  if (job_.operation == JobKind::mint) report.grant = {};
   report.grant.seconds = 0;
   conceal(std::string(job_.grant.value.reveal()));
   for (const auto& [field, key] : job_.source.keys) conceal(std::string(key.reveal()));

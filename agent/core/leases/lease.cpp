@@ -89,20 +89,20 @@ void Lease::note(std::string_view action, std::string detail) const {
   office_.audit.flush();
 }
 
-std::optional<Operation> Lease::next_job(Instant now) const {
+std::optional<JobKind> Lease::next_job(Instant now) const {
   if (ended_ || running() || now < record_.due) return std::nullopt;
-  if (record_.retired) return record_.grant.handle.empty() ? std::nullopt : std::optional(Operation::revoke);
-  if (!live()) return Operation::mint;
-  return record_.grant.renewable ? std::optional(Operation::renew) : std::nullopt;
+  if (record_.retired) return record_.grant.handle.empty() ? std::nullopt : std::optional(JobKind::revoke);
+  if (!live()) return JobKind::mint;
+  return record_.grant.renewable ? std::optional(JobKind::renew) : std::nullopt;
 }
 
-Job Lease::job_for(Operation operation) {
+Job Lease::job_for(JobKind operation) {
   for (const auto& [field, file] : record_.order.key_files) {
     try {
       record_.order.source.keys[field] = read_secret_file(file.filename().native(), file);
     } catch (const Error&) {
       // What was minted must still be revoked, with the key that minted it.
-      if (operation != Operation::revoke) throw;
+      if (operation != JobKind::revoke) throw;
     }
   }
   return {.operation = operation,
@@ -113,13 +113,13 @@ Job Lease::job_for(Operation operation) {
 
 // A crash after the save leaves a job with no report, which has sent nothing. One after the start leaves a
 // minter that finishes alone.
-void Lease::start(Operation operation) {
+void Lease::start(JobKind operation) {
   record_.running = operation;
   record_.started = instant_now();
   try {
     const Job job = job_for(operation);
     remove_tree(entry_.report_file());
-    if (operation == Operation::revoke)
+    if (operation == JobKind::revoke)
       try_save();
     else
       entry_.save(record_);
@@ -152,11 +152,11 @@ void Lease::collect() {
 void Lease::take_in(JobReport report) {
   failed_slowly_ = !report.succeeded && running() && minter_->age() > kSlowJob;
   minter_.reset();
-  const Operation operation = *std::exchange(record_.running, std::nullopt);
+  const JobKind operation = *std::exchange(record_.running, std::nullopt);
   const Instant now = instant_now();
-  if (operation == Operation::mint)
+  if (operation == JobKind::mint)
     after_mint(std::move(report), now);
-  else if (operation == Operation::renew)
+  else if (operation == JobKind::renew)
     after_renew(std::move(report), now);
   else
     after_revoke(report, now);

@@ -47,8 +47,8 @@ class Lease {
   // Takes in the report of a job that has ended, and ends a lease that has nothing to revoke.
   void collect();
   // The job that is due, if any.
-  std::optional<Operation> next_job(Instant now) const;
-  void start(Operation operation);
+  std::optional<JobKind> next_job(Instant now) const;
+  void start(JobKind operation);
 
   // Later jobs use the order's present root keys and network.
   void follow(const Subject& subject, const Order& order);
@@ -58,7 +58,7 @@ class Lease {
   void note(std::string_view action, std::string detail) const;
 
  private:
-  Job job_for(Operation operation);
+  Job job_for(JobKind operation);
   void take_grant(Grant grant, Instant now);
   void fail(std::string_view action, const JobReport& report, Instant now);
   // Why a mint gave no key that can be used; empty if it gave one.

@@ -22,8 +22,8 @@ struct LeaseRecord {
   std::string name;
   Subject subject;
   Order order;
-  std::optional<Operation> running;  // a minter was started, and its report has not been taken in
-  Instant started = 0;               // the last job
+  std::optional<JobKind> running;  // a minter was started, and its report has not been taken in
+  Instant started = 0;             // the last job
   Grant grant;
   Instant expiry = 0;  // it is not used after this
   Instant lapse = 0;   // the provider has surely dropped it by this

@@ -167,8 +167,8 @@ void Ledger::start_jobs(Instant now) {
   };
   leases_.sort([&](const auto& one, const auto& other) { return turn(*one) < turn(*other); });
   for (const auto& lease : leases_) {
-    const std::optional<Operation> job = lease->next_job(now);
-    if (job == Operation::revoke && is_shared(*lease)) {
+    const std::optional<JobKind> job = lease->next_job(now);
+    if (job == JobKind::revoke && is_shared(*lease)) {
       // One that has refresh tokens of its own stays, to revoke them when the others have done.
       if (lease->record().grant.handle.size() > 1) continue;
       or_warn([&] {

@@ -66,7 +66,7 @@ MinterProcess::MinterProcess(fs::path report_file, std::chrono::seconds timeout,
 
 // A key whose report found no room would be lost, so the room is taken first. A revocation can do without a
 // report that outlives the agent.
-Descriptor MinterProcess::open_report(Operation operation) {
+Descriptor MinterProcess::open_report(JobKind operation) {
   constexpr off_t kReportRoom = 64 << 10;
   try {
     Descriptor file = open_file(report_file_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600);
@@ -74,7 +74,7 @@ Descriptor MinterProcess::open_report(Operation operation) {
           report_file_.native());
     return file;
   } catch (const Error&) {
-    if (operation != Operation::revoke) throw;
+    if (operation != JobKind::revoke) throw;
   }
   report_in_memory_ = Descriptor(check(::memfd_create("report", MFD_CLOEXEC), "make a file in memory"));
   report_file_ = path_of(report_in_memory_.get());

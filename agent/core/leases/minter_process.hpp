@@ -32,7 +32,7 @@ class MinterProcess {
 
  private:
   bool has_ended(int& status);
-  Descriptor open_report(Operation operation);
+  Descriptor open_report(JobKind operation);
 
   Descriptor report_in_memory_;
   fs::path report_file_;

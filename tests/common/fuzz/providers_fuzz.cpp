@@ -65,7 +65,7 @@ void check_journal_line(const JobReport& report) {
 }
 
 JobReport run(Job job, Transport& replies) {
-  const bool mints = job.operation == Operation::mint;
+  const bool mints = job.operation == JobKind::mint;
   Session session(std::move(job), replies, check_journal_line);
   do_job(session);
   const JobReport& report = session.report;
@@ -95,10 +95,10 @@ void live(std::string_view input) {
   const JobReport minted = run(job, replies);
   job.grant = minted.grant;
   if (minted.succeeded) {
-    job.operation = minted.grant.renewable ? Operation::renew : Operation::mint;
+    job.operation = minted.grant.renewable ? JobKind::renew : JobKind::mint;
     job.grant = run(job, replies).grant;
   }
-  job.operation = Operation::revoke;
+  job.operation = JobKind::revoke;
   if (!job.grant.handle.empty()) run(job, replies);
 }
 
