@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "agent/core/audit/json_line.hpp"
 #include "cli/output.hpp"
 #include "common/terminal_text.hpp"
@@ -51,7 +53,9 @@ std::string row_json(const FlowRow& row) {
       .text("reason", row.reason)
       .flag("unchecked", row.unchecked)
       .text("rule", row.rule);
-  json.list("credentials", row.credentials).json("count", std::to_string(row.count));
+  json.list("credentials", row.credentials)
+      .list("operations", row.operations)
+      .json("count", std::to_string(row.count));
   json.json("bytesOut", std::to_string(row.bytes_out)).json("bytesIn", std::to_string(row.bytes_in));
   json.text("first", row.first).text("last", row.last).close();
   return text;
@@ -62,6 +66,7 @@ std::string flow_words(const AuditRecord& record) {
   if (!record.method.empty()) words.emplace_back(record.method);
   if (record.layer == "dns") words.emplace_back("lookup");
   words.push_back(record.peer() + std::string(record.path));
+  words.insert(words.end(), record.operations.begin(), record.operations.end());
   if (record.status != 0) words.push_back(std::to_string(record.status));
   if (record.reason != "allowed") words.push_back(fmt::format("({})", record.reason));
   if (record.count > 1) words.push_back(fmt::format("{} times", record.count));
@@ -90,7 +95,11 @@ void print_flows(const FlowTable& table, bool json) {
                                                "CREDENTIAL", "COUNT", "OUT", "IN", "LAST", "REASON"}};
   std::string_view separator;
   if (json) fmt::print("[");
-  for (const FlowRow* row : table.rows()) {
+  const std::vector<const FlowRow*> rows = table.rows();
+  const bool has_operations =
+      std::ranges::any_of(rows, [](const FlowRow* row) { return !row->operations.empty(); });
+  if (has_operations) lines[0].emplace_back("OPERATIONS");
+  for (const FlowRow* row : rows) {
     if (json) {
       fmt::print("{}\n{}", std::exchange(separator, ","), json_for_terminal(row_json(*row)));
       continue;
@@ -99,6 +108,7 @@ void print_flows(const FlowTable& table, bool json) {
                      cell(verdict_text(row->verdict, row->failed)), cell(row->rule), cell(row->credentials),
                      std::to_string(row->count), size_text(row->bytes_out), size_text(row->bytes_in),
                      row->last.substr(0, 19) + 'Z', cell(reason_text(*row))});
+    if (has_operations) lines.back().push_back(cell(row->operations));
   }
   json ? fmt::print("\n]\n") : print_table(lines);
   std::fflush(stdout);

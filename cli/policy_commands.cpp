@@ -24,7 +24,7 @@ constexpr std::string_view kEmptyPolicy =
 struct PolicyFlags {
   std::string file, method, url;
   Text base, address, synthetic_range;
-  Texts assignments, allow_addresses, local_addresses;
+  Texts assignments, allow_addresses, local_addresses, operations, arguments;
   RecordFlags records;
   bool json = false;
   bool strict = false;
@@ -44,6 +44,22 @@ SyntheticRanges PolicyFlags::synthetic() const {
                          : SyntheticRanges{};
 }
 
+std::vector<Operation> read_operation_flags(const PolicyFlags& flags) {
+  std::vector<ToolArgument> arguments;
+  for (const auto& [name, value] : read_assignments(flags.arguments, "--argument"))
+    arguments.push_back({name, {value}});
+  std::vector<Operation> operations;
+  for (const std::string& text : flags.operations) {
+    std::optional<Operation> operation = Operation::parse(text);
+    if (!operation)
+      throw UsageError(
+          "--operation takes KIND:NAME, such as update:refs/heads/main, mutation:createIssue or tool:search");
+    operation->arguments = arguments;
+    operations.push_back(std::move(*operation));
+  }
+  return operations;
+}
+
 int explain(const PolicyFlags& flags) {
   const SandboxSettings node = read_flags({.allow_addresses = flags.allow_addresses}).settings;
   std::vector<Cidr> local;
@@ -59,7 +75,8 @@ int explain(const PolicyFlags& flags) {
                          [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
   if (method.empty() || method.find_first_of(":/ ") != std::string::npos)
     throw UsageError("give a method, such as GET, and then a URL");
-  const Explanation found = explain_request(matcher, method, flags.url, address, flags.synthetic());
+  const Explanation found =
+      explain_request(matcher, method, flags.url, address, flags.synthetic(), read_operation_flags(flags));
 
   std::vector<std::vector<std::string>> rows{{"verdict", found.verdict},
                                              {"rule", found.rule.empty() ? "none" : found.rule}};
@@ -111,6 +128,9 @@ void add_policy_commands(const Command& root) {
   ask.word("file", "FILE", flags->file, "The EgressPolicy");
   ask.word("method", "METHOD", flags->method, "Such as GET");
   ask.word("url", "URL", flags->url, "With https://, http://, tcp:// or udp://");
+  ask.repeated("--operation", "KIND:NAME", flags->operations,
+               "What the body does, such as update:refs/heads/main");
+  ask.repeated("--argument", "NAME=VALUE", flags->arguments, "An argument of a tool");
   ask.once("--address", "ADDR", flags->address, "Take the URL's name to resolve to this");
   ask.repeated("--allow-addresses", "CIDR", flags->allow_addresses, "The node's private ranges");
   ask.repeated("--local-addresses", "CIDR", flags->local_addresses,

@@ -21,6 +21,8 @@ void RecordFlags::add_filter_flags(const Command& command) {
   command.repeated("--process", "NAME", processes, "Only this process; - is none");
   command.repeated("--rule", "NAME", rules, "Only what this rule decided; - is none");
   command.repeated("--credential", "NAME", credentials, "Only what carried this credential; - is none");
+  command.repeated("--operation", "KIND:NAME", operations,
+                   "Only requests that did this, such as tool:search; * is any text");
   command.repeated("--verdict", "VERDICT", verdicts,
                    "Only allow, deny or would-deny; or failed, after an allow");
   command.repeated("--reason", "NAME", reasons, "Only this reason, such as resolve-failed or allowed");
@@ -39,7 +41,8 @@ RecordFilter RecordFlags::filter() const {
   RecordFilter filter;
   filter.sandboxes = sandboxes, filter.namespaces = namespaces, filter.credentials = credentials;
   filter.nodes = nodes, filter.instances = instances, filter.destinations = destinations;
-  filter.processes = processes, filter.rules = rules, filter.reasons = reasons;
+  filter.processes = processes, filter.rules = rules, filter.reasons = reasons,
+  filter.operations = operations;
   for (const std::string& host : hosts) filter.add_host(host);
   for (const std::string& port : ports) filter.add_port(port);
   for (const std::string& list : verdicts) {

@@ -9,7 +9,7 @@ namespace postern {
 struct RecordFlags {
   AgentLocation agent;
   Texts logs, sandboxes, namespaces, nodes, instances, hosts, ports, destinations;
-  Texts processes, rules, credentials, verdicts, reasons;
+  Texts processes, rules, credentials, operations, verdicts, reasons;
   Text since, until;
 
   void add_filter_flags(const Command& command);

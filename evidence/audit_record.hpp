@@ -23,6 +23,7 @@ struct AuditRecord {
   bool inbound = false;  // `address` is then the caller's, and `port` the sandbox's
   bool unchecked = false;
   std::vector<std::string_view> credentials;
+  std::vector<std::string_view> operations;  // such as "tool:search"
   std::string_view chain, prev;
   std::uint64_t seq = 0;
 

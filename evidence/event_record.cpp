@@ -17,6 +17,7 @@ void show_as_record(const FlowEvent& event, AuditRecord record, const RecordSink
   record.status = event.status, record.credentials = split(event.credentials, ",");
   record.bytes_out = event.bytes_out, record.bytes_in = event.bytes_in;
   record.pid = event.pid, record.comm = event.comm, record.unchecked = event.unchecked;
+  record.operations = split(event.operations, ",");
   sink(record);
 }
 

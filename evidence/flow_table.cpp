@@ -10,12 +10,13 @@ namespace postern {
 
 FlowRow& FlowTable::row_for(const AuditRecord& record) {
   const std::string credentials = fmt::format("{}", fmt::join(record.credentials, ","));
+  const std::string operations = fmt::format("{}", fmt::join(record.operations, ","));
   const std::string_view protocol =
       record.protocol.empty() && record.layer != "dns" ? "tcp" : record.protocol;
   const std::string peer = record.peer();
-  const std::string key = fmt::format("{:?}{:?}{:?}{:?}{:?}{:?}{:?}{:d}{:d}", peer, protocol,
+  const std::string key = fmt::format("{:?}{:?}{:?}{:?}{:?}{:?}{:?}{:?}{:d}{:d}", peer, protocol,
                                       record.row_process(), record.verdict, record.row_reason(), record.rule,
-                                      credentials, record.inbound, record.unchecked);
+                                      credentials, operations, record.inbound, record.unchecked);
   auto& rows = sandboxes_[record.sandbox_key() + std::string(record.run_id)];
   if (const auto found = rows.find(key); found != rows.end()) return found->second;
 
@@ -33,7 +34,7 @@ FlowRow& FlowTable::row_for(const AuditRecord& record) {
   row.destination = record.destination(), row.peer = peer, row.process = record.row_process();
   row.host = record.host, row.port = record.port, row.protocol = protocol, row.inbound = record.inbound;
   row.reason = record.row_reason(), row.unchecked = record.unchecked;
-  row.rule = record.rule, row.credentials = credentials;
+  row.rule = record.rule, row.credentials = credentials, row.operations = operations;
   return row;
 }
 

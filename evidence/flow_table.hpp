@@ -17,7 +17,7 @@ struct FlowRow {
   std::uint64_t port = 0;
   bool inbound = false, failed = false, unchecked = false;
   std::string verdict, reason, rule;
-  std::string credentials;  // joined by commas
+  std::string credentials, operations;  // joined by commas
   std::uint64_t count = 0, bytes_out = 0, bytes_in = 0;
   std::string first, last;
 };

@@ -108,7 +108,12 @@ bool RecordFilter::passes(const AuditRecord& record) const {
     return verdict == "failed" ? record.has_failed() : verdict == record.verdict;
   };
   const auto is_credential = [&](std::string_view name) { return is_free_or_lists(credentials, name); };
+  const auto is_operation = [&](const std::string& pattern) {
+    return std::ranges::any_of(record.operations,
+                               [&](std::string_view done) { return fits_name(pattern, done); });
+  };
   return has_time(record) && has_node(record) && has_sandbox(record) && is_free_or(verdicts_, is_verdict) &&
+         is_free_or(operations, is_operation) &&
          (record.credentials.empty() ? is_credential("")
                                      : std::ranges::any_of(record.credentials, is_credential)) &&
          is_free_or(ports_, [&](std::uint16_t port) { return port == record.port; }) &&

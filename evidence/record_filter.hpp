@@ -12,7 +12,7 @@ namespace postern {
 class RecordFilter {
  public:
   std::vector<std::string> sandboxes;  // by name, NAMESPACE/NAME, ID, UID or run ID; `*` is any text
-  std::vector<std::string> namespaces, nodes;
+  std::vector<std::string> namespaces, nodes, operations;
   // These are whole texts, as `flows` prints them, with "-" for none.
   std::vector<std::string> instances;  // NODE/BOOT/ID
   std::vector<std::string> destinations, processes, rules, credentials, reasons;

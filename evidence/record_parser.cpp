@@ -98,6 +98,8 @@ void read_field(std::string_view name, const boost::json::value& value, AuditRec
     record.policy = text_in(member(value, "name"));
   } else if (name == "credentials" && value.is_array()) {
     for (const boost::json::value& item : value.get_array()) record.credentials.push_back(text_in(&item));
+  } else if (name == "operations" && value.is_array()) {
+    for (const boost::json::value& item : value.get_array()) record.operations.push_back(text_in(&item));
   } else if (name == "inbound") {
     record.inbound = value.is_bool() && value.get_bool();
   } else if (name == "unchecked") {

@@ -10,6 +10,8 @@ constexpr std::string_view kNotePlainHttp = "plain HTTP";  // on a port other th
 constexpr std::string_view kNoteTls = "over TLS";          // on port 80
 constexpr std::string_view kNoteGitFetch = "git fetch";
 constexpr std::string_view kNoteGitPush = "git push";
+constexpr std::string_view kNoteGraphql = "GraphQL";  // these two only where the request has no operations
+constexpr std::string_view kNoteMcp = "MCP";
 constexpr std::string_view kNoteWebSocket = "asked for a WebSocket";  // and did not get it
 // Begins the detail of a connection whose requests learn mode could not read. The cause follows.
 constexpr std::string_view kNoteUnread = "not inspected: ";

@@ -6,6 +6,7 @@
 #include "common/policy/learning.hpp"
 #include "common/policy/loader/values.hpp"
 #include "common/policy/requests/git.hpp"
+#include "common/policy/requests/guarded_paths.hpp"
 #include "common/policy/requests/logins.hpp"
 #include "common/policy/synthetic_rules.hpp"
 #include "common/url/url.hpp"
@@ -47,7 +48,16 @@ bool is_never_relayed(std::string_view method) {
   return method == "CONNECT" || method == "TRACE" || method == "TRACK";
 }
 
-Decision judge_named(const Matcher& matcher, std::string_view method, const Url& url, Explanation& result) {
+std::string operations_note(const RequestDecision& decision, std::span<const Operation> operations) {
+  if (decision.refused != nullptr) return "the rule does not allow " + decision.refused->text();
+  if (!decision.allowed() || operations.empty() == (decision.api == Api::none)) return "";
+  if (operations.empty())
+    return fmt::format("the body is judged too, by the rule's {}: try --operation", field_of(decision.api));
+  return "the rule does not judge what this request does";
+}
+
+Decision judge_named(const Matcher& matcher, std::string_view method, const Url& url,
+                     std::span<const Operation> operations, Explanation& result) {
   const ConnectionDecision connection = matcher.judge_connection(url.host, url.port);
   if (!connection.allowed()) return {connection.reason, connection.rule_name};
   if (url.scheme == "udp") {
@@ -78,7 +88,11 @@ Decision judge_named(const Matcher& matcher, std::string_view method, const Url&
     result.notes.emplace_back("the body says whether this is a fetch or a push");
   if (to_lower(url.query).find("method") != std::string::npos)
     result.notes.emplace_back("a parameter that overrides the method must lead to the same rule");
-  const Decision decision = matcher.judge_request(url.host, url.port, method, url.path, url.query);
+  const RequestDecision judged =
+      matcher.judge_request(url.host, url.port, method, url.path, url.query, {.operations = operations});
+  if (std::string note = operations_note(judged, operations); !note.empty())
+    result.notes.push_back(std::move(note));
+  const Decision& decision = judged;
   if (!decision.allowed() || decision.rule->inject.empty()) return decision;
   LoginScreen screen;
   screen.pass_query(matcher.policy(), *decision.rule, url.query);
@@ -110,7 +124,8 @@ void describe_rule(const EgressRule& rule, Explanation& result) {
 }  // namespace
 
 Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view text,
-                            const std::optional<Address>& resolved, const SyntheticRanges& synthetic) {
+                            const std::optional<Address>& resolved, const SyntheticRanges& synthetic,
+                            std::span<const Operation> operations) {
   Url url = read_url(text);
   if (url.port == 53) throw Error("port 53 always goes to postern's own resolver");
   Explanation result;
@@ -128,7 +143,7 @@ Explanation explain_request(const Matcher& matcher, std::string_view method, std
     const auto host = normalize_host(url.host);
     if (!host) throw Error("{} is not a host name: write international ones in punycode", quote(url.host));
     url.host = *host;
-    decision = judge_named(matcher, method, url, result);
+    decision = judge_named(matcher, method, url, operations, result);
     if (decision.allowed() && resolved) {
       const auto& upstream = decision.rule->upstream;
       decision =

@@ -19,9 +19,10 @@ struct Explanation {
 };
 
 // `text` is a URL of https://, http://, tcp:// or udp://. `resolved` is an address that its name leads to.
-// Throws Error.
+// `operations` are what its body does. Throws Error.
 Explanation explain_request(const Matcher& matcher, std::string_view method, std::string_view text,
                             const std::optional<Address>& resolved = {},
-                            const SyntheticRanges& synthetic = {});
+                            const SyntheticRanges& synthetic = {},
+                            std::span<const Operation> operations = {});
 
 }  // namespace postern

@@ -4,6 +4,7 @@
 
 #include "common/host/files.hpp"
 #include "common/policy/requests/git.hpp"
+#include "common/policy/requests/guarded_paths.hpp"
 #include "common/worker/flow_notes.hpp"
 #include "evidence/advice/yaml_list.hpp"
 
@@ -50,6 +51,13 @@ GitHints git_hints(const AuditRecord& record) {
   return {.operation = push ? LfsOperation::upload : LfsOperation::download};
 }
 
+Api api_of(const AuditRecord& record) {
+  if (const auto first = record.operations.empty() ? std::nullopt : Operation::parse(record.operations[0]))
+    return first->api();
+  if (has_note(record, kNoteGraphql)) return Api::graphql;
+  return has_note(record, kNoteMcp) ? Api::mcp : Api::none;
+}
+
 std::string_view RequestSummary::make_room(std::size_t& room) {
   if (entries_ == kMaxEntries)
     return "over 256 writes and repositories, which are never widened: write a pattern";
@@ -65,7 +73,20 @@ std::string_view RequestSummary::add_to(Patterns& list, const std::string& patte
   return obstacle;
 }
 
+std::string_view RequestSummary::add_guarded(const AuditRecord& record, Api api, std::size_t& room) {
+  const auto path = exact_pattern(record.path);
+  if (!path || path->size() > kMaxGuardedPath || !RequestPath(*path).has_one_reading())
+    return "no rule can guard this path";
+  if (!guarded_.contains(*path)) {
+    if (const std::string_view obstacle = make_room(room); !obstacle.empty()) return obstacle;
+  }
+  auto& [known, summary] = guarded_.try_emplace(*path, api, OperationSummary()).first->second;
+  return known == api ? summary.add(record, api) : "a path takes either GraphQL or MCP";
+}
+
 std::string_view RequestSummary::add(const AuditRecord& record, std::size_t& room) {
+  const Api api = api_of(record);
+  if (api == Api::graphql || api == Api::mcp) return add_guarded(record, api, room);
   const std::string_view path = record.path;
   const GitHints hints = git_hints(record);
   const bool unsure = path.ends_with(kRefs) && hints.query.empty();
@@ -80,10 +101,12 @@ std::string_view RequestSummary::add(const AuditRecord& record, std::size_t& roo
       const std::string_view obstacle = add_to(push_, repository, room);
       if (obstacle.empty() && path.find("/info/lfs/") == std::string_view::npos)
         pushed_refs_.insert(repository);
-      return obstacle;
+      return obstacle.empty() && !record.operations.empty() ? refs_[repository].add(record, Api::git)
+                                                            : obstacle;
     }
   }
 
+  if (!record.operations.empty()) return "no rule can name exactly what this request did";
   if (!can_be_named(record.method)) return "no rule can name this method";
   const std::string method(record.method);
   const bool websocket = method == "GET" && (record.status == 101 || has_note(record, kNoteWebSocket));
@@ -106,10 +129,33 @@ RequestSummary::Patterns RequestSummary::guessed_fetches() const {
   return guessed;
 }
 
+std::vector<std::string> RequestSummary::push_entries() const {
+  std::vector<std::string> entries;
+  for (const std::string& repository : push_) {
+    const auto refs = refs_.find(repository);
+    std::ranges::move(
+        refs == refs_.end() ? std::vector{yaml_text(repository)} : refs->second.push_entries(repository),
+        std::back_inserter(entries));
+  }
+  return entries;
+}
+
+std::vector<std::string> RequestSummary::guarded_conditions() const {
+  std::vector<std::string> blocks;
+  blocks.reserve(guarded_.size());
+  for (const auto& [path, seen] : guarded_) blocks.push_back(seen.second.block(seen.first, path));
+  return blocks;
+}
+
 std::string RequestSummary::conditions() const {
   std::map<Patterns, std::vector<std::string>> methods_by_paths;
-  for (const auto& [method, summary] : reads_) methods_by_paths[summary.patterns()].push_back(method);
-  for (const auto& [method, paths] : writes_) methods_by_paths[paths].push_back(method);
+  const auto add = [&](const std::string& method, Patterns paths) {
+    const std::size_t guarded =
+        std::erase_if(paths, [&](const std::string& path) { return guarded_.contains(path); });
+    if (guarded == 0 || !paths.empty()) methods_by_paths[paths].push_back(method);
+  };
+  for (const auto& [method, summary] : reads_) add(method, summary.patterns());
+  for (const auto& [method, paths] : writes_) add(method, paths);
   std::vector<std::string> entries;
   entries.reserve(methods_by_paths.size() + 1);
   for (const auto& [paths, methods] : methods_by_paths)
@@ -129,7 +175,8 @@ std::string RequestSummary::conditions() const {
   fetch.insert(fetch_.begin(), fetch_.end());
   std::vector<std::string> rights;
   if (!fetch.empty()) rights.push_back("fetch: " + yaml_list(fetch));
-  if (!push_.empty()) rights.push_back("push: " + yaml_list(push_));
+  if (const auto push = push_entries(); !push.empty())
+    rights.push_back(fmt::format("push: [{}]", fmt::join(push, ", ")));
   return (entries.empty() ? "" : fmt::format(", http: [{}]", fmt::join(entries, ", "))) +
          (rights.empty() ? "" : fmt::format(", git: {{{}}}", fmt::join(rights, ", ")));
 }

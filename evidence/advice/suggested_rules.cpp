@@ -114,6 +114,7 @@ class Suggester::Writer {
       if (!need.unseen) return add(std::string(kNextToNothing), "connected, and sent nothing", false);
       return add("", "REVIEW: a guess that allows everything, since nothing was seen of what it sends", true);
     }
+    for (const std::string& fields : need.requests.guarded_conditions()) add(fields, "", false);
     if (const std::string fields = need.requests.websocket_conditions(); !fields.empty())
       add(fields, "", false);
     if (const std::string fields = need.requests.conditions(); !fields.empty())

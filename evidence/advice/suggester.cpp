@@ -38,7 +38,8 @@ Policy allowing_any_query(std::vector<EgressRule> egress) {
 bool lacks_a_rule(const AuditRecord& record) {
   const std::string_view reason = record.reason;
   return reason == "host-not-allowed" || reason == "port-not-allowed" || reason == "address-not-allowed" ||
-         reason == "request-not-allowed" || reason == "git-not-allowed" || reason == "inbound-not-allowed" ||
+         reason == "request-not-allowed" || reason == "git-not-allowed" || reason == "ref-not-allowed" ||
+         reason == "graphql-not-allowed" || reason == "mcp-not-allowed" || reason == "inbound-not-allowed" ||
          (reason == "private-address" && record.rule.empty());
 }
 
@@ -68,7 +69,7 @@ Suggester::Suggester(const Policy& base)
       relay_denials_(denying_whole(base.deny), {}),
       any_query_(allowing_any_query(base.egress), {}) {
   for (const EgressRule& rule : matcher_.policy().egress) {
-    if (!rule.git.empty() ||
+    if (!rule.git.empty() || rule.graphql || rule.mcp ||
         std::ranges::any_of(rule.http, [](const auto& one) { return !one.query.empty(); }))
       unseen_conditions_.insert(rule.name);
   }
@@ -106,10 +107,14 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
   Decision decision;
   if (key.kind == Kind::host) {
     const GitHints hints = git_hints(record);
+    // A tool whose arguments a rule limits may have been refused for them.
+    std::vector<Operation> operations = operations_of(record);
+    for (Operation& operation : operations) operation.arguments.emplace();
+    if (record.verdict != "allow" && operations.size() != record.operations.size()) return false;
     decision = record.method.empty()
                    ? static_cast<const Decision&>(matcher_.judge_connection(key.name, key.port))
                    : matcher_.judge_request(key.name, key.port, record.method, record.path, hints.query,
-                                            {hints.operation});
+                                            {hints.operation, operations});
   } else {
     const Cidr address = Cidr::parse(key.name).value();
     decision = key.kind == Kind::inbound
@@ -119,6 +124,26 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
   }
   // No later rule can undo `deny`.
   return decision.allowed() || decision.reason == Reason::denied_by_rule;
+}
+
+// Why a rule that is added behind the policy's could not guard this request; or nothing.
+std::string_view Suggester::guard_obstacle(const AuditRecord& record, const Key& key) const {
+  const Api api = api_of(record);
+  if (key.kind != Kind::host || api == Api::none) return {};
+  const std::vector<Operation> operations = operations_of(record);
+  const RequestDecision by_name =
+      matcher_.judge_request(key.name, key.port, record.method, record.path, {}, {.operations = operations});
+  if (by_name.api == Api::mcp && by_name.allowed())
+    return "a rule limits this tool's arguments, which the log does not hold: edit that rule";
+  const auto is_taken = [&](std::string_view method) {
+    const RequestDecision decision = any_query_.judge_request(key.name, key.port, method, record.path);
+    return decision.allowed() && decision.api != api;
+  };
+  if (api == Api::git ? is_taken("POST")
+                      : std::ranges::any_of(
+                            std::array{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}, is_taken))
+    return "a rule takes this path without reading its requests: write the guarded rule before that one";
+  return {};
 }
 
 void Suggester::take_lookup(const AuditRecord& record) {
@@ -174,7 +199,10 @@ void Suggester::take(const AuditRecord& record) {
       relay_denials_.judge_connection(key->name, key->port).reason == Reason::denied_by_rule) {
     return leave(record, "deny lists requests to this host, and a tcp rule could not see them");
   }
+  if (const std::string_view obstacle = guard_obstacle(record, *key); !obstacle.empty())
+    return leave(record, obstacle);
   if (key->kind == Kind::host && record.layer == "http" && !is_read(record.method) &&
+      api_of(record) == Api::none &&
       any_query_
           .judge_request(key->name, key->port, record.method, record.path, {}, {git_hints(record).operation})
           .allowed()) {

@@ -59,6 +59,7 @@ class Suggester {
   };
 
   bool is_allowed(const AuditRecord& record, const Key& key) const;
+  std::string_view guard_obstacle(const AuditRecord& record, const Key& key) const;
   std::optional<Key> key_of(const AuditRecord& record) const;
   void take_lookup(const AuditRecord& record);
   static void take_connection(const AuditRecord& record, Need& need);

@@ -18,6 +18,7 @@ std::size_t likeness_of(const AuditRecord& record) {
        {record.host, record.address, record.action, record.method, record.path, record.reason, record.comm}) {
     likeness = likeness * 31 + std::hash<std::string_view>{}(text);
   }
+  for (const auto text : record.operations) likeness = likeness * 31 + std::hash<std::string_view>{}(text);
   return likeness;
 }
 
@@ -29,7 +30,9 @@ Sample sample_of(const AuditRecord& record) {
           .sandbox = shown(record.sandbox_label(), kMaxTextLength),
           .destination = shown(record.destination(), kMaxTextLength),
           .action = shown(pair(record.layer, record.action), kMaxWordLength),
-          .request = shown(pair(record.method, record.path), kMaxTextLength),
+          .request = shown(
+              pair(pair(record.method, record.path), fmt::format("{}", fmt::join(record.operations, " "))),
+              kMaxTextLength),
           .reason = shown(record.reason, kMaxWordLength),
           .detail = shown(record.detail, kMaxTextLength),
           .rule = shown(record.rule, kMaxWordLength),

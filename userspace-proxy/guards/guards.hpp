@@ -10,6 +10,7 @@
 #include "userspace-proxy/guards/mask_guard.hpp"
 #include "userspace-proxy/guards/method_guard.hpp"
 #include "userspace-proxy/guards/own_logins.hpp"
+#include "userspace-proxy/guards/push_guard.hpp"
 #include "userspace-proxy/guards/route_guard.hpp"
 #include "userspace-proxy/guards/signing_guard.hpp"
 
@@ -23,6 +24,7 @@ using Guards = GuardChain<BudgetGuard,     // maxUpload
                           MaskGuard,       // keeps secrets out of the reply
                           LfsReplyGuard,   // withholds tokens that an LFS server issues
                           LlmGuard,        // the model guard
+                          PushGuard,       // git refs
                           MethodGuard,     // a _method field in the body
                           LfsBatchGuard,   // tells an LFS fetch from a push
                           InjectionGuard,  // adds credentials

@@ -11,8 +11,6 @@ namespace {
 
 constexpr std::size_t kMaxListed = 1024;
 constexpr std::size_t kMaxArguments = 32;
-// The matcher adds to a guarded path, and to a repository's name.
-constexpr std::size_t kMaxGuardedPath = 990;
 
 std::vector<YamlNode> within_limit(const YamlNode& block, std::string_view field) {
   std::vector<YamlNode> items = block.items_of(field);

@@ -12,6 +12,9 @@
 
 namespace postern {
 
+// Of a path or a repository. The matcher adds to both.
+constexpr std::size_t kMaxGuardedPath = 990;
+
 struct GuardedPath {
   Api api = Api::none;
   std::string pattern;

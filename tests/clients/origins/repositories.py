@@ -10,13 +10,13 @@ from testbed import SERVED, TOP, call, write
 IDENTITY = "-c", "user.name=test", "-c", "user.email=test@example.test"
 
 
-def make(name, files):
+def make(name, files, *flags):
     source, bare = TOP / "source", SERVED / f"git/{name}.git"
     for folder in source, bare:
         shutil.rmtree(folder, ignore_errors=True)
     for path, content in files.items():
         write(source / path, content)
-    call("git", "init", "--initial-branch=main", source)
+    call("git", "init", "--initial-branch=main", *flags, source)
     call("git", "-C", source, "add", ".")
     call("git", "-C", source, *IDENTITY, "commit", "--message=first")
     call("git", "clone", "--bare", source, bare)
