@@ -83,7 +83,8 @@ class Refs(AdvisedTest):
             gpg --homedir gnupg --batch --passphrase '' --quick-generate-key test@example.test ed25519
             printf '#!/bin/sh\\nexec gpg --homedir ../gnupg "$@"\\n' >sign; chmod +x sign""")
         self.assert_only_own_refs("--signed", settings=("gpg.format=ssh", "user.signingKey=../key"))
-        self.assert_only_own_refs("--signed", settings=("gpg.program=../sign",), branch="agent/b")
+        self.assert_only_own_refs("--signed", branch="agent/b",
+                                  settings=("gpg.program=../sign", "user.signingKey=test@example.test"))
 
     def test_sha256(self):
         repositories.make("acme/app", {"README": "app"}, "--object-format=sha256")

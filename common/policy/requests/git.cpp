@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/policy/requests/query.hpp"
+
 namespace postern {
 namespace {
 
@@ -16,6 +18,7 @@ struct Route {
   Right right;
 };
 
+constexpr std::string_view kPush = "/git-receive-pack";
 constexpr std::string_view kBatch = "/info/lfs/objects/batch";
 
 // Where objects are transferred is the server's choice: these are the places that lie under a repository.
@@ -23,7 +26,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/info/refs", "?service=git-upload-pack", Right::fetch},
     {"POST", "/git-upload-pack", "", Right::fetch},
     {"GET", "/info/refs", "?service=git-receive-pack", Right::push},
-    {"POST", "/git-receive-pack", "", Right::push},
+    {"POST", kPush, "", Right::push},
     {"POST", kBatch, "", Right::by_operation},
     {"GET", "/info/lfs/objects/<oid>", "", Right::fetch},
     {"GET", "/gitlab-lfs/objects/<oid>", "", Right::fetch},
@@ -77,11 +80,17 @@ std::optional<GitRequest> read_git_request(std::string_view method, std::string_
     if (method != route.method || (route.query != "*" && query != route.query)) continue;
     std::string_view repository = before(path, route.suffix);
     if (repository.empty()) continue;
-    if (repository.ends_with(".git")) repository.remove_suffix(4);
+    if (repository.ends_with(".git")) {
+      repository.remove_suffix(4);
+    } else if (repository.find('%') != std::string_view::npos &&
+               decode_query_text(repository).ends_with(".git")) {
+      continue;  // an origin would take this ending off, where "acme/*t" would see a name
+    }
     if (route.right == Right::by_operation) {
       return GitRequest{repository, operation != LfsOperation::upload, operation != LfsOperation::download};
     }
-    return GitRequest{repository, route.right != Right::push, route.right != Right::fetch};
+    return GitRequest{repository, route.right != Right::push, route.right != Right::fetch,
+                      route.suffix == kPush};
   }
   return std::nullopt;
 }

@@ -15,6 +15,7 @@ struct GitRequest {
   std::string_view repository;  // its path, with the first slash and without ".git"
   bool by_fetch = false;        // the right to fetch admits it
   bool by_push = false;
+  bool changes_refs = false;
 };
 
 // Nothing unless the request is exactly as git or git-lfs would send it.

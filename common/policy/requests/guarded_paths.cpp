@@ -11,7 +11,7 @@ namespace postern {
 namespace {
 
 bool has_method(Api api, std::string_view method) {
-  return method == "POST" || (method == "GET" && api != Api::git) || (method == "DELETE" && api == Api::mcp);
+  return method == "POST" || method == "GET" || (method == "DELETE" && api == Api::mcp);
 }
 
 bool graphql_admits(const GraphqlAccess& access, const Operation& operation) {
@@ -64,16 +64,25 @@ Reason refusal_of(Api api) {
 }
 
 GuardedPaths::GuardedPaths(const EgressRule& rule) : rule_(&rule) {
-  for (const auto& [api, pattern, refs] : guarded_paths(rule))
-    entries_.push_back({api, refs, {pattern, PathPattern::Purpose::allow}, near_patterns(pattern)});
+  for (const auto& [api, pattern, refs] : guarded_paths(rule)) {
+    const std::string exact = api == Api::git ? '/' + refs->repository : pattern;
+    entries_.push_back({api, refs, {exact, PathPattern::Purpose::allow}, near_patterns(pattern)});
+  }
 }
 
-GuardedPaths::Claim GuardedPaths::claim(std::string_view method, const RequestPath& path) const {
+bool GuardedPaths::Entry::is_for(const Target& target) const {
+  if (!target.path.has_one_reading()) return false;
+  if (api != Api::git) return exact.match(target.path) == Match::yes;
+  return !target.pushed_repository.empty() &&
+         exact.match(RequestPath(target.pushed_repository)) == Match::yes;
+}
+
+GuardedPaths::Claim GuardedPaths::claim(std::string_view method, const Target& target) const {
   for (const Entry& entry : entries_) {
-    if (path.has_one_reading() && entry.exact.match(path) == Match::yes)
+    if (entry.is_for(target))
       return {entry.api, has_method(entry.api, method) ? Reason::none : Reason::unsupported_request};
   }
-  const auto is_near = [&](const PathPattern& pattern) { return pattern.match(path) != Match::no; };
+  const auto is_near = [&](const PathPattern& pattern) { return pattern.match(target.path) != Match::no; };
   for (const Entry& entry : entries_) {
     if (std::ranges::any_of(entry.near, is_near)) return {entry.api, Reason::ambiguous_path};
   }
@@ -88,12 +97,12 @@ bool GuardedPaths::admits(const Entry& entry, const Operation& operation) const 
          any_glob_matches(entry.refs->refs, operation.name);
 }
 
-const Operation* GuardedPaths::first_unlisted(const RequestPath& path,
+const Operation* GuardedPaths::first_unlisted(const Target& target,
                                               std::span<const Operation> operations) const {
   if (operations.empty()) return nullptr;
   std::vector<const Entry*> here;
   for (const Entry& entry : entries_) {
-    if (entry.exact.match(path) == Match::yes) here.push_back(&entry);
+    if (entry.is_for(target)) here.push_back(&entry);
   }
   const auto found = std::ranges::find_if(operations, [&](const Operation& operation) {
     return std::ranges::none_of(here, [&](const Entry* entry) { return admits(*entry, operation); });

@@ -37,22 +37,29 @@ class GuardedPaths {
     Reason doubt = Reason::none;  // why it is refused, if it comes close to one
   };
 
+  struct Target {
+    const RequestPath& path;
+    std::string_view pushed_repository;  // empty unless the request is a push, exactly as git sends it
+  };
+
   GuardedPaths() = default;
   // The rule must outlive this.
   explicit GuardedPaths(const EgressRule& rule);
 
   // A request that some origin would serve at a guarded path is claimed too, so that no later rule takes it:
   // one in another letter case, with another method, or with anything behind a slash or a dot.
-  Claim claim(std::string_view method, const RequestPath& path) const;
+  Claim claim(std::string_view method, const Target& target) const;
   // Null if the rule lists them all at this path.
-  const Operation* first_unlisted(const RequestPath& path, std::span<const Operation> operations) const;
+  const Operation* first_unlisted(const Target& target, std::span<const Operation> operations) const;
 
  private:
   struct Entry {
     Api api;
     const RefAccess* refs;
-    PathPattern exact;
+    PathPattern exact;  // for git, the repository
     std::vector<PathPattern> near;
+
+    bool is_for(const Target& target) const;
   };
 
   bool admits(const Entry& entry, const Operation& operation) const;

@@ -21,6 +21,8 @@ struct Question {
   RequestPath path;
   std::string_view query;
   std::optional<GitRequest> git;
+
+  GuardedPaths::Target target() const { return {path, git && git->changes_refs ? git->repository : ""}; }
 };
 
 struct Answer {
@@ -43,7 +45,7 @@ class Conditions {
 
   Answer match(const Question& question) const {
     if (every_request_) return {Match::yes};
-    if (const auto [api, doubt] = guarded_.claim(question.method, question.path); api != Api::none)
+    if (const auto [api, doubt] = guarded_.claim(question.method, question.target()); api != Api::none)
       return {doubt == Reason::none ? Match::yes : Match::ambiguous, doubt, api};
     Answer best{question.git ? git_.match(*question.git) : Match::no};
     for (const Request& request : requests_) {
@@ -160,7 +162,7 @@ RequestDecision Matcher::judge_request(std::string_view host, std::uint16_t port
     const EgressRule& rule = index.policy.egress[place];
     if (answer.match != Match::yes) return {{answer.doubt, rule.name}};
     const auto first_unlisted = [&](Place at) {
-      return requests_->egress[at].guarded().first_unlisted(question.path, body.operations);
+      return requests_->egress[at].guarded().first_unlisted(question.target(), body.operations);
     };
     const Operation* refused = answer.api == Api::none ? nullptr : first_unlisted(place);
     if (refused == nullptr) return {index.allowed_by(place), answer.api};

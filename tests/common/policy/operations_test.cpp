@@ -65,6 +65,14 @@ TEST(Refs, EachMustMatchAndADeletionNeedsItsOwnRight) {
        {"POST /acme/app.git/git-upload-pack", "git-not-allowed"}});
 }
 
+TEST(Refs, TheEndingOfARepositorysPathIsNoPartOfItsName) {
+  expect_outcomes(rules_of({"git: {fetch: ['acme/*t'], push: [{repository: 'acme/*t'}]}"}),
+                  {{"POST /acme/kit.git/git-receive-pack", "egress[0]"},
+                   {kPush, "ambiguous-path"},
+                   {"POST /acme/app.g%69t/git-receive-pack", "ambiguous-path"},
+                   {"POST /acme/app.g%69t/git-upload-pack", "request-not-allowed"}});
+}
+
 TEST(GuardedPaths, AreKeptFromLaterRulesAndFromTheRulesOwnHttpInEverySpelling) {
   expect_outcomes(rules_of({kGraphql + ", " + kMcp + ", " + kAgentRefs + ", http: [{methods: [GET, PUT]}]",
                             "inspect: true"}),
