@@ -285,6 +285,8 @@ const std::map<std::string, std::string>& ways_in() {
       {"spec.credentials[].vault", "{credentials: [{name: a, vault: %}]}"},
       {"spec.credentials[].oauth2", "{credentials: [{name: a, oauth2: %}]}"},
       {"spec.egress[].git", "{egress: [{hosts: [a.test], git: %}]}"},
+      {"spec.egress[].graphql", "{egress: [{hosts: [a.test], graphql: %}]}"},
+      {"spec.egress[].mcp", "{egress: [{hosts: [a.test], mcp: %}]}"},
       {"spec.egress[].llm", "{egress: [{hosts: [a.test], llm: %}]}"},
       {"spec.egress[].keep", "{egress: [{hosts: [a.test], keep: %}]}"},
       {"spec.egress[].inject[].sigv4",

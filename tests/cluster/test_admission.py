@@ -257,6 +257,9 @@ class Policies(unittest.TestCase):
 
         self.assertIn("maxUpload is empty", refusal(with_limit(None), "unlabelled", "apply"))
         self.assertEqual(refusal(with_limit("1Mi"), "unlabelled", "apply"), "")
+        for rule, field in ({"git": {"push": [{"repository": "a/b", "refs": None}]}}, "refs"), ({"mcp": None}, "mcp"):
+            self.assertIn(f"{field} is empty",
+                          refusal(policy("a", egress=[{"hosts": ["a.test"], **rule}]), "unlabelled", "apply"))
 
     def test_with_no_admission_policy_a_misspelt_field_reaches_the_loader(self):
         self.addCleanup(until, "the admission policy", lambda: "pahts" in refusal(MISSPELT))

@@ -70,6 +70,9 @@ TEST_F(TaskFiles, NoPolicyMayLetTheSandboxPush) {
            "hosts: [git.test], git: {fetch: [acme/app]}, http: [{methods: [POST]}]" + inject,
            "hosts: [git.test], http: [{paths: ['/other/repo/**'], query: {a: b}}]",
            "hosts: [git.test], protocol: tcp, ports: [22]", "hosts: [github.com]",
+           "hosts: [other.test], git: {push: [{repository: a/b, refs: [refs/heads/a]}]}",
+           "hosts: [api.github.com], http: [{methods: [GET]}], graphql: {path: /graphql, mutations: [a]}" +
+               inject,
            "hosts: [github.com], http: [{paths: ['/team/**']}]",
            "hosts: [api.github.com], http: [{methods: [PUT], paths: [/repos/a/b/contents/go.mod]}]" + inject,
            "hosts: [api.github.com], http: [{paths: ['/repos/a/b/git/refs/heads/fix-*']}]" + inject,
@@ -80,6 +83,7 @@ TEST_F(TaskFiles, NoPolicyMayLetTheSandboxPush) {
   for (const std::string& rule : std::vector<std::string>{
            "hosts: [git.test], git: {fetch: ['acme/*']}" + inject, "hosts: [other.test]" + inject,
            "hosts: [git.test], http: [{methods: [GET, HEAD]}]" + inject,
+           "hosts: [api.github.com], graphql: {path: /graphql, queries: ['*']}" + inject,
            "hosts: [gitlab.com], http: [{paths: ['/api/v4/projects/4711/issues/**']}]" + inject,
            "hosts: [api.github.com], http: [{methods: [POST], paths: ['/repos/a/b/issues/*/comments']}]" +
                inject}) {
