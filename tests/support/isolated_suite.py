@@ -9,6 +9,16 @@ import unittest
 from contextlib import contextmanager
 from pathlib import Path
 
+CANNOT_RUN = 77
+
+
+def provide(script, *arguments):
+    """The folder in which the script has put its programs, or nothing, which skips their tests."""
+    done = subprocess.run([Path(__file__).parent / "../../scripts" / script, *arguments], stdout=subprocess.PIPE, text=True)
+    if done.returncode != CANNOT_RUN:
+        done.check_returncode()
+    return done.stdout.strip()
+
 
 @contextmanager
 def own_cgroup(suite):

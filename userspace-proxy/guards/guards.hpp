@@ -3,6 +3,7 @@
 
 #include "userspace-proxy/guards/budget_guard.hpp"
 #include "userspace-proxy/guards/chain.hpp"
+#include "userspace-proxy/guards/graphql_guard.hpp"
 #include "userspace-proxy/guards/injection_guard.hpp"
 #include "userspace-proxy/guards/lfs_batch.hpp"
 #include "userspace-proxy/guards/lfs_reply.hpp"
@@ -25,6 +26,7 @@ using Guards = GuardChain<BudgetGuard,     // maxUpload
                           LfsReplyGuard,   // withholds tokens that an LFS server issues
                           LlmGuard,        // the model guard
                           PushGuard,       // git refs
+                          GraphqlGuard,    // reads root fields
                           MethodGuard,     // a _method field in the body
                           LfsBatchGuard,   // tells an LFS fetch from a push
                           InjectionGuard,  // adds credentials

@@ -60,3 +60,21 @@ def push(bed: Machine, plan: Plan) -> list[Figure]:
         worker = node.api("GET", f"sandboxes/{sandbox.name}")["workerPid"]
         memory.add(name, sizes_in(f"/proc/{worker}/status")["VmHWM"] / 2**20)
     return [cpu, memory]
+
+
+def graphql(bed: Machine, plan: Plan) -> list[Figure]:
+    """a call like that of `gh issue list`, on 32 kept connections, beside the same bytes under a rule on paths"""
+    text = """fragment issue on Issue {number,title,url,state,updatedAt,labels(first:100){nodes{id,name,description,color},totalCount},stateReason}
+\tquery IssueList($owner: String!, $repo: String!, $limit: Int, $endCursor: String, $states: [IssueState!] = OPEN, $assignee: String, $author: String, $mention: String) {
+\t\trepository(owner: $owner, name: $repo) {
+\t\t\thasIssuesEnabled
+\t\t\tissues(first: $limit, after: $endCursor, orderBy: {field: CREATED_AT, direction: DESC}, states: $states, filterBy: {assignee: $assignee, createdBy: $author, mentioned: $mention}) {
+\t\t\t\ttotalCount nodes { ...issue } pageInfo { hasNextPage endCursor }
+\t\t\t}
+\t\t}
+\t}"""
+    call = {"query": text, "variables": {"limit": 30, "owner": "acme", "repo": "app", "states": ["OPEN"]}}
+    rule: dict[str, object] = {"graphql": {"path": "/bytes/1024", "queries": ["repository", "viewer"]}}
+    return [beside_plain(bed, plan, Figure(TABLE, "A GraphQL call", "CPU µs", 1.25, PLAIN),
+                         lambda done: done.microseconds_each, rule, "/bytes/1024", json.dumps(call).encode(),
+                         type="application/json", connections=32)]
