@@ -1,9 +1,10 @@
-"""The GraphQL guard: with gh against a stand-in for GitHub, and beside npm's graphql."""
+"""The GraphQL guard: with gh against a stand-in for GitHub, in learn mode, and beside npm's graphql."""
 
 import json
 import unittest
 
 import testbed
+from advised import CURL, AdvisedTest
 from origins import github_graphql, repositories
 from origins.repositories import IDENTITY
 from sandbox import ClientTest
@@ -50,6 +51,18 @@ class Gh(ClientTest):
         rule = {"path": "/graphql", "queries": ["*"], "mutations": ["mergePullRequest"]}
         self.succeed([*self.injecting("api.github.com", graphql=rule), "--ro", places.gh], "env", "GH_TOKEN=x", *merge)
         self.assertIn("mergePullRequest", self.sent())
+
+
+class Learning(AdvisedTest):
+    def test_a_learnt_policy_allows_only_the_root_fields_that_were_used(self):
+        def call(text):
+            return *CURL, "--json", json.dumps({"query": text}), "https://code.test/graphql"
+
+        used = call("{viewer{id}} mutation{create}")
+        answer = self.succeed(self.learning, *used)
+        learnt = self.suggested()
+        self.assertEqual(self.succeed(learnt, *used), answer)
+        self.assertIn("graphql-not-allowed: mutation:merge", self.succeed(learnt, *call("mutation{create:merge}")))
 
 
 class Differential(unittest.TestCase):
