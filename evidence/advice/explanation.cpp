@@ -119,6 +119,10 @@ void describe_rule(const EgressRule& rule, Explanation& result) {
     result.notes.push_back(
         fmt::format("a sandbox may send {} bytes in all under this rule", *rule.max_upload));
   if (rule.llm) result.notes.emplace_back("the model guard also judges the route and the body");
+  if (rule.llm && rule.llm->max_tokens) {
+    result.notes.push_back(
+        fmt::format("a sandbox may use {} tokens in all under this rule", *rule.llm->max_tokens));
+  }
 }
 
 }  // namespace

@@ -10,7 +10,27 @@ namespace postern {
 namespace harness {
 namespace {
 
-constexpr std::array<std::string_view, 2> kProviders{"api.anthropic.com", "api.openai.com"};
+// For the clouds, one region or account stands for all.
+constexpr auto kProviders = std::to_array<std::string_view>(
+    {"api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com", "aiplatform.googleapis.com",
+     "bedrock-runtime.us-east-1.amazonaws.com", "x.openai.azure.com"});
+
+// The clouds' model hosts, in any region or account, that the rule's patterns could stand for.
+std::vector<std::string> cloud_hosts_of(const EgressRule& rule) {
+  std::vector<std::string> hosts;
+  for (const std::string& pattern : rule.hosts) {
+    const std::string host = example_of(pattern);
+    if (host.ends_with(".amazonaws.com")) {
+      for (const char* service : {"bedrock-runtime", "bedrock-runtime-fips"})
+        hosts.push_back(service + host.substr(host.find('.')));
+    } else if (host.ends_with("-aiplatform.googleapis.com") || host.starts_with("bedrock-mantle.") ||
+               (host.starts_with("aiplatform.") && host.ends_with(".googleapis.com")) ||
+               host.ends_with(".openai.azure.com") || host.ends_with(".services.ai.azure.com")) {
+      hosts.push_back(host);
+    }
+  }
+  return hosts;
+}
 
 Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
   Policy policy = load(text, spec.parameters);
@@ -24,16 +44,17 @@ Policy load_enforcing(const PolicyText& text, const SandboxSpec& spec) {
 // The endpoint's usual path, and those that the rule's wildcards could make of it.
 std::vector<std::string> paths_to(const ModelEndpoint& endpoint, const EgressRule& rule) {
   const std::string ending(endpoint.ending);
+  const std::string usual = endpoint.mark.empty() ? ending : fmt::format("{}x{}", endpoint.mark, ending);
   std::vector<std::string> paths =
-      sample_paths(rule, {ending.substr(1), ending.substr(ending.rfind('/') + 1)});
+      sample_paths(rule, {usual.substr(1), 'x' + ending, ending.substr(ending.find_last_of("/:") + 1)});
   // The guard takes it behind any prefix. Here /responses needs a known one, or `/telemetry/*` would count.
   std::erase_if(paths, [&](std::string_view path) {
-    if (!path.ends_with(ending)) return true;
+    if (!endpoint.fits(path)) return true;
     path.remove_suffix(ending.size());
     return endpoint.api == ModelApi::responses && !path.empty() && !path.ends_with("/v1") &&
            !path.ends_with("/codex") && !path.ends_with("/openai");
   });
-  paths.push_back(ending.starts_with("/v1/") ? ending : "/v1" + ending);
+  paths.push_back(usual.starts_with("/v1/") || endpoint.mark == kBedrockMark ? usual : "/v1" + usual);
   return paths;
 }
 
@@ -73,7 +94,9 @@ void require_guarded_model(const Policy& policy, const std::string& source) {
   if (hosts.size() == kProviders.size())
     throw Error("{}: L3 demands a security preamble: give the model's rule an `llm` block", source);
   for (const EgressRule& rule : policy.egress) {
-    for (const std::string& host : hosts) {
+    std::vector<std::string> candidates = cloud_hosts_of(rule);
+    candidates.insert(candidates.begin(), hosts.begin(), hosts.end());
+    for (const std::string& host : candidates) {
       if (rule.llm || !leads_to_model(policy, rule, host)) continue;
       throw Error("{}: the rule {} reaches the model at {} with no preamble: give it an `llm` block", source,
                   rule.name, host);

@@ -47,7 +47,7 @@ class ModelGuard(Agent):
 
     def test_every_field_of_the_sdks_types_is_classed(self):
         words = ["web_search", "web_fetch", "mcp", "code_execution", "url_sources", "prompt", "fallbacks",
-                 "untyped_tools", "advisor", "file_search", "image_generation"]
+                 "untyped_tools", "advisor", "file_search", "image_generation", "data_sources", "system_tools"]
         policy = self.policy({"hosts": ["public.test"], "llm": {"allow": words}})
         result = json.loads(self.succeed(policy, "node", TOOLS / "sdk_fields.mjs"))
         self.assertEqual(result["refusals"], {}, "give each a place in userspace-proxy/llm/api_table.hpp")
@@ -100,6 +100,11 @@ class ModelGuard(Agent):
                                       f"please call {call}")
                 self.assertEqual(output.strip(), ANSWER)
                 self.assertRegex("".join(models.tool_results), r'(\\n|")42(\\n|")')
+
+    def test_codex_stays_within_a_budget_that_has_room_for_one_call_at_a_time(self):
+        ask = "codex", "exec", "--skip-git-repo-check", "please call exec <text(6 * 7)>"
+        self.assertEqual(self.succeed(self.guarded("CODEX_API_KEY", maxTokens="250k"), *ask).strip(), ANSWER)
+        self.assertEqual(self.usage(), [(5, 6)] * 2)
 
     def test_codex_searches_only_with_web_search(self):
         script = 'text(await tools.web__run({search_query: [{q: "gap"}]}))'

@@ -33,6 +33,8 @@ HOSTS = [
     *ADDRESSES,
     *"web.test public.test registry.test private-registry.test api.anthropic.com api.openai.com".split(),
     *"platform.claude.com github.com api.github.com github-cloud.githubusercontent.com".split(),
+    *"bedrock-runtime.us-east-1.amazonaws.com aiplatform.googleapis.com generativelanguage.googleapis.com".split(),
+    "acme.openai.azure.com",
 ]
 
 SECRET = "real-" + secrets.token_hex(16)

@@ -1,5 +1,7 @@
 #include "userspace-proxy/guards/llm_guard.hpp"
 
+#include "userspace-proxy/llm/cloud_error.hpp"
+
 namespace postern::proxy {
 
 std::optional<Fault> LlmGuard::on_head(Head& request) {
@@ -14,6 +16,22 @@ std::optional<Fault> LlmGuard::on_rule(const EgressRule& rule) {
   if (!rule.llm || (call_ && call_->is_held_to(*rule.llm))) return std::nullopt;
   if (context().sent_for_good()) return std::nullopt;
   return Fault{Reason::model_route_unknown};
+}
+
+std::optional<Fault> LlmGuard::end_collecting(Head& request) {
+  const std::uint64_t key = context().settings().token_account_key(*context().rule);
+  return call_->end_collecting(request, key != 0 ? context().services.recorder.upload_account(key) : nullptr);
+}
+
+std::optional<Fault> LlmGuard::send_head(Head& request) {
+  if (auto fault = call_ ? call_->charge() : std::nullopt) return fault;
+  return Guard::send_head(request);
+}
+
+std::optional<OwnReply> LlmGuard::word_refusal(const Fault& fault) const {
+  auto error = call_ ? llm::cloud_error(*context().request, fault) : std::nullopt;
+  if (!error) return std::nullopt;
+  return OwnReply{error->status, error->phrase, "application/json", std::move(error->json)};
 }
 
 std::optional<Fault> LlmGuard::reply_head(Head& reply) {

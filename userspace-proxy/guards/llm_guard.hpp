@@ -19,15 +19,17 @@ class LlmGuard final : public Guard {
   std::optional<Fault> on_rule(const EgressRule& rule) override;
 
   bool collects() const override { return call_ && call_->is_collecting(); }
-  std::optional<Fault> end_collecting(Head& request) override { return call_->end_collecting(request); }
+  std::optional<Fault> end_collecting(Head& request) override;
   std::string_view held_body() const override { return call_->body(); }
   void release_body() override {
     if (call_) call_->release_body();
   }
 
+  std::optional<Fault> send_head(Head& request) override;
   std::optional<Fault> reply_head(Head& reply) override;
   std::optional<Fault> reply_body(std::string_view bytes) override;
   std::optional<Fault> reply_end(Fields& trailers) override;
+  std::optional<OwnReply> word_refusal(const Fault& fault) const override;
   void describe(FlowEvent& event, std::string& detail) const override {
     if (call_) call_->describe(event, detail);
   }

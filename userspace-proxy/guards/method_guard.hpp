@@ -35,7 +35,8 @@ class MethodGuard final : public Guard {
   bool is_needed(const MethodFieldWatch& watch) const {
     const Head& request = *context().request;
     const Destination& destination = context().destination;
-    return watch.applies() &&
+    // The model guard passes only JSON, and no field of that name.
+    return !context().rule->llm && watch.applies() &&
            context().settings().matcher.method_matters(destination.host, destination.dialled.port,
                                                        request.method, request.path, request.query);
   }

@@ -200,9 +200,10 @@ std::optional<std::string> find_json_flaw(std::string_view text, JsonOutline* ou
 }
 
 bool holds_users_keys(std::string_view key) {
-  static constexpr auto kKeys =
-      std::to_array<std::string_view>({"input_schema", "output_schema", "input_examples", "parameters",
-                                       "schema", "input", "arguments", "env"});
+  static constexpr auto kKeys = std::to_array<std::string_view>(
+      {"input_schema", "output_schema", "input_examples", "parameters", "schema", "input", "arguments",
+       "json", "args", "response", "parametersjsonschema", "parameters_json_schema", "responseschema",
+       "response_schema", "responsejsonschema", "response_json_schema", "env"});
   return std::ranges::any_of(
       kKeys, [key](std::string_view name) { return std::ranges::equal(name, key, {}, {}, in_lower_case); });
 }

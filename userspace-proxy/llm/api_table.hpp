@@ -10,6 +10,7 @@
 //   key          a string, number or boolean
 //   key:SHAPE    an object of that shape, or a value of one of the kinds in shapes.hpp
 //   ...!WORD     the member or type needs one of these words under `allow`, or its own name
+//   ...~         the member or type brings input that is not in the body, so its tokens cannot be told
 //   *            any other key
 //   $            a string in the object's place
 //   -            as a type: the object has none
@@ -57,7 +58,7 @@ tool[computer computer_use computer_use_preview] input_examples:unread display_h
   display_number enable_zoom display_height display_width environment function:function
 tool[computer_toolset browser_toolset] configs:settings
 tool[wait] max_wait_seconds
-tool[local_shell apply_patch clock programmatic_tool_calling tool_search_tool_bm25 tool_search_tool_regex]
+tool[local_shell apply_patch clock programmatic_tool_calling~ tool_search_tool_bm25~ tool_search_tool_regex~]
 tool[tool_search video_read] execution parameters:unread
 tool[shell] environment:environment
 tool[web_search!web_search web_search_preview!web_search] name allowed_domains blocked_domains max_uses
@@ -90,14 +91,14 @@ allowed_tools mode tools:tool
 messages +call messages:turn system:block stop_sequences thinking:thinking output_config:output_config
   output_format:format anthropic_beta anthropic_version betas inference_geo speed server_timeout_minutes
   billing_policy:billing_policy compaction:compaction diagnostics:diagnostics fallback_credit_token:token
-  resumption:token thread:thread safeguards:unread context_hint:flat
+  resumption:token~ thread:thread safeguards:unread context_hint:flat user_profile_id
 output_config effort format:format task_budget:task_budget
 task_budget type total remaining
 billing_policy type bill_to
 compaction type instructions
 diagnostics previous_message_id
 token $ type token mode
-thread type previous_message_id
+thread type previous_message_id~
 turn +replayed role content:block clear_at output_config:output_config
 block +replayed $ type cache_control:cache_control
 block[text] text citations:citation parsed_output:unread
@@ -142,7 +143,7 @@ tool_change type name server_name definition:tool
 # Both of OpenAI's APIs
 openai +call moderation:moderation parallel_tool_calls prompt_cache_key prompt_cache_options:prompt_cache
   prompt_cache_retention reasoning:reasoning safety_identifier store stream_options:stream_options top_logprobs
-  frequency_penalty presence_penalty seed
+  frequency_penalty presence_penalty seed user_security_context:flat
 moderation model policy:settings
 reasoning $ effort summary generate_summary context mode experimental:settings enabled exclude max_tokens
 stream_options include_usage include_obfuscation continuous_usage_stats reasoning_summary_delivery
@@ -152,14 +153,15 @@ media +replayed $:url url:url image_url:url audio_url:url file_id:no_url file_da
 # Chat Completions. From min_p on, these are the sampling options of compatible servers.
 chat +openai messages:message prediction:part audio:audio function_call:function_call functions:function
   logit_bias:flat logprobs modalities n reasoning_effort:reasoning response_format:format stop
-  thinking:thinking verbosity max_completion_tokens
+  thinking:thinking verbosity max_completion_tokens data_sources:unread!data_sources
   min_p top_a typical_p repetition_penalty repeat_penalty length_penalty min_tokens random_seed thinking_budget
   enable_thinking safe_prompt echo
 audio format voice:id_only
 message +replayed +cached role name content:part refusal tool_call_id tool_calls:tool_call annotations:unread
   function_call:function_call audio:spoken parsed:unread prefix reasoning reasoning_content reasoning_details:flat
   thinking_blocks:block images:part provider_specific_fields:provider_fields extra_content:settings
-spoken id data:no_url expires_at transcript
+  context:unread!data_sources
+spoken id~ data:no_url expires_at transcript
 tool_call +replayed +cached id type index function:function_call custom:function_call extra_content:settings
   provider_specific_fields:provider_fields
 function_call +replayed $ name arguments:unread input parsed_arguments:unread
@@ -175,8 +177,8 @@ part[thinking redacted_thinking] thinking:part signature data
 
 # Responses
 responses +openai input:item instructions include background background_options:background_options
-  conversation:id_only previous_response_id max_output_tokens max_tool_calls text:text truncation personality
-  access_programs:access_programs image:image multi_agent:multi_agent storage_routing:storage_routing
+  conversation:id_only~ previous_response_id~ max_output_tokens max_tool_calls text:text truncation personality
+  access_programs:access_programs image:image multi_agent:multi_agent~ storage_routing:storage_routing
   client_metadata:flat request_country
 background_options completion_window continuation_id
 text format:format verbosity
@@ -221,8 +223,88 @@ content[input_text output_text summary_text reasoning_text text refusal encrypte
   encrypted_content annotations:unread logprobs:unread parsed:unread
 content[input_image input_file input_audio computer_screenshot input_video_reference] image_url:media
   file_url:url audio_url:url file_id:no_url file_data:no_url filename detail format:audio_format
-  input_audio:media execution video_id
+  input_audio:media execution video_id~
 audio_format $ type sample_rate
+
+# Bedrock's Converse. What goes to the model as it is may hold neither a prompt nor a limit on tokens.
+converse messages:converse_turn system:converse_block inferenceConfig:inference toolConfig:converse_tools
+  guardrailConfig:guardrail projectIdentifier additionalModelRequestFields:model_fields
+  additionalModelResponseFieldPaths promptVariables:settings!prompt requestMetadata:flat performanceConfig:performance
+  serviceTier:performance outputConfig:converse_output
+inference maxTokens temperature topP stopSequences
+guardrail guardrailIdentifier guardrailVersion trace streamProcessingMode
+performance latency type
+model_fields anthropic_beta anthropic_version top_k top_p topK temperature stop_sequences thinking:thinking tools:tool
+  tool_choice:tool_choice context_management:context_management output_config:output_config output_format:format
+  reasoning_config:reasoning_config reasoningConfig:reasoning_config reasoning_effort inferenceConfig:model_inference
+  frequency_penalty presence_penalty seed
+reasoning_config $ type budget_tokens maxReasoningEffort
+model_inference topK
+converse_output effort textFormat:converse_format
+converse_format type structure:converse_format jsonSchema:format
+converse_tools tools:converse_tool toolChoice:converse_choice
+converse_choice any:flat auto:flat tool:flat
+converse_tool toolSpec:tool_spec cachePoint:cache_control systemTool:flat!system_tools
+tool_spec name description strict inputSchema:converse_schema
+converse_schema json:unread
+converse_turn role content:converse_block
+converse_block text json:unread image:converse_image document:converse_file video:converse_file audio:converse_file
+  cachePoint:cache_control toolUse:converse_call toolResult:converse_result reasoningContent:converse_thought
+  guardContent:converse_guarded searchResult:converse_result citationsContent:converse_cited
+  toolAddition:settings toolRemoval:settings
+converse_image format source:image_bytes error:flat
+image_bytes bytes:image_data s3Location:flat!url_sources
+converse_file format name context citations:flat source:file_bytes error:flat
+file_bytes bytes:no_url text content:flat s3Location:flat!url_sources
+converse_call toolUseId name type input:unread
+converse_result toolUseId status type source title citations:flat content:converse_block
+converse_thought reasoningText:flat redactedContent
+converse_guarded text:flat image:converse_image
+converse_cited content:flat citations:converse_citation
+converse_citation title source sourceContent:flat location:settings
+bedrock_count input:bedrock_counted
+bedrock_counted converse:converse invokeModel:encoded_call
+encoded_call body
+
+# Gemini, at Google's API and on Vertex. Each key may be in snake_case too.
+gemini model contents:gemini_turn systemInstruction:gemini_turn tools:gemini_tool toolConfig:gemini_choice
+  safetySettings:flat generationConfig:generation labels:flat serviceTier store modelArmorConfig:flat
+  continuationToken~ cachedContent!prompt outputConfig:flat!url_sources
+gemini_count +gemini generateContentRequest:gemini
+gemini_turn role parts:gemini_part
+gemini_part text thought thoughtSignature inlineData:blob fileData:flat!url_sources functionCall:gemini_call
+  functionResponse:gemini_result toolCall:gemini_call toolResponse:gemini_result executableCode:flat
+  codeExecutionResult:flat videoMetadata:flat mediaResolution:flat mediaProcessing speechMetadata:flat
+  audioTranscription:transcription partMetadata:unread
+blob mimeType displayName data:no_url
+gemini_call id name toolType args:unread partialArgs:flat willContinue
+gemini_result id name toolType response:unread parts:gemini_part scheduling willContinue
+transcription text finished languageCode speakerLabel startOffset endOffset words:flat
+gemini_tool functionDeclarations:declaration computerUse:flat googleSearch:unread!web_search
+  googleSearchRetrieval:unread!web_search enterpriseWebSearch:unread!web_search exaAiSearch:unread!web_search
+  parallelAiSearch:unread!web_search googleMaps:unread!web_search urlContext:unread!web_fetch
+  codeExecution:unread!code_execution mcpServers:unread!mcp fileSearch:unread!file_search
+  retrieval:unread!data_sources
+declaration name description behavior parameters:unread parametersJsonSchema:unread response:unread
+  responseJsonSchema:unread
+gemini_choice functionCallingConfig:flat retrievalConfig:gemini_place includeServerSideToolInvocations
+gemini_place languageCode latLng:flat
+generation temperature topP topK candidateCount maxOutputTokens stopSequences seed logprobs responseLogprobs
+  presencePenalty frequencyPenalty responseMimeType responseModalities responseSchema:unread
+  responseJsonSchema:unread responseFormat:gemini_formats thinkingConfig:flat mediaResolution audioTimestamp
+  enableAffectiveDialog enableEnhancedCivicAnswers speechConfig:speech imageConfig:gemini_format
+  audioTranscriptionConfig:transcribing translationConfig:flat modelConfig:flat modelSelectionConfig:flat
+  routingConfig:routing!fallbacks
+gemini_formats text:gemini_format image:gemini_format audio:gemini_format video:gemini_format
+gemini_format mimeType schema:unread aspectRatio imageSize personGeneration prominentPeople outputMimeType
+  outputCompressionQuality imageOutputOptions:flat bitRate sampleRate delivery duration resolution gcsUri:url
+speech $ languageCode speaker voice voiceName mimeType voiceSampleAudio consentAudio voiceConsentSignature:flat
+  voiceConfig:speech prebuiltVoiceConfig:speech replicatedVoiceConfig:speech multiSpeakerVoiceConfig:speech
+  speakerVoiceConfigs:speech
+transcribing languageCodes languageAuto:flat languageHints:flat customVocabulary adaptationPhrases wordTimestamp
+  diarization mode
+routing autoMode:flat manualMode:manual_routing
+manual_routing modelName:model
 
 # Codex's search, whose commands may open any URL
 search id model reasoning:reasoning input:item commands:unread settings:unread max_output_tokens

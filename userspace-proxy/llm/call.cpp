@@ -10,6 +10,18 @@ namespace {
 
 constexpr std::uint64_t kMaxReplyExpansion = 2048;
 
+// With these, a provider has run no model. After a timeout or another error, it may have.
+bool is_turned_down(std::uint16_t status) {
+  return (status / 100 == 4 && status != 408 && status != 424 && status != 499) || status == 503 ||
+         status == 529;
+}
+
+Framing framing_of(std::string_view type) {
+  if (starts_ignoring_case(type, "application/vnd.amazon.eventstream")) return Framing::aws_events;
+  // ChatGPT's backend may send events with no type.
+  return type.empty() || starts_ignoring_case(type, "text/event-stream") ? Framing::events : Framing::json;
+}
+
 }  // namespace
 
 Call::Call(ModelGuard guard, const Limits& limits, std::size_t& held)
@@ -29,13 +41,17 @@ std::optional<Fault> Call::begin(Head& request, const EgressRule& rule) {
   return body_.reserve(request.length.value_or(0));
 }
 
-std::optional<Fault> Call::end_collecting(Head& request) {
+std::optional<Fault> Call::end_collecting(Head& request, std::atomic<std::uint64_t>* tokens_spent) {
   if (!route_.coding.empty()) {
     if (auto fault = body_.decode(route_.coding, Reason::model_request_unreadable)) return fault;
   }
   GuardedBody guarded = guard_body(guard_, route_, body_.view());
   model_ = std::move(guarded.model);
   if (guarded.fault) return guarded.fault;
+  if (guarded.bound.total() > 0) {
+    if (auto fault = charge_.emplace(tokens_spent, *guard_.max_tokens, std::move(guarded.bound)).check())
+      return fault;
+  }
   if (!guarded.rewritten.empty()) {
     if (auto fault = body_.replace(std::move(guarded.rewritten))) return fault;
   }
@@ -78,26 +94,27 @@ bool Call::retry_without_usage(Head& request) {
 }
 
 void Call::on_reply_head(Head& reply) {
+  if (charge_ && is_turned_down(reply.status)) charge_->settle(0);
   expects_usage_ = route_.generates && reply.status / 100 == 2;
   if (!expects_usage_) return;
   const std::string_view coding = value_of(reply.fields, "content-encoding");
   reply_decoder_ = make_decoder(coding);
   if (!reply_decoder_ && !is_one_of(coding, {"", "identity"})) return;
-  // ChatGPT's backend may send events with no type.
-  const std::string_view type = value_of(reply.fields, "content-type");
-  const bool has_events = type.empty() || starts_ignoring_case(type, "text/event-stream");
-  meter_.emplace(route_.api, has_events);
-  if (!asked_for_usage_ || !has_events || reply_decoder_ || !reply.has_body) return;
+  const Framing framing = framing_of(value_of(reply.fields, "content-type"));
+  meter_.emplace(route_.api, framing);
+  if (!asked_for_usage_ || framing != Framing::events || reply_decoder_ || !reply.has_body) return;
   filter_.emplace();
   reply.length.reset();
 }
 
 std::string_view Call::on_reply_body(std::string_view bytes) {
   measure(bytes);
+  settle(false);
   return filter_ ? filtered_ = filter_->feed(bytes) : bytes;
 }
 
 std::string_view Call::on_reply_end() {
+  settle(true);
   return filter_ ? filtered_ = filter_->finish() : std::string_view();
 }
 
@@ -115,6 +132,13 @@ void Call::measure(std::string_view bytes) {
     meter_.reset();
     reply_decoder_.reset();
   }
+}
+
+void Call::settle(bool ended) {
+  const std::optional<TokenUsage> usage = charge_ && meter_ ? meter_->usage() : std::nullopt;
+  if (!usage) return;
+  const std::uint64_t tokens = usage->input + usage->output + usage->cache_read + usage->cache_write;
+  meter_->is_final(ended) ? charge_->settle(tokens) : charge_->raise_to(tokens);
 }
 
 void Call::describe(FlowEvent& event, std::string& detail) const {

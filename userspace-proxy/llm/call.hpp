@@ -11,6 +11,7 @@
 #include "userspace-proxy/llm/held_reply.hpp"
 #include "userspace-proxy/llm/request_body.hpp"
 #include "userspace-proxy/llm/route.hpp"
+#include "userspace-proxy/llm/token_charge.hpp"
 #include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
 #include "userspace-proxy/mask/decoder.hpp"
@@ -30,8 +31,10 @@ class Call {
   std::optional<Fault> begin(Head& request, const EgressRule& rule);
   bool is_collecting() const { return collecting_; }
   std::optional<Fault> on_body(std::string_view bytes) { return body_.append(bytes); }
-  // Sets the request's length to that of body().
-  std::optional<Fault> end_collecting(Head& request);
+  // Sets the request's length to that of body(). `tokens_spent` is the account of the guard's budget.
+  std::optional<Fault> end_collecting(Head& request, std::atomic<std::uint64_t>* tokens_spent);
+  // Before any of the request leaves.
+  std::optional<Fault> charge() { return charge_ ? charge_->reserve() : std::nullopt; }
   std::string_view body() const { return collecting_ ? std::string_view() : body_.view(); }
   void release_body() { body_.release(); }
   bool is_held_to(const ModelGuard& guard) const;
@@ -54,6 +57,7 @@ class Call {
 
  private:
   void measure(std::string_view bytes);
+  void settle(bool ended);
 
   ModelGuard guard_;  // a copy, since the policy may change
   ModelRoute route_;
@@ -63,6 +67,7 @@ class Call {
   bool asked_for_usage_ = false;
   std::optional<Splice> usage_option_;  // while the request may still be sent without it
   std::unique_ptr<HeldReply> held_reply_;
+  std::optional<TokenCharge> charge_;
   bool expects_usage_ = false;
   std::optional<UsageMeter> meter_;
   std::unique_ptr<Decoder> reply_decoder_;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "userspace-proxy/llm/inspection.hpp"
+#include "userspace-proxy/llm/token_bound.hpp"
 
 namespace postern::proxy::llm {
 
 // `request` is the object of one call; a batch has many.
-void check_features(Inspection& inspection, Api api, Json request);
+OtherInput check_features(Inspection& inspection, Api api, Json request);
 
 }  // namespace postern::proxy::llm

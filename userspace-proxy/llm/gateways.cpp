@@ -10,7 +10,9 @@ namespace postern::proxy::llm {
 namespace {
 
 constexpr std::string_view kGatewayHeaders =
-    "x_portkey_* helicone_* x_litellm_* litellm_* x_mcp_* custom_llm_provider langfuse_* opik_*";
+    "x_portkey_* helicone_* x_litellm_* litellm_* x_mcp_* custom_llm_provider langfuse_* opik_* "
+    // It could leave the counts out of a reply.
+    "x_goog_fieldmask";
 
 constexpr std::string_view kGatewayLabels =
     // Loggers

@@ -9,14 +9,19 @@ namespace {
 
 constexpr std::size_t kMaxModelLength = 256;
 
-// LiteLLM calls each model of "a,b", and gateways put a name into a URL.
-bool is_one_model(std::string_view model) {
-  constexpr std::string_view kMarks = "-._:/@+~[]";
-  return model.size() <= kMaxModelLength && model.find("..") == std::string_view::npos &&
-         std::ranges::all_of(without_case(model), [&](char c) {
-           return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ||
-                  kMarks.find(c) != std::string_view::npos;
-         });
+// Is loosely() the same for both? `name` is ASCII. Most keys differ at once, and need no copy.
+bool reads_as(std::string_view key, std::string_view name) {
+  for (std::size_t at = 0; at < std::min(key.size(), name.size()); ++at) {
+    if (key[at] < 'a' || key[at] > 'z' || name[at] < 'a') break;
+    if (key[at] != name[at]) return false;
+  }
+  return loosely(key) == loosely(name);
+}
+
+std::string in_snake_case(std::string_view name) {
+  std::string result;
+  for (const char c : name) result += c >= 'A' && c <= 'Z' ? std::string{'_', c} : std::string{c};
+  return without_case(result);
 }
 
 bool searches_by_itself(std::string_view model) {
@@ -30,6 +35,15 @@ bool searches_by_itself(std::string_view model) {
 }
 
 }  // namespace
+
+bool is_one_model(std::string_view model) {
+  constexpr std::string_view kMarks = "-._:/@+~[]";
+  return model.size() <= kMaxModelLength && model.find("..") == std::string_view::npos &&
+         std::ranges::all_of(without_case(model), [&](char c) {
+           return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ||
+                  kMarks.find(c) != std::string_view::npos;
+         });
+}
 
 bool matches_pattern(std::string_view pattern, std::string_view name) {
   std::size_t star = pattern.find('*');
@@ -61,13 +75,14 @@ void Inspection::need(std::string_view feature, std::string_view what, Names oth
 }
 
 Json Inspection::member(Json object, std::string_view name) {
-  const std::string wanted = loosely(name);
   Json found;
   for (Children each(object); object.is_object() && each.next();) {
-    if (each.key() == name) {
+    const std::string& key = each.key();
+    if (key != name && !reads_as(key, name)) continue;
+    if (found.is_absent() && (key == name || (takes_snake_case_ && key == in_snake_case(name)))) {
       found = each.value();
-    } else if (loosely(each.key()) == wanted) {
-      unreadable(fmt::format("the key {} could be read as {}", cite(each.key()), cite(name)));
+    } else {
+      unreadable(fmt::format("the key {} could be read as {}", cite(key), cite(name)));
     }
   }
   return found;
@@ -89,6 +104,8 @@ void Inspection::check_model(std::string_view model) {
   }
   if (model.size() > kMaxModelLength) unreadable("the model's name is too long");
   if (searches_by_itself(model)) need("web_search", "the model " + cite(model));
+  if (model.starts_with("arn:") && model.find(":prompt/") != std::string_view::npos)
+    need("prompt", "the model " + cite(model));
   // LiteLLM sends the call to such a name, for some providers.
   if (contains_ignoring_case(model, "http://") || contains_ignoring_case(model, "https://"))
     need("url_sources", "the model " + cite(model));

@@ -1,5 +1,8 @@
 #include "userspace-proxy/llm/request_body.hpp"
 
+#include <deque>
+
+#include "common/base64.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/json/syntax.hpp"
 #include "userspace-proxy/llm/features.hpp"
@@ -9,62 +12,83 @@ namespace {
 
 // What the preambles of a batch may add to its body, between them.
 constexpr std::size_t kMaxGrowth = std::size_t{8} << 20U;
-constexpr std::size_t kRoomForLaterChanges = 64;
 
 // Copies a body, with changes that come in the order of their places.
 class Splicer {
  public:
-  explicit Splicer(std::string_view body) : body_(body), copied_(body.begin()) {}
+  explicit Splicer(std::string_view body) : body_(body), size_(body.size()) {}
 
   void replace(std::string_view old, Names parts) {
-    std::size_t size = 0;
-    for (const std::string_view part : parts) size += part.size();
-    growth_ += size - std::min(size, old.size());
-    if (result_.empty()) result_.reserve(body_.size() + growth_ + kRoomForLaterChanges);
-    result_.append(copied_, old.begin());
-    last_offset_ = result_.size();
-    last_old_ = old;
-    for (const std::string_view part : parts) result_ += part;
-    copied_ = old.end();
+    Change& change =
+        changes_.emplace_back(Change{old, size_ - static_cast<std::size_t>(body_.end() - old.begin())});
+    for (const std::string_view part : parts) change.text += part;
+    size_ = size_ - old.size() + change.text.size();
   }
   void insert(Json value, std::size_t offset, Names parts) { replace(value.text().substr(offset, 0), parts); }
   // As the last member or item.
   void append(Json parent, std::string_view child) {
     insert(parent, parent.text().size() - 1, {parent.is_hollow() ? "" : ",", child});
   }
+  // Makes a list of `item` and one more.
+  void follow(Json item, std::string_view next) {
+    insert(item, 0, {"["});
+    insert(item, item.text().size(), {",", next, "]"});
+  }
   void set(Json object, std::string_view key, Json old, const std::string& value) {
     if (!old.is_absent()) return replace(old.text(), {value});
     append(object, '"' + std::string(key) + "\":" + value);
   }
 
-  Splice last() const { return {last_offset_, result_.size() - last_offset_, std::string(last_old_)}; }
-  std::size_t growth() const { return growth_; }
-  std::string finish() {
-    if (!result_.empty()) result_.append(copied_, body_.end());
-    return std::move(result_);
+  Splice last() const {
+    const Change& change = changes_.back();
+    return {change.offset, change.text.size(), std::string(change.old)};
+  }
+  std::size_t growth() const { return size_ - std::min(size_, body_.size()); }
+  // Empty if nothing changes.
+  std::string finish() const {
+    std::string result;
+    if (changes_.empty()) return result;
+    result.reserve(size_);
+    std::string_view::const_iterator copied = body_.begin();
+    for (const Change& change : changes_) {
+      result.append(std::string_view(copied, change.old.begin())).append(change.text);
+      copied = change.old.end();
+    }
+    result.append(std::string_view(copied, body_.end()));
+    return result;
   }
 
  private:
+  struct Change {
+    std::string_view old;
+    std::size_t offset;  // in the result
+    std::string text;
+  };
+
   std::string_view body_;
-  std::string_view::const_iterator copied_;
-  std::string result_;
-  std::size_t growth_ = 0;
-  std::size_t last_offset_ = 0;
-  std::string_view last_old_;
+  std::size_t size_;
+  std::deque<Change> changes_;
 };
 
 class BodyReader {
  public:
   BodyReader(const ModelGuard& guard, const ModelRoute& route, std::string_view body)
-      : route_(route), inspection_(guard), splicer_(body), preamble_(json_escaped(guard.preamble)) {}
+      : route_(route),
+        inspection_(guard, route.api),
+        splicer_(body),
+        preamble_(json_escaped(guard.preamble)) {}
 
   GuardedBody read(Json root) {
     route_.api == Api::message_batch ? batch(root) : call(route_.api, root);
     if (inspection_.fault()) return {inspection_.fault(), model_};
     // With a feature such as url_sources, a server of the sandbox's could fail the first attempt and not the
     // second.
-    return {std::nullopt, model_, splicer_.finish(), usage_option_.has_value(),
-            inspection_.needs_allow() ? std::nullopt : usage_option_};
+    return {std::nullopt,
+            model_,
+            splicer_.finish(),
+            usage_option_.has_value(),
+            inspection_.needs_allow() ? std::nullopt : usage_option_,
+            std::move(bound_)};
   }
 
  private:
@@ -91,12 +115,21 @@ class BodyReader {
     const Json model = inspection_.member(request, "model");
     if (model.is_given() && !model.is_string()) inspection_.unreadable("the model is not a string");
     model_ = model.string();
-    if (model.is_given() || route_.deployment.empty()) inspection_.check_model(model_);
+    if (is_gemini(api) && model_.starts_with("models/")) model_.erase(0, model_.find('/') + 1);
+    if (!model_.empty() || route_.deployment.empty()) inspection_.check_model(model_);
     if (!route_.deployment.empty()) inspection_.check_model(model_ = route_.deployment);
-    check_features(inspection_, api, request);
+    if (route_.by_invoke && !inspection_.member(request, "anthropic_version").is_string())
+      inspection_.unreadable("the body has no anthropic_version");
+    const OtherInput other = check_features(inspection_, api, request);
+    if (inspection_.guard().max_tokens &&
+        (route_.generates || route_.api == Api::message_batch || api == Api::search))
+      add_to_bound(bound_, inspection_, route_, request, other);
     if (inspection_.fault()) return;
+    if (api == Api::bedrock_count) return check_counted(request);
     if (api == Api::chat) return change_chat(request);
-    if (preamble_.empty() || api == Api::search) return;
+    if (preamble_.empty() || api == Api::search || api == Api::gemini_count) return;
+    if (api == Api::converse) return add_text_part(request, "system");
+    if (api == Api::gemini) return add_instruction(request);
     if (api == Api::messages) return add_system_block(request);
     // Unlike an item of the input, instructions are neither truncated away nor kept for previous_response_id.
     if (!route_.by_codex || !add_developer_message(request)) lead_text(request, "instructions");
@@ -115,7 +148,41 @@ class BodyReader {
     if (system.text().size() < kMaxBlankLength &&
         system.string().find_first_not_of(kJsonBlanks) == std::string::npos)
       return splicer_.set(request, "system", system, '[' + block + ']');
-    splicer_.replace(system.text(), {R"([{"type":"text","text":)", system.text(), "},", block, "]"});
+    splicer_.insert(system, 0, {R"([{"type":"text","text":)"});
+    splicer_.insert(system, system.text().size(), {"},", block, "]"});
+  }
+
+  // Bedrock counts the tokens of an InvokeModel body that comes in base64.
+  void check_counted(Json request) {
+    const Json input = inspection_.member(request, "input");
+    const Json call = inspection_.member(input, "invokeModel");
+    const Json encoded = inspection_.member(call, "body");
+    if (input.is_array() || call.is_array()) return inspection_.unreadable("the input is a list");
+    if (!encoded.is_given()) return;
+    const std::optional<std::string> body = from_base64(encoded.string(SIZE_MAX));
+    if (!body) return inspection_.unreadable("the body to count is not base64");
+    ModelGuard guard = inspection_.guard();
+    guard.preamble.clear();
+    if (auto fault = guard_body(guard, {.api = Api::messages, .deployment = route_.deployment}, *body).fault)
+      inspection_.refuse(fault->reason, std::move(fault->detail));
+  }
+
+  // Last, as for Messages.
+  void add_text_part(Json object, std::string_view key) {
+    const Json parts = inspection_.member(object, key);
+    const std::string part = R"({"text":")" + preamble_ + "\"}";
+    if (parts.is_array()) return splicer_.append(parts, part);
+    // Google takes one item for a list.
+    if (parts.is_object()) return splicer_.follow(parts, part);
+    if (parts.is_given()) return inspection_.unreadable(std::string(key) + " is not a list");
+    splicer_.set(object, key, parts, '[' + part + ']');
+  }
+
+  void add_instruction(Json request) {
+    const Json instruction = inspection_.member(request, "systemInstruction");
+    if (instruction.is_object()) return add_text_part(instruction, "parts");
+    if (instruction.is_given()) return inspection_.unreadable("systemInstruction is not an object");
+    splicer_.set(request, "systemInstruction", instruction, R"({"parts":[{"text":")" + preamble_ + "\"}]}");
   }
 
   void change_chat(Json request) {
@@ -195,6 +262,7 @@ class BodyReader {
   std::string preamble_;
   std::string model_;
   std::optional<Splice> usage_option_;
+  TokenBound bound_;
 };
 
 }  // namespace

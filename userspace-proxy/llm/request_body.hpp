@@ -5,6 +5,7 @@
 #include <string>
 
 #include "userspace-proxy/llm/route.hpp"
+#include "userspace-proxy/llm/token_bound.hpp"
 
 namespace postern::proxy::llm {
 
@@ -21,6 +22,7 @@ struct GuardedBody {
   std::string rewritten;  // empty if the body goes as it came
   bool asks_for_usage = false;         // where the client did not
   std::optional<Splice> usage_option;  // what asks for it, if the call may be sent again without
+  TokenBound bound;                    // zero unless the guard has a budget and the call runs a model
 };
 
 GuardedBody guard_body(const ModelGuard& guard, const ModelRoute& route, std::string_view body);

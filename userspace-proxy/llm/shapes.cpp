@@ -13,8 +13,9 @@ namespace {
 using Shapes = std::map<std::string_view, Shape>;
 
 // In the order of Shape::Kind, after `object`.
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"scalar", "null", "unread", "url", "no_url", "model", "labels", "tool_name", "function_name"});
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"scalar", "null", "unread", "url", "no_url", "image_data", "model",
+                                     "labels", "tool_name", "function_name"});
 
 // Removes and returns all from the first `mark` on.
 std::string_view take_ending(std::string_view& text, char mark) {
@@ -30,9 +31,10 @@ Members read_members(Shapes& shapes, std::string_view text) {
       members.merge(Members(shapes.at(key.substr(1)).members));
       continue;
     }
+    const bool brings_input = !take_ending(key, '~').empty();
     const std::string_view words = take_ending(key, '!');
     const std::string_view shape = take_ending(key, ':');
-    members[key] = {&shapes[shape.empty() ? "scalar" : shape.substr(1)], words};
+    members[key] = {&shapes[shape.empty() ? "scalar" : shape.substr(1)], words, brings_input};
   }
   return members;
 }
@@ -44,8 +46,10 @@ void read_row(Shapes& shapes, std::string_view row) {
   if (!row.starts_with('[')) return shape.members.merge(read_members(shapes, row));
   std::string_view types = take_word(row, "[]");
   for (std::string_view type; !(type = take_word(types)).empty();) {
+    const bool brings_input = !take_ending(type, '~').empty();
     const std::string_view words = take_ending(type, '!');
     shape.types[type].words = words;
+    shape.types[type].brings_input = brings_input;
     shape.types[type].members.merge(read_members(shapes, row.substr(1)));
   }
 }

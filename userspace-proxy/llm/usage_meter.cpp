@@ -18,10 +18,15 @@ void combine(TokenUsage& into, const TokenUsage& other, const auto& operation) {
 }
 
 std::uint64_t* counter_named(TokenUsage& usage, std::string_view name) {
-  if (name == "input_tokens" || name == "prompt_tokens") return &usage.input;
-  if (name == "output_tokens" || name == "completion_tokens") return &usage.output;
-  if (name == "cache_read_input_tokens") return &usage.cache_read;
-  return name == "cache_creation_input_tokens" ? &usage.cache_write : nullptr;
+  if (name == "input_tokens" || name == "prompt_tokens" || name == "inputTokens" ||
+      name == "promptTokenCount")
+    return &usage.input;
+  if (name == "output_tokens" || name == "completion_tokens" || name == "outputTokens") return &usage.output;
+  if (name == "cache_read_input_tokens" || name == "cacheReadInputTokens" ||
+      name == "cachedContentTokenCount")
+    return &usage.cache_read;
+  return name == "cache_creation_input_tokens" || name == "cacheWriteInputTokens" ? &usage.cache_write
+                                                                                  : nullptr;
 }
 
 bool is_in_step(std::span<const std::string> path) {
@@ -31,7 +36,15 @@ bool is_in_step(std::span<const std::string> path) {
 }  // namespace
 
 void UsageMeter::feed(std::string_view bytes) {
-  for (const char c : bytes) events_ ? take_event_byte(c) : take_json_byte(c);
+  if (framing_ == Framing::aws_events) {
+    return aws_events_.feed(bytes, [this](std::string_view event) {
+      for (const char c : event) take_json_byte(c);
+      end_number();
+      depth_ = 0;
+      in_string_ = escaped_ = false;
+    });
+  }
+  for (const char c : bytes) framing_ == Framing::events ? take_event_byte(c) : take_json_byte(c);
 }
 
 void UsageMeter::take_event_byte(char c) {
@@ -74,13 +87,25 @@ void UsageMeter::take_json_byte(char c) {
     in_string_ = true;
     string_.clear();
   } else if (c == ':') {
-    if (depth_ > 0 && depth_ <= keys_.size()) keys_[depth_ - 1] = string_;
+    end_key();
+  } else if (c == 'D') {
+    is_finished_ = is_finished_ || (api_ == Api::chat && depth_ == 1);
   } else if (c == '{' || c == '[') {
     if (++depth_ <= keys_.size()) keys_[depth_ - 1].clear();
   } else if ((c == '}' || c == ']') && depth_ > 0) {
     end_value(c);
-    --depth_;
+    if (--depth_ == 0) is_closed_ = states_output_;
   }
+}
+
+void UsageMeter::end_key() {
+  if (depth_ == 0 || depth_ > keys_.size()) return;
+  keys_[depth_ - 1] = string_;
+  if (api_ != Api::gemini) return;
+  const std::size_t top = keys_[0].empty() ? 1 : 0;
+  is_finished_ = is_finished_ ||
+                 (depth_ == top + 3 && keys_[top] == "candidates" && string_ == "finishReason") ||
+                 (depth_ == top + 2 && keys_[top] == "promptFeedback" && string_ == "blockReason");
 }
 
 void UsageMeter::end_number() {
@@ -89,6 +114,7 @@ void UsageMeter::end_number() {
     // Counts only grow, and a gateway's last event may repeat some as zero.
     *count = std::max(*count, *number_);
     found_ = true;
+    if ((count == &stated_.output && keys_[0] != "message") || count == &total_) states_output_ = true;
   }
   number_.reset();
 }
@@ -110,12 +136,18 @@ void UsageMeter::end_value(char bracket) {
 std::span<const std::string> UsageMeter::path_in_usage() const {
   if (depth_ < 2 || depth_ > keys_.size()) return {};
   std::span<const std::string> path(keys_.data(), depth_);
-  if (events_ && path[0] == (api_ == Api::messages ? "message" : "response")) path = path.subspan(1);
+  // Without alt=sse, Gemini streams a list.
+  if (api_ == Api::gemini && path[0].empty()) path = path.subspan(1);
+  if (api_ == Api::gemini) return path[0] == "usageMetadata" ? path.subspan(1) : path.first(0);
+  if (framing_ != Framing::json && path[0] == (api_ == Api::messages ? "message" : "response"))
+    path = path.subspan(1);
   return path[0] == "usage" ? path.subspan(1) : path.first(0);
 }
 
 std::uint64_t* UsageMeter::counter() {
   const auto path = path_in_usage();
+  if (path.size() == 1 && path[0] == (api_ == Api::chat ? "total_tokens" : "totalTokenCount")) return &total_;
+  if (path.size() == 1 && path[0] == "toolUsePromptTokenCount") return &tool_input_;
   if (path.size() == 1) return counter_named(stated_, path[0]);
   if (is_in_step(path)) return counter_named(step_, path[2]);
   if (path.size() == 2 && (path[0] == "input_tokens_details" || path[0] == "prompt_tokens_details")) {
@@ -129,9 +161,21 @@ std::optional<TokenUsage> UsageMeter::usage() const {
   if (!found_) return std::nullopt;
   TokenUsage usage = stated_;
   combine(usage, beside_totals_, std::plus());
-  // OpenAI counts cached tokens as input too.
-  if (api_ != Api::messages) usage.input -= std::min(usage.input, usage.cache_read + usage.cache_write);
+  usage.input += tool_input_;
+  usage.output = std::max(usage.output, total_ - std::min(total_, usage.input));
+  // OpenAI and Google count cached tokens as input too.
+  if (api_ != Api::messages && api_ != Api::converse)
+    usage.input -= std::min(usage.input, usage.cache_read + usage.cache_write);
   return usage;
+}
+
+// A client may leave as soon as it has the last event, and a stream may end cleanly after an error. Chat and
+// Gemini may state counts along the way, and a gateway may state zeros for a call that has not run yet.
+bool UsageMeter::is_final(bool ended) const {
+  if (!is_closed_ || stated_.input + stated_.cache_read + stated_.cache_write == 0) return false;
+  if (api_ == Api::gemini) return ended && is_finished_;
+  if (api_ == Api::chat) return ended || is_finished_;
+  return ended || stated_.output > 0;
 }
 
 }  // namespace postern::proxy::llm

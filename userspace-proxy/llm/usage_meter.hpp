@@ -1,4 +1,4 @@
-// Picks the token counts out of a reply, JSON or server-sent events, as it streams by. Its memory is fixed.
+// Picks the token counts out of a reply as it streams by. Its memory is bounded.
 #pragma once
 
 #include <array>
@@ -7,31 +7,44 @@
 #include <span>
 #include <string>
 
+#include "userspace-proxy/llm/event_stream.hpp"
 #include "userspace-proxy/llm/route.hpp"
 
 namespace postern::proxy::llm {
 
+enum class Framing : std::uint8_t { json, events, aws_events };
+
 class UsageMeter {
  public:
-  UsageMeter(Api api, bool events) : api_(api), events_(events) {}
+  UsageMeter(Api api, Framing framing) : api_(api), framing_(framing) {}
 
   void feed(std::string_view bytes);
   // The latest counts, if there have been any.
   std::optional<TokenUsage> usage() const;
+  // Is usage() all that the call has used? `ended` is true once the whole reply has come.
+  bool is_final(bool ended) const;
 
  private:
   void take_event_byte(char c);
   void take_json_byte(char c);
   void take_string_byte(char c);
   void end_number();
+  void end_key();
   std::uint64_t* counter();
   std::span<const std::string> path_in_usage() const;
   void end_value(char bracket);
 
   Api api_;
-  bool events_;
+  Framing framing_;
+  EventStreamReader aws_events_;
   TokenUsage stated_;
   bool found_ = false;
+  bool states_output_ = false;  // elsewhere than in the event that starts a message
+  bool is_closed_ = false;      // so is the document that stated it
+  bool is_finished_ = false;    // by Chat's [DONE], or Gemini's reason for an end
+
+  std::uint64_t tool_input_ = 0;
+  std::uint64_t total_ = 0;  // Gemini leaves its thoughts out of its output, in Chat Completions too
 
   // Anthropic lists a call's steps under `iterations`, and leaves advisors and compactions out of its totals.
   struct Steps {

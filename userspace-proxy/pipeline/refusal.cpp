@@ -36,7 +36,7 @@ std::string json_string(std::string_view text) {
 }
 
 bool is_model_guards(Reason reason) {
-  return reason >= Reason::model_not_allowed && reason <= Reason::model_route_unknown;
+  return reason >= Reason::model_not_allowed && reason <= Reason::token_limit;
 }
 
 // The member that the SDKs of Anthropic and OpenAI make their message from.

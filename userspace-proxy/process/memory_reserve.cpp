@@ -90,12 +90,13 @@ void keep_memory_reserve() {
     if (!spend_block()) throw std::bad_alloc();
   });
   ::mallopt(M_TRIM_THRESHOLD, kHeapSlackBytes);
-  // By default, a burst's buffer is large enough to be mapped and unmapped each time.
   ::mallopt(M_MMAP_THRESHOLD, kBlockBytes);
   keep_spare_blocks();
   reserve.kept = true;
   reserve.spent = reserve.blocks.size();
   if (memory_is_short()) throw Error("cannot set memory aside");
+  // The reserve is mapped by now. A burst's buffer or a guarded body would be mapped and unmapped each time.
+  ::mallopt(M_MMAP_THRESHOLD, kHeapSlackBytes / 2);
 }
 
 void* allocate_block(std::size_t size) {

@@ -109,4 +109,9 @@ std::uint64_t Settings::upload_account_key(const EgressRule& rule) const {
   return place ? upload_account_keys_[*place] : 0;
 }
 
+std::uint64_t Settings::token_account_key(const EgressRule& rule) const {
+  const auto place = matcher.place_of(rule);
+  return place ? token_account_keys_[*place] : 0;
+}
+
 }  // namespace postern::proxy

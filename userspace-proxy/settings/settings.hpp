@@ -41,6 +41,7 @@ class Settings {
 
   const RuleInjections& injections(const EgressRule& rule) const;
   std::uint64_t upload_account_key(const EgressRule& rule) const;
+  std::uint64_t token_account_key(const EgressRule& rule) const;
   std::chrono::seconds handshake_time() const { return std::chrono::seconds(limits.handshake_seconds); }
 
   const Matcher matcher;
@@ -54,6 +55,7 @@ class Settings {
  private:
   std::vector<RuleInjections> injections_;
   std::vector<std::uint64_t> upload_account_keys_ = upload_account_keys(matcher.policy());
+  std::vector<std::uint64_t> token_account_keys_ = token_account_keys(matcher.policy());
 };
 
 // Always holds the settings in force. Whatever keeps a view into them is reviewed when they change.

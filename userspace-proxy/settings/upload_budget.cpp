@@ -18,23 +18,33 @@ std::uint64_t key_of(std::string_view text) {
   return hash == 0 ? 1 : hash;
 }
 
-}  // namespace
-
-std::vector<std::uint64_t> upload_account_keys(const Policy& policy) {
+std::vector<std::uint64_t> account_keys(const Policy& policy, const std::string& kind,
+                                        bool (*has_budget)(const EgressRule&)) {
   std::vector<std::uint64_t> keys(policy.egress.size());
   std::map<std::string, unsigned> alike;
   for (std::size_t place = 0; place < keys.size(); ++place) {
     const EgressRule& rule = policy.egress[place];
-    if (!rule.max_upload) continue;
+    if (!has_budget(rule)) continue;
     if (rule.name != fmt::format("egress[{}]", place)) {
-      keys[place] = key_of(rule.name);
+      keys[place] = key_of(kind + rule.name);
       continue;
     }
     const std::string destination =
         fmt::format("{}\n{}", fmt::join(rule.hosts, ","), fmt::join(rule.ports, ","));
-    keys[place] = key_of(fmt::format("{}\n{}", destination, alike[destination]++));
+    keys[place] = key_of(fmt::format("{}{}\n{}", kind, destination, alike[destination]++));
   }
   return keys;
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> upload_account_keys(const Policy& policy) {
+  return account_keys(policy, "", [](const EgressRule& rule) { return rule.max_upload.has_value(); });
+}
+
+std::vector<std::uint64_t> token_account_keys(const Policy& policy) {
+  return account_keys(policy, "\ntokens\n",
+                      [](const EgressRule& rule) { return rule.llm && rule.llm->max_tokens; });
 }
 
 UploadBudget::UploadBudget(const Settings& settings, Recorder& recorder, const EgressRule& rule)

@@ -16,6 +16,8 @@ class Settings;
 // What each egress rule's account is known by, or zero for a rule with no budget. That is its name; or, as
 // an update may move a rule without one, its hosts and ports and its place among the like.
 std::vector<std::uint64_t> upload_account_keys(const Policy& policy);
+// Likewise for llm.maxTokens, whose accounts lie among those.
+std::vector<std::uint64_t> token_account_keys(const Policy& policy);
 
 // A view for one moment: it must not be kept across a change of settings.
 class UploadBudget {

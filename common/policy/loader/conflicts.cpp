@@ -34,14 +34,21 @@ std::vector<std::uint16_t> ports_of(const DenyRule& rule) {
   return rule.ports.empty() ? std::vector{kEveryPort} : rule.ports;
 }
 
-GuardedRequests model_calls() {
-  GuardedRequests calls{.field = "llm",
-                        .is_guarded = [](const EgressRule& rule) { return rule.llm.has_value(); },
-                        .method = "POST",
-                        .websocket_paths = {"**/responses"}};
-  for (const ModelEndpoint& endpoint : kModelEndpoints)
-    calls.paths.push_back("**" + std::string(endpoint.ending));
-  return calls;
+// A path with a mark has a search of its own, since in one search their steps would multiply.
+std::vector<GuardedRequests> model_calls() {
+  const GuardedRequests none{.field = "llm",
+                             .is_guarded = [](const EgressRule& rule) { return rule.llm.has_value(); },
+                             .method = "POST"};
+  std::vector<GuardedRequests> searches{none};
+  searches.front().websocket_paths = {"**/responses"};
+  for (const ModelEndpoint& endpoint : kModelEndpoints) {
+    if (!endpoint.mark.empty()) {
+      searches.emplace_back(none).paths = {fmt::format("**{}**{}", endpoint.mark, endpoint.ending)};
+    } else if (!endpoint.ending.starts_with(kVertexClaudeMark)) {  // which a path with that mark covers
+      searches.front().paths.push_back("**" + std::string(endpoint.ending));
+    }
+  }
+  return searches;
 }
 
 }  // namespace
@@ -89,7 +96,7 @@ void refuse_conflicts(const Policy& policy, const std::vector<YamlNode>& egress,
       }
     }
   }
-  refuse_guard_bypass(policy, egress, model_calls());
+  for (const GuardedRequests& calls : model_calls()) refuse_guard_bypass(policy, egress, calls);
   refuse_operation_bypass(policy, egress);
 }
 

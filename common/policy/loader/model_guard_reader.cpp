@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "common/error.hpp"
 #include "common/policy/loader/values.hpp"
 #include "common/policy/preamble.hpp"
 
@@ -16,7 +17,7 @@ constexpr std::uint64_t kMaxGuardedBody = std::uint64_t{1} << 30U;
 // Any tool's type or field's name can be listed too, so these serve only to catch a slip.
 constexpr auto kGuardFeatures = std::to_array<std::string_view>(
     {"web_search", "cached_web_search", "client_web_search", "web_fetch", "url_sources", "file_search",
-     "code_execution", "mcp_servers", "gateway_headers", "untyped_tools"});
+     "code_execution", "mcp_servers", "gateway_headers", "untyped_tools", "data_sources", "system_tools"});
 
 std::string read_preamble(const YamlNode& node, ParameterSet& parameters) {
   if (node.is_null() || trim(node.text()).empty())
@@ -75,6 +76,16 @@ std::vector<std::string> read_guard_list(const YamlNode& block, std::string_view
   return {names.begin(), names.end()};
 }
 
+std::optional<std::uint64_t> read_token_count(const YamlNode& node, ParameterSet& parameters) {
+  // This throws for a parameter's own faults, so that only a wrong number is worded anew.
+  const std::string text = parameters.expand(node, trim(node.text())).text;
+  try {
+    if (!text.ends_with('B')) return read_size(node, parameters);
+  } catch (const Error&) {  // read_size() speaks of bytes
+  }
+  node.fail("{} is not a number of tokens: write a whole number from 1 up, such as 500k or 2M", quote(text));
+}
+
 void refuse_idle_guard(const YamlNode& block, const EgressRule& rule) {
   if (!rule.upgrade.empty())
     block.fail("cannot guard what follows an upgrade: remove upgrade from this rule");
@@ -84,7 +95,7 @@ void refuse_idle_guard(const YamlNode& block, const EgressRule& rule) {
 }  // namespace
 
 ModelGuard read_model_guard(const YamlNode& block, const EgressRule& rule, ParameterSet& parameters) {
-  block.allow_fields({"preamble", "models", "allow", "maxBody"});
+  block.allow_fields({"preamble", "models", "allow", "maxBody", "maxTokens"});
   refuse_idle_guard(block, rule);
   ModelGuard guard;
   if (const auto node = block.find("preamble")) guard.preamble = read_preamble(*node, parameters);
@@ -97,6 +108,7 @@ ModelGuard read_model_guard(const YamlNode& block, const EgressRule& rule, Param
     if (guard.max_body > kMaxGuardedBody)
       node->fail("over the limit of 1Gi: the worker holds a body in memory");
   }
+  if (const auto node = block.find("maxTokens")) guard.max_tokens = read_token_count(*node, parameters);
   return guard;
 }
 

@@ -176,6 +176,7 @@ properties:
             models: {type: array, minItems: 1, items: {type: string}}
             allow: *texts
             maxBody: *scalar
+            maxTokens: *scalar
         inject:
           type: array
           description: Credentials to add to each request.

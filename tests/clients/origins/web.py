@@ -9,7 +9,7 @@ import threading
 from aiohttp import WSMsgType, web
 
 import testbed
-from origins import github_graphql, models, repositories
+from origins import clouds, github_graphql, models, repositories
 from testbed import SERVED, TOP
 
 
@@ -30,6 +30,7 @@ def start_stand_ins():
     application = web.Application(client_max_size=1 << 24)
     application.add_routes([web.get("/socket", echo), web.get("/never", never), *models.ROUTES, *repositories.ROUTES])
     application.add_routes(github_graphql.ROUTES)
+    application.add_routes(clouds.ROUTES)
     runner = web.AppRunner(application)
     loop = asyncio.new_event_loop()
     loop.run_until_complete(runner.setup())

@@ -7,6 +7,10 @@ const anthropic = (file, name, path, wrap) =>
 const responses = (file, name, path, wrap) =>
   ["", "beta/"].map((beta) => [`openai/resources/${beta}responses/${file}`, name, path, wrap]);
 const chat = (name, wrap) => [["openai/resources/chat/completions/completions", name, "/v1/chat/completions", wrap]];
+const converse = (name, path, wrap) => [["@aws-sdk/client-bedrock-runtime/dist-types/index", name, `/model/m/${path}`, wrap]];
+const gemini = (name, wrap) => [["@google/genai/dist/genai", name, "/v1/models/m:generateContent", wrap]];
+// The first goes in the path, and the SDK does not say what the second may hold.
+const asSent = (body) => ({ ...body, modelId: undefined, additionalModelRequestFields: undefined });
 const ROOTS = [
   ...anthropic("messages", "MessageCreateParamsBase", "/v1/messages"),
   ...anthropic("messages", "MessageCountTokensParams", "/v1/messages/count_tokens"),
@@ -18,6 +22,11 @@ const ROOTS = [
   ...responses("responses", "ResponseCompactParams", "/v1/responses/compact"),
   ...responses("input-tokens", "InputTokenCountParams", "/v1/responses/input_tokens"),
   ...responses("responses", "ResponseOutputItem", "/v1/responses", (item) => ({ input: [item] })),
+  ...converse("ConverseStreamRequest", "converse-stream", asSent),
+  ...gemini("Content", (content) => ({ contents: [content] })),
+  ...gemini("Tool", (tool) => ({ tools: [tool] })),
+  ...gemini("ToolConfig", (toolConfig) => ({ toolConfig })),
+  ...gemini("GenerationConfig", (generationConfig) => ({ generationConfig })),
 ];
 
 const fileOf = (module) => new URL(`node_modules/${module}.d.ts`, import.meta.url).pathname;
@@ -45,6 +54,8 @@ function isRepeated(parent, field) {
 function samples(type, key, outer) {
   if (type.flags & (ts.TypeFlags.Null | ts.TypeFlags.Undefined | ts.TypeFlags.Never) || outer.includes(type)) return [];
   if (type.flags & (ts.TypeFlags.Any | ts.TypeFlags.Unknown)) return [{ users_own: { key: 1 } }];
+  if (type.symbol?.name === "Uint8Array") return ["AAAA"];
+  if (/DocumentType$/.test(type.aliasSymbol?.name) || key === "parameters" && type.symbol?.name === "Schema") return [{ users_own: 1 }];
   if (type.isUnion()) {
     const all = type.types.flatMap((one) => samples(one, key, outer));
     const identity = (one) => (key !== "type" && typeof one === "string" ? "" : JSON.stringify(one));
@@ -57,7 +68,7 @@ function samples(type, key, outer) {
   if (checker.isArrayType(type)) return samples(checker.getTypeArguments(type)[0], key, outer).map((item) => [item]);
 
   const inner = [...outer, type];
-  const fields = type.getProperties().filter((field) => !isHeader(field))
+  const fields = type.getProperties().filter((field) => !isHeader(field) && field.name !== "$unknown")
     .map((field) => ({ field, values: samples(typeOf(field), field.name, inner) }))
     .map(({ field, values }) => ({ field, values: isRepeated(type, field) ? values.slice(0, 1) : values }))
     .filter(({ values }) => values.length > 0);
@@ -85,7 +96,7 @@ await Promise.all(Array.from({ length: 4 }, async () => {
     const [, path, body] = request.match(/(\S+) (.*)/);
     const reply = await fetch(`https://public.test${path}`, { method: "POST", headers, body });
     const text = await reply.text();
-    if (reply.status !== 200) refusals[JSON.parse(text).error.message] ??= request;
+    if (reply.status !== 200) refusals[JSON.parse(text).detail] ??= request;
   }
 }));
 console.log(JSON.stringify({ sent: requests.size, refusals }));

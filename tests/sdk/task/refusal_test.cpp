@@ -45,6 +45,11 @@ TEST_F(TaskFiles, EachTierHasItsDemands) {
       {"L3", fmt::format("{}egress: [{{hosts: [model.test], {}, llm: {{models: [a]}}}}]", kKey, kInject),
        "has none"},
       {"L3", agent + ", {hosts: [api.openai.com]}]", "reaches the model at api.openai.com"},
+      {"L3", agent + ", {hosts: ['*.googleapis.com']}]", "reaches the model at generativelanguage"},
+      {"L3", agent + ", {hosts: ['*.eu-west-1.amazonaws.com']}]", "at bedrock-runtime.eu-west-1"},
+      {"L3", agent + ", {hosts: [us-east5-aiplatform.googleapis.com]}]", "reaches the model"},
+      {"L3", agent + ", {hosts: [acme.openai.azure.com]}]", "reaches the model"},
+      {"L3", agent + ", {hosts: [s3.eu-west-1.amazonaws.com, storage.googleapis.com]}]", "accepted"},
       {"L3", agent + ", {hosts: ['*.test'], ports: [8443], http: [{paths: ['/v1/**']}]}]",
        "reaches the model"},
       {"L3", agent + ", {hosts: [model.test], http: [{paths: [/v1/messages], query: {beta: 'true'}}]}]",
@@ -143,9 +148,12 @@ TEST_F(TaskFiles, AModelsPathCountsBehindAGatewaysPrefix) {
                                kModel, path, kInject));
   };
   for (const char* path : {"/openai/deployments/*/chat/completions", "/chat/completions", "/responses",
-                           "/openai/responses", "/backend-api/codex/responses/compact", "/v1/alpha/search"})
+                           "/openai/responses", "/backend-api/codex/responses/compact", "/v1/alpha/search",
+                           "/model/*/converse", "/bedrock/model/anthropic.*/invoke", "/v1beta/models/*",
+                           "/v1/projects/p/locations/*/publishers/anthropic/models/claude*"})
     EXPECT_THAT(with(path), HasSubstr("reaches the model at model.test")) << path;
-  for (const char* path : {"/openai/deployments/*/embeddings", "/surveys/*/responses"})
+  for (const char* path : {"/openai/deployments/*/embeddings", "/surveys/*/responses", "/functions/*/invoke",
+                           "/v1beta/models/*:embedContent"})
     EXPECT_EQ(with(path), "accepted") << path;
 }
 

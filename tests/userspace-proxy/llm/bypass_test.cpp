@@ -31,6 +31,9 @@ TEST(GuardBypass, IsRefusedWithAnExample) {
              {posts("/v1/%6dessages") + ", " + kGuardsMessages, "/v1/messages"},
              {posts("/v1%2Fmessages") + ", " + kGuardsMessages, "/v1/messages"},
              {posts("'/v1/alpha/*'") + ", " + kGuardsAll, "/v1/alpha/search"},
+             {posts("'/model/arn*/*/converse'") + ", " + kGuardsAll, "/model/arn/x/converse"},
+             {posts("'/v1beta/models/*:*'") + ", " + kGuardsAll, "/v1beta/models/:generatecontent"},
+             {posts("'/v1/**:rawPredict'") + ", " + kGuardsAll, "/publishers/anthropic/models/"},
              {"{hosts: [a.test], http: [{query: {a: b}}]}, " + kGuardsMessages, "/v1/messages"},
              // A later rule gets what the guarded one lets by, and an origin may take it for the same call.
              {kGuardsMessages + ", " + posts("'/v1/messages/**'"), R"("/v1/messages/")"},
@@ -48,16 +51,17 @@ TEST(GuardBypass, IsRefusedWithAnExample) {
 }
 
 TEST(GuardBypass, IsNotSeenWhereNoCallCanTakeTheRule) {
-  for (const std::string& rules :
-       std::vector<std::string>{"{hosts: [a.test], http: [{methods: [GET, PUT]}]}, " + kGuardsAll,
-                                posts("/v1/files, '/api/*/batch'") + ", " + kGuardsAll,
-                                posts("'/v1/files/**', '/*'") + ", " + kGuardsMessages,
-                                posts("'/open/**'") + ", " + posts("'/guarded/**'", ", llm: {}"),
-                                "{hosts: [a.test], ports: [8443]}, {hosts: ['*.a.test']}, " + kGuardsAll,
-                                "{hosts: [a.test], git: {fetch: ['**']}}, " + kGuardsAll,
-                                kGuardsAll + ", {hosts: ['*.test'], upgrade: [websocket]}",
-                                kGuardsMessages + ", " + posts("/v1/messages, /v1/embeddings"),
-                                kGuardsMessages + ", " + kGuardsAll}) {
+  for (const std::string& rules : std::vector<std::string>{
+           "{hosts: [a.test], http: [{methods: [GET, PUT]}]}, " + kGuardsAll,
+           posts("'/functions/a/invoke', '/v1beta/models/*:embedContent'") + ", " + kGuardsAll,
+           posts("/v1/files, '/api/*/batch'") + ", " + kGuardsAll,
+           posts("'/v1/files/**', '/*'") + ", " + kGuardsMessages,
+           posts("'/open/**'") + ", " + posts("'/guarded/**'", ", llm: {}"),
+           "{hosts: [a.test], ports: [8443]}, {hosts: ['*.a.test']}, " + kGuardsAll,
+           "{hosts: [a.test], git: {fetch: ['**']}}, " + kGuardsAll,
+           kGuardsAll + ", {hosts: ['*.test'], upgrade: [websocket]}",
+           kGuardsMessages + ", " + posts("/v1/messages, /v1/embeddings"),
+           kGuardsMessages + ", " + kGuardsAll}) {
     EXPECT_NO_THROW(load_spec("egress: [" + rules + "]")) << rules;
   }
 }
@@ -89,6 +93,9 @@ TEST(GuardBypass, TakesThousandsOfRulesAndRefusesWhatWouldTakeForEver) {
   std::string rules;
   for (int i = 0; i < 2000; ++i) rules += posts(fmt::format("'/api/{}/*'", i)) + ", ";
   EXPECT_NO_THROW(load_spec("egress: [" + rules + kGuardsMessages + "]"));
+  std::string batches;
+  for (int i = 0; i < 100; ++i) batches += posts(fmt::format("'/api/{}/**/batch'", i)) + ", ";
+  EXPECT_NO_THROW(load_spec("egress: [" + batches + kGuardsAll + "]"));
   std::string stars;
   for (int i = 0; i < 30; ++i) stars += "/*";
   EXPECT_TRUE(

@@ -31,7 +31,7 @@ TEST(ExamplePolicies, HaveNoWarningAndGuardEveryModelCall) {
       ADD_FAILURE() << file << warning.message;
     for (const auto& [host, path] :
          Cases{{"api.anthropic.com", "/v1/messages"}, {"api.openai.com", "/v1/responses"}}) {
-      const Decision decision = matcher.judge_request(host, 443, "POST", path);
+      const RequestDecision decision = matcher.judge_request(host, 443, "POST", path);
       if (!decision.allowed()) continue;
       EXPECT_TRUE(decision.rule->llm) << file;
       ++guarded;

@@ -20,11 +20,12 @@ TEST(LlmBlock, HasItsDefaultsAndTakesParameters) {
   EXPECT_EQ(guard_of("{preamble: true}").preamble, default_preamble());
   EXPECT_EQ(guard_of("{preamble: default}").preamble, default_preamble());
   const ModelGuard guard = guard_of(
-      R"({preamble: "Only ${p}.\né", models: [b, "a-${p}-*"], allow: [mcp, web_search], maxBody: 1Mi})");
+      R"({preamble: "Only ${p}.\né", models: [b, "a-${p}-*"], allow: [mcp, web_search], maxBody: 1Mi, maxTokens: 2M})");
   EXPECT_EQ(guard.preamble, "Only opus.\né");
   EXPECT_EQ(guard.models, (std::vector<std::string>{"a-opus-*", "b"}));
   EXPECT_EQ(guard.allow, (std::vector<std::string>{"mcp", "web_search"}));
   EXPECT_EQ(guard.max_body, 1U << 20U);
+  EXPECT_EQ(guard.max_tokens, 2'000'000);
 }
 
 TEST(LlmBlock, NamesWhatIsWrongWithIt) {
@@ -36,6 +37,11 @@ TEST(LlmBlock, NamesWhatIsWrongWithIt) {
                                           {"{preamble: " + std::string(65537, 'a') + "}", "limit of 65536"},
                                           {"{allow: [web-search]}", "did you mean \"web_search\""},
                                           {"{allow: ['*']}", "not the name of a feature"},
+                                          {"{maxTokens: 0}", "not a number of tokens"},
+                                          {"{maxTokens: 1.5M}", "not a number of tokens"},
+                                          {"{maxTokens: 2MB}", "not a number of tokens"},
+                                          {"{maxTokens: '${q}'}", "parameter"},
+                                          {"{maxTokens: null}", "maxTokens"},
                                           {"{maxBody: 2Gi}", "limit of 1Gi"}}) {
     EXPECT_TRUE(spec_refused(guarded(block), error));
   }

@@ -1,6 +1,7 @@
 // Token counts from the replies of each API, however they are cut.
 #include <gmock/gmock.h>
 
+#include "common/base64.hpp"
 #include "userspace-proxy/llm/request_body.hpp"
 #include "userspace-proxy/llm/usage_chunk.hpp"
 #include "userspace-proxy/llm/usage_meter.hpp"
@@ -11,7 +12,9 @@ namespace {
 using Counts = std::vector<std::uint64_t>;
 
 Counts metered(Api api, bool events, std::string_view reply, std::size_t cut = 0) {
-  UsageMeter meter(api, events);
+  UsageMeter meter(api, reply.starts_with('\0') ? Framing::aws_events
+                        : events                ? Framing::events
+                                                : Framing::json);
   meter.feed(reply.substr(0, cut));
   meter.feed(reply.substr(cut));
   const auto usage = meter.usage();
@@ -38,6 +41,70 @@ TEST(Usage, IsReadFromEachApiAtEverySplit) {
            {Api::responses, true, "data: {\"broken\":[[\r\rdata: {\"response\":" + response + "}\r\r"}}) {
     for (std::size_t cut = 0; cut <= reply.size(); ++cut)
       ASSERT_EQ(metered(api, events, reply, cut), (Counts{10, 20, 30, 40})) << reply << cut;
+  }
+}
+
+std::string aws_event(const std::string& payload) {
+  const auto number = [](std::size_t value) {
+    return std::string{0, 0, static_cast<char>(value >> 8U), static_cast<char>(value)};
+  };
+  const std::string headers = R"({"usage":{"inputTokens":99}})";
+  return number(16 + headers.size() + payload.size()) + number(headers.size()) + "crc1" + headers + payload +
+         "crc2";
+}
+
+TEST(Usage, IsReadFromTheCloudsAtEverySplit) {
+  const std::string converse =
+      R"({"usage":{"inputTokens":10,"outputTokens":20,"cacheReadInputTokens":30,"cacheWriteInputTokens":40,"totalTokens":100}})";
+  const auto chunk = [](const std::string& event) {
+    return aws_event(R"({"bytes":")" + to_base64(event) + R"(","p":"ab"})");
+  };
+  const std::string too_long =
+      aws_event(R"({"p":")" + std::string(EventStreamReader::kMaxMessageBytes, 'a') + "\"}");
+  const std::string gemini =
+      R"({"usageMetadata":{"promptTokenCount":37,"cachedContentTokenCount":30,"toolUsePromptTokenCount":3,)"
+      R"("candidatesTokenCount":5,"thoughtsTokenCount":15,"totalTokenCount":60}})";
+  const Counts all{10, 20, 30, 40}, unwritten{10, 20, 30, 0};
+  for (const auto& [api, events, reply, counts] : std::vector<std::tuple<Api, bool, std::string, Counts>>{
+           {Api::converse, false, converse, all},
+           {Api::converse, true, aws_event("{") + aws_event("") + too_long + aws_event(converse), all},
+           {Api::messages, true,
+            chunk(R"({"message":{)" + kAnthropicUsage + "1}}}") + chunk("[\"") +
+                chunk(R"({"usage":{"output_tokens":20}})"),
+            all},
+           {Api::gemini, false, gemini, unwritten},
+           {Api::gemini, false, R"([{"usageMetadata":{"promptTokenCount":37}},)" + gemini + "]", unwritten},
+           {Api::gemini, true, "data: {}\r\n\r\ndata: " + gemini + "\r\n\r\n", unwritten},
+           {Api::chat,
+            false,
+            R"({"usage":{"prompt_tokens":10,"completion_tokens":5,"total_tokens":30}})",
+            {10, 20, 0, 0}}}) {
+    for (std::size_t cut = 0; cut <= reply.size(); cut += cut < 200 || cut + 300 > reply.size() ? 1 : 99)
+      ASSERT_EQ(metered(api, events, reply, cut), counts) << reply.substr(0, 200) << cut;
+  }
+  EXPECT_EQ(metered(Api::converse, true, std::string(12, '\0') + aws_event(converse)), Counts{});
+  EXPECT_EQ(metered(Api::gemini, false, R"({"candidates":[)" + gemini + "]}"), Counts{});
+}
+
+TEST(Usage, IsFinalOnlyOnceNoMoreCanBeUsed) {
+  const std::string chat = R"({"usage":{"prompt_tokens":1,"completion_tokens":1}})";
+  const std::string gemini = R"("usageMetadata":{"promptTokenCount":1,"totalTokenCount":2}})";
+  // Whether it is, if the reply is cut here, and if it ends here.
+  for (const auto& [api, data, when_cut, when_ended] : std::vector<std::tuple<Api, std::string, bool, bool>>{
+           {Api::messages, R"({"message":{"usage":{"input_tokens":1,"output_tokens":1}}})", false, false},
+           {Api::messages, R"({"usage":{"input_tokens":1,"output_tokens":1,"iterations":[)", false, false},
+           {Api::messages, R"({"usage":{"input_tokens":1,"output_tokens":1}})", true, true},
+           {Api::responses, R"({"response":{"usage":{"input_tokens":0,"output_tokens":0}}})", false, false},
+           {Api::responses, R"({"response":{"usage":{"input_tokens":1,"output_tokens":1}}})", true, true},
+           {Api::chat, chat, false, true},
+           {Api::chat, chat + "\n\ndata: [DONE]", true, true},
+           {Api::gemini, R"({"candidates":[{"content":{"finishReason":1}}],)" + gemini, false, false},
+           {Api::gemini, R"({"promptFeedback":{"blockReason":"OTHER"},)" + gemini, false, true},
+           {Api::gemini, R"({"candidates":[{"finishReason":"STOP"}],)" + gemini, false, true}}) {
+    UsageMeter meter(api, Framing::events);
+    meter.feed("data: " + data);
+    EXPECT_EQ(std::pair(meter.is_final(false), meter.is_final(true)), std::pair(when_cut, when_ended))
+        << data;
   }
 }
 
