@@ -50,7 +50,7 @@ set(folders
     common/policy
     evidence/map evidence/unit
     sdk/neutralize
-    userspace-proxy/graphql
+    userspace-proxy/graphql userspace-proxy/mcp
     userspace-proxy/llm userspace-proxy/rig userspace-proxy/unit userspace-proxy/worker)
 if(POSTERN_SANITIZE)
   list(APPEND folders agent/fuzz common/fuzz evidence/fuzz run/fuzz sdk/fuzz userspace-proxy/fuzz)

@@ -1,5 +1,5 @@
-postern_library(postern_proxy FOLDERS . base body codec dns flows git graphql guards http io json learn llm mask pipeline process relay settings
-                                      sigv4 tls upstream
+postern_library(postern_proxy FOLDERS . base body codec dns flows git graphql guards http io json learn llm mask mcp pipeline
+                                      process relay settings sigv4 tls upstream
                 USES postern_common postern_confinement postern_requests postern_tls OpenSSL::SSL PkgConfig::cares PkgConfig::ldns
                      PkgConfig::decoders PkgConfig::nghttp2)
 

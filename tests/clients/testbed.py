@@ -27,8 +27,9 @@ STATE = Path("/var/lib/postern")
 
 RANGE = "192.0.2.0/24"
 WEB, WEB_HTTP1, GRPC, DATABASE, UNLISTED, TASKS, RESOLVER = (f"192.0.2.{n}" for n in (10, 11, 12, 13, 14, 20, 53))
+MCP = "192.0.2.15"
 ADDRESSES = {"http1.test": WEB_HTTP1, "grpc.test": GRPC, "db.test": DATABASE, "code.test": UNLISTED,
-             "model.test": TASKS, "git.test": TASKS, "paste.test": TASKS}
+             "model.test": TASKS, "git.test": TASKS, "paste.test": TASKS, "mcp.test": MCP}
 HOSTS = [
     *ADDRESSES,
     *"web.test public.test registry.test private-registry.test api.anthropic.com api.openai.com".split(),
@@ -90,7 +91,7 @@ def isolate():
     if any("UP" in link["flags"] for link in json.loads(call("ip", "-json", "link"))):
         raise SystemExit("the suite needs a new network namespace")
     call("ip", "link", "set", "lo", "up")
-    for address in WEB, WEB_HTTP1, GRPC, DATABASE, UNLISTED, TASKS, RESOLVER:
+    for address in WEB, WEB_HTTP1, GRPC, DATABASE, UNLISTED, TASKS, MCP, RESOLVER:
         call("ip", "address", "add", address, "dev", "lo")
     call("mount", "-t", "tmpfs", "-o", "mode=0755", "clients", "/run")
     # The machine's own mirrors and proxies are no part of a test.

@@ -9,6 +9,7 @@
 #include "userspace-proxy/guards/lfs_reply.hpp"
 #include "userspace-proxy/guards/llm_guard.hpp"
 #include "userspace-proxy/guards/mask_guard.hpp"
+#include "userspace-proxy/guards/mcp_guard.hpp"
 #include "userspace-proxy/guards/method_guard.hpp"
 #include "userspace-proxy/guards/own_logins.hpp"
 #include "userspace-proxy/guards/push_guard.hpp"
@@ -27,6 +28,7 @@ using Guards = GuardChain<BudgetGuard,     // maxUpload
                           LlmGuard,        // the model guard
                           PushGuard,       // git refs
                           GraphqlGuard,    // reads root fields
+                          McpGuard,        // reads tools, and filters their lists
                           MethodGuard,     // a _method field in the body
                           LfsBatchGuard,   // tells an LFS fetch from a push
                           InjectionGuard,  // adds credentials

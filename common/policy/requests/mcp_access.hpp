@@ -6,6 +6,8 @@
 
 namespace postern {
 
+// What a wildcard matches must have one reading: no dot segment, doubled slash, backslash, control byte or
+// escaped delimiter. The pattern `**` by itself takes any text.
 bool mcp_admits(const McpAccess& access, const Operation& operation);
 
 }  // namespace postern

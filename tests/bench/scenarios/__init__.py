@@ -6,4 +6,4 @@ SCENARIOS = {scenario.__name__: scenario for scenario in (
     traffic.http1, traffic.http2, traffic.handshake, traffic.resumed, traffic.download, traffic.upload,
     traffic.passed, latency.events, lifecycle.memory, traffic.direct, lifecycle.start, lifecycle.restart,
     scaling.sandboxes, scaling.rules, scaling.connections, scaling.churn, latency.neighbour, logs.logs,
-    packets.packets, guards.push, guards.graphql, models.models, cluster.policies)}
+    packets.packets, guards.push, guards.graphql, guards.mcp, models.models, cluster.policies)}

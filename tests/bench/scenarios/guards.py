@@ -78,3 +78,16 @@ def graphql(bed: Machine, plan: Plan) -> list[Figure]:
     return [beside_plain(bed, plan, Figure(TABLE, "A GraphQL call", "CPU µs", 1.25, PLAIN),
                          lambda done: done.microseconds_each, rule, "/bytes/1024", json.dumps(call).encode(),
                          type="application/json", connections=32)]
+
+
+def mcp(bed: Machine, plan: Plan) -> list[Figure]:
+    """a tool call of MCP 2026-07-28 under a rule with a pattern on an argument, beside a rule on paths"""
+    about = {"protocolVersion": "2026-07-28", "clientInfo": {"name": "bench", "version": "1"}, "clientCapabilities": {}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {
+        "name": "read_file", "arguments": {"repo": "acme/app", "path": "src/server/handlers.py", "lines": 200},
+        "_meta": {f"io.modelcontextprotocol/{key}": value for key, value in about.items()}}}
+    tools = ["search", "list_issues", {"name": "read_file", "arguments": {"repo": ["acme/*"]}}]
+    return [beside_plain(bed, plan, Figure(TABLE, "An MCP tool call", "CPU µs", 1.25, PLAIN),
+                         lambda done: done.microseconds_each, {"mcp": {"path": "/bytes/1024", "tools": tools}},
+                         "/bytes/1024", json.dumps(call, separators=(",", ":")).encode(),
+                         type="application/json", connections=32)]

@@ -1,0 +1,1 @@
+postern_suite(mcp_guard_tests LABEL proxy USES postern_proxy_rig)
