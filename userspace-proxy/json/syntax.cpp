@@ -27,6 +27,18 @@ std::uint64_t hash_of_key(std::string_view key, bool folds_case) {
   return hash;
 }
 
+bool has_duplicate(std::uint64_t* first, std::uint64_t* last) {
+  constexpr std::ptrdiff_t kMaxUnsorted = 8;
+  if (last - first > kMaxUnsorted) {
+    std::sort(first, last);
+    return std::adjacent_find(first, last) != last;
+  }
+  for (; first != last; ++first) {
+    if (std::find(first + 1, last, *first) != last) return true;
+  }
+  return false;
+}
+
 // NOLINTBEGIN(misc-no-recursion): kMaxJsonDepth bounds it.
 class SyntaxCheck {
  public:
@@ -69,19 +81,29 @@ class SyntaxCheck {
     skip_blanks();
     const char* const start = at_;
     const std::size_t place = outline_ != nullptr ? outline_->size() : kMaxSpans;
-    if (place < kMaxSpans) outline_->push_back({start});
-    if (!bare_value(depth, users_keys)) return false;
-    if (place < kMaxSpans) {
-      outline_->at(place) = {start, static_cast<std::uint32_t>(at_ - start),
-                             static_cast<std::uint32_t>(outline_->size() - place - 1)};
-      if (at_ - start < kMinSpanBytes) outline_->pop_back();
+    if (take('"')) {
+      if (!rest_of_string()) return false;
+      if (place < kMaxSpans && at_ - start >= kMinSpanBytes) {
+        outline_->emplace_back().start = start;
+        end_span(place);
+      }
+    } else {
+      if (place < kMaxSpans) outline_->emplace_back().start = start;
+      if (!other_value(depth, users_keys)) return false;
+      if (place < kMaxSpans) end_span(place);
     }
     skip_blanks();
     return true;
   }
 
-  bool bare_value(std::size_t depth, bool users_keys) {
-    if (take('"')) return rest_of_string();
+  void end_span(std::size_t place) {
+    JsonSpan& span = (*outline_)[place];
+    if (at_ - span.start < kMinSpanBytes) return outline_->pop_back();
+    span.size = static_cast<std::uint32_t>(at_ - span.start);
+    span.inner = static_cast<std::uint32_t>(outline_->size() - place - 1);
+  }
+
+  bool other_value(std::size_t depth, bool users_keys) {
     if (!take('{') && !take('['))
       return take_word("true") || take_word("false") || take_word("null") || number();
     if (depth == kMaxJsonDepth) return refuse("the JSON is nested too deeply");
@@ -98,11 +120,14 @@ class SyntaxCheck {
   }
 
   bool rest_of_escape() {
-    if (!take('u')) {
-      return take_if([](char c) {
-        return c == 'n' || c == '"' || c == '\\' || c == 't' || c == 'r' || c == '/' || c == 'b' || c == 'f';
-      });
-    }
+    // Comparisons would become a jump that is hard to predict.
+    static constexpr auto kIsShortEscape = [] {
+      std::array<bool, 256> table{};
+      for (const char c : std::string_view("\"\\/bfnrt")) table.at(static_cast<unsigned char>(c)) = true;
+      return table;
+    }();
+    if (take_if([](char c) { return kIsShortEscape[static_cast<unsigned char>(c)]; })) return true;
+    if (!take('u')) return false;
     const auto is_hex = [](char c) {
       return (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'f');
     };
@@ -177,8 +202,7 @@ class SyntaxCheck {
     }
     std::uint64_t* const first = keys_.data() + outer;
     std::uint64_t* const last = keys_.data() + keys_.size();
-    std::sort(first, last);
-    if (std::adjacent_find(first, last) != last) return refuse("an object has a key twice");
+    if (has_duplicate(first, last)) return refuse("an object has a key twice");
     keys_.resize(outer);
     return take('}');
   }

@@ -97,28 +97,29 @@ bool Children::next() {
   if (at_ == last_) return false;
   if (has_keys_) {
     if (const char* stop = find_quote_or_escape(at_ + 1, last_); *stop == '"') {
-      key_.assign(at_ + 1, static_cast<std::size_t>(stop - at_ - 1));
+      key_.clear();
+      key_.append(at_ + 1, static_cast<std::size_t>(stop - at_ - 1));
       at_ = stop + 1;
     } else {
-      key_ = take_value().string();
+      take_value();
+      key_ = value_.string();
     }
     while (*at_ == ':' || is_json_blank(*at_)) ++at_;
   }
-  value_ = take_value();
+  take_value();
   return true;
 }
 
-Json Children::take_value() {
-  Json value;
+void Children::take_value() {
   if (span_ != spans_end_ && span_->start == at_) {
-    value.text_ = {at_, span_->size};
-    value.span_ = span_;
+    value_.text_ = {at_, span_->size};
+    value_.span_ = span_;
     span_ += 1 + span_->inner;
   } else {
-    value.text_ = {at_, end_of_value(at_, last_)};
+    value_.text_ = {at_, end_of_value(at_, last_)};
+    value_.span_ = nullptr;
   }
-  at_ += value.text_.size();
-  return value;
+  at_ += value_.text_.size();
 }
 
 std::string without_case(std::string_view key) {

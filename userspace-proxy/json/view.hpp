@@ -60,7 +60,7 @@ class Children {
   Json value() const { return value_; }
 
  private:
-  Json take_value();
+  void take_value();
 
   const char* at_ = nullptr;
   const char* last_ = nullptr;  // the closing bracket

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/llm/gateways.hpp"
@@ -57,12 +58,12 @@ const auto* entry_of(const auto& table, std::string_view key) {
   return found == table.end() ? nullptr : &found->second;
 }
 
-// Where a value stands: under `key`, in `object`, which has the shape `parent`.
+// Where a value stands: under `key`, in an object of the shape `parent`.
 struct Position {
   const Shape& parent;
   std::string_view key;
   int depth;
-  Json object;
+  const Json& holder;  // that object, or a list under the key
 };
 
 // NOLINTBEGIN(misc-no-recursion): kMaxContentDepth bounds it.
@@ -70,10 +71,15 @@ class FeatureCheck {
  public:
   FeatureCheck(Inspection& inspection, Api api) : inspection_(inspection), api_(api) {}
 
-  void members(const Shape& shape, const Shape::Type* type, Json object, int depth) {
+  void members(const Shape& shape, const Shape::Type* type, const Json& object, int depth) {
+    bool has_other_keys = false;
     for (Children each(object); !inspection_.fault() && each.next();) {
       const Position at{shape, each.key(), depth, object};
       const Member* member = member_at(at, type);
+      if (member == nullptr) {
+        if (type != nullptr && !std::exchange(has_other_keys, true)) inspection_.type_of(object);
+        member = entry_of(shape.members, "*");
+      }
       if (member == nullptr) {
         unknown(at);
         continue;
@@ -98,9 +104,9 @@ class FeatureCheck {
       const std::string name = in_camel_case(at.key);
       member = entry_of(at.parent.members, name);
       // Refuses the key in both of its spellings.
-      if (member != nullptr) inspection_.member(at.object, name);
+      if (member != nullptr) inspection_.member(at.holder, name);
     }
-    return member != nullptr ? member : entry_of(at.parent.members, "*");
+    return member;
   }
 
   void note_unmeasured(std::string_view name) {
@@ -122,19 +128,19 @@ class FeatureCheck {
                      {name, family_of(name), take_word(words, "!")});
   }
 
-  void value(const Shape& shape, Json given, const Position& at) {
+  void value(const Shape& shape, const Json& given, const Position& at) {
     if (!given.is_given() || shape.kind == Shape::Kind::unread) return;
     if (at.depth > kMaxContentDepth) return inspection_.unreadable("the content is nested too deeply");
     if (shape.kind == Shape::Kind::null) return unknown(at);
     if (shape.kind == Shape::Kind::labels) return labels(given);
     if (!given.is_array()) return item(shape, given, at);
     for (Children each(given); !inspection_.fault() && each.next();) {
-      value(shape, each.value(),
-            {at.parent, at.key, at.depth + (each.value().is_array() ? 1 : 0), at.object});
+      const Json item = each.value();
+      value(shape, item, {at.parent, at.key, at.depth + (item.is_array() ? 1 : 0), given});
     }
   }
 
-  void item(const Shape& shape, Json given, const Position& at) {
+  void item(const Shape& shape, const Json& given, const Position& at) {
     if (shape.kind != Shape::Kind::object)
       return given.is_object() ? unknown(at, "an object in") : scalar(shape.kind, given, at);
     if (given.is_object())
@@ -144,13 +150,13 @@ class FeatureCheck {
   }
 
   // A file's bytes say little of its tokens: a short PDF may have many pages.
-  void file(Shape::Kind kind, Json given, const Position& at) {
+  void file(Shape::Kind kind, const Json& given, const Position& at) {
     if (given.text() == "\"\"") return;
     const bool is_url = kind == Shape::Kind::url ? !is_data_url(given) : could_be_url(given);
     if (is_url) inspection_.need("url_sources", "the URL in " + cite(at.key));
     if (!inspection_.guard().max_tokens) return;
     const auto is_image_by = [&](std::string_view key) {
-      return at.key == "data" && inspection_.member(at.object, key).string(6) == "image/";
+      return at.key == "data" && inspection_.member(at.holder, key).string(6) == "image/";
     };
     other_.file_bytes += given.text().size();
     if (!is_url && (kind == Shape::Kind::image_data ||
@@ -162,7 +168,7 @@ class FeatureCheck {
     }
   }
 
-  void scalar(Shape::Kind kind, Json given, const Position& at) {
+  void scalar(Shape::Kind kind, const Json& given, const Position& at) {
     using enum Shape::Kind;
     if (kind == url || kind == no_url || kind == image_data) file(kind, given, at);
     if (kind == model) inspection_.check_model(given.string());
@@ -174,13 +180,17 @@ class FeatureCheck {
     if (name == "web_search" && kind == tool_name) need("client_web_search", "a client's tool named", name);
   }
 
-  void object(const Shape& shape, Json given, int depth) {
+  void object(const Shape& shape, const Json& given, int depth) {
     if (shape.types.empty()) return members(shape, nullptr, given, depth + 1);
-    const std::string name = inspection_.type_of(given);
+    // Clients put the type first. members() refuses a later key that could be read as it.
+    Children first(given);
+    const bool leads = first.next() && first.key() == std::string_view("type") && first.value().is_string();
+    const std::string name = leads ? first.value().string() : inspection_.type_of(given);
     const Shape::Type* type = entry_of(shape.types, name.empty() ? "-" : family_of(name));
+    if (type == nullptr) inspection_.type_of(given);
     if (type == nullptr && shape.name == "tool_choice") return tool(given, depth);
     if (type == nullptr)
-      return unknown({shape, name.empty() ? "untyped" : name.c_str(), depth + 1}, "the type");
+      return unknown({shape, name.empty() ? "untyped" : name.c_str(), depth + 1, given}, "the type");
     if (!type->words.empty()) need(type->words, "the type", name);
     if (inspection_.guard().max_tokens && shape.name == "item" && is_stored(given)) note_unmeasured("id");
     members(shape, type, given, depth + 1);
@@ -196,7 +206,7 @@ class FeatureCheck {
     return type == "item_reference" || (type.ends_with("_call") && !has("call_id"));
   }
 
-  void tool(Json given, int depth) {
+  void tool(const Json& given, int depth) {
     const Shape& shape = shape_named("tool");
     const std::string name = inspection_.type_of(given);
     const bool takes_untyped = api_ == Api::messages || api_ == Api::converse || api_ == Api::bedrock_count;
@@ -207,7 +217,7 @@ class FeatureCheck {
     const Shape::Type* type = entry_of(shape.types, name.empty() ? "-" : family_of(name));
     if (type == nullptr) {
       need(family_of(name), "the tool", name);
-      return value(shape, inspection_.member(given, "tools"), {shape, "tools", depth + 1});
+      return value(shape, inspection_.member(given, "tools"), {shape, "tools", depth + 1, given});
     }
     if (type->brings_input) note_unmeasured(name);
     if (name == "web_search" && inspection_.member(given, "external_web_access").text() == "false" &&
@@ -219,7 +229,7 @@ class FeatureCheck {
     members(shape, type, given, depth + 1);
   }
 
-  void labels(Json given) {
+  void labels(const Json& given) {
     if (!given.is_object()) return inspection_.need("metadata", "metadata that is no object");
     for (Children each(given); !inspection_.fault() && each.next();) {
       const Json label = each.value();

@@ -1,8 +1,8 @@
 // The table of api_table.hpp, ready for look-ups.
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
-#include <map>
 #include <string_view>
 
 namespace postern::proxy::llm {
@@ -15,14 +15,17 @@ struct Member {
   bool brings_input = false;
 };
 
-// Most steps of a look-up need not read the names.
-struct ShorterFirst {
-  bool operator()(std::string_view one, std::string_view other) const {
-    if (one.size() != other.size() || one.empty()) return one.size() < other.size();
-    return one.front() != other.front() ? one.front() < other.front() : one < other;
+// The table's names are few and fixed, so little of a name need be read.
+struct NameHash {
+  std::size_t operator()(std::string_view name) const {
+    return name.empty() ? 0
+                        : name.size() << 16U | static_cast<std::size_t>(name.front()) << 8U |
+                              static_cast<unsigned char>(name.back());
   }
 };
-using Members = std::map<std::string_view, Member, ShorterFirst>;
+template <typename Value>
+using ByName = boost::unordered_flat_map<std::string_view, Value, NameHash>;
+using Members = ByName<Member>;
 
 struct Shape {
   enum class Kind : std::uint8_t {
@@ -47,7 +50,7 @@ struct Shape {
   std::string_view name;
   Kind kind = Kind::object;
   Members members;
-  std::map<std::string_view, Type, ShorterFirst> types;  // empty if its members do not depend on `type`
+  ByName<Type> types;  // empty if its members do not depend on `type`
 };
 
 // The table must have it.

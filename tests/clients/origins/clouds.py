@@ -7,9 +7,6 @@ import struct
 import zlib
 
 from aiohttp import web
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 
 from origins import models
 from testbed import BEARER, SECRET
@@ -31,6 +28,11 @@ def aws_event(kind, payload):
 
 
 async def is_signed(request):
+    # Guests load these origins too, and have no use for so slow an import.
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
     names, signature = re.search(r"SignedHeaders=(\S+), Signature=(\w+)", request.headers["Authorization"]).groups()
     signed = AWSRequest("POST", f"https://{request.host}{request.raw_path}", data=await request.read(),
                         headers={name: request.headers[name] for name in names.split(";")})

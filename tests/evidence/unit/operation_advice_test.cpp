@@ -93,6 +93,12 @@ TEST(OperationAdvice, ExplainJudgesAnOperationAndSaysWhenItNeedsOne) {
   EXPECT_EQ(explain({call("b")}), "mcp-not-allowed: the rule does not allow tool:read");
 }
 
+TEST(OperationAdvice, ExplainGivesATokenBudget) {
+  const Matcher matcher(load_spec("egress: [{hosts: [a.test], llm: {maxTokens: 2M}}]"), {});
+  EXPECT_THAT(explain_request(matcher, "POST", "a.test/v1/messages", {}, {}, {}).notes,
+              testing::Contains(HasSubstr("may use 2000000 tokens")));
+}
+
 TEST(OperationAdvice, CheckWarnsOfAStarAndTakesAGuardedRuleForALimitedOne) {
   const auto kinds = [](const std::string& rules) {
     const Policy policy = load_spec("egress: [" + rules + "]");

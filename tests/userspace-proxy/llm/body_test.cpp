@@ -29,34 +29,35 @@ TEST(ModelJson, AcceptsWhatHasOneReading) {
 TEST(ModelJson, NamesWhatHasNot) {
   std::string wide = "{";
   for (std::size_t i = 0; i <= kMaxJsonKeys; ++i) wide += '"' + std::to_string(i) + "\":0,";
-  for (const auto& [text, flaw] :
-       std::vector<std::pair<std::string, std::string>>{{R"({"a":1,"b":{},"a":2})", "twice"},
-                                                        {R"({"a":1,"\u0061":2})", "twice"},
-                                                        {R"({"model":1,"MODEL":2})", "twice"},
-                                                        {R"({"tools":1,"toolſ":2})", "twice"},
-                                                        {R"({"😀":1,"\ud83d\ude00":2})", "twice"},
-                                                        {R"({"é":1,"\u00e9":2})", "twice"},
-                                                        {R"({"x":{"input":{"a":1,"a":2}}})", "twice"},
-                                                        {R"({"a\u0000":1})", "zero"},
-                                                        {R"({"a\ud800":1})", "broken"},
-                                                        {"\"\xff\"", "UTF-8"},
-                                                        {"\"\xc0\xa2\"", "UTF-8"},
-                                                        {"\"\xed\xa0\x80\"", "UTF-8"},
-                                                        {"\"\xe2\x82\"", "UTF-8"},
-                                                        {"{}{}", "bytes follow"},
-                                                        {"01", "bytes follow"},
-                                                        {std::string(100000, '['), "deeply"},
-                                                        {wide, "too many"},
-                                                        {"", "not JSON"},
-                                                        {"\xef\xbb\xbf{}", "not JSON"},
-                                                        {"[1,]", "not JSON"},
-                                                        {R"({"a":1,})", "not JSON"},
-                                                        {"[NaN]", "not JSON"},
-                                                        {"[1.]", "not JSON"},
-                                                        {"\"\n\"", "not JSON"},
-                                                        {R"("\x41")", "not JSON"},
-                                                        {R"("\u12")", "not JSON"},
-                                                        {"{/**/}", "not JSON"}}) {
+  for (const auto& [text, flaw] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"a":1,"b":{},"a":2})", "twice"},
+           {R"({"a":1,"\u0061":2})", "twice"},
+           {R"({"a":1,"b":1,"c":1,"d":1,"e":1,"f":1,"g":1,"h":1,"a":1})", "twice"},
+           {R"({"model":1,"MODEL":2})", "twice"},
+           {R"({"tools":1,"toolſ":2})", "twice"},
+           {R"({"😀":1,"\ud83d\ude00":2})", "twice"},
+           {R"({"é":1,"\u00e9":2})", "twice"},
+           {R"({"x":{"input":{"a":1,"a":2}}})", "twice"},
+           {R"({"a\u0000":1})", "zero"},
+           {R"({"a\ud800":1})", "broken"},
+           {"\"\xff\"", "UTF-8"},
+           {"\"\xc0\xa2\"", "UTF-8"},
+           {"\"\xed\xa0\x80\"", "UTF-8"},
+           {"\"\xe2\x82\"", "UTF-8"},
+           {"{}{}", "bytes follow"},
+           {"01", "bytes follow"},
+           {std::string(100000, '['), "deeply"},
+           {wide, "too many"},
+           {"", "not JSON"},
+           {"\xef\xbb\xbf{}", "not JSON"},
+           {"[1,]", "not JSON"},
+           {R"({"a":1,})", "not JSON"},
+           {"[NaN]", "not JSON"},
+           {"[1.]", "not JSON"},
+           {"\"\n\"", "not JSON"},
+           {R"("\x41")", "not JSON"},
+           {R"("\u12")", "not JSON"},
+           {"{/**/}", "not JSON"}}) {
     EXPECT_THAT(find_json_flaw(text).value_or(""), HasSubstr(flaw)) << text.substr(0, 60);
   }
 }
@@ -160,6 +161,16 @@ TEST(Preamble, CannotBeShadowedOrLeftWithNoPlace) {
   EXPECT_EQ(verdict(guard, kBatch, batch + "]}"), Reason::allowed);
   EXPECT_EQ(verdict({.preamble = std::string(65536, 'p')}, kBatch, batch + "]}"),
             Reason::model_request_too_large);
+}
+
+TEST(ModelJson, ATypeHasOneSpellingWhereverItStands) {
+  const auto of = [](const std::string& block) {
+    return verdict({.allow = {"block.new"}}, kMessages, R"({"system":[)" + block + "]}");
+  };
+  EXPECT_EQ(of(R"({"type":"text","other":null})"), Reason::allowed);
+  for (const char* block : {R"({"type":"text","other":null,"_type":null})", R"({"ty_pe":null,"type":"text"})",
+                            R"({"type":"new","_type":"image"})"})
+    EXPECT_EQ(of(block), Reason::model_request_unreadable) << block;
 }
 
 TEST(Models, AreAnAllowListWhereverOneIsNamed) {
