@@ -50,6 +50,7 @@ class Refusals(Case):
                              "--ipc host": "shares its ipc", f"--network container:{neighbour}": "shares its network",
                              "--user 1000 --volume /run/docker.sock:/engine": "can ask daemons",
                              "--volume /etc/postern:/settings": "can read the secret key",
+                             "--volume /etc/postern/secrets:/keys": "(or let the agent's acceptRisks list secret-files)",
                              "--volume /sys/fs/cgroup:/cgroups:ro": "can move itself"}.items():
             with self.subTest(flags):
                 self.refuse(cause, SANDBOX + flags.split())

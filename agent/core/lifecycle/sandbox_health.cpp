@@ -9,10 +9,12 @@
 namespace postern {
 
 void Sandbox::require_accepted(const Record& record, const std::vector<Finding>& findings) const {
+  // A container's engine has no flag to pass on.
+  const char* remedy = init_of(record) == 0 ? "--accept-risk" : "let the agent's acceptRisks list";
   std::vector<std::string> refusals;
   for (const Finding& finding : findings) {
     if (node_.settings.is_run || accepts(record, node_.settings, finding.risk)) continue;
-    refusals.push_back(fmt::format("{} (or --accept-risk {})", finding.detail, risk_name(finding.risk)));
+    refusals.push_back(fmt::format("{} (or {} {})", finding.detail, remedy, risk_name(finding.risk)));
   }
   if (!refusals.empty())
     throw Error("cannot hold {}: {}", cgroup_.path().native(), fmt::join(refusals, "; "));
