@@ -118,8 +118,9 @@ std::vector<Check> examine(const fs::path& agent_socket) {
     test("family guard", Grade::warning, [&] {
       return require(
           trial.family_guard, "packet, vsock and other socket families are refused in the kernel",
-          "the kernel runs no lsm_cgroup program: with Linux 6.0 or later, add bpf to lsm= on its command "
-          "line. Until then a workload needs a seccomp filter and no NET_RAW, which `run` sees to");
+          "the kernel runs no lsm_cgroup program: with Linux 6.0 or later (on arm64, one that has "
+          "DYNAMIC_FTRACE_WITH_DIRECT_CALLS), add bpf to lsm= on its command line. Until then a workload "
+          "needs a seccomp filter and no NET_RAW, which `run` sees to");
     });
     test("gVisor and Kata", Grade::warning, try_a_device);
   }
