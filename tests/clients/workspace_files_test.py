@@ -26,9 +26,12 @@ class WorkspaceFiles(DeveloperTest):
         self.inside("test ! -e ~/key", **self.with_key(f"file:{HOME}/key", *signing, HOME / "signing.pem"))
 
     def test_a_key_file_in_a_visible_folder_stays_hidden_when_saved_by_rename(self):
-        testbed.call("mount", "-t", "tmpfs", "-o", "mode=0777", "keys", "/srv")
-        self.addCleanup(testbed.call, "umount", "/srv")
-        for folder, flags in (Path("/srv"), []), (HOME / "tools", ["--ro", HOME / "tools"]), (APP / "a/keys", []):
+        # The mount must hide neither the checkout nor the build.
+        in_srv = any(path.is_relative_to("/srv") for path in (Path(__file__), places.postern))
+        system = Path("/media" if in_srv else "/srv")
+        testbed.call("mount", "-t", "tmpfs", "-o", "mode=0777", "keys", system)
+        self.addCleanup(testbed.call, "umount", system)
+        for folder, flags in (system, []), (HOME / "tools", ["--ro", HOME / "tools"]), (APP / "a/keys", []):
             with self.subTest(folder):
                 self.outside(f"mkdir -p {folder}/sub; cd {folder}; echo {SECRET} >key; echo plain >sub/other; ln -s sub/other link")
                 look = f"cat {folder}/key {folder}/draft {folder}/key~ {folder}/link 2>/dev/null || :"

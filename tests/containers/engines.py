@@ -43,6 +43,7 @@ def start_podman(parent):
     put("/etc/containers/containers.conf", """
         [containers]
         cgroups = "no-conmon"
+        pids_limit = 0
         default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
         [network]
         network_backend = "netavark"
@@ -51,7 +52,7 @@ def start_podman(parent):
         cgroup_manager = "cgroupfs"
         events_logger = "file"
         """)
-    places.engine, places.run_flags = "podman", ["--cgroup-parent", parent, "--pids-limit=-1"]
+    places.engine, places.run_flags = "podman", ["--cgroup-parent", parent]
 
 
 def start_daemon(ready, *command):
