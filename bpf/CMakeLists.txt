@@ -4,7 +4,8 @@ find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
 find_program(BPFTOOL NAMES bpftool PATHS /usr/sbin REQUIRED)
 
 set(flags -target bpf -mcpu=v2 -std=gnu17 -O2 -g -Wall -Wextra -Werror
-          -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+          -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.
+          -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 list(TRANSFORM bpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
 list(APPEND flags ${includes})
 list(JOIN flags "\n" lines)

@@ -1,4 +1,6 @@
-// What stays pinned when the kernel refuses a program.
+// The verifier takes the programs; and what stays pinned when the kernel refuses one.
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <gmock/gmock.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
@@ -8,6 +10,7 @@
 #include <future>
 
 #include "agent/core/datapath/socket/object_loader.hpp"
+#include "bpf/layout.h"
 #include "common/host/mounts.hpp"
 #include "tests/support/agent.hpp"
 
@@ -26,6 +29,28 @@ void load_without_network_rights(const fs::path& pins, std::uint32_t ring_bytes)
     check(::syscall(SYS_capset, &header, sets.data()), "drop capabilities");
     load_objects(pins, ring_bytes);
   }).get();
+}
+
+// It starts no agent, so it also runs on kernels that lack cgroup.kill.
+TEST(Loading, EveryCgroupAndDeviceProgramLoads) {
+  const fs::path pins = bed().make_folder() / "bpf";
+  ensure_on(pins, FileSystem::bpf);
+  // Before 5.11 a trie is charged for all that it could hold, so the loader is handed a small one.
+  const bpf_map_create_opts options{.sz = sizeof options, .map_flags = BPF_F_NO_PREALLOC};
+  const Descriptor rules(check(::bpf_map_create(BPF_MAP_TYPE_LPM_TRIE, "rules", sizeof(postern_rule_key),
+                                                sizeof(postern_rule), 16, &options),
+                               "make a map"));
+  check(::bpf_obj_pin(rules.get(), (pins / "rules").c_str()), "pin a map");
+
+  const LoadedObjects loaded = load_objects(pins, kRingBytes);
+  const BpfObject device = load_device_object(pins, pins, kRingBytes);
+  std::vector<const bpf_program*> programs = loaded.programs;
+  for (bpf_program* next = nullptr; (next = ::bpf_object__next_program(device.get(), next)) != nullptr;)
+    programs.push_back(next);
+  for (const bpf_program* program : programs)
+    EXPECT_GE(::bpf_program__fd(program), 0) << ::bpf_program__name(program);
+  EXPECT_GT(programs.size(), loaded.programs.size());
+  discard_directory(pins);
 }
 
 TEST(Loading, ARefusedProgramLeavesThePinsAsTheyWere) {

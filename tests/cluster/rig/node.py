@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tarfile
 import urllib.request
 from pathlib import Path
 
@@ -49,6 +50,7 @@ class Node:
     def __init__(self, shop, plane):
         self.shop, self.plane = shop, plane
         self.archives = []
+        self.given_image = None
         self.runtime = Path(run(ROOT / "tests/cluster/fetch-runtime").stdout.strip())
         shop.certify("origin-ca")
         shop.certify("origin", "origin-ca", [f"DNS:{name}" for name in (
@@ -147,6 +149,10 @@ class Node:
             for applet in APPLETS.split():
                 (tree / "usr/bin" / applet).symlink_to("busybox")
             run(IMAGE_SCRIPTS / "image/pack-image", tree, WORKLOAD_IMAGE, folder / "workload.tar", "sleep", "1000000")
+        if self.given_image:
+            self.archives = ["workload.tar", Path(shutil.copy(self.given_image, folder / "given.tar")).name]
+            with tarfile.open(self.given_image) as image:
+                return json.load(image.extractfile("manifest.json"))[0]["RepoTags"][0].rpartition(":")[2]
         programs = sorted((BUILD / "bin").glob("postern*"))
         tag = hashlib.sha256(b"".join(program.read_bytes() for program in programs)).hexdigest()[:12]
         if not (folder / f"postern-{tag}.tar").exists():
