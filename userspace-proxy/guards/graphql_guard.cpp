@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/worker/flow_notes.hpp"
 #include "userspace-proxy/body/representation.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/json/view.hpp"
@@ -35,14 +36,13 @@ std::optional<Fault> GraphqlGuard::read(const Head& request, std::string_view bo
     if (flaw)
       return Fault{request.method == "GET" ? Reason::ambiguous_query : Reason::ambiguous_body,
                    std::move(*flaw)};
-  } else {
-    // `?id=1` alone is no sign of GraphQL.
-    const auto is_id = [](const Operation& one) { return one.kind == Operation::Kind::persisted_query; };
-    if (flaw || operations.empty() ||
-        (std::ranges::all_of(operations, is_id) && !is_named_for_graphql(request.path)))
-      return std::nullopt;
+    context().operations = std::move(operations);
+    return std::nullopt;
   }
-  context().operations = std::move(operations);
+  // `?id=1` alone is no sign of GraphQL.
+  const auto is_id = [](const Operation& one) { return one.kind == Operation::Kind::persisted_query; };
+  if (!flaw && (!std::ranges::all_of(operations, is_id) || is_named_for_graphql(request.path)))
+    recognise(std::move(operations), kNoteGraphql);
   return std::nullopt;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/worker/flow_notes.hpp"
 #include "userspace-proxy/http/fields.hpp"
 #include "userspace-proxy/mask/decoder.hpp"
 #include "userspace-proxy/mcp/errors.hpp"
@@ -60,9 +61,10 @@ std::optional<Fault> McpGuard::read(const Head& request, std::string_view body) 
     reply_may_list_ = reading.reply_may_list;
     headers_disagree_ = reading.flaw_is_in_headers;
     if (reading.flaw) return Fault{Reason::ambiguous_body, std::move(*reading.flaw)};
+    context().operations = std::move(reading.operations);
+  } else if (!reading.flaw) {
+    recognise(std::move(reading.operations), kNoteMcp);
   }
-  // In learn mode, another guard may have recognised the request.
-  if (!reading.flaw && context().operations.empty()) context().operations = std::move(reading.operations);
   return std::nullopt;
 }
 
@@ -146,7 +148,8 @@ std::optional<OwnReply> McpGuard::word_refusal(const Fault& fault) const {
   return OwnReply{.content_type = "application/json", .body = std::move(body)};
 }
 
-void McpGuard::describe(FlowEvent&, std::string& detail) const {
+void McpGuard::describe(FlowEvent& event, std::string& detail) const {
+  OperationGuard::describe(event, detail);
   if (list_ && list_->filter.entries_cut() > 0)
     add_note(detail, fmt::format("entries cut from MCP lists: {}", list_->filter.entries_cut()));
 }

@@ -31,7 +31,7 @@ std::optional<Fault> OperationGuard::on_body(std::string_view bytes) {
 
 std::optional<Fault> OperationGuard::on_trailers(Fields&) {
   if (state_ != State::observing) return std::nullopt;
-  if (read_whole(*context().request)) context().operations.clear();
+  read_whole(*context().request);
   release_body();
   return std::nullopt;
 }
@@ -41,6 +41,14 @@ std::optional<Fault> OperationGuard::end_collecting(Head& request) {
   if (!coding_.empty()) drop_body_claims(request);
   if (request.has_body) request.length = body_->view().size();
   return std::nullopt;
+}
+
+void OperationGuard::recognise(std::vector<Operation> operations, std::string_view note) {
+  if (operations.empty()) {
+    note_ = note;
+  } else {
+    context().operations = std::move(operations);
+  }
 }
 
 std::optional<Fault> OperationGuard::read_whole(const Head& request) {

@@ -23,12 +23,16 @@ class OperationGuard : public Guard {
   std::optional<Fault> end_collecting(Head& request) final;
   std::string_view held_body() const final { return body_ ? body_->view() : std::string_view(); }
   void release_body() final { body_.reset(); }
+  void describe(FlowEvent&, std::string& detail) const override { add_note(detail, note_); }
 
  protected:
   // Call it from on_head(), for a request that is to be judged or observed.
   std::optional<Fault> begin(Head& request, bool judges, std::size_t max_body);
   // Adds to context().operations. Called once for each begin(), with an empty body if the request has none.
   virtual std::optional<Fault> read(const Head& request, std::string_view body) = 0;
+  // For an observed request that is of the guard's API. If it has no operations, the record has `note`, so
+  // that no rule is suggested that would leave its path unguarded.
+  void recognise(std::vector<Operation> operations, std::string_view note);
 
  private:
   enum class State : std::uint8_t { idle, collecting, observing };
@@ -38,6 +42,7 @@ class OperationGuard : public Guard {
   State state_ = State::idle;
   std::optional<HeldBody> body_;
   std::string coding_;
+  std::string_view note_;
 };
 
 }  // namespace postern::proxy

@@ -149,6 +149,9 @@ TEST_F(GraphqlGuardTest, LearnModeRecordsRootFieldsAndRefusesNothing) {
     EXPECT_THAT(request, testing::EndsWith(relay(request).body));
     EXPECT_EQ(record.await_event(Layer::http, Reason::allowed, ++count).operations, operations);
   }
+  relay(post(R"({"query":"{__typename}"})"));
+  EXPECT_THAT(record.await_event(Layer::http, Reason::allowed, ++count).detail,
+              testing::StartsWith("GraphQL"));
 }
 
 }  // namespace

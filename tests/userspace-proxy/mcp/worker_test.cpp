@@ -145,6 +145,7 @@ TEST_F(McpGuardTest, LearnModeRecordsWhatItCanReadAndChangesNothing) {
     EXPECT_EQ(client->read_message().body, kAllTools);
     EXPECT_EQ(record.await_event(Layer::http, Reason::allowed, ++count).operations, operations);
   }
+  EXPECT_THAT(record.await_event(Layer::http, Reason::allowed, count).detail, testing::StartsWith("MCP"));
 }
 
 }  // namespace
