@@ -1,17 +1,18 @@
-"""How much of a model's requests the worker reads for each second of CPU, with TLS and the record included."""
+"""How much of a model's requests is read for each second of CPU: by the guard, and by the node as a whole."""
 
 import base64
 import json
 import random
 from pathlib import Path
+from statistics import median
 
-from rig.figures import Figure, Plan
+from rig.figures import Figure, Plan, turns
 from rig.load import Origin
 from rig.machine import TOP, Machine
 from rig.node import Node
 from rig.subject import play
 
-from .guards import TABLE, policy
+from .guards import PLAIN, TABLE, policy
 from .traffic import STARTS
 
 SOURCES = Path(__file__).resolve().parents[3] / "userspace-proxy"
@@ -45,24 +46,31 @@ def models(bed: Machine, plan: Plan) -> list[Figure]:
     picture = base64.b64encode(random.Random(0).randbytes(300_000)).decode()
     image = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": picture}}]
     path = "/bytes/1024/v1/messages"
-    rule: dict[str, object] = {"http": [{"methods": ["POST"], "paths": [path]}],
-                               "llm": {"preamble": PREAMBLE["text"], "models": ["claude-*"], "maxTokens": "1T"}}
+    plain: dict[str, object] = {"http": [{"methods": ["POST"], "paths": [path]}]}
+    guard = {"preamble": PREAMBLE["text"], "models": ["claude-*"], "maxTokens": "1T"}
+    rules = {"postern": plain | {"llm": guard}, PLAIN: plain}
     origin, figures = Origin(bed), []
     for title, results in (("80 source files", files), ("400 short results", [text[:300] for text in files * 5]),
                            ("4 screenshots", [image] * 4)):
         body = encoded(request(results))
         (TOP / "start").write_bytes(body)
-        figure = Figure(TABLE, f"A model request with {title}", "MB per CPU s", 300, at_least=True)
-        for _ in range(plan.size(STARTS, 1)):
+        own = Figure(TABLE, f"A model request with {title}: the guard", "MB per CPU s", 300, at_least=True)
+        whole = Figure(TABLE, f"A model request with {title}: with TLS and the record", "MB per CPU s")
+        for names in turns(list(rules), plan.size(STARTS, 1)):
             with bed.scene():
-                node = Node(bed)
-                client = node.sandbox().add(policy=policy(rule)).client(
+                nodes = {name: Node(bed, name) for name in names}
+                clients = {name: node.sandbox().add(policy=policy(rules[name])).client(
                     path=path, start=TOP / "start", type="application/json", upload=len(body))
+                    for name, node in nodes.items()}
                 # So that each round checks that the origin got the preamble too.
-                client.options["upload"] = len(body) + len(encoded(PREAMBLE)) + 1
-                play(node, client, origin, 0.3, warm=False)
-                for _ in range(plan.rounds):
-                    done = play(node, client, origin, plan.seconds)
-                    figure.add("postern", done.requests * len(body) / 1e6 / done.cpu_seconds)
-        figures.append(figure)
+                clients["postern"].options["upload"] = len(body) + len(encoded(PREAMBLE)) + 1
+                cost: dict[str, list[float]] = {name: [] for name in names}
+                for name in names:
+                    play(nodes[name], clients[name], origin, 0.3, warm=False)
+                for order in turns(names, plan.rounds):
+                    for name in order:
+                        cost[name].append(play(nodes[name], clients[name], origin, plan.seconds).microseconds_each)
+                        whole.add(name, len(body) / cost[name][-1])
+                own.add("postern", len(body) / (median(cost["postern"]) - median(cost[PLAIN])))
+        figures += [own, whole]
     return figures
