@@ -113,8 +113,9 @@ bool Suggester::is_allowed(const AuditRecord& record, const Key& key) const {
     if (record.verdict != "allow" && operations.size() != record.operations.size()) return false;
     decision = record.method.empty()
                    ? static_cast<const Decision&>(matcher_.judge_connection(key.name, key.port))
-                   : matcher_.judge_request(key.name, key.port, record.method, record.path, hints.query,
-                                            {hints.operation, operations});
+                   : static_cast<const Decision&>(matcher_.judge_request(key.name, key.port, record.method,
+                                                                         record.path, hints.query,
+                                                                         {hints.operation, operations}));
   } else {
     const Cidr address = Cidr::parse(key.name).value();
     decision = key.kind == Kind::inbound

@@ -54,13 +54,17 @@ Resolver::Resolver(EventLoop& loop, ResolverSettings settings)
   options.lookups = dns_only.data();
   options.sock_state_cb = on_socket;
   options.sock_state_cb_data = this;
-  constexpr int kGiven = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_NDOTS |
-                         ARES_OPT_LOOKUPS | ARES_OPT_DOMAINS | ARES_OPT_SORTLIST | ARES_OPT_SOCK_STATE_CB |
-                         ARES_OPT_NOROTATE;
+  int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_NDOTS | ARES_OPT_LOOKUPS |
+              ARES_OPT_DOMAINS | ARES_OPT_SORTLIST | ARES_OPT_SOCK_STATE_CB | ARES_OPT_NOROTATE;
+#ifdef ARES_OPT_UDP_MAX_QUERIES
+  // From 1.20 on, c-ares may close a socket on a malformed reply, and lose the other answers that wait there.
+  options.udp_max_queries = 1;
+  given |= ARES_OPT_UDP_MAX_QUERIES;
+#endif
   std::string servers;
   for (const Endpoint& server : settings_.servers) servers += (servers.empty() ? "" : ",") + server.text();
 
-  int status = ares_init_options(&channel_, &options, kGiven);
+  int status = ares_init_options(&channel_, &options, given);
   if (status == ARES_SUCCESS) {
     status = ares_set_servers_ports_csv(channel_, servers.c_str());
     if (status != ARES_SUCCESS) ares_destroy(channel_);
