@@ -23,10 +23,11 @@ def policy(rule: dict[str, object]) -> str:
 
 def beside_plain(bed: Machine, plan: Plan, figure: Figure, value: Callable[[Round], float],
                  rule: dict[str, object], path: str, start: bytes, **load: object) -> Figure:
-    """The same requests, under `rule` and under one with only their method and path. Bodies begin with `start`."""
+    """The same requests, under `rule` and under one with only their path. Bodies begin with `start`."""
     (TOP / "start").write_bytes(start)
     load = {"path": path, "start": TOP / "start", "upload": len(start)} | load
-    rules = {"postern": rule, PLAIN: {"http": [{"methods": ["POST"], "paths": [path]}]}}
+    # A rule with `methods` would have a JSON body searched for a _method field.
+    rules = {"postern": rule, PLAIN: {"http": [{"paths": [path]}]}}
     origin = Origin(bed)
     for names in turns(list(rules), plan.size(STARTS, 1)):
         with bed.scene():

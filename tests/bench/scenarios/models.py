@@ -46,7 +46,7 @@ def models(bed: Machine, plan: Plan) -> list[Figure]:
     picture = base64.b64encode(random.Random(0).randbytes(300_000)).decode()
     image = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": picture}}]
     path = "/bytes/1024/v1/messages"
-    plain: dict[str, object] = {"http": [{"methods": ["POST"], "paths": [path]}]}
+    plain: dict[str, object] = {"http": [{"paths": [path]}]}
     guard = {"preamble": PREAMBLE["text"], "models": ["claude-*"], "maxTokens": "1T"}
     rules = {"postern": plain | {"llm": guard}, PLAIN: plain}
     origin, figures = Origin(bed), []

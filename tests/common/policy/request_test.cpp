@@ -25,7 +25,8 @@ EgressRule rule_with(const std::string& fields, const Parameters& parameters = {
 }
 
 // `line` is a method and a target.
-RequestDecision judge(const Matcher& matcher, std::string_view line, LfsOperation operation = LfsOperation::unread) {
+RequestDecision judge(const Matcher& matcher, std::string_view line,
+                      LfsOperation operation = LfsOperation::unread) {
   const std::string_view target = line.substr(line.find(' ') + 1);
   const std::string_view path = target.substr(0, target.find('?'));
   return matcher.judge_request("a.test", 443, line.substr(0, line.find(' ')), path,
