@@ -30,7 +30,7 @@ void receive(std::string_view input) {
   try {
     for (;;) {
       const Message message = channel.try_receive().value();
-      assert(message.type >= MessageType::spawn && message.type <= MessageType::demand);
+      assert(message.type >= MessageType::spawn && message.type <= MessageType::request);
       assert(message.body.reveal().size() <= kMaxBody && message.descriptors.empty());
     }
   } catch (const Error&) {
