@@ -1,10 +1,9 @@
-"""How much of a model's requests is read for each second of CPU: by the guard, and by the node as a whole."""
+"""How much of a model's requests the worker reads for each second of CPU, with TLS and the record included."""
 
 import base64
 import json
 import random
 from pathlib import Path
-from statistics import median
 
 from rig.figures import Figure, Plan, turns
 from rig.load import Origin
@@ -54,8 +53,7 @@ def models(bed: Machine, plan: Plan) -> list[Figure]:
                            ("4 screenshots", [image] * 4)):
         body = encoded(request(results))
         (TOP / "start").write_bytes(body)
-        own = Figure(TABLE, f"A model request with {title}: the guard", "MB per CPU s", 300, at_least=True)
-        whole = Figure(TABLE, f"A model request with {title}: with TLS and the record", "MB per CPU s")
+        figure = Figure(TABLE, f"A model request with {title}", "MB per CPU s", 300, at_least=True)
         for names in turns(list(rules), plan.size(STARTS, 1)):
             with bed.scene():
                 nodes = {name: Node(bed, name) for name in names}
@@ -64,13 +62,11 @@ def models(bed: Machine, plan: Plan) -> list[Figure]:
                     for name, node in nodes.items()}
                 # So that each round checks that the origin got the preamble too.
                 clients["postern"].options["upload"] = len(body) + len(encoded(PREAMBLE)) + 1
-                cost: dict[str, list[float]] = {name: [] for name in names}
                 for name in names:
                     play(nodes[name], clients[name], origin, 0.3, warm=False)
                 for order in turns(names, plan.rounds):
                     for name in order:
-                        cost[name].append(play(nodes[name], clients[name], origin, plan.seconds).microseconds_each)
-                        whole.add(name, len(body) / cost[name][-1])
-                own.add("postern", len(body) / (median(cost["postern"]) - median(cost[PLAIN])))
-        figures += [own, whole]
+                        done = play(nodes[name], clients[name], origin, plan.seconds)
+                        figure.add(name, len(body) / done.microseconds_each)
+        figures.append(figure)
     return figures
