@@ -191,7 +191,7 @@ std::vector<pid_t> Cgroup::threads() const {
 }
 
 std::optional<std::string> Cgroup::read(std::string_view file) const {
-  return try_read_file(path_of(fd()) / file);
+  return try_read_file(file, fd());
 }
 
 bool Cgroup::write(std::string_view file, std::string_view text) const {

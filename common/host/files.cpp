@@ -40,8 +40,8 @@ std::string read_file(const fs::path& path, std::size_t most) {
   return std::move(*content);
 }
 
-std::optional<std::string> try_read_file(const fs::path& path) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+std::optional<std::string> try_read_file(const fs::path& path, int directory) {
+  const Descriptor file(::openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC));
   return file ? read_up_to(file.get(), std::size_t{64} << 20U) : std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -22,7 +23,7 @@ Descriptor open_file(const fs::path& path, int flags, mode_t mode = 0);
 // Throws past `most` bytes, so that a device or an endless pipe is refused quickly.
 std::string read_file(const fs::path& path, std::size_t most = std::size_t{64} << 20U);
 // For files that may vanish at any moment, as those of processes and cgroups do.
-std::optional<std::string> try_read_file(const fs::path& path);
+std::optional<std::string> try_read_file(const fs::path& path, int directory = AT_FDCWD);
 bool write_all(int fd, std::string_view bytes);
 // For a control file of the kernel's. Sets errno on failure.
 bool try_write_file(const fs::path& path, std::string_view text);

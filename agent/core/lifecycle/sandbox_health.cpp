@@ -37,8 +37,7 @@ void Sandbox::repair() {
 void Sandbox::follow_workload() {
   if (record_.phase != Phase::serving || node_.settings.is_run || record_.settings.labels.contains("pod"))
     return;
-  witness_.choose(cgroup_, init_of(record_));
-  std::string trouble = witness_.trouble();
+  std::string trouble = witness_.follow(cgroup_, init_of(record_));
   if (trouble.empty() || !record_.gap.empty()) return;
   record_.gap = std::move(trouble);
   journal_.note({.action = "trouble", .detail = record_.gap});

@@ -9,12 +9,13 @@ namespace postern {
 
 class Witness {
  public:
-  // Keeps the process that it has for as long as that lives. The first is `init`, unless that is 0.
-  void choose(const Cgroup& cgroup, pid_t init);
+  // Keeps its process for as long as that lives. The first is `init`, unless that is 0. Returns trouble().
+  std::string follow(const Cgroup& cgroup, pid_t init);
   // Empty unless the process lives outside its cgroup.
-  std::string trouble() const;
+  std::string trouble() const { return trouble_at(place()); }
 
  private:
+  std::string trouble_at(const fs::path& now) const;
   // Empty once the process has ended.
   fs::path place() const;
 
