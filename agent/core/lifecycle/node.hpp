@@ -100,6 +100,7 @@ class Node {
   Compiler compiler_;
   Turns turns_;
   Ledger ledger_;
+  SpareThreads threads_;
   Facilities facilities_;
   Sandboxes sandboxes_;
   Sandboxes unlisted_;                 // those that are not admitted yet, or are being erased

@@ -62,8 +62,8 @@ Node::Node(EventLoop& loop, NodeSettings settings, AuditLog& audit, Compiler com
       compiler_(std::move(compiler)),
       ledger_(loop, settings_.is_run ? kRunLeasesDirectory : private_directory(settings_), audit,
               settings_.proxy.parent.value_or(ParentProxy{}).resolves, turns_.changed()),
-      facilities_{loop,    settings_, *datapath_, worker_template_, audit, network_namespace_, public_roots_,
-                  ledger_, compiler_, turns_},
+      facilities_{loop,          settings_, *datapath_, worker_template_, audit,   network_namespace_,
+                  public_roots_, ledger_,   compiler_,  turns_,           threads_},
       check_timer_(loop) {
   audit.continue_sequence(settings_.state_directory / "sequence");
   audit.keep_runs(runs_directory(settings_));

@@ -33,6 +33,7 @@ struct Facilities {
   Ledger& ledger;
   const Compiler& compile;
   Turns& turns;  // by the sandbox's ID
+  SpareThreads& threads;
 };
 
 // Throws Cancelled if `gives_way` says yes while the compiler is slow.
@@ -183,7 +184,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   SurveyClock::time_point reset_since_;
   std::optional<ConnectionReset> reset_;  // for the next survey
   pid_t caller_ = 0;  // likewise: the process that added the sandbox, and waits for the reply
-  Surveyor surveyor_{node_.loop, [this](Survey survey) { receive_survey(std::move(survey)); }};
+  Surveyor surveyor_{node_.loop, node_.threads, [this](Survey survey) { receive_survey(std::move(survey)); }};
 };
 
 }  // namespace postern

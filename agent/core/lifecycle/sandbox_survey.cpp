@@ -30,7 +30,7 @@ SurveyRequest Sandbox::request_for(const std::map<std::string, SecretFile>& file
 }
 
 Async<Survey> Sandbox::survey(const Turn& turn, SurveyRequest request) const {
-  return survey_for_change(node_.loop, node_.turns.changed(), turn, std::move(request));
+  return survey_for_change(node_.loop, node_.threads, node_.turns.changed(), turn, std::move(request));
 }
 
 Async<> Sandbox::survey_for_admission(const Turn& turn, Admission& admission) const {

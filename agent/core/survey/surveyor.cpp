@@ -2,8 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include <thread>
-
 namespace postern {
 namespace {
 
@@ -16,7 +14,8 @@ constexpr std::chrono::milliseconds kOverdueCheck{250};
 
 }  // namespace
 
-SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void()> done)
+SurveyJob::SurveyJob(EventLoop& loop, SpareThreads& threads, SurveyRequest request,
+                     std::function<void()> done)
     : done_event_(std::make_shared<Descriptor>(check(::eventfd(0, EFD_CLOEXEC), "start a survey"))),
       watch_(loop, done_event_->get()) {
   watch_.when_readable(std::move(done));
@@ -46,14 +45,10 @@ SurveyJob::SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void(
     }
     ::eventfd_write(done_event->get(), 1);
   };
-  if (!populated) {
+  if (populated) {
+    threads.run(std::packaged_task<void()>(std::move(work)));
+  } else {
     work();
-    return;
-  }
-  try {
-    std::thread(std::move(work)).detach();
-  } catch (const std::system_error& error) {
-    throw Error("cannot start a thread: {}", error.what());
   }
 }
 
@@ -66,10 +61,10 @@ bool SurveyJob::is_done() const {
   return result_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-Async<Survey> survey_for_change(EventLoop& loop, Condition& changed, const Turn& turn,
+Async<Survey> survey_for_change(EventLoop& loop, SpareThreads& threads, Condition& changed, const Turn& turn,
                                 SurveyRequest request) {
   const std::string path = request.cgroup.path();
-  SurveyJob job(loop, std::move(request), [&] { changed.notify(); });
+  SurveyJob job(loop, threads, std::move(request), [&] { changed.notify(); });
   if (co_await turn.wait([&] { return job.is_done(); }, kMaxAdmission)) co_return job.take();
   throw Error("cannot hold {}: its processes and sockets could not all be checked within {} s", path,
               kMaxAdmission.count());
@@ -78,7 +73,7 @@ Async<Survey> survey_for_change(EventLoop& loop, Condition& changed, const Turn&
 void Surveyor::start(const std::function<SurveyRequest()>& make_request) {
   if (job_) return;
   try {
-    job_.emplace(loop_, make_request(), [this] { finish(); });
+    job_.emplace(loop_, threads_, make_request(), [this] { finish(); });
   } catch (const Error& error) {
     last_start_ = SurveyClock::now();
     last_elapsed_ = {};

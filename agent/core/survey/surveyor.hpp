@@ -8,6 +8,7 @@
 #include <future>
 #include <string>
 
+#include "agent/core/survey/spare_threads.hpp"
 #include "agent/core/survey/workload.hpp"
 #include "common/async/turns.hpp"
 
@@ -20,7 +21,7 @@ using SurveyClock = std::chrono::steady_clock;
 class SurveyJob {
  public:
   // The loop calls `done`. The survey of an empty cgroup is done on return already.
-  SurveyJob(EventLoop& loop, SurveyRequest request, std::function<void()> done);
+  SurveyJob(EventLoop& loop, SpareThreads& threads, SurveyRequest request, std::function<void()> done);
   SurveyJob(const SurveyJob&) = delete;
   SurveyJob& operator=(const SurveyJob&) = delete;
   ~SurveyJob() { stop_.request_stop(); }
@@ -47,14 +48,15 @@ class SurveyJob {
 };
 
 // A survey that a change waits for. Throws Error if it fails or takes too long, and Cancelled.
-Async<Survey> survey_for_change(EventLoop& loop, Condition& changed, const Turn& turn, SurveyRequest request);
+Async<Survey> survey_for_change(EventLoop& loop, SpareThreads& threads, Condition& changed, const Turn& turn,
+                                SurveyRequest request);
 
 // The surveys of one sandbox, one at a time.
 class Surveyor {
  public:
   // `receive` gets each survey that succeeds, on the event loop.
-  Surveyor(EventLoop& loop, std::function<void(Survey)> receive)
-      : loop_(loop), receive_(std::move(receive)) {}
+  Surveyor(EventLoop& loop, SpareThreads& threads, std::function<void(Survey)> receive)
+      : loop_(loop), threads_(threads), receive_(std::move(receive)) {}
 
   // Does nothing while one is running.
   void start(const std::function<SurveyRequest()>& make_request);
@@ -72,6 +74,7 @@ class Surveyor {
   void finish();
 
   EventLoop& loop_;
+  SpareThreads& threads_;
   std::function<void(Survey)> receive_;
   Condition ended_;
   std::optional<SurveyJob> job_;
