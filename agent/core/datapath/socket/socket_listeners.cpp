@@ -1,4 +1,5 @@
 // The sockets to which the programs steer a sandbox.
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
 
@@ -36,6 +37,10 @@ bool start_listening(int socket, const Kind& kind, std::uint16_t port, bool on_l
   // Connections of an earlier listener may linger on the port.
   const int reuse = int{!on_loopback && kind.type == SOCK_STREAM};
   ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  // The path to a client is within the node, where BBR's pacing only costs timers. Every kernel has Reno.
+  constexpr std::string_view kUnpaced = "reno";
+  if (kind.type == SOCK_STREAM)
+    ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
   return ::bind(socket, reinterpret_cast<const sockaddr*>(&address), size) == 0 &&
          (kind.type != SOCK_STREAM || ::listen(socket, SOMAXCONN) == 0);
 }
