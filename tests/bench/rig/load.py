@@ -9,6 +9,8 @@ from .machine import AUTHORITY, CERTIFICATE, HOSTS, LOAD, PATIENCE, SECRET, Cgro
 
 Options = dict[str, object]
 Answer = dict[str, int]
+# The sandbox's own. postern would take any other value for a login, and note in each record that it dropped one.
+PLACEHOLDER = "postern-placeholder-key"
 
 
 class Load:
@@ -52,7 +54,7 @@ class Client(Load):
 
     def __init__(self, bed: Machine, cgroup: Cgroup | None = None, idle: bool = False, network: Path | None = None,
                  **options: object) -> None:
-        usual = {"host": "api.test", "port": 443, "ca": AUTHORITY, "key": "placeholder", "reply": 1024}
+        usual = {"host": "api.test", "port": 443, "ca": AUTHORITY, "key": PLACEHOLDER, "reply": 1024}
         self.options = usual | {"path": f"/bytes/{options.get('reply', 1024)}"} | options
         super().__init__(bed, "client", cgroup or bed.cgroup.child("load"), self.options, idle, network)
 

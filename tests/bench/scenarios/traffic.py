@@ -5,7 +5,7 @@ from collections.abc import Callable
 from subprocess import PIPE, STDOUT
 
 from rig.figures import Figure, Plan, each, turns
-from rig.load import Client, Origin
+from rig.load import PLACEHOLDER, Client, Origin
 from rig.machine import AUTHORITY, SECRET, Machine, require
 from rig.node import DIRECT, Node
 from rig.peers import Peer
@@ -112,8 +112,8 @@ def wrk_rate(subject: Node | Peer, origin: Origin) -> float:
         cgroup, address = bed.cgroup.child("load"), f"127.0.0.1:{subject.port}"
     before = origin.ask("counts")["requests"]
     client = bed.spawn(cgroup, bed.load_core, "wrk", "--threads=1", f"--connections={connections}", "--duration=1s",
-                       "--header=Host: api.test", "--header=X-Api-Key: placeholder", f"https://{address}/bytes/1024",
-                       nobody=True, stdout=PIPE, stderr=STDOUT, text=True)
+                       "--header=Host: api.test", f"--header=X-Api-Key: {PLACEHOLDER}",
+                       f"https://{address}/bytes/1024", nobody=True, stdout=PIPE, stderr=STDOUT, text=True)
     output = client.communicate()[0]
     found = re.search(r"(\d+) requests in .*Requests/sec: +([\d.]+)", output, re.DOTALL)
     require(found and int(found[1]) > 0 and not re.search("Non-2xx|Socket errors", output), f"wrk failed: {output}")
