@@ -55,12 +55,13 @@ StateMapping::~StateMapping() {
 }
 
 bool StateMapping::back(const void* start, std::size_t size) const {
-  static const auto kPage = static_cast<std::size_t>(::getpagesize());
   char* const base = reinterpret_cast<char*>(layout_);
   const auto offset = static_cast<std::size_t>(static_cast<const char*>(start) - base);
-  for (std::size_t page = offset / kPage; size != 0 && page * kPage < offset + size; ++page) {
-    if (!backed_[page] && ::madvise(base + page * kPage, kPage, MADV_POPULATE_READ) != 0) return false;
-    backed_[page] = true;
+  for (std::size_t part = offset / kSmallestPage; size != 0 && part * kSmallestPage < offset + size; ++part) {
+    if (backed_[part]) continue;
+    const auto page = static_cast<std::size_t>(::getpagesize());
+    if (::madvise(base + part * kSmallestPage / page * page, page, MADV_POPULATE_READ) != 0) return false;
+    backed_[part] = true;
   }
   return true;
 }

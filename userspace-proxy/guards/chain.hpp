@@ -100,7 +100,11 @@ class GuardChain {
 
   std::optional<Fault> first_fault(const auto& check) {
     std::optional<Fault> fault;
-    std::apply([&](auto&... guard) { static_cast<void>(((fault = check(guard)) || ...)); }, guards_);
+    const auto fails = [&](auto& guard) {
+      std::optional<Fault> found = check(guard);
+      return found && (fault = std::move(found));
+    };
+    std::apply([&](auto&... guard) { static_cast<void>((fails(guard) || ...)); }, guards_);
     return fault;
   }
 

@@ -1,6 +1,7 @@
 #include "userspace-proxy/io/allowance.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <utility>
 
 namespace postern::proxy {
@@ -17,6 +18,12 @@ constexpr std::chrono::seconds kIdleTime{2};
 constexpr std::chrono::milliseconds kReclaimInterval{500};
 
 }  // namespace
+
+Allowance::Clock::time_point Allowance::Clock::now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
 
 std::size_t Allowance::share(std::size_t own) const {
   return (size_ - std::min(size_, used_ - own)) / kShareDivisor;

@@ -14,7 +14,10 @@ class Window;
 // It must outlive its windows.
 class Allowance {
  public:
-  using Clock = std::chrono::steady_clock;
+  // It is read for each read and write, and only seconds matter.
+  struct Clock : std::chrono::steady_clock {
+    static time_point now();
+  };
 
   void set_size(std::size_t bytes) { size_ = bytes; }
   std::size_t used() const { return used_; }

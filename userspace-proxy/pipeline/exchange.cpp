@@ -1,6 +1,5 @@
 #include "userspace-proxy/pipeline/exchange.hpp"
 
-#include <chrono>
 #include <utility>
 
 #include "userspace-proxy/http/fields.hpp"
@@ -120,7 +119,7 @@ void Exchange::find_origin(Route::Reuse reuse) {
   if (failed(guards_.on_route(*context_.request))) return;
   port_ = origin_port(*context_.rule, context_.destination);
   if (awaits_credential()) return;
-  if (failed(check_credentials(context_.injections(), std::chrono::system_clock::now()))) return;
+  if (failed(check_credentials(context_.injections()))) return;
   state_ = State::awaiting_origin;
   pipeline_.origins.request({context_.destination, *context_.rule, *context_.request, reuse}, reply_);
 }
@@ -274,8 +273,7 @@ void Exchange::Reply::on_origin(Stream& origin, const std::optional<Address>& ad
   ++exchange.tries_;
   if (!reused) ++exchange.dials_;
   // A credential may have expired during the wait.
-  if (exchange.failed(check_credentials(exchange.context_.injections(), std::chrono::system_clock::now())))
-    return;
+  if (exchange.failed(check_credentials(exchange.context_.injections()))) return;
   exchange.send_head();
   if (!exchange.context_.request_ended) exchange.client_.on_ready();
 }

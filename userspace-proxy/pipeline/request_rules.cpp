@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 
 #include "common/policy/host.hpp"
 #include "userspace-proxy/http/fields.hpp"
@@ -32,9 +33,9 @@ bool is_never_relayed(std::string_view method) {
   return is_one_of(method, {"CONNECT", "TRACE", "TRACK"});
 }
 
-std::optional<Fault> check_credential(const InjectedField& field, std::chrono::system_clock::time_point now) {
+std::optional<Fault> check_credential(const InjectedField& field) {
   if (field.value.empty()) return Fault{Reason::credential_unavailable, field.credential + " is missing"};
-  if (field.expiry && *field.expiry <= now)
+  if (field.expiry && *field.expiry <= std::chrono::system_clock::now())
     return Fault{Reason::credential_unavailable, field.credential + " has expired"};
   return std::nullopt;
 }
@@ -81,19 +82,18 @@ bool can_be_sent_twice(const Head& request) {
   return !request.has_body && is_idempotent(request.method);
 }
 
-std::optional<Fault> check_credentials(const RuleInjections& injections,
-                                       std::chrono::system_clock::time_point now) {
+std::optional<Fault> check_credentials(const RuleInjections& injections) {
   for (const auto* list : {&injections.fields, &injections.parameters}) {
     for (const InjectedField& field : *list) {
-      if (auto fault = check_credential(field, now)) return fault;
+      if (auto fault = check_credential(field)) return fault;
     }
   }
   if (injections.in_path) {
-    if (auto fault = check_credential(*injections.in_path, now)) return fault;
+    if (auto fault = check_credential(*injections.in_path)) return fault;
   }
   if (!injections.signing) return std::nullopt;
   const InjectedField& keys = injections.signing->keys;
-  if (auto fault = check_credential(keys, now)) return fault;
+  if (auto fault = check_credential(keys)) return fault;
   if (injections.signing->parsed) return std::nullopt;
   return Fault{Reason::credential_unavailable,
                keys.credential + " is not ACCESS_KEY_ID:SECRET_ACCESS_KEY[:SESSION_TOKEN]"};

@@ -1,7 +1,6 @@
 // Judges a request, and checks that its rule's credentials can be used.
 #pragma once
 
-#include <chrono>
 #include <optional>
 
 #include "userspace-proxy/base/destination.hpp"
@@ -17,7 +16,6 @@ RequestDecision judge_request(const Matcher& matcher, const Destination& destina
                               const BodyFacts& body);
 bool can_be_sent_twice(const Head& request);
 
-std::optional<Fault> check_credentials(const RuleInjections& injections,
-                                       std::chrono::system_clock::time_point now);
+std::optional<Fault> check_credentials(const RuleInjections& injections);
 
 }  // namespace postern::proxy

@@ -5,6 +5,16 @@
 #include "common/error.hpp"
 
 namespace postern {
+namespace {
+
+// std::count() would look at each byte in turn.
+std::uint64_t count_lines(std::string_view lines) {
+  std::uint64_t count = 0;
+  for (std::size_t end = 0; (end = lines.find('\n', end)) != std::string_view::npos; ++end) ++count;
+  return count;
+}
+
+}  // namespace
 
 void Outlet::resume(const Chain& chain, std::size_t place) {
   const Chain::Reader& reader = chain.readers.at(place);
@@ -70,7 +80,7 @@ void Outlet::arrive(Batch& batch, std::size_t end) {
     losses_.back().declared_at = 0;
   }
   batch.arrived += lines.size();
-  batch.next_seq += static_cast<std::uint64_t>(std::ranges::count(lines, '\n'));
+  batch.next_seq += count_lines(lines);
   lines.remove_suffix(1);
   has_ = {batch.next_seq - 1, Digest::of(lines.substr(lines.rfind('\n') + 1))};
   std::erase_if(losses_,
@@ -78,7 +88,7 @@ void Outlet::arrive(Batch& batch, std::size_t end) {
 }
 
 void Outlet::drop(std::uint64_t first, std::string_view lines, int error) {
-  const auto count = static_cast<std::uint64_t>(std::ranges::count(lines, '\n'));
+  const std::uint64_t count = count_lines(lines);
   records_lost_ += count;
   failure_ = "cannot write the audit log: " + describe_errno(error);
   for (Loss& loss : losses_) {
