@@ -1,4 +1,5 @@
 // A survey sees every thread of a workload, and holds up no other sandbox.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -35,11 +36,13 @@ std::string privileged_in(const Agent& agent, const std::string& name) {
   return found == status.risks.end() ? "unhealthy for another reason" : found->detail;
 }
 
-// Stops the next thread that a process starts, before its first instruction, until destroyed.
+// Stops the next thread that a process starts, as its survey opens the cgroup, until destroyed. The agent
+// must have no spare thread, so no sandbox may have had a process before `provoke`.
 class StoppedThread {
  public:
-  explicit StoppedThread(pid_t process, const std::function<void()>& provoke = [] {}) {
-    check(::ptrace(PTRACE_SEIZE, process, nullptr, PTRACE_O_TRACECLONE), "trace the agent");
+  StoppedThread(pid_t process, const std::function<void()>& provoke) {
+    check(::ptrace(PTRACE_SEIZE, process, nullptr, PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD),
+          "trace the agent");
     provoke();
     int status = 0;
     while (check(::waitpid(process, &status, __WALL), "wait for the agent") > 0 &&
@@ -49,12 +52,24 @@ class StoppedThread {
     ::ptrace(PTRACE_GETEVENTMSG, process, nullptr, &thread_);
     ::waitpid(static_cast<pid_t>(thread_), &status, __WALL);
     ::ptrace(PTRACE_DETACH, process, nullptr, 0);
+    run_to_first_openat();
   }
   StoppedThread(const StoppedThread&) = delete;
   StoppedThread& operator=(const StoppedThread&) = delete;
   ~StoppedThread() { ::ptrace(PTRACE_DETACH, static_cast<pid_t>(thread_), nullptr, 0); }
 
  private:
+  void run_to_first_openat() const {
+    const auto thread = static_cast<pid_t>(thread_);
+    __ptrace_syscall_info call{};
+    while (call.op != PTRACE_SYSCALL_INFO_ENTRY || call.entry.nr != SYS_openat ||
+           static_cast<int>(call.entry.args[0]) == AT_FDCWD) {
+      check(::ptrace(PTRACE_SYSCALL, thread, nullptr, 0), "step the survey");
+      check(::waitpid(thread, nullptr, __WALL), "wait for the survey");
+      check(::ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, &call), "read the survey's call");
+    }
+  }
+
   unsigned long thread_ = 0;
 };
 
@@ -119,10 +134,11 @@ TEST(Survey, ThatIsStuckMakesItsSandboxUnhealthyAndHoldsUpNoOther) {
   Agent agent;
   const Enrolled stuck = agent.add(surveyed_settings());
   const Enrolled neighbour = agent.add(surveyed_settings());
-  const auto workload = start_ready(&stuck.cgroup, as_nobody() + sleeper());
   EXPECT_TRUE(agent.show(stuck.name()).healthy);
+  std::unique_ptr<Process> workload;
   {
-    const StoppedThread survey(agent.process().pid());
+    const StoppedThread survey(agent.process().pid(),
+                               [&] { workload = start_ready(&stuck.cgroup, as_nobody() + sleeper()); });
     auto asked = std::async(std::launch::async, [&] { return agent.show(stuck.name()); });
 
     const auto other = start_ready(&neighbour.cgroup, as_nobody() + sleeper());
