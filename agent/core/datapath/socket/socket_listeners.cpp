@@ -1,4 +1,5 @@
 // The sockets to which the programs steer a sandbox.
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
