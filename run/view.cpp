@@ -26,6 +26,14 @@ bool is_kernel_interface(std::string_view type) {
   return std::ranges::count(kTypes, type) > 0;
 }
 
+// Containers' roots are many and private, and any overlay may show a secret under another name. But some
+// systems extend /usr, /etc and /opt with one. An automount would stall, and FUSE admits only its owner.
+bool is_left_out(const Mount& mount) {
+  if (mount.type == "overlay")
+    return !is_within(mount.point, "/usr") && !is_within(mount.point, "/etc") && mount.point != "/opt";
+  return mount.type == "autofs" || mount.type.starts_with("fuse") || mount.type == "devtmpfs";
+}
+
 std::set<fs::path> home_folders(const User& user) {
   constexpr uid_t kFirstPerson = 1000;
   constexpr uid_t kLastPerson = 60000;
@@ -150,6 +158,12 @@ const ViewStep* View::enclosing(const fs::path& path) const {
 bool View::hides(const fs::path& path) const {
   const ViewStep* step = enclosing(path);
   return step != nullptr && step->kind != Kind::writable && step->kind != Kind::read_only;
+}
+
+bool View::lacks(const fs::path& path) const {
+  if (enclosing(path) != nullptr) return hides(path);
+  const Mount* mount = mount_holding(mounts_, path);
+  return mount != nullptr && mount->point != "/" && is_left_out(*mount);
 }
 
 bool View::leads_to_shared(const fs::path& path) const {
@@ -344,13 +358,10 @@ void View::pin(const fs::path& path) {
 
 void View::add_host_mounts() {
   for (const Mount& mount : mounts_) {
-    // Containers' roots are many and private; an automount would stall; FUSE admits only its owner.
-    const bool left_out = mount.type == "overlay" || mount.type == "autofs" ||
-                          mount.type.starts_with("fuse") || mount.type == "devtmpfs";
     const bool on_top = mount_holding(mounts_, mount.point) == &mount;
     if (mount.point == "/" || !on_top) continue;
     const ViewStep* region = enclosing(mount.point);
-    if (region == nullptr && !left_out) {
+    if (region == nullptr && !is_left_out(mount)) {
       steps_.push_back({Kind::host, mount.point, mount.type});
     } else if (region != nullptr && region->cuts_sockets && region->target != mount.point &&
                mount.type != "autofs") {
