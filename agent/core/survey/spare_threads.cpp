@@ -27,7 +27,7 @@ struct SpareThreads::State {
       // What the task owns is freed here too, since closing it may take long.
       std::exchange(task, {})();
       lock.lock();
-      ++spare;
+      if (++spare - tasks.size() > kMaxSpare) break;
     }
     --spare;
   }

@@ -8,6 +8,9 @@ namespace postern {
 
 class SpareThreads {
  public:
+  // Routine tasks would go round all the threads of a burst, and so keep them for good.
+  static constexpr std::size_t kMaxSpare = 32;
+
   SpareThreads();
   SpareThreads(const SpareThreads&) = delete;
   SpareThreads& operator=(const SpareThreads&) = delete;

@@ -13,6 +13,10 @@
 namespace postern {
 namespace {
 
+bool is_alive(pid_t thread) {
+  return fs::exists("/proc/self/task/" + std::to_string(thread));
+}
+
 std::future<pid_t> start_task(SpareThreads& threads, std::function<void()> work) {
   std::promise<pid_t> thread;
   std::future<pid_t> result = thread.get_future();
@@ -37,6 +41,21 @@ TEST(SpareThreads, NoTaskWaitsForAnother) {
   }
 }
 
+TEST(SpareThreads, RoutineTasksKeepFewOfABurstsThreads) {
+  constexpr std::size_t kBurst = 4 * SpareThreads::kMaxSpare;
+  SpareThreads threads;
+  const auto all_running = std::make_shared<std::latch>(kBurst);
+  std::vector<std::future<pid_t>> tasks(kBurst);
+  for (auto& task : tasks) task = start_task(threads, [all_running] { all_running->arrive_and_wait(); });
+  std::set<pid_t> alive;
+  for (auto& task : tasks) alive.insert(task.get());
+  for (int task = 0; task < 100'000 && alive.size() > SpareThreads::kMaxSpare; ++task) {
+    start_task(threads, [] {}).get();
+    std::erase_if(alive, [](pid_t thread) { return !is_alive(thread); });
+  }
+  EXPECT_LE(alive.size(), SpareThreads::kMaxSpare);
+}
+
 TEST(SpareThreads, AThreadServesManyTasks) {
   SpareThreads threads;
   std::set<pid_t> used;
@@ -54,7 +73,7 @@ TEST(SpareThreads, AStuckTaskOutlivesItsOwnerAndThenItsThreadEnds) {
   release.set_value();
   const pid_t thread = stuck.get();
   EXPECT_NE(thread, ::gettid());
-  while (fs::exists("/proc/self/task/" + std::to_string(thread))) std::this_thread::yield();
+  while (is_alive(thread)) std::this_thread::yield();
 }
 
 }  // namespace
