@@ -74,7 +74,7 @@ class View {
   const std::vector<ViewStep>& steps() const { return steps_; }
   // Is the host's file at this path out of the sandbox's sight?
   bool hides(const fs::path& path) const;
-  // It is hidden, or on a mount that the sandbox does not get. There the sandbox sees what the mount covers.
+  // Like hides(), but also true on a mount that is left out, where the sandbox sees the files beneath it.
   bool lacks(const fs::path& path) const;
   // Is this a shared path, or a folder above one?
   bool leads_to_shared(const fs::path& path) const;

@@ -14,7 +14,7 @@ class Window;
 // It must outlive its windows.
 class Allowance {
  public:
-  // It is read for each read and write, and only seconds matter.
+  // Coarse, and so cheap: each read or write of a socket asks the time, and a few milliseconds do not matter.
   struct Clock : std::chrono::steady_clock {
     static time_point now();
   };

@@ -8,7 +8,7 @@ namespace postern {
 
 class SpareThreads {
  public:
-  // Routine tasks would go round all the threads of a burst, and so keep them for good.
+  // Waiting threads take turns, so with no limit a steady load would keep every thread of a burst alive.
   static constexpr std::size_t kMaxSpare = 32;
 
   SpareThreads();
