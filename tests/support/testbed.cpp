@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "common/host/network_namespace.hpp"
 #include "common/host/unix_socket.hpp"
 
@@ -20,6 +22,18 @@ Descriptor enter_new_network() {
   try_write_file("/proc/sys/net/ipv6/conf/default/router_solicitations", "0");
   try_write_file("/proc/sys/net/ipv4/ping_group_range", "0 65535");
   return own_network_namespace();
+}
+
+// The kernel finishes both in the background, even with no duplicate address detection. An IPv6 address gets
+// its local route last.
+void await_wire(const Descriptor& network, const Words& addresses) {
+  await("the link and its addresses", [&] {
+    const std::string state = shell("ip link show wire; ip -6 route show table local", network.get());
+    const auto has = [&](const std::string& text) { return state.find(text) != std::string::npos; };
+    return has("state UP") && std::ranges::all_of(addresses, [&](const std::string& each) {
+             return has("local " + each + ' ');
+           });
+  });
 }
 
 }  // namespace
@@ -76,7 +90,8 @@ void Testbed::set_up() {
     for peer in {} {}; do ip neighbour add $peer lladdr 02:00:00:00:00:01 dev wire; done)",
                     kOrigin, kOrigin6, kForbidden, kForbidden6, kInside, kInside6),
         outside.get());
-  await("the link", [] { return shell("ip link show wire").find("state UP") != std::string::npos; });
+  await_wire(inside, {kInside6});
+  await_wire(outside, {kOrigin6, kForbidden6});
 }
 
 void Testbed::tear_down() {
