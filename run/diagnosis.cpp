@@ -62,7 +62,7 @@ std::string explain_exec_failure(const std::string& command, int error, const Vi
   for (const fs::path& needed :
        {found, fs::canonical(found, ignored), interpreter, fs::canonical(interpreter, ignored)}) {
     const auto covers = [&](const fs::path& share) { return is_within(needed, share); };
-    if (needed.is_absolute() && view.lacks(needed) && std::ranges::none_of(shares, covers)) {
+    if (needed.is_absolute() && view.hides(needed) && std::ranges::none_of(shares, covers)) {
       shares.push_back(folder_to_share(needed, user));
     }
   }

@@ -160,12 +160,6 @@ bool View::hides(const fs::path& path) const {
   return step != nullptr && step->kind != Kind::writable && step->kind != Kind::read_only;
 }
 
-bool View::lacks(const fs::path& path) const {
-  if (enclosing(path) != nullptr) return hides(path);
-  const Mount* mount = mount_holding(mounts_, path);
-  return mount != nullptr && mount->point != "/" && is_left_out(*mount);
-}
-
 bool View::leads_to_shared(const fs::path& path) const {
   return std::ranges::any_of(steps_, [&](const ViewStep& step) {
     return (step.kind == Kind::writable || step.kind == Kind::read_only || step.kind == Kind::link) &&
@@ -356,20 +350,21 @@ void View::pin(const fs::path& path) {
   }
 }
 
+// An overlay shows what lies beneath the mounts in its folder, so each of those mounts needs a step.
 void View::add_host_mounts() {
+  std::vector<ViewStep> added{{Kind::host, "/"}};
   for (const Mount& mount : mounts_) {
     const bool on_top = mount_holding(mounts_, mount.point) == &mount;
     if (mount.point == "/" || !on_top) continue;
     const ViewStep* region = enclosing(mount.point);
-    if (region == nullptr && !is_left_out(mount)) {
-      steps_.push_back({Kind::host, mount.point, mount.type});
-    } else if (region != nullptr && region->cuts_sockets && region->target != mount.point &&
-               mount.type != "autofs") {
-      // An overlay does not show the mounts below its folder.
-      steps_.push_back({Kind::read_only, mount.point, mount.point, true});
+    if (region == nullptr) {
+      added.push_back({is_left_out(mount) ? Kind::left_out : Kind::host, mount.point, mount.type});
+    } else if (region->cuts_sockets && region->target != mount.point) {
+      added.push_back(
+          {mount.type == "autofs" ? Kind::left_out : Kind::read_only, mount.point, mount.point, true});
     }
   }
-  steps_.push_back({Kind::host, "/"});
+  steps_.insert(steps_.end(), added.begin(), added.end());
 }
 
 }  // namespace postern

@@ -21,9 +21,11 @@ constexpr const char* kTrustPath = "/run/postern";
 struct ViewStep {
   // Of two steps on one path, the later kind ends on top.
   enum class Kind : std::uint8_t {
-    host,     // a mount of the host's, read-only, with its sockets and pipes cut off
-    scratch,  // empty; with a `source`, or unless it is named tmp, only root can write there
-    home,     // the same, for the user alone; or, with a `source`, that folder
+    host,      // a mount of the host's, read-only, with its sockets and pipes cut off
+    left_out,  // an empty folder or file in place of a mount of the host's, so that what it covers stays
+               // unseen
+    scratch,   // empty; with a `source`, or unless it is named tmp, only root can write there
+    home,      // the same, for the user alone; or, with a `source`, that folder
     devices,
     processes,
     system,
@@ -44,9 +46,9 @@ struct ViewStep {
       without;  // relative paths to leave out of a frozen folder, or one that cuts sockets
 };
 
-constexpr std::array<std::string_view, 13> json_names(ViewStep::Kind) {
-  return {"host",     "scratch",  "home",   "devices", "processes", "system", "pinned",
-          "writable", "readOnly", "frozen", "link",    "text",      "masked"};
+constexpr std::array<std::string_view, 14> json_names(ViewStep::Kind) {
+  return {"host",   "leftOut",  "scratch",  "home",   "devices", "processes", "system",
+          "pinned", "writable", "readOnly", "frozen", "link",    "text",      "masked"};
 }
 
 void json_fields(ViewStep& step, auto& visit) {
@@ -74,8 +76,6 @@ class View {
   const std::vector<ViewStep>& steps() const { return steps_; }
   // Is the host's file at this path out of the sandbox's sight?
   bool hides(const fs::path& path) const;
-  // Like hides(), but also true on a mount that is left out, where the sandbox sees the files beneath it.
-  bool lacks(const fs::path& path) const;
   // Is this a shared path, or a folder above one?
   bool leads_to_shared(const fs::path& path) const;
   // The shared paths that the sandbox can write, the workspace first; and those below them that it cannot.

@@ -80,6 +80,8 @@ class Builder {
     switch (step.kind) {
       case Kind::host:
         return add_host_mount(target, step.source);
+      case Kind::left_out:
+        return leave_out(target);
       case Kind::scratch:
         return put(new_mount("tmpfs",
                              {{"mode", target.filename() == "tmp" && step.source.empty() ? "1777" : "0755"}}),
@@ -252,6 +254,11 @@ class Builder {
     return try_new_mount("overlay", {{"lowerdir", layers}}, kPlain | MOUNT_ATTR_RDONLY);
   }
 
+  void leave_out(const fs::path& point) {
+    if (type_of(find(point)) != S_IFDIR) return add_text("", point);
+    put(new_mount("tmpfs", {{"mode", "0755"}}), point);
+  }
+
   void add_host_mount(const fs::path& point, std::string_view type) {
     const Descriptor source = open_without_links(AT_FDCWD, point);
     if (point != "/" && !find(point)) return;
@@ -259,7 +266,7 @@ class Builder {
     const bool has_no_sockets = type_of(source) == S_IFREG || type == "vfat" || type == "exfat" ||
                                 type == "squashfs" || type == "iso9660";
     if (has_no_sockets) return put(bind_mount(point, attributes, 0), point);
-    if (type_of(source) != S_IFDIR) return;
+    if (type_of(source) != S_IFDIR) return leave_out(point);
 
     if (const Descriptor overlay = try_overlay(point)) return put(overlay, point);
     const std::string cause = fmt::format("cannot lay an overlay on {} to cut off its Unix sockets: {}",
@@ -267,6 +274,7 @@ class Builder {
     if (building_.accept_host_sockets) return put(bind_mount(point, attributes, 0), point);
     if (point == "/") throw Error("{}; load the overlay module, or pass --accept-risk host-sockets", cause);
     building_.warn(cause + "; it is left out unless --ro names it");
+    leave_out(point);
   }
 
   void add_devices() const {

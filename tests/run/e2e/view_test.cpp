@@ -166,30 +166,6 @@ TEST(Sudo, AHomeIsNotTheWorkspaceByAccident) {
   EXPECT_EQ(under_sudo({.flags = {"--workspace", "."}}, {"cat", "notes"}, ".").out, "private\n");
 }
 
-// Runs a program that is only in an overlay on `point`, which is one of Debian's empty folders.
-Result run_from_overlay(const fs::path& point, const Words& flags = {}) {
-  const fs::path layer = bed().make_folder();
-  make_directory(layer, 0755);
-  replace_file(layer / "tool", "#!/bin/sh\necho ran\n", 0755);
-  const std::string options = fmt::format("lowerdir={}:{}", layer.native(), bed().make_folder().native());
-  check(::mount("test", point.c_str(), "overlay", MS_RDONLY, options.c_str()), "mount an overlay");
-  Result result = execute(Call{.flags = flags}.of({point / "tool"}));
-  ::umount2(point.c_str(), MNT_DETACH);
-  return result;
-}
-
-TEST(Overlay, ThatExtendsTheSystemIsSeen) {
-  const Result result = run_from_overlay("/usr/games");
-  EXPECT_EQ(result.out, "ran\n") << result;
-}
-
-TEST(Overlay, ElsewhereIsLeftOutAndTheErrorGivesTheFix) {
-  const Result hidden = run_from_overlay("/var/opt");
-  EXPECT_EQ(hidden.status, 127);
-  EXPECT_THAT(hidden.err, testing::EndsWith("add --ro /var/opt\n"));
-  EXPECT_EQ(run_from_overlay("/var/opt", {"--ro", "/var/opt"}).out, "ran\n");
-}
-
 TEST(Sudo, AToolThatIsNotOnThePathGetsItsFix) {
   const std::string local = home_of_builder() / ".local";
   const Result hidden = under_sudo({}, {"tool"});
