@@ -1,18 +1,15 @@
 // The model guard, through the real worker.
-#include <gmock/gmock.h>
 #include <zstd.h>
 
 #include "common/sha256.hpp"
-#include "tests/userspace-proxy/worker/http2_scene.hpp"
+#include "tests/userspace-proxy/llm/guarded_worker.hpp"
 #include "userspace-proxy/sigv4/signature.hpp"
 
 namespace postern::rig {
 namespace {
 
-using testing::HasSubstr;
 using testing::Not;
 
-const std::string kJsonType = "Content-Type: application/json\r\n";
 const std::string kAsked = R"({"model":"good"})";
 const std::string kSent = R"({"model":"good","instructions":"P"})";
 
@@ -25,54 +22,6 @@ std::string zstd_of(const std::string& text) {
 std::string padded(std::size_t size) {
   return R"({"model":"good","instructions":"","input":")" + std::string(size, 'a') + "\"}";
 }
-
-struct ModelGuardTest : testing::Test, Http2Scene {
-  ModelGuardTest() {
-    rule.llm = {.preamble = "P", .models = {"good"}};
-    allow({rule});
-  }
-
-  std::string head(std::string_view line, std::string_view fields = {}) const {
-    return request_for("a.test", port, line, fields);
-  }
-  std::string post(const std::string& body, const std::string& path = "/v1/responses",
-                   const std::string& fields = kJsonType) const {
-    return head("POST " + path, fmt::format("{}Content-Length: {}\r\n", fields, body.size())) + body;
-  }
-  Wire send(const std::string& text) {
-    Wire wire = dial_tls("a.test", port);
-    wire.send(text);
-    return wire;
-  }
-  // The worker has read the head, and waits for the body.
-  Wire begin(std::size_t length) {
-    Wire wire =
-        send(head("POST /v1/responses",
-                  fmt::format("{}Expect: 100-continue\r\nContent-Length: {}\r\n", kJsonType, length)));
-    EXPECT_THAT(wire.read_head(), HasSubstr(" 100 "));
-    return wire;
-  }
-  // What the origin sees of a request that gets through.
-  HttpMessage relay(Wire client, std::string_view reply = "{}", std::string_view fields = {}) {
-    Wire server = origin.accept();
-    HttpMessage seen = server.read_message();
-    server.send(fmt::format("HTTP/1.1 200 OK\r\nConnection: close\r\n{}{}Content-Length: {}\r\n\r\n{}",
-                            kJsonType, fields, reply.size(), reply));
-    EXPECT_EQ(client.read_message().body, reply);
-    return seen;
-  }
-  HttpMessage expect_refused(const std::string& text, Reason reason, int status = 403) {
-    const std::size_t earlier = record.events(Layer::http, reason).size();
-    HttpMessage reply = send(text).read_message();
-    EXPECT_EQ(reply.status(), status) << text.substr(0, 200);
-    EXPECT_THAT(reply.body, HasSubstr('"' + reason_name(reason) + '"')) << text.substr(0, 200);
-    EXPECT_EQ(record.await_event(Layer::http, reason, earlier + 1).verdict, Verdict::deny);
-    EXPECT_FALSE(origin.was_dialled()) << text.substr(0, 200);
-    return reply;
-  }
-
-  EgressRule rule = injecting("a.test", port);
-};
 
 TEST_F(ModelGuardTest, AddsThePreambleAndRecordsModelAndUsage) {
   const std::string reply =
@@ -386,91 +335,6 @@ TEST_F(ModelGuardTest, RefusesInEachCloudsShape) {
               HasSubstr(R"("__type":"ValidationException","message":"postern: model-not-allowed)"));
   EXPECT_THAT(expect_refused(post("{}", "/v1/models/good:predict"), Reason::model_route_unknown).body,
               HasSubstr(R"("error":{"code":403,"status":"PERMISSION_DENIED","message":"postern: )"));
-}
-
-// The budget has room for two of these calls at their most, and not for three.
-struct TokenBudgetTest : ModelGuardTest {
-  TokenBudgetTest() {
-    rule.llm->max_tokens = 250'000;
-    allow({rule});
-  }
-  std::uint64_t left() {
-    const std::string body =
-        expect_refused(post(R"({"model":"good","max_tokens":1e9})", "/v1/messages"), Reason::token_limit)
-            .body;
-    EXPECT_THAT(body, HasSubstr("permission_error"));
-    return std::stoull(body.substr(body.find("\"detail\":\"") + 10));
-  }
-  // Both ends of a call whose reply has begun with these events.
-  std::pair<Wire, Wire> stream(const std::string& events) {
-    Wire client = send(call);
-    Wire server = origin.accept();
-    server.read_message();
-    server.send("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 999\r\n\r\n" + events);
-    client.read_head();
-    client.read(events.size());
-    return {std::move(client), std::move(server)};
-  }
-
-  const std::string asked = R"({"model":"good","max_tokens":90000})", call = post(asked, "/v1/messages");
-  const std::uint64_t most = 98'001 + asked.size();
-  const std::string first = "data: {\"message\":{\"usage\":{\"input_tokens\":7,\"output_tokens\":1}}}\n\n";
-  const std::string last = "data: {\"usage\":{\"output_tokens\":3}}\n\n";
-};
-
-TEST_F(TokenBudgetTest, ParallelCallsAreEachChargedTheirMostUntilTheyEnd) {
-  auto one = stream(first), other = stream(first);
-  expect_refused(call, Reason::token_limit);
-  EXPECT_EQ(left(), 250'000 - 2 * most);
-  one.second.send(last);
-  one.first.read(last.size());
-  EXPECT_EQ(left(), 250'000 - most - 10);
-  relay(send(call), R"({"usage":{"input_tokens":1,"output_tokens":2,"cache_read_input_tokens":4}})");
-  EXPECT_EQ(left(), 250'000 - most - 17);
-}
-
-TEST_F(TokenBudgetTest, CallsThatWaitForAConnectionCannotShareTheSameRoom) {
-  Http2Peer client = connect();
-  for (const std::uint32_t id : {1U, 3U, 5U}) {
-    client.send_head(id, request("POST", "/v1/messages") + Headers{{"content-type", "application/json"}});
-    client.send_body(id, asked, true);
-  }
-  Http2Peer server = accept_http2();
-  record.await_event(Layer::http, Reason::token_limit);
-  for (int i = 0; i < 2; ++i) EXPECT_THAT(server.await_end(server.await_request()).body, HasSubstr("90000"));
-  EXPECT_THAT(client.await_end(5).body, HasSubstr("token-limit"));
-}
-
-TEST_F(TokenBudgetTest, NeitherACutNorAKillNorAnUpdateGivesAnythingBack) {
-  auto cut = stream(first);
-  cut.first.reset();
-  record.await_event(Layer::http, Reason::client_gone);
-  EXPECT_EQ(left(), 250'000 - most);
-  auto open = stream(first);
-  kill_worker();
-  start_worker();
-  rule.max_upload = 1 << 20;
-  allow({rule_for("b.test", port), rule});
-  expect_refused(call, Reason::token_limit);
-  rule.llm->max_tokens = 300'000;
-  allow({rule});
-  EXPECT_EQ(left(), 300'000 - 2 * most);
-  relay(send(call));
-  EXPECT_EQ(left(), 300'000 - 3 * most);
-  relay(send(post(asked, "/v1/messages/count_tokens")));
-}
-
-TEST_F(TokenBudgetTest, ACallThatIsTurnedDownIsFreeAndAnExcessIsCharged) {
-  for (const int status : {400, 429, 529, 504}) {
-    Wire client = send(call);
-    Wire server = origin.accept();
-    server.read_message();
-    server.send(fmt::format("HTTP/1.1 {} No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", status));
-    EXPECT_EQ(client.read_message().status(), status);
-    EXPECT_EQ(left(), 250'000 - (status == 504 ? most : 0));
-  }
-  auto open = stream("data: {\"message\":{\"usage\":{\"input_tokens\":900000}}}\n\n");
-  EXPECT_EQ(left(), 0);
 }
 
 TEST_F(ModelGuardTest, AChangeOfGuardCutsARequestAndAnyOtherChangeDoesNot) {

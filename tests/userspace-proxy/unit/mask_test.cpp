@@ -1,66 +1,12 @@
 // The filters that keep secrets out of replies, at every split of their input.
-#include <brotli/encode.h>
-#include <gmock/gmock.h>
 #include <openssl/evp.h>
-#include <zlib.h>
-#include <zstd.h>
 
-#include <random>
-
-#include "userspace-proxy/http/fields.hpp"
+#include "tests/userspace-proxy/unit/mask_fixture.hpp"
 #include "userspace-proxy/mask/grpc_filter.hpp"
-#include "userspace-proxy/mask/reply_mask.hpp"
 #include "userspace-proxy/mask/websocket_filter.hpp"
 
 namespace postern::proxy {
 namespace {
-
-using testing::HasSubstr;
-using testing::Not;
-
-const std::string kKey = "sk-live/0123+4567 89abcdef";
-const std::string kStars(kKey.size(), '*');
-
-std::string noise(std::size_t size) {
-  std::minstd_rand random(size);
-  std::string text(size, '\0');
-  for (char& c : text) c = static_cast<char>('A' + random() % 26);
-  return text;
-}
-
-std::string deflated(std::string text, int window_bits) {
-  z_stream stream{};
-  deflateInit2(&stream, 6, Z_DEFLATED, window_bits, 8, Z_DEFAULT_STRATEGY);
-  std::string out(deflateBound(&stream, text.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(text.data());
-  stream.avail_in = text.size();
-  stream.next_out = reinterpret_cast<Bytef*>(out.data());
-  stream.avail_out = out.size();
-  deflate(&stream, Z_FINISH);
-  out.resize(stream.total_out);
-  deflateEnd(&stream);
-  return out;
-}
-
-// "raw" is deflate without zlib's header.
-std::string compressed(std::string_view coding, const std::string& text) {
-  if (coding != "br" && coding != "zstd")
-    return deflated(text, coding == "gzip" ? 31 : coding == "raw" ? -15 : 15);
-  std::string out(text.size() + 1024, '\0');
-  std::size_t size = out.size();
-  if (coding == "zstd") {
-    size = ZSTD_compress(out.data(), size, text.data(), text.size(), 3);
-  } else {
-    BrotliEncoderCompress(4, 22, BROTLI_MODE_GENERIC, text.size(),
-                          reinterpret_cast<const std::uint8_t*>(text.data()), &size,
-                          reinterpret_cast<std::uint8_t*>(out.data()));
-  }
-  return out.substr(0, size);
-}
-
-std::unique_ptr<Decoder> decoder_for(std::string_view coding) {
-  return make_decoder(coding == "raw" ? "deflate" : coding);
-}
 
 std::string frame(unsigned first, const std::string& payload) {
   std::string bytes(1, static_cast<char>(first));
@@ -75,43 +21,6 @@ std::string message(bool is_compressed, const std::string& payload) {
                      static_cast<char>(payload.size())} +
          payload;
 }
-
-struct MaskTest : testing::Test {
-  MaskTest() { secrets.learn("key", Secret(kKey), {"user"}); }
-
-  // Feeds `input` in a first piece and then in steps. Returns the reason of a fault, or none.
-  Reason feed(BodyFilter& filter, std::string_view input, std::size_t first = SIZE_MAX,
-              std::size_t step = SIZE_MAX) {
-    for (std::size_t size = first; !input.empty(); size = step) {
-      const std::string_view piece = input.substr(0, size);
-      input.remove_prefix(piece.size());
-      if (const auto fault = filter.feed(piece, sink)) return fault->reason;
-    }
-    return Reason::none;
-  }
-
-  // All of `wanted` must be out before the end. Only part of an anchor may show in place of stars.
-  template <typename Make>
-  void expect_at_every_split(const Make& make, const std::string& input, const std::string& wanted) {
-    for (const std::size_t step : {SIZE_MAX, std::size_t{1}, std::size_t{7}}) {
-      for (std::size_t first = 0; first <= input.size(); ++first) {
-        out.clear();
-        auto filter = make();
-        ASSERT_EQ(feed(filter, input, first, step), Reason::none);
-        ASSERT_EQ(out.size(), wanted.size()) << first << ' ' << step;
-        for (std::size_t i = 0, into_secret = 0; i < out.size(); ++i) {
-          into_secret = wanted[i] == '*' ? into_secret + 1 : 0;
-          const bool excused = into_secret > 0 && into_secret < kMaxAnchorLength && out[i] == input[i];
-          ASSERT_TRUE(out[i] == wanted[i] || excused) << first << ' ' << step << ' ' << out;
-        }
-      }
-    }
-  }
-
-  KnownSecrets secrets;
-  std::string out;
-  const ByteSink sink = [this](std::string_view bytes) { out += bytes; };
-};
 
 TEST_F(MaskTest, MasksEachSpellingAtEverySplit) {
   for (const std::string& form : std::vector<std::string>{
@@ -238,97 +147,6 @@ TEST_F(MaskTest, AGrpcMessageNeverWaitsForTheNext) {
   EXPECT_EQ(feed(snappy, message(true, "bytes")), Reason::unscannable_reply);
 }
 
-struct CodingTest : MaskTest, testing::WithParamInterface<const char*> {
-  CompressedFilter filter() const { return {secrets, decoder_for(GetParam())}; }
-};
-INSTANTIATE_TEST_SUITE_P(Each, CodingTest, testing::Values("gzip", "deflate", "raw", "br", "zstd"));
-
-TEST_P(CodingTest, ACleanBodyPassesUnchanged) {
-  const std::string body = compressed(GetParam(), noise(100) + "sk-live but no secret\n");
-  expect_at_every_split([&] { return filter(); }, body, body);
-  // The sizes fill the decoder's output exactly, and do not.
-  for (const std::size_t size : {32768, 1 << 20, 3000001}) {
-    const std::string large = compressed(GetParam(), noise(size));
-    for (const std::size_t step : {1000, 16384, 1 << 30}) {
-      out.clear();
-      auto scan = filter();
-      EXPECT_EQ(feed(scan, large, step, step), Reason::none);
-      EXPECT_TRUE(out == large) << size << ' ' << step;
-      EXPECT_FALSE(scan.finish(sink));
-    }
-  }
-}
-
-TEST_P(CodingTest, ASecretIsCutBeforeAnyoneCouldDecodeIt) {
-  const std::string body = compressed(GetParam(), noise(100) + kKey + noise(50));
-  for (const std::size_t step : {SIZE_MAX, std::size_t{1}}) {
-    for (std::size_t first = 0; first <= body.size(); ++first) {
-      out.clear();
-      auto scan = filter();
-      ASSERT_EQ(feed(scan, body, first, step), Reason::secret_in_reply);
-      std::string decoded(1000, '\0');
-      const auto decoder = decoder_for(GetParam());
-      std::size_t size = 0;
-      for (std::string_view rest = out; !rest.empty();)
-        size += decoder->step(rest, std::span(decoded).subspan(size)).produced;
-      EXPECT_LT(size, 100 + kMaxAnchorLength);
-      // Of zstd's one block, not even a part.
-      if (GetParam() == std::string_view("zstd")) EXPECT_EQ(out, "");
-    }
-  }
-  for (const std::size_t before : {32760, 131060, 500000}) {
-    auto scan = filter();
-    EXPECT_EQ(feed(scan, compressed(GetParam(), noise(before) + kKey + noise(200000)), 999, 999),
-              Reason::secret_in_reply);
-  }
-}
-
-TEST_P(CodingTest, ABodyCutShortInsideASecretGivesNoneOfIt) {
-  const std::string body = compressed(GetParam(), noise(100) + kKey);
-  std::size_t cut_short = 0;
-  for (std::size_t size = 1; size < body.size(); ++size) {
-    out.clear();
-    auto scan = filter();
-    if (feed(scan, body.substr(0, size)) != Reason::none) continue;
-    const std::size_t before = out.size();
-    cut_short += scan.finish(sink).has_value() ? 1 : 0;
-    EXPECT_EQ(out.size(), before);
-  }
-  EXPECT_GT(cut_short, 5);
-}
-
-TEST_P(CodingTest, WhatDoesNotDecodeIsCut) {
-  for (const std::string& body :
-       {std::string(40, '\xff'), compressed(GetParam(), "fine") + "trailing bytes"}) {
-    auto scan = filter();
-    EXPECT_EQ(feed(scan, body), Reason::unscannable_reply);
-  }
-}
-
-TEST_F(MaskTest, LooksIntoLaterMembersAndFileNames) {
-  for (const char* coding : {"gzip", "zstd"}) {
-    CompressedFilter filter(secrets, make_decoder(coding));
-    EXPECT_EQ(feed(filter, compressed(coding, kKey.substr(0, 9)) + compressed(coding, kKey.substr(9)), 1, 1),
-              Reason::secret_in_reply);
-  }
-  std::string named = compressed("gzip", "text");
-  named[3] = 8;
-  CompressedFilter filter(secrets, make_decoder("gzip"));
-  EXPECT_EQ(feed(filter, named.insert(10, kKey + '\0'), 1, 1), Reason::secret_in_reply);
-  EXPECT_THAT(out, Not(HasSubstr("sk-l")));
-}
-
-TEST_F(MaskTest, ABombAndAHugeWindowAreCut) {
-  std::string bomb;
-  const std::string part = compressed("zstd", std::string(8 << 20, '\0'));
-  for (int i = 0; i < 1000; ++i) bomb += part;
-  const std::string window_of_1gib("\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00", 9);
-  for (const std::string& body : {bomb, window_of_1gib}) {
-    CompressedFilter filter(secrets, make_decoder("zstd"));
-    EXPECT_EQ(feed(filter, body, 100, 100), Reason::unscannable_reply);
-  }
-}
-
 TEST_F(MaskTest, AReplyLosesSecretsInItsHeadAndTrailers) {
   ReplyMask mask(secrets, sink);
   Head request{.method = "GET",
@@ -373,20 +191,6 @@ TEST_F(MaskTest, AHostThatGetsNoCredentialKeepsItsCompressionAndItsRanges) {
   EXPECT_EQ(request.fields, fields);
 }
 
-TEST_P(CodingTest, WhatDoesNotDecodeIsDeliveredFromAHostThatGetsNoCredential) {
-  const std::string whole = compressed(GetParam(), noise(100) + "sk-live");
-  for (const std::string& body : {std::string(40, '\xff') + "sk-live", whole + "trailing bytes",
-                                  whole.substr(0, 50), whole.substr(10)}) {
-    for (const std::size_t step : {SIZE_MAX, std::size_t{1}, std::size_t{7}}) {
-      out.clear();
-      CompressedFilter scan(secrets, decoder_for(GetParam()), Undecodable::search_as_plain);
-      EXPECT_EQ(feed(scan, body, step, step), Reason::none);
-      EXPECT_FALSE(scan.finish(sink));
-      EXPECT_EQ(out, body);
-    }
-  }
-}
-
 TEST_F(MaskTest, WhatCannotBeDecodedIsStillSearchedAsPlainBytes) {
   constexpr Undecodable kPlain = Undecodable::search_as_plain;
   const std::string body = "BZh9" + noise(20) + kKey;
@@ -400,70 +204,6 @@ TEST_F(MaskTest, WhatCannotBeDecodedIsStillSearchedAsPlainBytes) {
                         message(true, "sk-live"));
   expect_at_every_split([&] { return WebSocketFilter(secrets, kPlain); }, frame(0xc1, "x" + kKey),
                         frame(0xc1, "x" + kStars));
-}
-
-struct RangeTest : MaskTest {
-  // The client's status and Content-Range, from an origin that sends at most `most` bytes at a time.
-  std::string ask(const std::string& range, std::size_t most = SIZE_MAX) {
-    out.clear();
-    ReplyMask mask(secrets, sink);
-    Head request{.method = "GET", .fields = {{"Range", range}}};
-    mask.prepare(request, true);
-    const std::string sent(value_of(request.fields, "range").substr(6));
-    const std::size_t dash = sent.find('-');
-    const std::size_t last = dash + 1 == sent.size() ? file.size() : std::stoull(sent.substr(dash + 1));
-    const std::size_t start = dash == 0 ? file.size() - std::min(last, file.size()) : std::stoull(sent);
-    const std::string part = file.substr(start, std::min(most, dash == 0 ? last : last + 1 - start));
-    const std::string served = "bytes " + std::to_string(start) + '-' +
-                               std::to_string(start + part.size() - 1) + '/' + std::to_string(file.size());
-    Head reply{.status = 206, .fields = {{"Content-Range", served}}, .has_body = true, .length = part.size()};
-    if (mask.on_head(reply)) return "refused";
-    mask.on_body(part);
-    Fields no_trailers;
-    mask.on_end(no_trailers);
-    EXPECT_EQ(reply.length, out.size());
-    return std::to_string(reply.status) + ' ' + std::string(value_of(reply.fields, "content-range"));
-  }
-
-  const std::string file = noise(60) + kKey + noise(64);
-  const std::string masked = noise(60) + kStars + noise(64);
-};
-
-TEST_F(RangeTest, EveryRangeIsThatOfTheMaskedWhole) {
-  for (std::size_t first = 0; first < file.size(); ++first) {
-    const std::string from = std::to_string(first);
-    for (std::size_t last = first; last < file.size() + 2; ++last) {
-      ASSERT_EQ(ask("bytes=" + from + '-' + std::to_string(last)),
-                "206 bytes " + from + '-' + std::to_string(std::min(last, file.size() - 1)) + "/150");
-      ASSERT_EQ(out, masked.substr(first, last + 1 - first));
-    }
-    for (const std::string& range :
-         {"bytes=" + from + '-', "bytes=-" + std::to_string(file.size() - first)}) {
-      ASSERT_EQ(ask(range), "206 bytes " + from + "-149/150");
-      ASSERT_EQ(out, masked.substr(first));
-    }
-  }
-  EXPECT_EQ(ask("bytes=150-"), "416 bytes */150");
-  EXPECT_EQ(ask("bytes=0-9223372036854775807"), "206 bytes 0-149/150");
-}
-
-TEST_F(RangeTest, AnOriginThatSendsLessCannotBeMadeToSplitASecret) {
-  for (std::size_t most = 1; most < file.size(); ++most) {
-    if (ask("bytes=0-", most) != "refused") EXPECT_EQ(out, masked.substr(0, out.size()));
-  }
-  EXPECT_THAT(ask("bytes=0-", 140), testing::StartsWith("206 bytes 0-"));
-}
-
-TEST_F(RangeTest, SeveralRangesAreNotAskedForAndNotAccepted) {
-  for (const Field& answer :
-       {Field{"Content-Range", "bytes 60-65/150"}, {"Content-Type", "multipart/byteranges; boundary=b"}}) {
-    ReplyMask mask(secrets, sink);
-    Head request{.method = "GET", .fields = {{"Range", "bytes=60-65,66-70"}}};
-    mask.prepare(request, true);
-    EXPECT_EQ(request.fields, Fields{});
-    Head reply{.status = 206, .fields = {answer}, .has_body = true};
-    EXPECT_TRUE(mask.on_head(reply));
-  }
 }
 
 }  // namespace
