@@ -201,6 +201,14 @@ TEST(Kernel, AnIpv6OnlySandboxGetsAnIpv6SyntheticAddress) {
   EXPECT_EQ(Enrolled::key_seen(wire), "the-secret-six");
 }
 
+TEST(Kernel, TheWorkersEndOfAConnectionUsesReno) {
+  const Agent agent;
+  const Enrolled sandbox = agent.add_web(kWebKey);
+  const rig::Wire open = sandbox.dial_api();
+  const std::uint16_t port = agent.listener_of(sandbox, SOCK_STREAM).port;
+  EXPECT_THAT(shell(fmt::format("ss -tni state established sport = :{}", port)), testing::HasSubstr("reno"));
+}
+
 TEST(Kernel, PinnedLinksEnforceWithNobodyRunning) {
   Agent agent;
   const Enrolled sandbox = agent.add_web(kWebKey, echo_rule());
