@@ -62,10 +62,8 @@ void require_holdable(const boost::json::object& process, const AgentSettings& a
 }
 
 fs::path cgroup_of(pid_t init) {
-  const std::string table = read_file(fmt::format("/proc/{}/cgroup", init));
-  for (const std::string_view line : split(table, "\n")) {
-    if (!line.starts_with("0::")) continue;
-    const Cgroup cgroup = Cgroup::open(Cgroup::locate(line.substr(3)));
+  if (const fs::path name = cgroup_name_in(read_file(fmt::format("/proc/{}/cgroup", init))); !name.empty()) {
+    const Cgroup cgroup = Cgroup::open(Cgroup::locate(name));
     if (cgroup.processes(2) == std::vector{init}) return cgroup.path();
   }
   throw Error("the container has no cgroup of its own in the version 2 hierarchy");

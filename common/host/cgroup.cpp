@@ -123,12 +123,20 @@ Cgroup Cgroup::make(const fs::path& directory) {
   return open(directory);
 }
 
-Cgroup Cgroup::own() {
-  const std::string table = read_file("/proc/self/cgroup");
+fs::path cgroup_name_in(std::string_view table) {
   for (const std::string_view line : split(table, "\n")) {
-    if (line.starts_with("0::")) return open(directory_of(line.substr(3)));
+    if (line.starts_with("0::")) return line.substr(3);
   }
-  return open(main_mount().point);
+  return {};
+}
+
+fs::path cgroup_name_of(pid_t pid) {
+  return cgroup_name_in(try_read_file(fmt::format("/proc/{}/cgroup", pid)).value_or(""));
+}
+
+Cgroup Cgroup::own() {
+  const fs::path name = cgroup_name_in(read_file("/proc/self/cgroup"));
+  return open(name.empty() ? main_mount().point : directory_of(name));
 }
 
 void Cgroup::destroy(const fs::path& directory) {

@@ -11,6 +11,11 @@
 
 namespace postern {
 
+// The v2 cgroup that the text of /proc/PID/cgroup names. Empty if it names none.
+fs::path cgroup_name_in(std::string_view table);
+// The v2 cgroup of a process or thread. Empty if it has gone.
+fs::path cgroup_name_of(pid_t pid);
+
 class Cgroup {
  public:
   // Takes a directory on any cgroup2 mount, or a name as /proc/PID/cgroup shows it, and gives the

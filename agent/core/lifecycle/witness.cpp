@@ -22,10 +22,7 @@ fs::path Witness::place() const {
   const std::string table = try_read_file("cgroup", folder_.get()).value_or("");
   // A zombie has no namespaces.
   if (char first = 0; ::readlinkat(folder_.get(), "ns/mnt", &first, 1) < 0) return {};
-  for (const std::string_view line : split(table, "\n")) {
-    if (line.starts_with("0::")) return line.substr(3);
-  }
-  return {};
+  return cgroup_name_in(table);
 }
 
 std::string Witness::trouble_at(const fs::path& now) const {

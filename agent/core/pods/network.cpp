@@ -87,10 +87,8 @@ std::vector<Descriptor> runtime_networks(const Cgroup& cgroup, bool host_users) 
 }
 
 bool is_inside(const fs::path& process, const Cgroup& cgroup) {
-  const std::string place = try_read_file(process / "cgroup").value_or("");
-  return std::ranges::any_of(split(place, "\n"), [&](std::string_view line) {
-    return line.starts_with("0::") && is_within(line.substr(3), cgroup.name());
-  });
+  const fs::path place = cgroup_name_in(try_read_file(process / "cgroup").value_or(""));
+  return !place.empty() && is_within(place, cgroup.name());
 }
 
 bool is_in_bare_network(const fs::path& process, bool host_users) {

@@ -40,10 +40,8 @@ Descriptor shared_namespace(const std::vector<pid_t>& threads, const Cgroup& cgr
 
 // The thread may have ended since it was listed, and its ID gone to a stranger.
 bool is_elsewhere(pid_t thread, const fs::path& cgroup_name) {
-  const std::string table = try_read_file(fmt::format("/proc/{}/cgroup", thread)).value_or("");
-  return std::ranges::any_of(split(table, "\n"), [&](std::string_view line) {
-    return line.starts_with("0::") && !is_within(line.substr(3), cgroup_name);
-  });
+  const fs::path place = cgroup_name_of(thread);
+  return !place.empty() && !is_within(place, cgroup_name);
 }
 
 // runc drops privileges only in the thread that will call exec, which ends the others.
@@ -57,8 +55,7 @@ bool awaits_exec(pid_t process) {
 // CRI-O can keep a container's monitor in its pod's cgroup. No container is in the node's PID namespace.
 bool is_crio_monitor(pid_t thread, const fs::path& cgroup_name) {
   if (cgroup_name.native().find("kubepods") == std::string::npos) return false;
-  const std::string table = "\n" + try_read_file(fmt::format("/proc/{}/cgroup", thread)).value_or("");
-  return table.find(fmt::format("\n0::{}/crio-conmon-", cgroup_name.native())) != std::string::npos &&
+  return cgroup_name_of(thread).native().starts_with(cgroup_name.native() + "/crio-conmon-") &&
          namespace_number(fmt::format("/proc/{}/ns/pid", thread)) == namespace_number("/proc/self/ns/pid");
 }
 
