@@ -143,6 +143,23 @@ class Seccomp(unittest.TestCase):
             self.assertRegex(by_default, "^$" if agent.status()["familyGuard"] else "does not stop vsock")
 
 
+class HeavyTenant(unittest.TestCase):
+    def test_policies_past_the_share_of_a_namespace_are_refused_by_name_and_no_others(self):
+        plane.make_namespace("heavy")
+        self.addCleanup(plane.kubectl, "-n", "heavy", "delete", "egresspolicies", "--all")
+        self.addCleanup(plane.kubectl, "-n", "heavy", "delete", "pods", "--all", "--force", "--wait=false")
+        objects = [policy(f"p{at:02}", egress=[{"hosts": ["x" * 1_000_000]}]) for at in range(18)] + objects_for({})
+        self.assertEqual(create(objects, "heavy").stderr, "")
+        metadata = plane.get(f"/api/v1/namespaces/heavy/pods/{objects[-1]['metadata']['name']}")["metadata"]
+        with lone_agent(chart_objects({})) as agent:
+            until("the limit", lambda: "hold over 16 MiB" in agent.publish(metadata, "p17"), 0.1)
+            self.assertIn("EgressPolicy is not valid", agent.publish(metadata, "p00"))
+            self.assertEqual(agents_refusal(agent, {}), "")
+            plane.kubectl("-n", "heavy", "delete", "egresspolicy", "p00")
+            plane.kubectl("-n", "heavy", "annotate", "egresspolicy", "p17", "again=yes")
+            until("the policy", lambda: "EgressPolicy is not valid" in agent.publish(metadata, "p17"), 0.1)
+
+
 class Fronts(unittest.TestCase):
     def test_they_have_no_privilege_and_the_one_that_sees_secrets_has_no_network(self):
         with lone_agent(chart_objects({})) as agent:

@@ -93,9 +93,12 @@ void json_fields(Pod& pod, auto& visit) {
   visit("running", running), visit("deleting", deleting), visit("canResume", can_resume);
 }
 
+// Every node agent keeps every policy. Without a limit, one tenant could fill their memory.
+constexpr std::size_t kMaxPolicyMibPerNamespace = 16;
+
 struct PolicyObject {
   Identity id;
-  std::string text;       // which only a compiler reads
+  std::string text;       // which only a compiler reads; empty if its namespace is over the limit
   bool deleting = false;  // only a finalizer keeps it
 };
 

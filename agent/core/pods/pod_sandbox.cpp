@@ -113,6 +113,12 @@ Async<PodSandbox::KnownPolicy> PodSandbox::require_policy(std::string name) {
     throw NotYet("there is no EgressPolicy {} in the namespace {}{}", quote(name), record_.id.space,
                  trouble.empty() ? "" : fmt::format(", as last heard ({})", trouble));
   }
+  if (policy->text.empty()) {
+    throw Error(
+        "the EgressPolicy {} is not read, since its namespace's policies hold over {} MiB: delete some, then "
+        "edit or annotate it",
+        quote(name), kMaxPolicyMibPerNamespace);
+  }
   if (const auto known = policies_.find(name);
       known == policies_.end() || known->second.object.text != policy->text) {
     KnownPolicy fresh{*policy};

@@ -4,6 +4,7 @@
 
 #include "agent/kubernetes/watch/claims.hpp"
 #include "agent/kubernetes/watch/events.hpp"
+#include "agent/kubernetes/watch/policy_shares.hpp"
 #include "agent/kubernetes/watch/watch.hpp"
 #include "common/url/url.hpp"
 
@@ -53,14 +54,19 @@ class WatchFront {
     spawn(core_.loop(), follow(server_, std::move(collection), std::move(follower)));
   }
 
+  template <typename Request>
+  Async<> send(Request request) {
+    if constexpr (std::is_same_v<Request, request::ChangePolicies>) shares_.apply(request);
+    co_await core_.ask(std::move(request));
+  }
+
   // Each object goes in a message of its own, so that the largest that a tenant can store still fits.
   template <typename Request>
   void pass_on(const std::string& resource, std::string collection, const auto& read) {
     const auto list = [this, read](const Page& page, bool first) -> Async<> {
-      if (first) co_await core_.ask(Request{{.begins_list = true}});
-      for (const std::string& text : page.objects)
-        co_await core_.ask(Request{{.put = {co_await read(text)}}});
-      if (page.next.empty()) co_await core_.ask(Request{{.ends_list = true}});
+      if (first) co_await send(Request{{.begins_list = true}});
+      for (const std::string& text : page.objects) co_await send(Request{{.put = {co_await read(text)}}});
+      if (page.next.empty()) co_await send(Request{{.ends_list = true}});
     };
     const auto change = [this, read](const Change& next) -> Async<> {
       Request request;
@@ -69,7 +75,7 @@ class WatchFront {
       } else {
         request.put = {co_await read(next.object)};
       }
-      co_await core_.ask(std::move(request));
+      co_await send(std::move(request));
     };
     start(resource, std::move(collection), {list, change});
   }
@@ -131,6 +137,7 @@ class WatchFront {
   kube::Server server_;
   kube::Client claims_client_;
   ClaimReader claims_;
+  PolicyShares shares_;
   std::map<std::string, RangesByName> ranges_;  // by the resource, once it has been listed
 };
 

@@ -2,6 +2,7 @@
 #include "agent/core/pods/cluster_view.hpp"
 
 #include "agent/kubernetes/csi/service.hpp"
+#include "agent/kubernetes/watch/policy_shares.hpp"
 #include "agent/kubernetes/watch/watch.hpp"
 #include "agent/kubernetes/watch/watch_front.hpp"
 #include "common/host/unix_socket.hpp"
@@ -190,6 +191,23 @@ TEST(ViewChanges, ANameThatCouldLeaveAFolderOrALineIsRefused) {
     EXPECT_THAT(error_of([&] { names.apply({.put = {{"a", "fine"}, id}}); }), HasSubstr("is not the name"));
   EXPECT_THAT(names.objects, ElementsAre());
   EXPECT_THAT(names.apply({.put = {{"a", "b.c-1", "0f-2"}}}), ElementsAre("a"));
+}
+
+TEST(PolicyShares, ANamespaceKeepsOnlyWhatFitsAndGetsRoomBack) {
+  PolicyShares shares;
+  const auto keeps = [&](const Identity& id, std::size_t mib, Changes<PolicyObject> changes = {}) {
+    changes.put = {{id, std::string(mib << 20U, 'x')}};
+    shares.apply(changes);
+    return changes.put[0].text.size() == mib << 20U;
+  };
+  EXPECT_TRUE(keeps({"a", "one"}, 10));
+  EXPECT_TRUE(keeps({"a", "one"}, 10));
+  EXPECT_FALSE(keeps({"a", "two"}, 7));
+  EXPECT_TRUE(keeps({"a", "two"}, 6));
+  EXPECT_TRUE(keeps({"b", "one"}, 16));
+  EXPECT_FALSE(keeps({"a", "three"}, 1));
+  EXPECT_TRUE(keeps({"a", "three"}, 10, {.erased = {{"a", "one"}}}));
+  EXPECT_TRUE(keeps({"a", "four"}, 16, {.begins_list = true}));
 }
 
 TEST(VolumeFolders, OnlyAnInlineVolumesIsTaken) {
