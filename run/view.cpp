@@ -235,10 +235,12 @@ bool View::lets_write(const fs::path& file) const {
 
 bool View::keeps_hidden(const fs::path& file) const {
   return std::ranges::all_of(names_inside(file), [&](const fs::path& name) {
-    return hides(name) || std::ranges::any_of(steps_, [&](const ViewStep& step) {
-             return step.kind == Kind::frozen && step.target == name.parent_path() &&
-                    std::ranges::count(step.without, name.filename().native()) > 0;
-           });
+    // An overlay or a FUSE mount may show files that the sandbox sees under another name.
+    if (hides(name) && enclosing(name)->kind != Kind::left_out) return true;
+    return std::ranges::any_of(steps_, [&](const ViewStep& step) {
+      return step.kind == Kind::frozen && step.target == name.parent_path() &&
+             std::ranges::count(step.without, name.filename().native()) > 0;
+    });
   });
 }
 

@@ -22,8 +22,7 @@ struct ViewStep {
   // Of two steps on one path, the later kind ends on top.
   enum class Kind : std::uint8_t {
     host,      // a mount of the host's, read-only, with its sockets and pipes cut off
-    left_out,  // an empty folder or file in place of a mount of the host's, so that what it covers stays
-               // unseen
+    left_out,  // empty, in place of a host mount, to hide what that mount covers
     scratch,   // empty; with a `source`, or unless it is named tmp, only root can write there
     home,      // the same, for the user alone; or, with a `source`, that folder
     devices,

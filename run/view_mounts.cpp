@@ -273,6 +273,8 @@ class Builder {
                                           point.native(), describe_errno(errno));
     if (building_.accept_host_sockets) return put(bind_mount(point, attributes, 0), point);
     if (point == "/") throw Error("{}; load the overlay module, or pass --accept-risk host-sockets", cause);
+    if (point == "/usr" || point == "/etc")
+      throw Error("{}; pass --ro {} to share it with its sockets", cause, point.native());
     building_.warn(cause + "; it is left out unless --ro names it");
     leave_out(point);
   }

@@ -2,6 +2,7 @@
 #include <sys/mount.h>
 
 #include "common/host/unix_socket.hpp"
+#include "run/view.hpp"
 #include "tests/run/e2e/run.hpp"
 
 namespace postern::test {
@@ -9,7 +10,7 @@ namespace {
 
 class HostMount : public testing::Test {
  protected:
-  ~HostMount() override {
+  void TearDown() override {
     for (; !points_.empty(); points_.pop_back()) ::umount2(points_.back().c_str(), MNT_DETACH);
   }
 
@@ -75,6 +76,25 @@ TEST_F(HostMount, OneThatCannotTakeAnOverlayStillCoversItsFolder) {
   const Result result = Call().script("ls -A /usr/games/inner && echo listed");
   EXPECT_EQ(result.out, "listed\n");
   EXPECT_THAT(result.err, HasSubstr("cannot lay an overlay on /usr/games/inner"));
+}
+
+TEST_F(HostMount, ASystemFolderThatCannotTakeAnOverlayStopsTheRunWithItsFix) {
+  overlay(folder, "/etc");
+  overlay("/etc", folder);
+  const Result refused = Call().script("true");
+  EXPECT_EQ(refused.status, 125);
+  EXPECT_THAT(refused.err, HasSubstr("pass --ro /etc"));
+  const Result result = Call{.flags = {"--ro", "/etc"}}.script("id -un");
+  EXPECT_EQ(result.out, "nobody\n") << result;
+}
+
+TEST_F(HostMount, ASecretThatAnOverlayShowsDoesNotCountAsHidden) {
+  const fs::path point = bed().make_folder();
+  overlay(point, folder);
+  const View view({}, User::for_sandbox());
+  EXPECT_FALSE(view.keeps_hidden(point / "file"));
+  replace_file("/run/hidden", "", 0644);
+  EXPECT_TRUE(view.keeps_hidden("/run/hidden"));
 }
 
 TEST_F(HostMount, ADeviceOrASocketStillCoversItsFile) {
