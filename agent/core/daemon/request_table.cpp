@@ -1,9 +1,12 @@
 #include "agent/core/daemon/request_table.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "agent/core/pods/account.hpp"
 #include "common/minting/job_json.hpp"
+#include "common/terminal_text.hpp"
 #include "common/words.hpp"
 
 namespace postern {
@@ -20,12 +23,27 @@ Async<LogLevel> handle(Core& core, request::Start) {
   co_return core.settings.log_level;
 }
 
-// The label keeps a front from speaking as the core.
-Async<Nothing> handle(Peer peer, request::Log log) {
+// The label keeps a front from speaking as the core. The allowance keeps its text from pushing the audit
+// records out of a container's log.
+void log_for(Core& core, Peer peer, LogLevel level, std::string_view text) {
   constexpr std::size_t kMaxLogBytes = 4096;
+  constexpr std::size_t kHourlyLogBytes = 256 << 10;
+  constexpr std::size_t kBytesAroundMessage = 100;
   constexpr std::array kLabels{"control", "status", "csi", "watch"};
-  log_at(log.level,
-         fmt::format("{}: {}", kLabels.at(static_cast<std::size_t>(peer)), log.text.substr(0, kMaxLogBytes)));
+  Allowance& allowance = core.log_allowances.try_emplace(peer, kHourlyLogBytes).first->second;
+  if (!allowance.covers_record()) return;
+  const char* label = kLabels.at(static_cast<std::size_t>(peer));
+  text = text.substr(0, kMaxLogBytes);
+  log_at(level, fmt::format("{}: {}", label, text));
+  if (core.settings.log_level == LogLevel::debug) return;
+  allowance.spend(for_terminal(text).size() + kBytesAroundMessage);
+  if (allowance.covers_record()) return;
+  spdlog::warn("{}: log limit reached; its messages are dropped for about a minute", label);
+  allowance.spend(kHourlyLogBytes / 60);
+}
+
+Async<Nothing> handle(Core& core, Peer peer, request::Log log) {
+  log_for(core, peer, log.level, log.text);
   co_return Nothing();
 }
 
@@ -119,6 +137,8 @@ Async<Nothing> handle(Core& core, request::Unpublish unpublish) {
 
 Async<Nothing> handle(Core& core, request::ReportRegistration report) {
   cluster_of(core).report_registration(report.trouble);
+  log_for(core, Peer::csi, LogLevel::info,
+          report.trouble.empty() ? "registered with the kubelet" : report.trouble);
   co_return Nothing();
 }
 
@@ -153,7 +173,13 @@ Async<Nothing> handle(Core& core, request::SetRanges set) {
 }
 
 Async<Nothing> handle(Core& core, request::ReportWatch report) {
-  cluster_of(core).report_watch(report.resource, printable(report.trouble));
+  if (!cluster_of(core).report_watch(report.resource, printable(report.trouble))) co_return Nothing();
+  if (report.trouble.empty()) {
+    log_for(core, Peer::watch, LogLevel::info, "watching " + report.resource);
+  } else {
+    log_for(core, Peer::watch, LogLevel::warning,
+            fmt::format("cannot watch {}, and will try again: {}", report.resource, report.trouble));
+  }
   co_return Nothing();
 }
 
@@ -175,7 +201,7 @@ template <typename Request>
 Async<Secret> decode_and_handle(Core& core, Peer peer, Secret body) {
   auto request = decode_json<Request>(std::exchange(body, {}).reveal());
   if constexpr (std::is_same_v<Request, request::Log>) {
-    co_return encode_secret_json(co_await handle(peer, std::move(request)));
+    co_return encode_secret_json(co_await handle(core, peer, std::move(request)));
   } else {
     co_return encode_secret_json<typename Request::Reply>(co_await handle(core, std::move(request)));
   }

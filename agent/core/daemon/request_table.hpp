@@ -1,6 +1,7 @@
 // Checks and carries out what a front asks of the core.
 #pragma once
 
+#include "agent/core/audit/budget.hpp"
 #include "agent/core/daemon/metrics.hpp"
 #include "agent/core/daemon/requests.hpp"
 
@@ -12,6 +13,7 @@ struct Core {
   Node& node;
   kubernetes::Cluster* cluster = nullptr;
   MetricsCache metrics;
+  std::map<Peer, Allowance> log_allowances;
 };
 
 class Forbidden : public Error {

@@ -70,18 +70,12 @@ std::vector<fs::path> Cluster::csi_sockets() const {
 
 void Cluster::report_registration(const std::string& trouble) {
   registration_trouble_ = printable(trouble);
-  spdlog::info("{}", trouble.empty() ? "registered with the kubelet" : registration_trouble_);
 }
 
-void Cluster::report_watch(const std::string& resource, const std::string& trouble) {
+bool Cluster::report_watch(const std::string& resource, const std::string& trouble) {
   const auto known = view_.troubles.find(resource);
   if (known == view_.troubles.end()) throw Error("there is no watch of {}", quote(resource));
-  if (std::exchange(known->second, trouble) == trouble) return;
-  if (trouble.empty()) {
-    spdlog::info("watching {}", resource);
-  } else {
-    spdlog::warn("cannot watch {}, and will try again: {}", resource, trouble);
-  }
+  return std::exchange(known->second, trouble) != trouble;
 }
 
 void Cluster::lose_watch() {
