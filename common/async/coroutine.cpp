@@ -42,7 +42,7 @@ void run_to_end(EventLoop& loop, Async<> task) {
   if (**outcome) std::rethrow_exception(**outcome);
 }
 
-Async<> sleep_for(std::chrono::milliseconds time) {
+Async<> sleep_for(std::chrono::nanoseconds time) {
   asio::steady_timer timer(co_await asio::this_coro::executor, time);
   co_await timer.async_wait(asio::use_awaitable);
 }

@@ -35,7 +35,7 @@ T run_to_end(EventLoop& loop, Async<T> task) {
   return std::move(**result);
 }
 
-Async<> sleep_for(std::chrono::milliseconds time);
+Async<> sleep_for(std::chrono::nanoseconds time);
 // As Watch::when_readable().
 Async<> readable(EventLoop& loop, int fd);
 // The next connection, which does not block.

@@ -80,6 +80,7 @@ Async<> serve_until_told_to_end(Core& core, std::list<FrontProcess>& fronts, con
   co_await core.node.ledger().settle(kLeavingTimeout);
   co_await core.node.settle(kWorkerTimeout + kSettlingTimeout);
   for (const auto& [id, sandbox] : core.node.sandboxes()) sandbox->kill_unsettled_workers();
+  co_await core.node.settle(kSettlingTimeout);
 }
 
 // Says whether the node was left with no sandbox, and no lease.

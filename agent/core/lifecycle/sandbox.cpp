@@ -268,25 +268,29 @@ Async<> Sandbox::replace_worker(bool force) {
   turn.require_held();
   if (is_erased_ || record_.phase != Phase::serving)
     throw Error("the sandbox {} is closed, and has no worker", name());
-  Record next = record_;
-  next.serving_lane = 1 - record_.serving_lane;
+  const std::uint32_t lane = 1 - record_.serving_lane;
   // The upgrade has made this replacement already.
-  if (!force && supervisor_.is_outdated(next.serving_lane) && !supervisor_.is_outdated(record_.serving_lane))
-    co_return;
-  if (const auto pid = supervisor_.pid(next.serving_lane); pid && !force) {
+  if (!force && supervisor_.is_outdated(lane) && !supervisor_.is_outdated(record_.serving_lane)) co_return;
+  if (const auto pid = supervisor_.pid(lane); pid && !force) {
     throw Error(
         "process {} is still finishing the flows of {} from an earlier replacement: wait, or cut them "
         "with --force",
         *pid, name());
   }
-  supervisor_.kill(next.serving_lane);
+  supervisor_.kill(lane);
+  co_await supervisor_.await_death(lane);
+  turn.require_held();
+  Record next = record_;
+  next.serving_lane = lane;
   change_to(std::move(next), "replace-worker");
   turn.end();
   co_await await_worker();
 }
 
 void Sandbox::kill_unsettled_workers() {
-  for (std::uint32_t lane = 0; lane < kLanes && !supervisor_.is_settled(); ++lane) supervisor_.kill(lane);
+  if (supervisor_.is_settled()) return;
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) supervisor_.kill(lane);
+  supervisor_.stop();
 }
 
 void Sandbox::switch_lane() {
@@ -331,7 +335,7 @@ void Sandbox::change_to(Record record, std::string_view action) {
 // A flow needs the consent of the kernel and, if it is steered, of the worker. So between telling one and
 // the other, what both policies allow goes on, and what neither allows stays denied.
 void Sandbox::put_in_force(const Plan& plan) {
-  in_force_ = false;
+  in_force_ = awaits_ports_ = false;
   resolver_version_ = plan.resolver_version;
   const std::uint32_t events = plan.configuration.limits.events;
   try {
@@ -345,7 +349,7 @@ void Sandbox::put_in_force(const Plan& plan) {
   if (listeners_) assign_worker(plan.configuration);
   reset_connections(plan.matcher);
   write_trust(trust_directory(node_.settings, name()));
-  in_force_ = true;
+  in_force_ = !awaits_ports_;
   trouble_.clear();
 }
 
@@ -362,6 +366,8 @@ void Sandbox::ensure_listeners() {
   supervisor_.kill(record_.serving_lane);
   if (!network_namespace_)
     throw Error("its network namespace is gone: name another with `sandbox update --netns`");
+  awaits_ports_ = supervisor_.is_dying(record_.serving_lane);
+  if (awaits_ports_) return;
   listeners_ = std::make_shared<Listeners>(
       enforcement_->open_listeners(network_namespace_, awaited_port(record_), nullptr));
 }
@@ -447,10 +453,14 @@ void Sandbox::begin_erasing() {
 
 Async<> Sandbox::erase(std::string why) {
   co_await supervisor_.settle();
-  node_.datapath.collect_events();
-  journal_.account_for_drops(node_.datapath.counters(record_.id).events_dropped);
-  commit(stripped(record_, Phase::gone));
-  journal_.note({.action = "end", .detail = std::move(why)});
+  // An earlier attempt may have come this far.
+  if (record_.phase != Phase::gone) {
+    node_.datapath.collect_events();
+    journal_.account_for_drops(node_.datapath.counters(record_.id).events_dropped);
+    commit(stripped(record_, Phase::gone));
+    journal_.note({.action = "end", .detail = std::move(why)});
+  }
+  for (std::uint32_t lane = 0; lane < kLanes; ++lane) co_await supervisor_.await_death(lane);
   erase_sandbox(node_, record_.id, name());
   enforcement_->forget();
 }

@@ -92,7 +92,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   bool is_erased() const { return is_erased_; }
   // Waits until its workers have been told of every change so far.
   Async<> settle() { return supervisor_.settle(); }
-  bool is_settled() const { return supervisor_.is_settled() && reviews_ == 0; }
+  bool is_settled() const { return supervisor_.is_settled() && reviews_ == 0 && !awaits_ports_; }
   // For the agent's end: no worker may outlive it with a configuration that has been replaced.
   void kill_unsettled_workers();
   // Repairs what has been tampered with, and records it. False if the sandbox should now be erased.
@@ -168,6 +168,7 @@ class Sandbox : public std::enable_shared_from_this<Sandbox> {
   std::shared_ptr<const Listeners> listeners_;
   Supervisor supervisor_;
   bool in_force_ = false;         // the kernel and the worker have been told the present record
+  bool awaits_ports_ = false;     // it has no listeners, because a dying worker still holds their ports
   std::string resolver_version_;  // as the worker was last told
   std::map<std::string, std::chrono::steady_clock::time_point> files_gone_since_;  // by the secret's name
   std::string trouble_;

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -46,6 +47,7 @@ fs::path Supervisor::lane_socket(std::uint32_t lane) const {
 }
 
 std::optional<pid_t> Supervisor::pid(std::uint32_t lane) const {
+  if (killed_at_[lane]) return std::nullopt;
   const std::string list = try_read_file(lane_cgroup(lane) / "cgroup.procs").value_or("");
   return list.empty() ? std::nullopt : std::optional(std::stoi(list));
 }
@@ -86,19 +88,21 @@ Async<> Supervisor::talk() {
     try {
       if (is_settled()) {
         co_await probe();
-        continue;
+      } else {
+        if (is_stopping_) co_await stop_workers();
+        if (duty_ && asked == asked_) co_await carry_out(*duty_, asked);
       }
-      if (is_stopping_) co_await stop_workers();
-      if (duty_ && asked == asked_) co_await carry_out(*duty_, asked);
     } catch (const std::exception& error) {
       spdlog::warn("sandbox {}: {}", journal_.subject().name, error.what());
       if ((duty_ || is_stopping_) && asked == asked_) restart_later(failure_ = error.what());
     }
+    for (std::uint32_t lane = 0; lane < kLanes; ++lane) co_await reap(lane);
     // What was asked meanwhile may have cut this pass short, so only the next pass can answer for both.
     if (asked == asked_) done_ = asked;
   } while (!is_settled());
   is_talking_ = false;
-  if (links_[0] || links_[1]) probe_timer_.start(kProbeInterval, [this] { start_talking(); });
+  if (links_[0] || links_[1] || killed_at_[0] || killed_at_[1])
+    probe_timer_.start(kProbeInterval, [this] { start_talking(); });
   progress_.notify();
   handlers_.settled();
 }
@@ -127,6 +131,8 @@ Async<> Supervisor::carry_out(Duty duty, std::uint64_t asked) {
       !(pid(1 - duty.lane) && co_await try_request(duty.lane, MessageType::configure, duty.configuration))) {
     if (asked != asked_) co_return;
     kill(1 - duty.lane);
+    co_await await_death(1 - duty.lane);
+    if (asked != asked_) co_return;
     handlers_.switching_lane();
     duty_->lane = duty.lane = 1 - duty.lane;
   }
@@ -137,6 +143,9 @@ Async<> Supervisor::carry_out(Duty duty, std::uint64_t asked) {
   if (!is_served) {
     if (asked != asked_) co_return;
     kill(duty.lane);
+    co_await reap(1 - duty.lane);
+    co_await await_death(duty.lane);
+    if (asked != asked_) co_return;
     co_await spawn_worker(duty);
   }
   spdlog::debug("sandbox {}: its worker has the configuration", journal_.subject().name);
@@ -212,9 +221,10 @@ Async<> Supervisor::request(std::uint32_t lane, MessageType type, Secret body) {
   }
 }
 
-// False if the lane has no worker, had one that failed and is now dead, or has an outdated one that refuses.
+// False if the lane has no worker, had one that failed and has been killed, or has an outdated one that
+// refuses.
 Async<bool> Supervisor::try_request(std::uint32_t lane, MessageType type, Secret body) {
-  if (!links_[lane] && !fs::exists(lane_cgroup(lane))) co_return false;
+  if (killed_at_[lane] || (!links_[lane] && !fs::exists(lane_cgroup(lane)))) co_return false;
   // The name only words a refusal, and an outdated worker may not know the field.
   if (outdated_[lane] && type == MessageType::configure) {
     Configuration configuration = decode_configuration(body.reveal());
@@ -245,6 +255,7 @@ Async<> Supervisor::spawn_worker(const Duty& duty) {
     for (const Descriptor& socket : duty.listeners->sockets) descriptors.push_back(duplicate(socket.get()));
     // Its heap runs out first, and it sheds flows, before the cgroup's limit would kill it.
     co_await origin_.spawn({journal_.subject().id, lane, duty.memory_mib / 4 * 3}, std::move(descriptors));
+    if (killed_at_[lane]) throw Error("the agent has ended it");
     co_await request(lane, MessageType::configure, duty.configuration);
   } catch (const Error&) {
     kill(lane);
@@ -257,12 +268,46 @@ void Supervisor::kill(std::uint32_t lane) {
   if (const auto link = std::exchange(links_[lane], nullptr)) link->close("the agent has ended it");
   outdated_[lane] = false;
   if (!fs::exists(lane_cgroup(lane))) return;
-  Cgroup::destroy(lane_cgroup(lane));
-  journal_.collect_all();
-  if (const std::uint64_t open = journal_.state().open_flows(lane); open > 0) {
-    journal_.note(
-        {.action = "flows-cut", .detail = "they ended with their worker, and have no record", .count = open});
+  check(try_write_file(lane_cgroup(lane) / "cgroup.kill", "1") ? 0 : -1, "kill the worker");
+  if (killed_at_[lane]) return;
+  killed_at_[lane] = std::chrono::steady_clock::now();
+  start_talking();
+}
+
+// Waits for a killed worker's end, and removes its cgroup. Once the worker is stuck, it tries only once.
+Async<> Supervisor::reap(std::uint32_t lane) {
+  while (killed_at_[lane] && ::rmdir(lane_cgroup(lane).c_str()) != 0 && errno != ENOENT) {
+    try_write_file(lane_cgroup(lane) / "cgroup.kill", "1");
+    if (!why_stuck(lane).empty()) co_return;
+    co_await sleep_for(100us + (std::chrono::steady_clock::now() - *killed_at_[lane]) / 4);
   }
+  if (!std::exchange(killed_at_[lane], std::nullopt)) co_return;
+  try {
+    journal_.collect_all();
+    if (const std::uint64_t open = journal_.state().open_flows(lane); open > 0) {
+      journal_.note({.action = "flows-cut",
+                     .detail = "they ended with their worker, and have no record",
+                     .count = open});
+    }
+  } catch (const std::exception& error) {
+    spdlog::warn("sandbox {}: {}", journal_.subject().name, error.what());
+  }
+}
+
+Async<> Supervisor::await_death(std::uint32_t lane) {
+  co_await reap(lane);
+  if (is_dying(lane)) throw Error("{}", why_stuck(lane));
+}
+
+std::string Supervisor::why_stuck(std::uint32_t lane) const {
+  if (!killed_at_[lane] || std::chrono::steady_clock::now() - *killed_at_[lane] < kWorkerTimeout) return "";
+  return fmt::format("its worker in {} was killed, but the kernel has not ended it",
+                     lane_cgroup(lane).native());
+}
+
+std::string Supervisor::trouble() const {
+  if (!trouble_.empty()) return trouble_;
+  return why_stuck(why_stuck(0).empty() ? 1 : 0);
 }
 
 void Supervisor::lose(std::uint32_t lane, const std::string& cause) {
@@ -273,7 +318,8 @@ void Supervisor::lose(std::uint32_t lane, const std::string& cause) {
 }
 
 void Supervisor::restart_later(const std::string& cause) {
-  if (std::chrono::steady_clock::now() - spawned_ > kSteady) backoff_ = 0ms;
+  const bool is_stuck = !why_stuck(0).empty() || !why_stuck(1).empty();
+  if (std::chrono::steady_clock::now() - spawned_ > kSteady && !is_stuck) backoff_ = 0ms;
   trouble_ = fmt::format("{}; the next starts after {} ms", cause, backoff_.count());
   journal_.note({.action = "worker-restart", .detail = trouble_});
   restart_timer_.start(backoff_, [this] {

@@ -46,7 +46,7 @@ class Supervisor {
   // other is finishing those of its flows that are still allowed. A worker that fails to answer, or cannot
   // judge its flows by the configuration, is killed. If none can be started, it goes on trying.
   void assign(Duty duty);
-  // Once it has settled, the workers have recorded their flows and are dead.
+  // Once it has settled, the workers have recorded their flows and have been killed.
   void stop();
   // Waits until all that has been asked so far is done, or has failed.
   Async<> settle();
@@ -57,14 +57,18 @@ class Supervisor {
   // Why the last duty has no worker; empty if it has.
   const std::string& failure() const { return failure_; }
 
+  // Kills the worker without waiting for its end, which the kernel may delay.
   void kill(std::uint32_t lane);
+  bool is_dying(std::uint32_t lane) const { return killed_at_[lane].has_value(); }
+  // Throws Error if the lane's worker is still dying kWorkerTimeout after it was killed.
+  Async<> await_death(std::uint32_t lane);
   // Whether the lane has a worker that an earlier agent started from another program than today's.
   bool is_outdated(std::uint32_t lane) const { return outdated_[lane]; }
   bool is_stopping() const { return is_stopping_; }
   std::optional<pid_t> pid(std::uint32_t lane) const;
   std::uint64_t restarts() const { return restarts_; }
-  // Why no worker serves; empty if one does.
-  const std::string& trouble() const { return trouble_; }
+  // Why no worker serves, or that a killed worker does not end; otherwise empty.
+  std::string trouble() const;
 
  private:
   fs::path lane_cgroup(std::uint32_t lane) const;
@@ -81,6 +85,8 @@ class Supervisor {
   Async<> drain(std::uint32_t lane, const Secret& configuration);
   Async<> cut_flows(std::uint32_t lane, const Secret& configuration, bool ending);
   Async<> spawn_worker(const Duty& duty);
+  Async<> reap(std::uint32_t lane);
+  std::string why_stuck(std::uint32_t lane) const;
   void lose(std::uint32_t lane, const std::string& cause);
   void restart_later(const std::string& cause);
 
@@ -100,6 +106,7 @@ class Supervisor {
   Condition progress_;
   std::array<std::shared_ptr<ChildLink>, kLanes> links_;
   std::array<bool, kLanes> outdated_{};
+  std::array<std::optional<std::chrono::steady_clock::time_point>, kLanes> killed_at_;  // until it is reaped
   Timer probe_timer_;
   Timer restart_timer_;
   std::chrono::milliseconds backoff_{0};

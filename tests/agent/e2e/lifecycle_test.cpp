@@ -1,7 +1,12 @@
 // A node in this process, with real workers and a fake datapath: each failure, and changes that overlap.
 #include <gmock/gmock.h>
+#include <spdlog/sinks/ostream_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include <csignal>
+#include <sstream>
 
 #include "agent/core/daemon/request_table.hpp"
 #include "common/json_codec.hpp"
@@ -279,6 +284,80 @@ TEST_F(Lifecycle, AChangeThatIsClosedBeforeItsWorkerAnswersStartsNoWorker) {
   EXPECT_THAT(end_of(update), HasSubstr("was closed meanwhile"));
   EXPECT_EQ(end_of(removal), "done");
   EXPECT_FALSE(status().worker_pid);
+}
+
+// A tracer can keep a killed process from ending, as a stalled kernel call can.
+class HeldAtExit {
+ public:
+  explicit HeldAtExit(pid_t pid) : pid_(pid) {
+    check(::ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXIT), "trace the worker");
+  }
+  bool is_held() const { return ::waitpid(pid_, nullptr, WNOHANG) == pid_; }
+  void release() const { check(::ptrace(PTRACE_DETACH, pid_, 0, 0), "release the worker"); }
+
+ private:
+  pid_t pid_;
+};
+
+TEST_F(Lifecycle, AKilledWorkerThatIsSlowToEndDelaysOnlyItsSandbox) {
+  const auto sandbox = add();
+  const HeldAtExit worker(status().worker_pid.value());
+  const Outcome removal = start(node->remove(sandbox, true));
+  run_until([&] { return worker.is_held(); });
+  SandboxSettings neighbour = first();
+  neighbour.cgroup = bed().make_cgroup().path();
+  EXPECT_EQ(outcome_of(node->add(neighbour)), "done");
+  EXPECT_EQ(*removal, "");
+  worker.release();
+  EXPECT_EQ(end_of(removal), "done");
+  EXPECT_EQ(node->sandboxes().size(), 1);
+}
+
+TEST_F(Lifecycle, AKilledWorkerThatDoesNotEndFailsARemovalWhichALaterCheckFinishes) {
+  const auto sandbox = add();
+  const HeldAtExit worker(status().worker_pid.value());
+  const Outcome removal = start(node->remove(sandbox, true));
+  run_until([&] { return worker.is_held(); });
+  EXPECT_THAT(end_of(removal), HasSubstr("was killed, but the kernel has not ended it"));
+  EXPECT_TRUE(kernel.in_force.contains(cgroup.id()));
+  worker.release();
+  run_until([&] { return node->empty(); });
+  expect_nothing_left();
+}
+
+TEST_F(Lifecycle, AKilledWorkerThatDoesNotEndIsReportedAndKeepsItsSuccessorInService) {
+  const auto sandbox = add();
+  const pid_t old = status().worker_pid.value();
+  const HeldAtExit worker(old);
+  // The worker exits by itself once it has drained, and the tracer holds it there.
+  const Outcome first_replacement = start(sandbox->replace_worker(false));
+  run_until([&] { return worker.is_held(); });
+  EXPECT_EQ(end_of(first_replacement), "done");
+  const pid_t successor = status().worker_pid.value();
+  EXPECT_THAT(outcome_of(sandbox->replace_worker(true)), HasSubstr("the kernel has not ended it"));
+  EXPECT_EQ(status().worker_pid, successor);
+  EXPECT_THAT(status().problems, ElementsAre(HasSubstr("the kernel has not ended it")));
+  worker.release();
+  run_until([&] { return status().healthy; });
+  EXPECT_EQ(outcome_of(sandbox->replace_worker(false)), "done");
+}
+
+TEST_F(Lifecycle, AFrontCannotFloodTheLog) {
+  std::ostringstream log;
+  const auto usual = spdlog::default_logger();
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>("test", std::make_shared<spdlog::sinks::ostream_sink_st>(log)));
+  Core core{settings, *node};
+  const auto say = [&](Peer peer, const std::string& text) {
+    const Secret body(encode_json(request::Log{LogLevel::error, text}));
+    run_to_end(loop, answer_request(core, peer, request::Log::kName, body));
+  };
+  for (int count = 0; count < 1000; ++count) say(Peer::status, std::string(4000, 'x'));
+  say(Peer::watch, "another front");
+  spdlog::set_default_logger(usual);
+  EXPECT_THAT(log.str().size(), testing::AllOf(testing::Gt(200'000), testing::Lt(300'000)));
+  EXPECT_THAT(log.str(), HasSubstr("status: log limit reached"));
+  EXPECT_THAT(log.str(), HasSubstr("watch: another front"));
 }
 
 TEST_F(Lifecycle, OnlyTheControlSocketMayNameACgroupAFileOrARisk) {
