@@ -116,7 +116,11 @@ Sandbox::Sandbox(const Facilities& node, Cgroup cgroup, Record record)
           sandbox_directory(node.settings, record_.id),
           {.demanded = [this](std::string_view credential) { node_.ledger.demand(record_.id, credential); },
            .switching_lane = [this] { switch_lane(); },
-           .settled = [this] { after_settling(); }}) {
+           .settled =
+               [this] {
+                 if (std::exchange(awaits_ports_, false)) check();
+                 after_settling();
+               }}) {
   journal_.identify(subject_of(record_));
   hold_leases();
 }

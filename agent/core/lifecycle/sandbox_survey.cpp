@@ -92,7 +92,6 @@ void Sandbox::reset_connections(const ConnectionMatcher& matcher) {
 
 void Sandbox::after_settling() {
   node_.turns.changed().notify();
-  if (std::exchange(awaits_ports_, false)) check();
   if (!unsettled_reset_ || is_erased_) return;
   reset_ = std::exchange(unsettled_reset_, std::nullopt);
   reset_since_ = SurveyClock::now();

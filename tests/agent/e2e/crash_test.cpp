@@ -150,6 +150,7 @@ TEST(Crash, AKilledWorkerComesBackWithItsAuthorityAddressesAndCounters) {
   const Address api = look_up(sandbox.cgroup, "api.test").address.value();
   EXPECT_EQ(sandbox.key_seen(), kWebKey);
   rig::Wire stream = start_stream(sandbox.dial_passed(), "pass.test");
+  const Process workload({.words = as_nobody() + Words{"sleep", "600"}, .cgroup = &sandbox.cgroup});
 
   for (const bool agent_too : {false, true}) {
     const SandboxStatus before = agent.show(sandbox.name());

@@ -1,5 +1,6 @@
 // A held device through crashes, restarts, tampering, a move and its sandbox's removal.
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <net/if.h>
 
@@ -117,6 +118,22 @@ TEST(Device, HoldsWithNobodyRunningAndKeepsStreamsThroughRestarts) {
   await("the worker to die again", [&] { return !is_alive(worker); });
   expect_whole_policy(orphan);
   EXPECT_TRUE(echoes(direct.fd()));
+}
+
+TEST(Device, AWorkerThatSpoiltItsStateGivesItsPortsToTheNext) {
+  Agent& agent = node_agent();
+  Pod pod(kGvisor);
+  pod.hold(direct_policy());
+  agent.stop(SIGKILL);
+  write_all(open_file(agent.files_of(pod.sandbox) / "state", O_WRONLY).get(), "not a state file");
+
+  agent.start();
+  pod.await_record({{"action", "events-damaged"}});
+  const SandboxStatus status = agent.show(pod.sandbox.name());
+  EXPECT_THAT(status.problems, IsEmpty());
+  EXPECT_NE(status.worker_pid.value(), pod.sandbox.status.worker_pid.value());
+  expect_whole_policy(pod);
+  EXPECT_THAT(records_in(agent.audit, pod.own({{"action", "trouble"}})), IsEmpty());
 }
 
 TEST(Device, GetsADetachedProgramBackAndSaysSo) {
