@@ -292,6 +292,9 @@ class HeldAtExit {
   explicit HeldAtExit(pid_t pid) : pid_(pid) {
     check(::ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACEEXIT), "trace the worker");
   }
+  HeldAtExit(const HeldAtExit&) = delete;
+  HeldAtExit& operator=(const HeldAtExit&) = delete;
+  ~HeldAtExit() { ::ptrace(PTRACE_DETACH, pid_, 0, 0); }
   bool is_held() const { return ::waitpid(pid_, nullptr, WNOHANG) == pid_; }
   void release() const { check(::ptrace(PTRACE_DETACH, pid_, 0, 0), "release the worker"); }
 
