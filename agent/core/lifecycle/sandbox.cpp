@@ -360,18 +360,22 @@ void Sandbox::put_in_force(const Plan& plan) {
 void Sandbox::ensure_listeners() {
   if (!network_namespace_) network_namespace_ = find_network_namespace();
   if (listeners_) return;
+  const std::uint32_t lane = record_.serving_lane;
+  const std::optional<pid_t> pid = supervisor_.pid(lane);
   // A worker that is being stopped has the listeners of a namespace that the sandbox has left.
-  if (const auto pid = supervisor_.pid(record_.serving_lane); pid && !supervisor_.is_stopping()) {
+  if (pid && !supervisor_.is_stopping()) {
     if (auto recovered = enforcement_->recover_listeners(*pid)) {
       listeners_ = std::make_shared<Listeners>(std::move(*recovered));
       return;
     }
   }
-  supervisor_.kill(record_.serving_lane);
+  const bool holds_ports = pid || supervisor_.is_dying(lane);
+  supervisor_.kill(lane);
   if (!network_namespace_)
     throw Error("its network namespace is gone: name another with `sandbox update --netns`");
-  awaits_ports_ = supervisor_.is_dying(record_.serving_lane);
-  if (awaits_ports_) return;
+  awaits_ports_ = holds_ports;
+  // Until there are listeners, a draining worker would not be told of a change.
+  if (awaits_ports_) return supervisor_.kill(1 - lane);
   listeners_ = std::make_shared<Listeners>(
       enforcement_->open_listeners(network_namespace_, awaited_port(record_), nullptr));
 }
