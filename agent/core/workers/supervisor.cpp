@@ -131,10 +131,13 @@ Async<> Supervisor::carry_out(Duty duty, std::uint64_t asked) {
       !(pid(1 - duty.lane) && co_await try_request(duty.lane, MessageType::configure, duty.configuration))) {
     if (asked != asked_) co_return;
     kill(1 - duty.lane);
-    co_await await_death(1 - duty.lane);
+    co_await reap(1 - duty.lane);
     if (asked != asked_) co_return;
-    handlers_.switching_lane();
-    duty_->lane = duty.lane = 1 - duty.lane;
+    // If the other lane is stuck, the outdated worker stays in this one, and is told or killed below.
+    if (!is_dying(1 - duty.lane)) {
+      handlers_.switching_lane();
+      duty_->lane = duty.lane = 1 - duty.lane;
+    }
   }
   const bool is_served = co_await try_request(duty.lane, MessageType::configure, duty.configuration);
   // Only one worker at a time may give out names, so the old one is told before a new one starts. The
