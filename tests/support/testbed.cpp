@@ -24,8 +24,8 @@ Descriptor enter_new_network() {
   return own_network_namespace();
 }
 
-// The kernel finishes both in the background, even with no duplicate address detection. An IPv6 address gets
-// its local route last.
+// The kernel sets up a link and its IPv6 addresses in the background, even with no duplicate address
+// detection. An address is ready once it has its local route.
 void await_wire(const Descriptor& network, const Words& addresses) {
   await("the link and its addresses", [&] {
     const std::string state = shell("ip link show wire; ip -6 route show table local", network.get());

@@ -20,7 +20,7 @@ class Cluster {
   // The sockets at which the kubelet looks for the CSI driver, and for its registration.
   std::vector<fs::path> csi_sockets() const;
   void report_registration(const std::string& trouble);
-  // True if it is news.
+  // Returns whether `trouble` differs from the last report for this resource.
   bool report_watch(const std::string& resource, const std::string& trouble);
   // The watch process has ended.
   void lose_watch();

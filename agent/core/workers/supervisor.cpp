@@ -146,6 +146,7 @@ Async<> Supervisor::carry_out(Duty duty, std::uint64_t asked) {
   if (!is_served) {
     if (asked != asked_) co_return;
     kill(duty.lane);
+    // If drain() killed the other worker, that one should end before the new one gives out names.
     co_await reap(1 - duty.lane);
     co_await await_death(duty.lane);
     if (asked != asked_) co_return;
@@ -308,9 +309,9 @@ std::string Supervisor::why_stuck(std::uint32_t lane) const {
                      lane_cgroup(lane).native());
 }
 
-std::string Supervisor::trouble() const {
-  if (!trouble_.empty()) return trouble_;
-  return why_stuck(why_stuck(0).empty() ? 1 : 0);
+std::string Supervisor::why_any_stuck() const {
+  const std::string why = why_stuck(0);
+  return why.empty() ? why_stuck(1) : why;
 }
 
 void Supervisor::lose(std::uint32_t lane, const std::string& cause) {
@@ -321,8 +322,7 @@ void Supervisor::lose(std::uint32_t lane, const std::string& cause) {
 }
 
 void Supervisor::restart_later(const std::string& cause) {
-  const bool is_stuck = !why_stuck(0).empty() || !why_stuck(1).empty();
-  if (std::chrono::steady_clock::now() - spawned_ > kSteady && !is_stuck) backoff_ = 0ms;
+  if (std::chrono::steady_clock::now() - spawned_ > kSteady && why_any_stuck().empty()) backoff_ = 0ms;
   trouble_ = fmt::format("{}; the next starts after {} ms", cause, backoff_.count());
   journal_.note({.action = "worker-restart", .detail = trouble_});
   restart_timer_.start(backoff_, [this] {

@@ -60,7 +60,7 @@ class Supervisor {
   // Kills the worker without waiting for its end, which the kernel may delay.
   void kill(std::uint32_t lane);
   bool is_dying(std::uint32_t lane) const { return killed_at_[lane].has_value(); }
-  // Throws Error if the lane's worker is still dying kWorkerTimeout after it was killed.
+  // Waits until the lane's killed worker has ended. Throws Error if that takes over kWorkerTimeout.
   Async<> await_death(std::uint32_t lane);
   // Whether the lane has a worker that an earlier agent started from another program than today's.
   bool is_outdated(std::uint32_t lane) const { return outdated_[lane]; }
@@ -68,7 +68,7 @@ class Supervisor {
   std::optional<pid_t> pid(std::uint32_t lane) const;
   std::uint64_t restarts() const { return restarts_; }
   // Why no worker serves, or that a killed worker does not end; otherwise empty.
-  std::string trouble() const;
+  std::string trouble() const { return trouble_.empty() ? why_any_stuck() : trouble_; }
 
  private:
   fs::path lane_cgroup(std::uint32_t lane) const;
@@ -86,7 +86,9 @@ class Supervisor {
   Async<> cut_flows(std::uint32_t lane, const Secret& configuration, bool ending);
   Async<> spawn_worker(const Duty& duty);
   Async<> reap(std::uint32_t lane);
+  // A worker is stuck if it is still dying kWorkerTimeout after it was killed. Both are empty if none is.
   std::string why_stuck(std::uint32_t lane) const;
+  std::string why_any_stuck() const;
   void lose(std::uint32_t lane, const std::string& cause);
   void restart_later(const std::string& cause);
 
