@@ -1,10 +1,11 @@
 add_subdirectory(core)
+add_subdirectory(manager)
 add_subdirectory(minter)
 
 add_executable(postern-compiler compiler/main.cpp)
 target_link_libraries(postern-compiler PRIVATE postern_policy_loader postern_confinement)
 
-postern_library(postern_front FOLDERS front USES postern_async postern_confinement postern_host)
+postern_library(postern_front FOLDERS front USES postern_async postern_common postern_confinement postern_host)
 postern_library(postern_status FOLDERS status USES postern_front PkgConfig::prometheus)
 postern_library(postern_control FOLDERS control USES postern_daemon postern_front postern_policy_loader postern_url)
 # The commands link the client and the settings, and postern-front links only the routes.

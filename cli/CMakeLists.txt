@@ -7,4 +7,5 @@ target_link_libraries(postern PRIVATE postern_cli postern_local_holder)
 add_executable(postern-kubernetes kubernetes/main.cpp)
 target_link_libraries(postern-kubernetes PRIVATE postern_cli postern_kubernetes postern_pod_holder)
 # postern starts the programs that it finds beside itself.
-add_dependencies(postern postern-compiler postern-core postern-e2b postern-front postern-minter postern-proxy)
+add_dependencies(postern postern-compiler postern-core postern-e2b postern-front postern-manager postern-minter
+                 postern-proxy)

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "agent/core/audit/audit_file.hpp"
+#include "agent/core/files/audit_file.hpp"
 #include "common/host/process.hpp"
 #include "common/words.hpp"
 #include "run/caller.hpp"

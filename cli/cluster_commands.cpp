@@ -1,7 +1,7 @@
 #include "cli/cluster_commands.hpp"
 
 #include "agent/control/client.hpp"
-#include "agent/core/lifecycle/status.hpp"
+#include "agent/manager/lifecycle/status.hpp"
 #include "common/host/child.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/loader/yaml_reader.hpp"

@@ -1,7 +1,7 @@
 // Finds the control socket that knows a sandbox: the agent's, or that of a `postern run`.
 #pragma once
 
-#include "agent/core/lifecycle/status.hpp"
+#include "agent/manager/lifecycle/status.hpp"
 
 namespace postern {
 

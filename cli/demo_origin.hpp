@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "agent/core/credentials/authority.hpp"
+#include "agent/manager/credentials/authority.hpp"
 
 namespace postern {
 

@@ -7,7 +7,8 @@
 
 #include "agent/control/client.hpp"
 #include "agent/core/datapath/packet/held_device.hpp"
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
+#include "agent/manager/link/local_core.hpp"
 #include "cli/output.hpp"
 #include "common/host/mounts.hpp"
 #include "common/host/network_namespace.hpp"
@@ -52,7 +53,8 @@ NodeStatus try_a_sandbox() {
   const Descriptor network_namespace = make_network_namespace();
   EventLoop loop;
   AuditLog audit({}, "");
-  Node node(loop, directory.node_settings(), audit, compile_here);
+  LocalCore core(loop, core_settings(directory.node_settings()));
+  Node node(loop, directory.node_settings(), core, audit, compile_here);
   run_to_end(loop, node.add({.cgroup = Cgroup::make(directory.sandbox_cgroup()).path(),
                              .network_namespace = path_of(network_namespace.get()),
                              .policy = "{apiVersion: postern.dev/v1alpha1, kind: EgressPolicy, metadata: "
@@ -63,7 +65,7 @@ NodeStatus try_a_sandbox() {
 // Binds the loopback of a namespace of its own, in place of a pod's device.
 std::string try_a_device() {
   const RunDirectory directory;
-  const NodeSettings node = directory.node_settings();
+  const CoreSettings node = core_settings(directory.node_settings());
   ensure_on(node.pin_directory, FileSystem::bpf);
   make_directory(node.pin_directory / "maps", 0700);
   HeldDevice device(node, 0);

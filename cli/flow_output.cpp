@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <span>
 
-#include "agent/core/audit/json_line.hpp"
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/json_line.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "cli/output.hpp"
 #include "common/terminal_text.hpp"
 

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "common/host/files.hpp"
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 
 namespace postern {
 

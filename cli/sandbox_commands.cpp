@@ -4,7 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "agent/control/client.hpp"
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "cli/control_sockets.hpp"
 #include "cli/output.hpp"
 #include "common/host/cgroup.hpp"

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 # What `cmake --install` installs, and the Debian package that CPack makes of it.
 
-install(TARGETS postern postern-compiler postern-core postern-e2b postern-front postern-kubernetes postern-minter
-        postern-proxy postern-relay postern-runc)
+install(TARGETS postern postern-compiler postern-core postern-e2b postern-front postern-kubernetes postern-manager
+        postern-minter postern-proxy postern-relay postern-runc)
 install(FILES deploy/systemd/postern.service deploy/systemd/postern-workers.service DESTINATION lib/systemd/system)
 install(FILES deploy/systemd/enrol.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/postern)
 install(FILES README.md LICENSE bpf/LICENSE.GPL-2.0 deploy/systemd/agent.yaml TYPE DOC)

@@ -11,6 +11,10 @@ class Secret {
  public:
   Secret() = default;
   explicit Secret(std::string_view bytes) : bytes_(bytes.begin(), bytes.end()) {}
+  Secret(std::string_view first, std::string_view second) : bytes_(first.size() + second.size()) {
+    first.copy(bytes_.data(), first.size());
+    second.copy(bytes_.data() + first.size(), second.size());
+  }
   Secret(const Secret&) = default;
   Secret(Secret&&) noexcept = default;
   Secret& operator=(const Secret& other) { return *this = Secret(other); }

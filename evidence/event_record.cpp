@@ -1,6 +1,6 @@
 #include "evidence/event_record.hpp"
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "common/host/files.hpp"
 
 namespace postern {

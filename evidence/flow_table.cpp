@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 
 namespace postern {
 

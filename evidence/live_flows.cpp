@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <spdlog/spdlog.h>
 
-#include "agent/core/audit/run_book.hpp"
-#include "agent/core/lifecycle/sandbox.hpp"
+#include "agent/manager/audit/run_book.hpp"
+#include "agent/manager/lifecycle/kernel_events.hpp"
+#include "agent/manager/lifecycle/sandbox.hpp"
 #include "evidence/event_record.hpp"
 
 namespace postern {
@@ -46,7 +47,7 @@ class LiveSandbox {
              (key.folded || key.verdict != Verdict::deny || !key.protocol.text().empty());
     });
     for (const KernelFlow& flow : flows) {
-      FlowEvent event = flow.event();
+      FlowEvent event = postern::event_of(flow);
       const std::string name =
           event.address ? state_.name_of(*event.address, record_.synthetic).value_or("") : "";
       event.host = name;

@@ -1,7 +1,7 @@
 // The flows of a node's present sandboxes, read from its pinned maps and its state, with no agent.
 #pragma once
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 #include "evidence/audit_record.hpp"
 
 namespace postern {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "common/policy/host_pattern.hpp"
 #include "common/words.hpp"
 #include "evidence/shown_text.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 
 namespace postern {
 

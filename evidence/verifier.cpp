@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "agent/core/audit/chain.hpp"
+#include "agent/manager/audit/chain.hpp"
 #include "common/error.hpp"
 #include "evidence/log_reader.hpp"
 #include "evidence/run_anchor.hpp"

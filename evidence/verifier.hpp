@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/audit/signatures.hpp"
+#include "agent/manager/audit/signatures.hpp"
 
 namespace postern {
 

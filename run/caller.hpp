@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/trust.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 // How `run` makes and changes its one sandbox. It has no other tenant, so it compiles policies itself.
 #pragma once
 
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
 
 namespace postern {
 

@@ -1,7 +1,7 @@
 // The secrets of a run that come from commands: fetched before it starts, and again as they get old.
 #pragma once
 
-#include "agent/core/lifecycle/sandbox.hpp"
+#include "agent/manager/lifecycle/sandbox.hpp"
 #include "run/flags.hpp"
 #include "run/secret_command.hpp"
 

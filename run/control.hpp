@@ -1,7 +1,7 @@
 // Serves the control API for the one sandbox of a `postern run`, on a socket in its directory.
 #pragma once
 
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
 #include "run/view.hpp"
 
 namespace postern {

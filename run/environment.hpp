@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/credentials/secrets.hpp"
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/secrets.hpp"
+#include "agent/manager/credentials/trust.hpp"
 #include "run/home_tools.hpp"
 #include "run/user.hpp"
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "agent/control/proxy_reader.hpp"
-#include "agent/core/credentials/authority.hpp"
+#include "agent/manager/credentials/authority.hpp"
 #include "common/policy/loader/compile.hpp"
 #include "common/words.hpp"
 #include "run/caller.hpp"

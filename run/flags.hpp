@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 
 namespace postern {
 

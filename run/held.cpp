@@ -14,7 +14,7 @@ namespace postern {
 
 ServingInit::ServingInit(const Held& held) {
   auto [ours, theirs] = socket_pair(SOCK_STREAM);
-  pid_ = start_init(held.launch, held.sandbox.cgroup(), held.network_namespace, theirs.get());
+  pid_ = start_init(held.launch, held.cgroup, held.network_namespace, theirs.get());
   theirs.reset();
   socket_ = std::move(ours);
   std::optional<Notice> notice;

@@ -1,7 +1,7 @@
 // A sandbox of `postern run`'s making that is kept for several commands.
 #pragma once
 
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
 #include "run/launch.hpp"
 
 namespace postern {
@@ -10,6 +10,7 @@ namespace postern {
 struct Held {
   const Facilities& node;
   Sandbox& sandbox;
+  const Cgroup& cgroup;
   Launch& launch;
   const Descriptor& network_namespace;
 };

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/trust.hpp"
 
 namespace postern {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/trust.hpp"
 #include "run/view.hpp"
 
 namespace postern {

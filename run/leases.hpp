@@ -1,7 +1,7 @@
 // Minting for `postern run`, which has nobody to leave its leases to but the next run.
 #pragma once
 
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
 
 namespace postern {
 

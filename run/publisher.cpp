@@ -50,8 +50,8 @@ std::vector<Descriptor> listen_for_publishing(const std::vector<std::string>& po
   return listeners;
 }
 
-Publisher::Publisher(EventLoop& loop, Sandbox& sandbox, const Descriptor& network_namespace,
-                     std::vector<Descriptor> listeners)
+Publisher::Publisher(EventLoop& loop, Sandbox& sandbox, const Cgroup& cgroup,
+                     const Descriptor& network_namespace, std::vector<Descriptor> listeners)
     : sandbox_(sandbox) {
   if (listeners.empty()) return;
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
@@ -59,7 +59,7 @@ Publisher::Publisher(EventLoop& loop, Sandbox& sandbox, const Descriptor& networ
                        .name = std::string(kRelayName),
                        .descriptors = {{kRelaySocket, theirs.get()},
                                        {kRelayNetwork, network_namespace.get()},
-                                       {kRelayCgroup, sandbox.cgroup().fd()}}};
+                                       {kRelayCgroup, cgroup.fd()}}};
   for (int number = kRelayFirstListener; const Descriptor& listener : listeners)
     request.descriptors[number++] = listener.get();
   relay_.emplace(std::move(request));

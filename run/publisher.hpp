@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/lifecycle/sandbox.hpp"
+#include "agent/manager/lifecycle/sandbox.hpp"
 #include "common/host/child.hpp"
 #include "run/port_relay.hpp"
 
@@ -18,7 +18,7 @@ std::vector<Descriptor> listen_for_publishing(const std::vector<std::string>& po
 class Publisher {
  public:
   // Throws Error if the relay cannot confine itself.
-  Publisher(EventLoop& loop, Sandbox& sandbox, const Descriptor& network_namespace,
+  Publisher(EventLoop& loop, Sandbox& sandbox, const Cgroup& cgroup, const Descriptor& network_namespace,
             std::vector<Descriptor> listeners);
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;

@@ -4,7 +4,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <span>
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "common/words.hpp"
 
 namespace postern {

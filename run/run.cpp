@@ -10,7 +10,8 @@
 #include <algorithm>
 
 #include "agent/control/fingerprint_key.hpp"
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/manager/lifecycle/node.hpp"
+#include "agent/manager/link/local_core.hpp"
 #include "common/host/network_namespace.hpp"
 #include "common/policy/loader/compile.hpp"
 #include "common/text_encoding.hpp"
@@ -253,7 +254,8 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
     shared_log.emplace(loop, audit.first_outlet());
     if (const fs::path pipe = shared_log->named_pipe(); !pipe.empty()) wanted.masked.push_back(pipe);
   }
-  Node node(loop, node_settings, audit, compile_here);
+  LocalCore core(loop, core_settings(node_settings));
+  Node node(loop, node_settings, core, audit, compile_here);
   const RunLeases leases(node);
   // Only its holder changes a sandbox that is held, so its refusals offer no grant.
   std::optional<RunControl> control;
@@ -278,11 +280,11 @@ Outcome confine_and_run(RunRequest& request, Signals& signals) {
 
   Outcome outcome{.wait_status = ending_signal(signals)};
   if (request.hold) {
-    Held held{node.facilities(), sandbox, launch, network_namespace};
+    Held held{node.facilities(), sandbox, cgroup, launch, network_namespace};
     request.hold(held);
   } else if (outcome.wait_status == 0) {
     const SecretRefresher refresher(loop, request.secret_commands, written, added);
-    const Publisher publisher(loop, sandbox, network_namespace, std::move(listeners));
+    const Publisher publisher(loop, sandbox, cgroup, network_namespace, std::move(listeners));
     control->admit_changes(view, launch.environment);
     outcome = run_command(loop, signals, launch, cgroup, network_namespace,
                           shared_log ? shared_log->replace_standard_files() : StandardFiles());

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 #include "run/flags.hpp"
 
 namespace postern {

@@ -7,7 +7,8 @@
 
 #include <random>
 
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/core/daemon/places.hpp"
+#include "agent/manager/lifecycle/node.hpp"
 #include "common/host/mounts.hpp"
 #include "run/run_log.hpp"
 
@@ -45,7 +46,7 @@ bool empty_out(const fs::path& directory) {
   Cgroup::destroy(cgroup);
   const NodeSettings node = settings_for(directory, cgroup);
   if (finish_run_log(node)) {
-    dismantle_node(node);
+    dismantle_node(core_settings(node));
     return true;
   }
   discard_directory(node.pin_directory);

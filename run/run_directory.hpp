@@ -1,7 +1,7 @@
 // The directory and the cgroup of one `postern run`, and the sweeping of those that killed runs left.
 #pragma once
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 
 namespace postern {
 

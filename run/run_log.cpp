@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/core/lifecycle/sandbox.hpp"
+#include "agent/manager/lifecycle/sandbox.hpp"
 #include "common/host/mounts.hpp"
 #include "common/json_codec.hpp"
 
@@ -95,7 +95,7 @@ RunLog::RunLog(const NodeSettings& node, std::vector<Descriptor> files, const Au
     const LogWill will{runs->log, identity_of(files.at(0)),
                        identity_of(open_audit_folder(runs->log.parent_path())), runs->owner, runs->readers};
     ensure_on(private_directory(node), FileSystem::tmpfs);
-    if (options.key) options.key->save_private(key_copy(node));
+    if (options.key) replace_file(key_copy(node), options.key->private_pem().reveal(), 0600);
     replace_file(will_, encode_json(will), 0600);
     audit_.add_sink(rotation ? AuditSink(runs->log, *rotation)
                              : AuditSink(std::move(files[0]), runs->log, runs->readers));

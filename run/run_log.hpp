@@ -1,8 +1,8 @@
 // The audit log of one `postern run`, and the finishing of one that a killed run or a full disk left.
 #pragma once
 
-#include "agent/core/audit/audit_log.hpp"
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/audit/audit_log.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 
 namespace postern {
 

@@ -10,7 +10,7 @@
 #include <array>
 #include <csignal>
 
-#include "agent/core/credentials/secrets.hpp"
+#include "agent/manager/credentials/secrets.hpp"
 #include "common/host/process.hpp"
 #include "common/words.hpp"
 #include "run/caller.hpp"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "agent/core/audit/outlet.hpp"
+#include "agent/manager/audit/outlet.hpp"
 #include "run/command.hpp"
 #include "run/input_relay.hpp"
 #include "run/output_lines.hpp"

@@ -8,7 +8,7 @@
 #include <memory>
 #include <set>
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/manager/lifecycle/settings.hpp"
 #include "common/error.hpp"
 #include "common/system_bundles.hpp"
 #include "run/caller.hpp"

@@ -1,5 +1,5 @@
 add_subdirectory(neutralize)
-postern_library(postern_manifest FOLDERS manifest USES postern_core postern_policy_loader PkgConfig::yaml)
+postern_library(postern_manifest FOLDERS manifest USES postern_manager postern_policy_loader PkgConfig::yaml)
 
 add_library(postern_driver_objects OBJECT)
 postern_add_folders(postern_driver_objects backends driver task)

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 #include "userspace-proxy/io/acceptor.hpp"
 #include "userspace-proxy/io/event_loop.hpp"
 

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "common/confinement/confinement.hpp"
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 #include "userspace-proxy/process/memory_reserve.hpp"
 #include "userspace-proxy/spawn.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"

@@ -11,7 +11,7 @@
 
 #include "common/cgroup_fork.hpp"
 #include "common/confinement/confinement.hpp"
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 #include "userspace-proxy/base/state_writer.hpp"
 #include "userspace-proxy/tls/warm_up.hpp"
 #include "userspace-proxy/worker.hpp"

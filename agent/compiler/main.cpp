@@ -4,11 +4,11 @@
 
 #include <cstdio>
 
-#include "agent/core/daemon/requests.hpp"
+#include "agent/core/requests/children.hpp"
 #include "common/confinement/confinement.hpp"
 #include "common/json_codec.hpp"
+#include "common/messages/channel.hpp"
 #include "common/policy/loader/compile.hpp"
-#include "common/worker/channel.hpp"
 
 namespace postern {
 namespace {
@@ -19,7 +19,7 @@ constexpr std::chrono::years kUntilAsked{100};
 constexpr std::chrono::seconds kReplyTimeout{60};
 
 void compile_one() {
-  Channel channel(Descriptor(kCoreSocket), {.body_bytes = std::size_t{64} << 20U});
+  Channel channel(Descriptor(kManagerSocket), {.body_bytes = std::size_t{64} << 20U});
   const SyscallFilter filter({SCMP_SYS(poll), SCMP_SYS(ppoll)}, {.dials = false});
   enter_empty_root();
   confine(kMemoryMib, filter);
@@ -35,14 +35,14 @@ void compile_one() {
 }  // namespace postern
 
 int main(int argc, char**) {
-  if (argc != 1 || ::fcntl(postern::kCoreSocket, F_GETFD) < 0) {
+  if (argc != 1 || ::fcntl(postern::kManagerSocket, F_GETFD) < 0) {
     std::fputs("postern-compiler is started by postern, and is of no use by hand\n", stderr);
     return 2;
   }
   try {
     postern::compile_one();
   } catch (const std::exception&) {
-    // The core sees the socket close.
+    // The manager sees the socket close.
     ::_exit(1);
   }
   ::_exit(0);

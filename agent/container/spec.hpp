@@ -4,7 +4,7 @@
 #include <boost/json/object.hpp>
 #include <string>
 
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/trust.hpp"
 
 namespace postern::container {
 

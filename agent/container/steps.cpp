@@ -10,9 +10,9 @@
 #include "agent/container/spec.hpp"
 #include "agent/control/agent_settings.hpp"
 #include "agent/control/client.hpp"
+#include "agent/manager/lifecycle/resolver.hpp"
 #include "common/host/cgroup.hpp"
 #include "common/host/network_namespace.hpp"
-#include "common/host/resolver.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/policy/loader/loader.hpp"
@@ -127,9 +127,10 @@ void before_start(const Invocation& invocation) {
     settings.resolvers = parse_resolver_files(read_file(file), "").servers;
 
   remove_sandbox(invocation);
-  const boost::json::value sandbox = parse_json(ask_agent(socket_of(read_agent_settings(std::nullopt)),
-                                                          {"POST", "/v1/sandboxes", encode_json(settings)}));
-  const fs::path trust = std::string(sandbox.at("trustDirectory").as_string());
+  const AgentSettings agent = read_agent_settings(std::nullopt);
+  ask_agent(socket_of(agent), {"POST", "/v1/sandboxes", encode_json(settings)});
+  // Not the folder in the reply: that comes from an unprivileged process, and root reads it.
+  const fs::path trust = trust_directory(agent.node, *settings.name);
   for (const char* file : {"ca.pem", "ca-bundle.pem", "truststore.p12"})
     replace_file(state.bundle / kTrustFolder / file, read_file(trust / file), 0644);
 }

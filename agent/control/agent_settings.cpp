@@ -5,7 +5,7 @@
 
 #include "agent/control/issuer_settings.hpp"
 #include "agent/control/proxy_reader.hpp"
-#include "agent/core/credentials/authority.hpp"
+#include "agent/manager/credentials/authority.hpp"
 #include "common/host/cgroup.hpp"
 #include "common/host/mounts.hpp"
 #include "common/policy/loader/ceiling.hpp"

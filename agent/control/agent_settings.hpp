@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "agent/core/daemon/agent_settings.hpp"
+#include "agent/manager/daemon/agent_settings.hpp"
 
 namespace postern {
 

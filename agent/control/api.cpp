@@ -18,12 +18,12 @@ Async<HttpReply> json_reply(Async<Secret> json, unsigned status = 200) {
   co_return HttpReply{status, fmt::format("{}\n", (co_await std::move(json)).reveal())};
 }
 
-Async<HttpReply> list_sandboxes(const AskCore& ask) {
+Async<HttpReply> list_sandboxes(const AskManager& ask) {
   const Secret node = co_await ask(request::GetNode());
   co_return HttpReply{200, encode_json(decode_json<NodeStatus>(node.reveal()).sandboxes) + "\n"};
 }
 
-Async<HttpReply> recent_records(const AskCore& ask, std::string_view query) {
+Async<HttpReply> recent_records(const AskManager& ask, std::string_view query) {
   request::GetRecords get;
   if (!query.empty()) {
     const std::vector<std::string_view> parts = split(query, "=:");
@@ -35,7 +35,7 @@ Async<HttpReply> recent_records(const AskCore& ask, std::string_view query) {
   co_return HttpReply{200, decode_json<std::string>(records.reveal()) + "\n"};
 }
 
-Async<HttpReply> route(const AskCore& ask, const HttpRequest& http) {
+Async<HttpReply> route(const AskManager& ask, const HttpRequest& http) {
   const std::string_view target = http.target;
   const std::size_t mark = target.find('?');
   const std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
@@ -48,7 +48,7 @@ Async<HttpReply> route(const AskCore& ask, const HttpRequest& http) {
   };
   const auto require = [&](std::string_view method) {
     if (http.method != method)
-      throw CoreRefusal(405, fmt::format("{} does not take {}", target, http.method));
+      throw ManagerRefusal(405, fmt::format("{} does not take {}", target, http.method));
   };
   const auto settings = [&] { return decode_json<SandboxSettings>(http.body); };
 
@@ -71,7 +71,7 @@ Async<HttpReply> route(const AskCore& ask, const HttpRequest& http) {
     return json_reply(ask(request::TryGrant{percent_decode(path[2]), decode_json<GrantedRule>(http.body)}));
   }
   if (!is("/v1/sandboxes/*") && !is("/v1/sandboxes/*/replace-worker"))
-    throw CoreRefusal(kNotFound, fmt::format("there is no route {}", target));
+    throw ManagerRefusal(kNotFound, fmt::format("there is no route {}", target));
   const request::ForSandbox named{.key = percent_decode(path[2]), .force = force};
   if (path.size() == 4) return require("POST"), json_reply(ask(request::ReplaceWorker{named}));
   if (http.method == "PATCH") return json_reply(ask(request::UpdateSandbox{{named.key, settings()}}));
@@ -79,17 +79,17 @@ Async<HttpReply> route(const AskCore& ask, const HttpRequest& http) {
   return require("GET"), json_reply(ask(request::GetSandbox{named}));
 }
 
-Async<HttpReply> answer_control_request(const AskCore& ask, HttpRequest http) {
+Async<HttpReply> answer_control_request(const AskManager& ask, HttpRequest http) {
   try {
     co_return co_await route(ask, http);
-  } catch (const CoreRefusal& refusal) {
+  } catch (const ManagerRefusal& refusal) {
     co_return error_reply(refusal.status() == kNotYet ? kRefused : refusal.status(), refusal.what());
   }
 }
 
 }  // namespace
 
-HttpService control_api(AskCore ask) {
+HttpService control_api(AskManager ask) {
   return {.answer = std::bind_front(answer_control_request, std::move(ask)),
           .refuse = error_reply,
           .content_type = "application/json",

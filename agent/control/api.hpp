@@ -1,10 +1,10 @@
-// The routes of the control socket, as docs/api.md gives them. Each is one request to the core.
+// The routes of the control socket, as docs/api.md gives them. Each is one request to the manager.
 #pragma once
 
 #include <variant>
 
-#include "agent/front/core_link.hpp"
 #include "agent/front/http_server.hpp"
+#include "agent/front/manager_link.hpp"
 
 namespace postern {
 
@@ -12,9 +12,9 @@ using ControlOrder =
     std::variant<request::GetNode, request::GetRecords, request::AddSandbox, request::GetSandbox,
                  request::UpdateSandbox, request::RemoveSandbox, request::ReplaceWorker, request::GetDenials,
                  request::TryGrant, request::BindPod>;
-// Returns the reply as JSON, or throws CoreRefusal or Error.
-using AskCore = std::function<Async<Secret>(ControlOrder)>;
+// Returns the reply as JSON, or throws ManagerRefusal or Error.
+using AskManager = std::function<Async<Secret>(ControlOrder)>;
 
-HttpService control_api(AskCore ask);
+HttpService control_api(AskManager ask);
 
 }  // namespace postern

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "agent/core/credentials/secrets.hpp"
+#include "agent/manager/credentials/secrets.hpp"
 #include "common/error.hpp"
 #include "common/sha256.hpp"
 

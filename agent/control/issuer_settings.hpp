@@ -1,7 +1,7 @@
 // Reads the issuers in the agent's settings.
 #pragma once
 
-#include "agent/core/credentials/issuer.hpp"
+#include "agent/manager/credentials/issuer.hpp"
 #include "common/policy/loader/yaml_reader.hpp"
 
 namespace postern {

@@ -1,10 +1,12 @@
 // What `postern agent` does once it has read its settings and flags.
-#include <sys/mman.h>
 
 #include <array>
 
 #include "agent/control/agent_settings.hpp"
 #include "agent/control/fingerprint_key.hpp"
+#include "agent/core/requests/children.hpp"
+#include "agent/core/requests/wire.hpp"
+#include "agent/manager/audit/signatures.hpp"
 #include "common/host/child.hpp"
 #include "common/words.hpp"
 
@@ -36,10 +38,18 @@ void become_core(AgentSettings settings) {
   fs::path& key_file = settings.node.fingerprint_key_file;
   settings.fingerprint_key = key_file.empty() ? own_fingerprint_key(true) : read_fingerprint_key(key_file);
   if (key_file.empty()) key_file = kFingerprintKeyFile;
+  if (!settings.signing_key.empty())
+    settings.signing_key_pem = EvidenceKey::read_private(settings.signing_key).private_pem();
+
   // They hold secrets, so they are no argument.
-  const Descriptor file(check(::memfd_create("settings", MFD_CLOEXEC), "make a file in memory"));
-  check(write_all(file.get(), encode(settings).reveal()) ? ::dup2(file.get(), STDIN_FILENO) : -1,
-        "write a file in memory");
+  core::WireWriter cores;
+  cores.put(core_settings(settings));
+  const auto leave_at = [](int number, const Secret& content) {
+    const Descriptor file = duplicate(memory_file(content.reveal()).get(), kManagerSettings + 1);
+    check(::dup2(file.get(), number), "pass on the settings");
+  };
+  leave_at(STDIN_FILENO, cores.finish(MessageType::request).body);
+  leave_at(kManagerSettings, encode(settings));
   std::string program = own_program("postern-core");
   ::execv(program.c_str(), std::array<char*, 2>{program.data()}.data());
   throw Error("cannot start {}, which belongs beside postern: {}", program, describe_errno(errno));

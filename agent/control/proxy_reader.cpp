@@ -1,7 +1,7 @@
 #include "agent/control/proxy_reader.hpp"
 
-#include "agent/core/credentials/authority.hpp"
-#include "agent/core/credentials/secrets.hpp"
+#include "agent/manager/credentials/authority.hpp"
+#include "agent/manager/credentials/secrets.hpp"
 #include "common/policy/host.hpp"
 #include "common/policy/host_pattern.hpp"
 #include "common/url/url.hpp"

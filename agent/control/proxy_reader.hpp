@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "agent/core/lifecycle/proxy_settings.hpp"
+#include "agent/manager/lifecycle/proxy_settings.hpp"
 
 namespace postern {
 

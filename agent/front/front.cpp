@@ -14,19 +14,19 @@ namespace postern {
 namespace {
 
 // Standard error may be the audit log's stream, so a front cannot have it. Only the loop's thread may log.
-class CoreSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+class ManagerSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
-  explicit CoreSink(CoreLink& core) : core_(core) {}
+  explicit ManagerSink(ManagerLink& manager) : manager_(manager) {}
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {  // NOLINT(readability-identifier-naming)
     constexpr std::size_t kMaxBytes = 4096;
-    core_.tell(request::Log{static_cast<LogLevel>(message.level - spdlog::level::debug),
-                            {message.payload.data(), std::min(message.payload.size(), kMaxBytes)}});
+    manager_.tell(request::Log{static_cast<LogLevel>(message.level - spdlog::level::debug),
+                               {message.payload.data(), std::min(message.payload.size(), kMaxBytes)}});
   }
   void flush_() override {}  // NOLINT(readability-identifier-naming)
 
-  CoreLink& core_;
+  ManagerLink& manager_;
 };
 
 SyscallFilter filter_for(Abilities abilities) {
@@ -41,7 +41,7 @@ SyscallFilter filter_for(Abilities abilities) {
 }
 
 void confine_front(const FrontConfinement& confinement) {
-  // A service manager signals every process of the unit, and the core needs its fronts until its own end.
+  // A service manager signals every process of the unit, and the manager needs its fronts until its own end.
   for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGPIPE}) ::signal(signal, SIG_IGN);
   const SyscallFilter filter = filter_for(confinement.abilities);
   std::map<std::string, std::string> etc;
@@ -56,20 +56,21 @@ void confine_front(const FrontConfinement& confinement) {
   filter.load();
 }
 
-Async<> start_and_serve(CoreLink& core, const std::function<Async<>(CoreLink&)>& serve) {
-  set_log_level(co_await core.ask(request::Start()));
-  co_await serve(core);
+Async<> start_and_serve(ManagerLink& manager, const std::function<Async<>(ManagerLink&)>& serve) {
+  set_log_level(co_await manager.ask(request::Start()));
+  co_await serve(manager);
 }
 
 }  // namespace
 
-void run_front(const FrontConfinement& confinement, const std::function<Async<>(CoreLink&)>& serve) {
+void run_front(const FrontConfinement& confinement, const std::function<Async<>(ManagerLink&)>& serve) {
   EventLoop loop;
-  CoreLink core(loop, Descriptor(kCoreSocket), [] { ::_exit(0); });
-  spdlog::set_default_logger(std::make_shared<spdlog::logger>("postern", std::make_shared<CoreSink>(core)));
+  ManagerLink manager(loop, Descriptor(kManagerSocket), [] { ::_exit(0); });
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>("postern", std::make_shared<ManagerSink>(manager)));
   try {
     confine_front(confinement);
-    run_to_end(loop, start_and_serve(core, serve));
+    run_to_end(loop, start_and_serve(manager, serve));
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
   }

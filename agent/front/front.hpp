@@ -1,7 +1,7 @@
-// The life of a front: it confines itself before it reads anything, and ends with the core.
+// The life of a front: it confines itself before it reads anything, and ends with the manager.
 #pragma once
 
-#include "agent/front/core_link.hpp"
+#include "agent/front/manager_link.hpp"
 #include "common/confinement/syscall_filter.hpp"
 
 namespace postern {
@@ -13,8 +13,8 @@ struct FrontConfinement {
   bool leaves_network = false;  // for a namespace with no device
 };
 
-// Its messages go to the core's log.
+// Its messages go to the manager's log.
 [[noreturn]] void run_front(const FrontConfinement& confinement,
-                            const std::function<Async<>(CoreLink&)>& serve);
+                            const std::function<Async<>(ManagerLink&)>& serve);
 
 }  // namespace postern

@@ -39,7 +39,7 @@ struct Series {
   const char* help;
 };
 
-// A series that the core does not send is left out.
+// A series that the manager does not send is left out.
 constexpr std::array<Series, 12> kSeries{{
     {"sandboxes", "state", "Sandboxes on this node."},
     {"sandboxes_unhealthy", "", "Sandboxes with a problem, or a risk that was not accepted."},

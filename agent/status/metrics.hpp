@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/core/daemon/requests.hpp"
+#include "agent/manager/daemon/requests.hpp"
 
 namespace postern {
 

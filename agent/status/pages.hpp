@@ -1,11 +1,11 @@
 // Answers Prometheus, and the kubelet's probes.
 #pragma once
 
-#include "agent/front/core_link.hpp"
 #include "agent/front/http_server.hpp"
+#include "agent/front/manager_link.hpp"
 
 namespace postern {
 
-HttpService status_pages(CoreLink& core, bool has_probes);
+HttpService status_pages(ManagerLink& manager, bool has_probes);
 
 }  // namespace postern

@@ -1,5 +1,7 @@
 #include "common/async/async_channel.hpp"
 
+#include <sys/socket.h>
+
 namespace postern {
 
 AsyncChannel::AsyncChannel(EventLoop& loop, Descriptor socket, Channel::Bounds incoming, Handlers handlers)
@@ -7,9 +9,9 @@ AsyncChannel::AsyncChannel(EventLoop& loop, Descriptor socket, Channel::Bounds i
   watch_.when_readable([this] { read(); });
 }
 
-void AsyncChannel::send(MessageType type, Secret body, std::vector<Descriptor> descriptors) {
-  outbox_.push_back({Secret(Channel::header_for(type, body.reveal())), std::move(descriptors)});
-  outbox_.push_back({std::move(body)});
+void AsyncChannel::send(MessageType type, const Secret& body, std::vector<Descriptor> descriptors) {
+  outbox_.push_back(
+      {Secret(Channel::header_for(type, body.reveal()), body.reveal()), std::move(descriptors)});
   write();
 }
 
@@ -28,7 +30,8 @@ void AsyncChannel::write() {
       }
     }
   } catch (const Error&) {
-    // The peer has gone. read() reports that, after the peer's last messages.
+    // If the peer has gone, read() reports that after its last messages. If not, it must not wait for these.
+    ::shutdown(channel_.fd(), SHUT_WR);
     outbox_.clear();
   }
 }

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "common/async/event_loop.hpp"
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 
 namespace postern {
 
@@ -19,9 +19,9 @@ class AsyncChannel {
 
   AsyncChannel(EventLoop& loop, Descriptor socket, Channel::Bounds incoming, Handlers handlers);
 
-  void send(MessageType type, Secret body, std::vector<Descriptor> descriptors = {});
+  void send(MessageType type, const Secret& body, std::vector<Descriptor> descriptors = {});
   // How many messages the peer has yet to take.
-  std::size_t backlog() const { return (outbox_.size() + 1) / 2; }
+  std::size_t backlog() const { return outbox_.size(); }
 
  private:
   struct Piece {
@@ -36,7 +36,7 @@ class AsyncChannel {
   Channel channel_;
   Watch watch_;
   Handlers handlers_;
-  std::deque<Piece> outbox_;  // a header and a body for each message
+  std::deque<Piece> outbox_;
 };
 
 }  // namespace postern

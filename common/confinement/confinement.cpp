@@ -33,7 +33,7 @@ void write_etc_file(const std::string& name, const std::string& content) {
 
 }  // namespace
 
-void enter_empty_root(const std::map<std::string, std::string>& etc) {
+void enter_empty_root(const std::map<std::string, std::string>& etc, const std::function<void()>& furnish) {
   // Any folder would do as the mount point, and this one always exists.
   constexpr const char* kMountPoint = "/proc";
   check(::unshare(CLONE_NEWNS), "make a mount namespace");
@@ -42,6 +42,7 @@ void enter_empty_root(const std::map<std::string, std::string>& etc) {
   check(::mount("postern", kMountPoint, "tmpfs", kFlags, "mode=0555"), "mount the empty root");
   check(::chdir(kMountPoint), "enter the empty root");
   for (const auto& [name, content] : etc) write_etc_file(name, content);
+  furnish();
   check(::mount(nullptr, ".", nullptr, kFlags | MS_REMOUNT | MS_RDONLY, nullptr), "seal the empty root");
   if (::syscall(SYS_pivot_root, ".", ".") == 0) {
     check(::umount2(".", MNT_DETACH), "detach the host's files");

@@ -13,6 +13,8 @@
 #include <initializer_list>
 #include <memory>
 
+#include <linux/nsfs.h>
+#include <sys/stat.h>
 #include "common/descriptor.hpp"
 #include "common/error.hpp"
 
@@ -107,6 +109,26 @@ void allow_threads(AllowList& list) {
   }
 }
 
+// With no call that makes a link or a device, or changes an owner.
+void allow_files(AllowList& list) {
+  for (const int call : {SCMP_SYS(openat),     SCMP_SYS(pread64),      SCMP_SYS(pwrite64), SCMP_SYS(lseek),
+                         SCMP_SYS(ftruncate),  SCMP_SYS(fallocate),    SCMP_SYS(flock),    SCMP_SYS(fstat),
+                         SCMP_SYS(newfstatat), SCMP_SYS(statx),        SCMP_SYS(statfs),   SCMP_SYS(access),
+                         SCMP_SYS(faccessat),  SCMP_SYS(getdents64),   SCMP_SYS(mkdir),    SCMP_SYS(mkdirat),
+                         SCMP_SYS(rename),     SCMP_SYS(renameat),     SCMP_SYS(unlink),   SCMP_SYS(unlinkat),
+                         SCMP_SYS(rmdir),      SCMP_SYS(memfd_create), SCMP_SYS(bind),     SCMP_SYS(listen),
+                         SCMP_SYS(connect)}) {
+    list.allow(call);
+  }
+  for (const int call : {SCMP_SYS(chmod), SCMP_SYS(fchmod)})
+    list.allow(call, {masked(1, S_ISUID | S_ISGID, 0)});
+  list.allow(SCMP_SYS(fchmodat), {masked(2, S_ISUID | S_ISGID, 0)});
+  list.allow(SCMP_SYS(socket), {equals(0, AF_UNIX)});
+  list.allow(SCMP_SYS(fcntl), {equals(1, F_DUPFD_CLOEXEC)});
+  list.allow(SCMP_SYS(ioctl), {equals(1, NS_GET_USERNS)});
+  list.allow(SCMP_SYS(mmap), {masked(2, PROT_EXEC, 0)});
+}
+
 void allow_descriptors(AllowList& list) {
   for (const int call :
        {SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(close), SCMP_SYS(pipe2), SCMP_SYS(splice),
@@ -147,6 +169,7 @@ SyscallFilter::SyscallFilter(std::initializer_list<int> also, Abilities abilitie
   allow_sockets(list);
   if (abilities.dials) allow_dialling(list);
   if (abilities.threads) allow_threads(list);
+  if (abilities.files) allow_files(list);
   allow_descriptors(list);
   allow_memory(list);
   allow_self(list);

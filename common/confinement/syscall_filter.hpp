@@ -12,6 +12,7 @@ namespace postern {
 struct Abilities {
   bool dials = true;  // makes and connects TCP and UDP sockets
   bool threads = false;
+  bool files = false;  // keeps files and Unix sockets below its root
 };
 
 // The template compiles it once, and each worker only loads it. Both throw Error.

@@ -61,6 +61,7 @@ pid_t spawn_child(ChildRequest request) {
 }
 
 Child::~Child() {
+  if (pid_ == 0) return;
   ::kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }

@@ -30,6 +30,7 @@ class Child {
  public:
   explicit Child(ChildRequest request) : pid_(spawn_child(std::move(request))) {}
   Child(const Child&) = delete;
+  Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
   Child& operator=(const Child&) = delete;
   ~Child();
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include <sys/mman.h>
 #include "common/error.hpp"
 
 namespace postern {
@@ -74,6 +75,12 @@ void replace_file(const fs::path& path, std::string_view content, mode_t mode) {
 void update_file(const fs::path& path, std::string_view content, mode_t mode) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file || read_up_to(file.get(), content.size()) != content) replace_file(path, content, mode);
+}
+
+Descriptor memory_file(std::string_view content) {
+  Descriptor file(check(::memfd_create("postern", MFD_CLOEXEC), "make a file in memory"));
+  check(write_all(file.get(), content) ? ::lseek(file.get(), 0, SEEK_SET) : -1, "write a file in memory");
+  return file;
 }
 
 void make_directory(const fs::path& path, mode_t mode) {

@@ -32,6 +32,9 @@ void replace_file(const fs::path& path, std::string_view content, mode_t mode);
 // The same, unless the file has this content already. Then it needs no room.
 void update_file(const fs::path& path, std::string_view content, mode_t mode);
 
+// A file in memory, to be read from its start.
+Descriptor memory_file(std::string_view content = {});
+
 // Reads a directory name by name. std::filesystem would parse a whole path for each.
 class Directory {
  public:

@@ -86,6 +86,11 @@ Descriptor own_network_namespace() {
   return open_network_namespace("/proc/thread-self/ns/net");
 }
 
+std::uint64_t owner_of(const Descriptor& network_namespace) {
+  const Descriptor owner(::ioctl(network_namespace.get(), NS_GET_USERNS));
+  return owner ? namespace_number(path_of(owner.get())) : 0;
+}
+
 std::uint64_t namespace_number(const fs::path& path) {
   struct stat info{};
   return ::stat(path.c_str(), &info) == 0 ? info.st_ino : 0;

@@ -28,5 +28,7 @@ Descriptor open_network_namespace(const fs::path& path);
 Descriptor own_network_namespace();
 // The number that tells a live namespace of any kind from others; 0 if the path does not lead to one.
 std::uint64_t namespace_number(const fs::path& path);
+// The number of the user namespace that owns a network namespace, or 0.
+std::uint64_t owner_of(const Descriptor& network_namespace);
 
 }  // namespace postern

@@ -10,13 +10,6 @@
 
 namespace postern {
 
-void json_fields(Spawn& spawn, auto& visit) {
-  using enum Presence;
-  auto& [sandbox, lane, memory_mib] = spawn;
-  visit("sandbox", sandbox, required), visit("lane", lane, required),
-      visit("memoryMiB", memory_mib, required);
-}
-
 void json_fields(ResolverSettings& resolver, auto& visit) {
   using enum Presence;
   auto& [servers, hosts, search] = resolver;
@@ -88,14 +81,6 @@ Secret join(const std::vector<std::string_view>& parts) {
 }
 
 }  // namespace
-
-std::string encode(const Spawn& spawn) {
-  return encode_json(spawn);
-}
-
-Spawn decode_spawn(std::string_view body) {
-  return decode_json<Spawn>(body);
-}
 
 Secret encode(const Configuration& configuration) {
   std::vector<std::string_view> parts(1);

@@ -20,6 +20,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/messages/channel.hpp"
+#include "common/messages/spawn.hpp"
 #include "common/policy/address_guard.hpp"
 #include "common/policy/policy.hpp"
 #include "common/secret.hpp"
@@ -27,35 +29,6 @@
 #include "common/worker/parent_proxy.hpp"
 
 namespace postern {
-
-constexpr std::uint16_t kMessageVersion = 1;
-
-enum class MessageType : std::uint8_t { spawn = 1, configure, drain, done, failed, wake, demand, request };
-
-// The template is `postern-proxy`, run as root with no arguments and this stream socket to the agent. It
-// exits when the socket closes; its workers go on.
-constexpr int kTemplateSocket = 3;
-
-// The descriptors of a spawn message, in order. The last two are absent where there is no IPv6 loopback.
-enum class SpawnDescriptor : std::uint8_t {
-  cgroup,          // the worker is born in it
-  dial_namespace,  // the network namespace that it dials from
-  state_file,
-  control,  // a listening Unix stream socket; each new connection is the agent, and replaces the last
-  tcp4,
-  udp4,
-  tcp6,
-  udp6,
-};
-
-// A worker keeps each listener at this number plus its SpawnDescriptor, where a new agent fetches it.
-constexpr int kWorkerDescriptorBase = 3;
-
-struct Spawn {
-  std::uint64_t sandbox = 0;  // the cgroup ID
-  std::uint32_t lane = 0;     // of the state file
-  std::uint32_t memory_mib = 0;
-};
 
 struct CredentialValue {
   Secret value;
@@ -89,10 +62,8 @@ struct Configuration {
   std::string sandbox_name;  // for the command that lifts a denial
 };
 
-// The decoders throw Error.
-std::string encode(const Spawn& spawn);
-Spawn decode_spawn(std::string_view body);
 Secret encode(const Configuration& configuration);
+// Throws Error.
 Configuration decode_configuration(std::string_view body);
 
 }  // namespace postern

@@ -8,14 +8,13 @@
 #include <optional>
 #include <string>
 
+#include "common/messages/spawn.hpp"
 #include "common/policy/address_guard.hpp"
 #include "common/worker/flow_event.hpp"
 
 namespace postern {
 
 constexpr std::uint32_t kStateFileVersion = 3;
-// Each live worker writes events to a lane of its own: one serves while the one that it replaced drains.
-constexpr std::uint32_t kLanes = 2;
 
 // Totals over the sandbox's life.
 struct WorkerCounters {

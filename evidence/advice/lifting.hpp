@@ -1,7 +1,7 @@
 // Makes the narrowest grant that lifts a denial, or that allows what a user names.
 #pragma once
 
-#include "agent/core/lifecycle/denial_list.hpp"
+#include "agent/manager/lifecycle/denial_list.hpp"
 #include "common/policy/policy.hpp"
 
 namespace postern {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <span>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "common/policy/address_guard.hpp"
 #include "common/policy/loader/part_overlaps.hpp"
 #include "common/policy/loader/presets.hpp"

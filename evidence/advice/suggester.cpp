@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "common/policy/address_guard.hpp"
 #include "common/policy/host.hpp"
 #include "common/policy/learning.hpp"

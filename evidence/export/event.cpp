@@ -7,7 +7,7 @@
 #include <cmath>
 #include <ctime>
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 
 namespace postern::exporting {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <boost/json/parse.hpp>
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "common/sha256.hpp"
 #include "common/words.hpp"
 #include "evidence/export/event.hpp"

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "evidence/map/names.hpp"
 
 namespace postern::map {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "evidence/map/names.hpp"
 
 namespace postern::map {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "evidence/map/names.hpp"
 
 namespace postern::map {

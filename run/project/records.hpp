@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/audit/audit_log.hpp"
+#include "agent/manager/audit/audit_log.hpp"
 
 namespace postern::project {
 

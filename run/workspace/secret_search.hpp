@@ -1,7 +1,7 @@
 // Looks for the values of secrets in the files that a sandbox is about to see.
 #pragma once
 
-#include "agent/core/credentials/secrets.hpp"
+#include "agent/manager/credentials/secrets.hpp"
 #include "run/workspace/plain_files.hpp"
 
 namespace postern::workspace {

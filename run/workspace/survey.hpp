@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include "agent/core/credentials/secrets.hpp"
+#include "agent/manager/credentials/secrets.hpp"
 #include "run/workspace/guards.hpp"
 
 namespace postern::workspace {

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "agent/core/credentials/secrets.hpp"
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/secrets.hpp"
+#include "agent/manager/credentials/trust.hpp"
+#include "common/messages/channel.hpp"
 #include "common/policy/loader/loader.hpp"
-#include "common/worker/channel.hpp"
 #include "postern/driver.hpp"
 
 namespace postern::harness {

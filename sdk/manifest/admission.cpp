@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/core/daemon/agent_settings.hpp"
+#include "agent/manager/daemon/agent_settings.hpp"
 #include "common/words.hpp"
 #include "kube-client/names.hpp"
 #include "sdk/manifest/documents.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/core/credentials/trust.hpp"
+#include "agent/manager/credentials/trust.hpp"
 #include "common/policy/credential_secrets.hpp"
 #include "common/words.hpp"
 #include "kube-client/names.hpp"

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "common/host/process.hpp"
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 #include "tests/support/agent.hpp"
 #include "tests/support/catcher.hpp"
 

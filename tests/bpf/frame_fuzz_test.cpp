@@ -83,7 +83,8 @@ TEST(FrameFuzz, OnlyPlainFramesOfAllowedFlowsPass) {
           .add({.policy = policy_with(fmt::format(
                     "egress: [{{{0}, ports: [80]}}, {{{0}, ports: [90], protocol: udp}}]", hosts))})
           .status.id;
-  const NodeSettings node{.state_directory = bed().make_folder(), .pin_directory = agent.state / "bpf"};
+  const CoreSettings node = core_settings(
+      NodeSettings{.state_directory = bed().make_folder(), .pin_directory = agent.state / "bpf"});
   postern_sandbox record{};
   ASSERT_EQ(::bpf_map_lookup_elem(open_pinned_map(node.pin_directory, "sandboxes").get(), &id, &record), 0);
   HeldDevice device(node, 0);

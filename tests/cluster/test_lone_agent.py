@@ -174,6 +174,8 @@ class Fronts(unittest.TestCase):
                                      r".*CapPrm:\t0{16}.*NoNewPrivs:\t1\nSeccomp:\t2", name)
                 self.assertEqual(sorted(str(each.relative_to(front / "root")) for each in (front / "root").rglob("*")), files)
                 self.assertEqual((front / "ns/net").readlink() == (core / "ns/net").readlink(), name != "csi")
+            self.assertRegex((agent.front("manager") / "status").read_text(),
+                             rf"(?s)Uid:(\t{0x70000000}){{4}}.*CapPrm:\t0{{16}}.*Seccomp:\t2")
 
     def test_the_csi_process_can_remove_no_other_drivers_volume(self):
         with lone_agent(chart_objects({})) as agent:

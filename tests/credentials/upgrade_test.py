@@ -143,6 +143,20 @@ class Upgrade(Case):
         self.upgrade()
         wait_for("the revocation", lambda: not self.login.alive())
 
+    def test_a_key_is_revoked_if_its_issuer_goes_with_the_upgrade(self):
+        self.agent.stop(signal.SIGTERM)
+        admin_file = write(self.gateway.admin_key)
+        self.agent.settings["issuers"] = [{"name": "models", "namespaces": ["*"], "litellm": {
+            "url": GATEWAY["url"], "allowAddresses": ["10.2.0.0/16"], "adminSecretFile": str(admin_file)}}]
+        self.agent.start()
+        self.assertEqual(self.agent.add(policy({"issuer": "models"}), {}).get(), "200")
+        self.gateway.admin_key = "sk-admin-rotated"
+        admin_file.write_text(self.gateway.admin_key)
+        del self.agent.settings["issuers"]
+        self.upgrade()
+        self.agent.await_record("revoke")
+        self.assertEqual(self.gateway.alive(), [])
+
     def test_a_worker_too_old_for_an_update_loses_only_what_that_takes(self):
         sandbox = self.agent.add(static(INJECTING), {"key": FIRST})
         kept, taken, last = (self.open_stream(sandbox, f"/stream/{name}") for name in ("kept", "taken", "last"))

@@ -6,7 +6,8 @@
 #include <csignal>
 
 #include "agent/control/client.hpp"
-#include "agent/core/lifecycle/node.hpp"
+#include "agent/core/daemon/places.hpp"
+#include "bpf/layout.h"
 #include "common/json_codec.hpp"
 
 namespace postern::test {
@@ -54,8 +55,12 @@ void Agent::start() {
 }
 
 Result Agent::stop(int signal) {
+  // The manager dies after a core that is killed, and holds listeners until then.
+  const pid_t child = manager();
   process_->signal(signal);
-  return process_->wait();
+  Result result = process_->wait();
+  await("the manager's end", [&] { return !is_alive(child); });
+  return result;
 }
 
 Result Agent::cli(const Words& words, const Words& environment) const {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "agent/core/lifecycle/status.hpp"
+#include "agent/manager/lifecycle/status.hpp"
 #include "tests/support/audit_records.hpp"
 #include "tests/support/origins.hpp"
 
@@ -50,6 +50,7 @@ class Agent {
   void start();
   Result stop(int signal);
   Process& process() { return *process_; }
+  pid_t manager() const { return child_named(process_->pid(), "postern-manager"); }
 
   Result cli(const Words& words, const Words& environment = {}) const;
   // These use the API, and throw Error with the agent's message.

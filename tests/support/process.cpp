@@ -106,6 +106,15 @@ Words as_nobody() {
           "--clear-groups", "--no-new-privs", "--bounding-set=-all"};
 }
 
+pid_t child_named(pid_t parent, std::string_view name) {
+  const std::string children = try_read_file(fmt::format("/proc/{0}/task/{0}/children", parent)).value_or("");
+  for (const std::string_view word : split(children, " ")) {
+    if (try_read_file(fmt::format("/proc/{}/cmdline", word)).value_or("").ends_with(std::string(name) + '\0'))
+      return std::stoi(std::string(word));
+  }
+  return 0;
+}
+
 bool is_alive(pid_t pid) {
   const auto stat = try_read_file(fmt::format("/proc/{}/stat", pid));
   return stat && stat->find(") Z ") == std::string::npos;

@@ -64,5 +64,7 @@ std::string shell(const std::string& script, int network_namespace = -1);
 Words as_nobody();
 // Is there such a process, that has not ended?
 bool is_alive(pid_t pid);
+// The live child that was started under a name that ends so; 0 if there is none.
+pid_t child_named(pid_t parent, std::string_view name);
 
 }  // namespace postern::test

@@ -7,7 +7,8 @@
 
 #include <thread>
 
-#include "agent/core/lifecycle/sandbox.hpp"
+#include "common/error.hpp"
+#include "common/host/cgroup.hpp"
 #include "common/host/mounts.hpp"
 
 namespace postern {
@@ -40,7 +41,7 @@ Descriptor take_lock(const fs::path& state_directory, std::chrono::seconds wait)
 }
 
 // The agent empties and removes these, so they must hold nothing that is someone else's.
-void require_own_places(const NodeSettings& node) {
+void require_own_places(const CoreSettings& node) {
   for (const std::string& name : list_directory(node.pin_directory)) {
     if (name == "maps" || name == "links" || name == "devices" || name.ends_with(".debug")) continue;
     throw Error("{} holds {}, which is not postern's: give pinDirectory a folder of its own",
@@ -60,10 +61,10 @@ void require_own_places(const NodeSettings& node) {
 }
 
 // Workers and links in other places would go on unwatched, with their secrets.
-void require_same_place(const NodeSettings& node, std::string_view setting, const fs::path& place) {
+void require_same_place(const CoreSettings& node, std::string_view setting, const fs::path& place) {
   const fs::path note = private_directory(node) / setting;
   const std::optional<std::string> earlier = try_read_file(note);
-  if (earlier && *earlier != place && !list_directory(sandbox_directory(node, 0).parent_path()).empty()) {
+  if (earlier && *earlier != place && !list_directory(private_directory(node) / "sandboxes").empty()) {
     throw Error("this node's sandboxes were made with {} {}: keep it until they are all removed", setting,
                 *earlier);
   }
@@ -83,9 +84,9 @@ Descriptor lock_against_others(const fs::path& file, int flags, std::string_view
 
 }  // namespace
 
-std::vector<Descriptor> claim_places(const NodeSettings& node, std::chrono::seconds wait) {
+std::vector<Descriptor> claim_places(const CoreSettings& node) {
   std::vector<Descriptor> locks;
-  locks.push_back(take_lock(node.state_directory, wait));
+  locks.push_back(take_lock(node.state_directory, node.lock_wait));
   require_own_places(node);
   ensure_on(private_directory(node), FileSystem::tmpfs);
   require_same_place(node, "workerCgroup", node.worker_cgroup);
@@ -95,6 +96,13 @@ std::vector<Descriptor> claim_places(const NodeSettings& node, std::chrono::seco
   ensure_on(node.pin_directory, FileSystem::bpf);
   locks.push_back(lock_against_others(node.pin_directory, O_RDONLY, "pinDirectory"));
   return locks;
+}
+
+void dismantle_node(const CoreSettings& node) {
+  Cgroup::destroy(node.worker_cgroup);
+  discard_directory(node.pin_directory);
+  discard_directory(private_directory(node));
+  remove_tree(node.state_directory / "trust");
 }
 
 }  // namespace postern

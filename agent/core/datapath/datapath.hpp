@@ -11,18 +11,25 @@
 
 #include "agent/core/datapath/listeners.hpp"
 #include "agent/core/datapath/socket/kernel_flows.hpp"
+#include "agent/core/datapath/socket/rules.hpp"
 #include "agent/core/datapath/socket/socket_search.hpp"
 #include "agent/core/datapath/stack.hpp"
 #include "common/host/cgroup.hpp"
-#include "common/policy/connection_matcher.hpp"
-#include "common/worker/messages.hpp"
 
 namespace postern {
+
+struct PodLink;
 
 struct KernelCounters {
   std::uint64_t allowed = 0;
   std::uint64_t denied = 0;
   std::uint64_t events_dropped = 0;
+};
+
+// The ring of the kernel's events. Whoever has the map can read them, with no privilege.
+struct EventRing {
+  Descriptor map;
+  std::uint32_t bytes = 0;
 };
 
 struct Steering {
@@ -42,7 +49,7 @@ class Enforcement {
 
   // Prepares a policy, which decides nothing yet. One that `is_new` must fit the sandbox's share of the
   // kernel.
-  virtual void stage(const ConnectionMatcher& matcher, const Configuration& configuration, bool is_new) = 0;
+  virtual void stage(const std::vector<TableEntry>& entries, bool is_new) = 0;
   virtual void discard() = 0;
   // The commit point of the staged policy.
   virtual void activate(const Steering& steering, std::uint32_t events_per_second) = 0;
@@ -52,7 +59,7 @@ class Enforcement {
   // Frees all of its policies, once it has been released.
   virtual void forget() = 0;
   // Tells the sandbox of the connections that the policy in force has cut, unless a survey does that.
-  virtual void reset_connections(const ConnectionMatcher& /*matcher*/) {}
+  virtual void reset_connections() {}
 
   // On `port` if it is free, else on any. `link`, if not null, is the namespace's device as it was read
   // earlier.
@@ -68,9 +75,6 @@ class Enforcement {
 // What the kernel holds for a node. It takes over what an earlier agent left.
 class Datapath {
  public:
-  // An event's room is freed when the sink returns, so a crash can repeat an event and never loses one.
-  using EventSink = std::function<void(std::uint64_t sandbox, const FlowEvent& event)>;
-
   virtual ~Datapath() = default;
 
   // Changes nothing yet. Both cgroups must outlive the result.
@@ -88,8 +92,7 @@ class Datapath {
   virtual KernelCounters counters(std::uint64_t sandbox) const = 0;
   // The flows of those of the sandboxes that have any that no worker sees.
   virtual KernelFlows direct_flows(const std::vector<std::uint64_t>& sandboxes) const = 0;
-  // Hands the waiting events to the sink. The loop does that too.
-  virtual void collect_events() = 0;
+  virtual EventRing events() const = 0;
 };
 
 }  // namespace postern

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "agent/core/datapath/packet/packet_enforcement.hpp"
-#include "agent/core/datapath/socket/kernel_events.hpp"
 #include "agent/core/datapath/socket/links.hpp"
 #include "common/error.hpp"
+#include "common/host/child.hpp"
 #include "common/host/mounts.hpp"
 
 namespace postern {
@@ -25,15 +25,12 @@ std::map<std::uint64_t, RuleKeys> installed_rules(const Programs& programs) {
 
 class KernelDatapath final : public Datapath {
  public:
-  KernelDatapath(EventLoop& loop, const NodeSettings& settings, const Cgroup& workers, EventSink sink)
+  KernelDatapath(const CoreSettings& settings, const Cgroup& workers)
       : settings_(settings),
         programs_(settings.pin_directory, workers, settings.event_bytes),
         shares_(settings.shared_table_entries),
-        inherited_(installed_rules(programs_)),
-        events_(programs_, std::move(sink)),
-        event_watch_(loop, events_.fd()) {
+        inherited_(installed_rules(programs_)) {
     for (const std::uint64_t sandbox : linked_sandboxes(programs_)) unclaimed_.insert(sandbox);
-    watch_events();
   }
 
   std::unique_ptr<Enforcement> enforce(const Cgroup& sandbox, const Cgroup& worker,
@@ -85,22 +82,9 @@ class KernelDatapath final : public Datapath {
     return found;
   }
 
-  void collect_events() override {
-    // More than the ring holds, and an end to a flood that outruns the reader.
-    constexpr int kBatchesInFullRing = 16;
-    for (int batch = 0; batch < kBatchesInFullRing; ++batch) {
-      if (events_.drain()) return;
-    }
-  }
+  EventRing events() const override { return {duplicate(programs_.maps().events), programs_.event_bytes()}; }
 
  private:
-  void watch_events() {
-    event_watch_.when_readable([this] {
-      events_.drain();
-      watch_events();
-    });
-  }
-
   // Denies everything.
   void close_record(std::uint64_t sandbox) const {
     HeldDevice(settings_, sandbox).unbind();
@@ -110,21 +94,18 @@ class KernelDatapath final : public Datapath {
       check(-1, "close sandbox {}", sandbox);
   }
 
-  const NodeSettings& settings_;
+  const CoreSettings& settings_;
   Programs programs_;
   TableShares shares_;
   std::map<std::uint64_t, RuleKeys> inherited_;
   std::set<std::uint64_t> unclaimed_;
-  KernelEvents events_;
-  Watch event_watch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Datapath> open_kernel_datapath(EventLoop& loop, const NodeSettings& settings,
-                                               const Cgroup& workers, Datapath::EventSink sink) {
+std::unique_ptr<Datapath> open_kernel_datapath(const CoreSettings& settings, const Cgroup& workers) {
   ensure_on(settings.pin_directory, FileSystem::bpf);
-  return std::make_unique<KernelDatapath>(loop, settings, workers, std::move(sink));
+  return std::make_unique<KernelDatapath>(settings, workers);
 }
 
 }  // namespace postern

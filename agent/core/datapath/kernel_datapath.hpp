@@ -3,13 +3,11 @@
 #pragma once
 
 #include "agent/core/datapath/datapath.hpp"
-#include "agent/core/lifecycle/settings.hpp"
-#include "common/async/event_loop.hpp"
+#include "agent/core/settings.hpp"
 
 namespace postern {
 
 // Throws Error, having changed nothing, if the pinned maps have another layout.
-std::unique_ptr<Datapath> open_kernel_datapath(EventLoop& loop, const NodeSettings& settings,
-                                               const Cgroup& workers, Datapath::EventSink sink);
+std::unique_ptr<Datapath> open_kernel_datapath(const CoreSettings& settings, const Cgroup& workers);
 
 }  // namespace postern

@@ -13,6 +13,4 @@ constexpr std::array<std::string_view, 2> json_names(Stack) {
   return {"gvisor", "kata"};
 }
 
-struct PodLink;
-
 }  // namespace postern

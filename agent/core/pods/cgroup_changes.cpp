@@ -8,13 +8,9 @@
 
 namespace postern::kubernetes {
 
-CgroupChanges::CgroupChanges(EventLoop& loop, std::function<void()> changed)
-    : changed_(std::move(changed)),
-      inotify_(check(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-                     "watch cgroups (see fs.inotify.max_user_instances)")),
-      watch_(loop, inotify_.get()) {
-  await();
-}
+CgroupChanges::CgroupChanges()
+    : inotify_(check(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                     "watch cgroups (see fs.inotify.max_user_instances)")) {}
 
 void CgroupChanges::watch(const std::string& uid, const fs::path& cgroup) {
   forget(uid);
@@ -32,16 +28,6 @@ void CgroupChanges::watch_top(const fs::path& mount) {
 
 void CgroupChanges::forget(const std::string& uid) {
   if (const auto entry = watches_.extract(uid)) ::inotify_rm_watch(inotify_.get(), entry.mapped());
-}
-
-void CgroupChanges::await() {
-  watch_.when_readable([this] {
-    std::array<char, 4096> events;
-    while (::read(inotify_.get(), events.data(), events.size()) > 0) {
-    }
-    await();
-    changed_();
-  });
 }
 
 }  // namespace postern::kubernetes

@@ -6,7 +6,6 @@
 #include <map>
 #include <string>
 
-#include "common/async/event_loop.hpp"
 #include "common/host/files.hpp"
 
 namespace postern::kubernetes {
@@ -14,7 +13,10 @@ namespace postern::kubernetes {
 // Only a hint, to save waiting for the next routine look: it may say too much, or, out of watches, nothing.
 class CgroupChanges {
  public:
-  CgroupChanges(EventLoop& loop, std::function<void()> changed);
+  CgroupChanges();
+
+  // Is readable after a change. Its events are to be read and dropped.
+  int fd() const { return inotify_.get(); }
 
   void watch(const std::string& uid, const fs::path& cgroup);
   // A runtime puts a relative path beside its own cgroup: in a top slice, or at the top.
@@ -22,11 +24,7 @@ class CgroupChanges {
   void forget(const std::string& uid);
 
  private:
-  void await();
-
-  std::function<void()> changed_;
   Descriptor inotify_;
-  Watch watch_;
   std::map<std::string, int> watches_;
 };
 

@@ -49,7 +49,7 @@ fs::path find_pods_root(const fs::path& mount, const fs::path& own) {
   return found.front();
 }
 
-fs::path find_pods_root(const KubernetesSettings& settings) {
+fs::path find_pods_root(const CoreSettings::Kubernetes& settings) {
   if (!settings.cgroup_root.empty()) return Cgroup::open(Cgroup::locate(settings.cgroup_root)).path();
   return find_pods_root(Cgroup::locate("/"), Cgroup::own().path());
 }
@@ -68,6 +68,13 @@ std::optional<fs::path> find_pod_cgroup(const fs::path& root, std::string_view u
     if (std::error_code gone; fs::is_directory(below(parent, pod), gone)) return below(parent, pod);
   }
   return std::nullopt;
+}
+
+bool is_pod_cgroup(const fs::path& root, const fs::path& cgroup) {
+  std::string name = "-" + cgroup.stem().native();
+  std::ranges::replace(name, '_', '-');
+  const std::size_t mark = name.rfind("-pod");
+  return mark != std::string::npos && find_pod_cgroup(root, name.substr(mark + 4)) == cgroup;
 }
 
 std::optional<Cgroup> open_pod_cgroup(const fs::path& root, std::string_view uid) {

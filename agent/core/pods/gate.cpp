@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "agent/core/pods/notes.hpp"
+#include "agent/core/files/cgroup_notes.hpp"
 #include "common/error.hpp"
 #include "common/host/network_namespace.hpp"
 

@@ -6,7 +6,7 @@
 // is gated too.
 #pragma once
 
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/core/settings.hpp"
 #include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
@@ -14,7 +14,7 @@ namespace postern::kubernetes {
 // Its calls throw Error.
 class Gate {
  public:
-  Gate(const NodeSettings& node, const std::string& pod_uid)
+  Gate(const CoreSettings& node, const std::string& pod_uid)
       : folder_(node.state_directory / "gates" / pod_uid) {}
 
   // What the containers see as the volume.

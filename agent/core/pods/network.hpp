@@ -1,19 +1,16 @@
-// Finds a pod's network namespace. With resolvers.hpp, it is all that a worker needs to join the pod.
+// Finds a pod's network namespace.
 #pragma once
 
 #include <memory>
 
-#include "agent/core/datapath/stack.hpp"
-#include "agent/core/pods/resolvers.hpp"
 #include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {
 
 struct PodNetwork {
-  bool unchanged = false;  // a process is still in the present one
+  bool unchanged = false;  // a process is still in the present one, or the pod has none
   Descriptor found;        // else the one that the runtime has made, if a process is in it yet
   bool ipv6_only = false;
-  std::shared_ptr<const PodLink> link;  // for a gated pod
 };
 
 // Never the host's namespace, where the runtime's helpers begin, nor one that the workload made.

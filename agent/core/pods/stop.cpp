@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "agent/core/files/cgroup_notes.hpp"
 #include "agent/core/pods/gate.hpp"
-#include "agent/core/pods/notes.hpp"
 #include "common/error.hpp"
 
 namespace postern::kubernetes {

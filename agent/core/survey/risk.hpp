@@ -1,10 +1,13 @@
 // The ways out that postern cannot close, and that an operator must accept by name.
 #pragma once
 
+#include <fmt/ranges.h>
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include "common/error.hpp"
 
 namespace postern {
 
@@ -28,7 +31,13 @@ constexpr std::string_view risk_name(Risk risk) {
 }
 
 // Throws Error, listing the names.
-Risk parse_risk(std::string_view name);
+inline Risk parse_risk(std::string_view name) {
+  const auto names = json_names(Risk{});
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    throw Error("there is no risk named \"{}\"; there are: {}", printable(name), fmt::join(names, ", "));
+  return static_cast<Risk>(found - names.begin());
+}
 
 struct Finding {
   Risk risk{};

@@ -11,11 +11,13 @@
 #include "agent/core/survey/workload_powers.hpp"
 #include "common/error.hpp"
 #include "common/host/network_namespace.hpp"
-#include "common/policy/connection_matcher.hpp"
 #include "common/words.hpp"
 
 namespace postern {
 namespace {
+
+// A workload chooses how many threads it has, and the survey must fit in one reply.
+constexpr std::size_t kMaxFindingsOfRisk = 256;
 
 Descriptor namespace_of(pid_t thread) {
   return Descriptor(::open(fmt::format("/proc/{}/ns/net", thread).c_str(), O_RDONLY | O_CLOEXEC));
@@ -59,19 +61,7 @@ bool is_crio_monitor(pid_t thread, const fs::path& cgroup_name) {
          namespace_number(fmt::format("/proc/{}/ns/pid", thread)) == namespace_number("/proc/self/ns/pid");
 }
 
-bool is_cut(const postern_socket& record, const ConnectionMatcher& matcher) {
-  const bool inbound = record.route == POSTERN_ROUTE_INBOUND;
-  if (record.generation == 0 || (!inbound && record.route != POSTERN_ROUTE_DIRECT)) return false;
-  Address address;
-  std::memcpy(address.bytes.data(), &record.address, sizeof record.address);
-  if (!inbound) return !matcher.judge_address(Cidr::of(address), record.port, Transport::tcp).allowed();
-  // A loopback peer may be the sandbox itself, which only the floor can tell.
-  return !address.is_loopback() && !matcher.judge_inbound(Cidr::of(address), record.port).allowed();
-}
-
-// `matcher` is made when it is first needed.
-std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& holder,
-                                      std::optional<ConnectionMatcher>& matcher) {
+std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& holder) {
   const Descriptor directory(::open(fmt::format("/proc/{}", holder.thread).c_str(), O_PATH | O_CLOEXEC));
   if (!directory && (errno == ENOENT || errno == ESRCH)) return std::nullopt;
   check(directory.get(), "look at {}", holder.name());
@@ -84,11 +74,8 @@ std::optional<Finding> survey_sockets(SurveyRequest& request, const Powers& hold
       found =
           "holds a socket that was made outside the cgroup, and is not bound by its programs: start the "
           "process inside the cgroup";
-    } else if (request.reset && socket.record.sandbox == request.cgroup.id()) {
-      if (!matcher)
-        matcher.emplace(std::move(request.reset->policy), request.reset->node_allowed,
-                        request.reset->node_local);
-      if (is_cut(socket.record, *matcher)) SocketSearch::reset(holder.process, holder.thread, socket);
+    } else if (socket.record.sandbox == request.cgroup.id() && request.sockets->is_cut(socket.record)) {
+      SocketSearch::reset(holder.process, holder.thread, socket);
     }
   };
   if (!request.sockets->search(holder.process, holder.thread, directory, request.claims, visit) &&
@@ -120,29 +107,23 @@ Survey survey_workload(SurveyRequest& request, std::vector<pid_t> threads, const
     survey.findings.push_back(
         {Risk::privileged, "it has processes outside the agent's PID namespace, which cannot be checked"});
   }
-  std::optional<ConnectionMatcher> matcher;
+  std::map<Risk, std::size_t> counts;
   for (const pid_t thread : threads) {
     if (stop.stop_requested()) throw Error("the survey was called off");
     const std::optional<Powers> powers = Powers::of(thread, thread == request.init);
     if (!powers || (powers->process == request.init && thread != request.init && awaits_exec(request.init)))
       continue;
     std::vector<Finding> found = judge ? judge->judge(*powers) : std::vector<Finding>();
-    if (auto finding = request.sockets ? survey_sockets(request, *powers, matcher) : std::nullopt)
+    if (auto finding = request.sockets ? survey_sockets(request, *powers) : std::nullopt)
       found.push_back(std::move(*finding));
-    if (!found.empty() && !is_elsewhere(thread, request.cgroup_name) &&
-        !is_crio_monitor(thread, request.cgroup_name))
-      std::ranges::move(found, std::back_inserter(survey.findings));
+    if (found.empty() || is_elsewhere(thread, request.cgroup_name) ||
+        is_crio_monitor(thread, request.cgroup_name))
+      continue;
+    for (Finding& finding : found) {
+      if (++counts[finding.risk] <= kMaxFindingsOfRisk) survey.findings.push_back(std::move(finding));
+    }
   }
   return survey;
-}
-
-std::vector<Finding> one_for_each_risk(std::vector<Finding> findings) {
-  std::vector<Finding> first;
-  for (Finding& finding : findings) {
-    if (std::ranges::count(first, finding.risk, &Finding::risk) == 0) first.push_back(std::move(finding));
-  }
-  std::ranges::sort(first, {}, &Finding::risk);
-  return first;
 }
 
 Descriptor find_namespace(const std::vector<pid_t>& threads, std::uint64_t wanted) {
@@ -151,11 +132,6 @@ Descriptor find_namespace(const std::vector<pid_t>& threads, std::uint64_t wante
     if (file && namespace_number(path_of(file.get())) == wanted) return file;
   }
   return {};
-}
-
-std::uint64_t owner_of(const Descriptor& network_namespace) {
-  const Descriptor owner(::ioctl(network_namespace.get(), NS_GET_USERNS));
-  return owner ? namespace_number(path_of(owner.get())) : 0;
 }
 
 }  // namespace postern

@@ -5,9 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "agent/core/workers/child_link.hpp"
+#include "common/async/child_link.hpp"
 #include "common/async/turns.hpp"
 #include "common/host/child.hpp"
+#include "common/messages/spawn.hpp"
 
 namespace postern {
 

@@ -29,8 +29,8 @@ Message decode(const RpcCall& call) {
 
 class CsiService {
  public:
-  CsiService(CoreLink& core, request::ClusterSettings settings)
-      : core_(core), settings_(std::move(settings)) {}
+  CsiService(ManagerLink& manager, request::ClusterSettings settings)
+      : manager_(manager), settings_(std::move(settings)) {}
 
   Async<> handle(RpcCall call) {
     try {
@@ -78,9 +78,9 @@ class CsiService {
   Async<bool> try_publish(const request::Publish& publication,
                           std::chrono::steady_clock::time_point deadline) {
     try {
-      co_await core_.ask_for_json(publication);
+      co_await manager_.ask_for_json(publication);
       co_return true;
-    } catch (const CoreRefusal& refusal) {
+    } catch (const ManagerRefusal& refusal) {
       if (refusal.status() == kNotYet && std::chrono::steady_clock::now() < deadline) co_return false;
       throw;
     }
@@ -90,7 +90,7 @@ class CsiService {
     const std::string target = decode<kubelet::NodeUnpublishVolumeRequest>(call).target_path();
     // A publish that the kubelet has given up on must not take effect after this.
     publishing_.cancel(target, "the volume has been unpublished");
-    co_await core_.ask(request::Unpublish{volume_at(target, settings_.kubelet_directory)});
+    co_await manager_.ask(request::Unpublish{volume_at(target, settings_.kubelet_directory)});
     call.answer(RpcCode::ok, "");
   }
 
@@ -106,7 +106,7 @@ class CsiService {
     }
     if (method == "/pluginregistration.Registration/NotifyRegistrationStatus") {
       const auto status = decode<kubelet::RegistrationStatus>(call);
-      core_.tell(request::ReportRegistration{
+      manager_.tell(request::ReportRegistration{
           status.plugin_registered() ? "" : "the kubelet refused the driver: " + status.error()});
       return "";
     }
@@ -129,7 +129,7 @@ class CsiService {
     return std::nullopt;
   }
 
-  CoreLink& core_;
+  ManagerLink& manager_;
   request::ClusterSettings settings_;
   Turns publishing_;  // by the volume's folder
 };
@@ -153,9 +153,9 @@ VolumeId volume_at(const fs::path& target, const fs::path& kubelet_directory) {
   return {std::string(parts[0]), std::string(parts[3])};
 }
 
-Async<> serve_csi(CoreLink& core) {
-  EventLoop& loop = core.loop();
-  CsiService service(core, co_await core.ask(request::GetClusterSettings()));
+Async<> serve_csi(ManagerLink& manager) {
+  EventLoop& loop = manager.loop();
+  CsiService service(manager, co_await manager.ask(request::GetClusterSettings()));
   RpcServer server(loop, [&](const RpcCall& call) { spawn(loop, service.handle(call)); });
   spawn(loop, accept_calls(loop, Descriptor(kFirstListener + 1), server));
   co_await accept_calls(loop, Descriptor(kFirstListener), server);

@@ -2,12 +2,12 @@
 // and has no network.
 #pragma once
 
-#include "agent/front/core_link.hpp"
+#include "agent/front/manager_link.hpp"
 
 namespace postern::kubernetes {
 
 // Never ends.
-Async<> serve_csi(CoreLink& core);
+Async<> serve_csi(ManagerLink& manager);
 
 // Throws Error unless `target` is an inline volume's folder below the kubelet's.
 VolumeId volume_at(const fs::path& target, const fs::path& kubelet_directory);

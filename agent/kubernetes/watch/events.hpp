@@ -1,7 +1,7 @@
-// Posts the core's Events to the API server.
+// Posts the manager's Events to the API server.
 #pragma once
 
-#include "agent/core/pods/objects.hpp"
+#include "agent/manager/pods/objects.hpp"
 #include "kube-client/client.hpp"
 
 namespace postern::kubernetes {

@@ -3,10 +3,9 @@
 #include <thread>
 
 #include "agent/core/pods/account.hpp"
-#include "agent/core/pods/cgroups.hpp"
-#include "agent/core/pods/coverage/coverage.hpp"
 #include "agent/kubernetes/watch/claims.hpp"
 #include "agent/kubernetes/watch/watch.hpp"
+#include "agent/manager/pods/coverage.hpp"
 
 namespace postern::kubernetes {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 Async<ClusterView> fetch_view(const AgentSettings& settings) {
   const KubernetesSettings& cluster = *settings.kubernetes;
   kube::Client client({cluster.api_server, [&]() -> Async<kube::Credentials> {
-                         request::Account account = read_account(cluster);
+                         Account account = read_account(core_settings(cluster));
                          co_return kube::Credentials{std::move(account.authorities),
                                                      std::move(account.token)};
                        }});
@@ -37,12 +36,15 @@ Async<ClusterView> fetch_view(const AgentSettings& settings) {
 Coverage survey_node(const AgentSettings& settings) {
   EventLoop loop;
   const ClusterView view = run_to_end(loop, fetch_view(settings));
-  const fs::path pods_root = find_pods_root(*settings.kubernetes);
+  const CoreSettings node = core_settings(settings);
+  core::Pods pods(node);
+  const auto inspect = std::bind_front(&core::Pods::inspect, &pods);
   Absences absences;
-  Coverage coverage = read_coverage(view, settings, pods_root, absences);
+  Coverage coverage = read_coverage(view, settings, inspect, absences);
   if (absences.empty()) return coverage;
   std::this_thread::sleep_for(kStatusLag);
-  return read_coverage(run_to_end(loop, fetch_view(settings)), settings, pods_root, absences);
+  pods.find_misplaced();
+  return read_coverage(run_to_end(loop, fetch_view(settings)), settings, inspect, absences);
 }
 
 }  // namespace postern::kubernetes

@@ -1,8 +1,8 @@
 // `postern coverage`: asks the API server and the kernel, with no help from the agent, which may be away.
 #pragma once
 
-#include "agent/core/daemon/agent_settings.hpp"
-#include "agent/core/pods/coverage/report.hpp"
+#include "agent/manager/daemon/agent_settings.hpp"
+#include "agent/manager/pods/coverage_report.hpp"
 
 namespace postern::kubernetes {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/core/pods/objects.hpp"
+#include "agent/manager/pods/objects.hpp"
 #include "common/address.hpp"
 #include "common/secret.hpp"
 

@@ -1,10 +1,10 @@
-// Holds each namespace's policies to their share of the core's memory.
+// Holds each namespace's policies to their share of the manager's memory.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "agent/core/pods/objects.hpp"
+#include "agent/manager/pods/objects.hpp"
 
 namespace postern::kubernetes {
 

@@ -11,17 +11,17 @@
 namespace postern::kubernetes {
 namespace {
 
-Async<kube::Credentials> fetch_credentials(CoreLink& core) {
-  request::Account account = co_await core.ask(request::GetAccount());
+Async<kube::Credentials> fetch_credentials(ManagerLink& manager) {
+  Account account = co_await manager.ask(request::GetAccount());
   co_return kube::Credentials{std::move(account.authorities), std::move(account.token)};
 }
 
 class WatchFront {
  public:
-  WatchFront(CoreLink& core, request::ClusterSettings settings)
-      : core_(core),
+  WatchFront(ManagerLink& manager, request::ClusterSettings settings)
+      : manager_(manager),
         settings_(std::move(settings)),
-        server_{settings_.api_server, std::bind_front(fetch_credentials, std::ref(core))},
+        server_{settings_.api_server, std::bind_front(fetch_credentials, std::ref(manager))},
         claims_client_(server_) {}
 
   Async<> run() {
@@ -36,12 +36,12 @@ class WatchFront {
         [](std::string_view text) -> Async<Identity> { co_return read_identity(text); });
     gather_ranges("nodes", settings_.watch_nodes ? kAllNodes : node_named(settings_.node), "");
     gather_ranges("servicecidrs", kAllServiceCidrs, kAllServices);
-    spawn(core_.loop(), report_end());
+    spawn(manager_.loop(), report_end());
 
     kube::Client client(server_);
     for (bool is_posted = true;; co_await sleep_for(std::chrono::milliseconds(50)))
       is_posted =
-          co_await post_event(client, settings_.node, co_await core_.ask(request::TakeEvent{!is_posted}));
+          co_await post_event(client, settings_.node, co_await manager_.ask(request::TakeEvent{!is_posted}));
   }
 
  private:
@@ -49,15 +49,15 @@ class WatchFront {
 
   void start(const std::string& resource, std::string collection, Follower follower) {
     follower.report = [this, resource](const std::string& trouble) {
-      core_.tell(request::ReportWatch{resource, trouble});
+      manager_.tell(request::ReportWatch{resource, trouble});
     };
-    spawn(core_.loop(), follow(server_, std::move(collection), std::move(follower)));
+    spawn(manager_.loop(), follow(server_, std::move(collection), std::move(follower)));
   }
 
   template <typename Request>
   Async<> send(Request request) {
     if constexpr (std::is_same_v<Request, request::ChangePolicies>) shares_.apply(request);
-    co_await core_.ask(std::move(request));
+    co_await manager_.ask(std::move(request));
   }
 
   // Each object goes in a message of its own, so that the largest that a tenant can store still fits.
@@ -80,7 +80,7 @@ class WatchFront {
     start(resource, std::move(collection), {list, change});
   }
 
-  // The core needs only the sum of these objects, which seldom changes.
+  // The manager needs only the sum of these objects, which seldom changes.
   void gather_ranges(const std::string& resource, std::string collection, std::string fallback) {
     const auto list = [this, resource, listed = std::make_shared<RangesByName>()](const Page& page,
                                                                                   bool first) {
@@ -109,12 +109,12 @@ class WatchFront {
     for (const auto& [resource, objects] : ranges_) {
       for (const auto& [key, ranges] : objects) all.insert(ranges.begin(), ranges.end());
     }
-    co_await core_.ask(request::SetRanges{{all.begin(), all.end()}});
+    co_await manager_.ask(request::SetRanges{{all.begin(), all.end()}});
   }
 
   // An upgrade keeps the DaemonSet. Once it is uninstalled, the agent's role and account go too.
   Async<> report_end() {
-    co_await core_.ask(request::AwaitEnd());
+    co_await manager_.ask(request::AwaitEnd());
     const std::vector<std::string_view> parts = split(settings_.daemon_set, "/");
     request::ReportEnd report;
     try {
@@ -129,10 +129,10 @@ class WatchFront {
       spdlog::warn("cannot tell whether postern is being uninstalled, so its sandboxes go on serving: {}",
                    error.what());
     }
-    core_.tell(report);
+    manager_.tell(report);
   }
 
-  CoreLink& core_;
+  ManagerLink& manager_;
   request::ClusterSettings settings_;
   kube::Server server_;
   kube::Client claims_client_;
@@ -143,8 +143,8 @@ class WatchFront {
 
 }  // namespace
 
-Async<> watch_cluster(CoreLink& core) {
-  WatchFront front(core, co_await core.ask(request::GetClusterSettings()));
+Async<> watch_cluster(ManagerLink& manager) {
+  WatchFront front(manager, co_await manager.ask(request::GetClusterSettings()));
   co_await front.run();
 }
 

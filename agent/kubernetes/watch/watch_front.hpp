@@ -1,12 +1,12 @@
-// The front that talks to the API server: it tells the core of the cluster, and posts the core's Events. It
-// sees no pod's Secret, and reads no policy's rules.
+// The front that talks to the API server: it tells the manager of the cluster, and posts the manager's
+// Events. It sees no pod's Secret, and reads no policy's rules.
 #pragma once
 
-#include "agent/front/core_link.hpp"
+#include "agent/front/manager_link.hpp"
 
 namespace postern::kubernetes {
 
 // Never ends.
-Async<> watch_cluster(CoreLink& core);
+Async<> watch_cluster(ManagerLink& manager);
 
 }  // namespace postern::kubernetes

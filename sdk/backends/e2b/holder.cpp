@@ -94,7 +94,7 @@ void hold_on_e2b(Caller& caller, const StartOrder& order, Evidence& evidence) {
                           .descriptors = {{kHolderSocket, theirs.get()},
                                           {e2b::kPeerSocket, near_ends.get()},
                                           {e2b::kSandboxNetwork, held.network_namespace.get()},
-                                          {e2b::kSandboxCgroup, held.sandbox.cgroup().fd()}}});
+                                          {e2b::kSandboxCgroup, held.cgroup.fd()}}});
     theirs.reset();
     near_ends.reset();
     link.start(link_order(held, order, options), std::move(links));

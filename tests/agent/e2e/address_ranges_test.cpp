@@ -75,7 +75,7 @@ TEST_F(LocalAddresses, ThoseOfTheClusterHoldFromAnAgentsStart) {
   const Enrolled sandbox = add_to(agent);
   expect_reached(sandbox);
   agent.stop(SIGKILL);
-  replace_file(agent.state / "private/cluster-ranges.json", R"(["34.118.224.0/20"])", 0600);
+  replace_file(agent.state / "private/cluster/ranges.json", R"(["34.118.224.0/20"])", 0600);
   agent.start();
   expect_refused(agent, sandbox);
 }

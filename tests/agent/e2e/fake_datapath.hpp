@@ -3,7 +3,9 @@
 
 #include <set>
 
+#include <functional>
 #include "agent/core/datapath/datapath.hpp"
+#include "common/error.hpp"
 #include "tests/support/sockets.hpp"
 
 namespace postern::test {
@@ -13,6 +15,8 @@ struct FakeKernel {
   std::map<std::uint64_t, std::string> in_force;
   std::vector<std::string> history;  // each policy that was activated
   std::set<std::string> failing;     // the calls that throw
+  // The core is never told a policy's name.
+  std::function<std::string(std::uint64_t)> policy_on_record;
 
   void call(const std::string& name) const {
     if (failing.contains(name)) throw Error("{} has failed", name);
@@ -28,14 +32,15 @@ class FakeEnforcement final : public Enforcement {
     if (kernel_.in_force.try_emplace(id_).second) return {"the programs"};
     return {};
   }
-  void stage(const ConnectionMatcher& matcher, const Configuration&, bool) override {
+  void stage(const std::vector<TableEntry>&, bool) override {
     kernel_.call("stage");
-    staged_ = matcher.policy().name;
+    is_staged_ = true;
   }
-  void discard() override { staged_.clear(); }
+  void discard() override { is_staged_ = false; }
   void activate(const Steering&, std::uint32_t) override {
     kernel_.call("activate");
-    kernel_.history.push_back(kernel_.in_force.at(id_) = std::exchange(staged_, {}));
+    const std::string policy = std::exchange(is_staged_, false) ? kernel_.policy_on_record(id_) : "";
+    kernel_.history.push_back(kernel_.in_force.at(id_) = policy);
   }
   void deny_all(std::uint32_t) override {
     kernel_.call("deny_all");
@@ -56,7 +61,7 @@ class FakeEnforcement final : public Enforcement {
  private:
   FakeKernel& kernel_;
   std::uint64_t id_;
-  std::string staged_;
+  bool is_staged_ = false;
 };
 
 class FakeDatapath final : public Datapath {
@@ -77,7 +82,7 @@ class FakeDatapath final : public Datapath {
   bool has_family_guard() const override { return true; }
   KernelCounters counters(std::uint64_t) const override { return {}; }
   KernelFlows direct_flows(const std::vector<std::uint64_t>&) const override { return {}; }
-  void collect_events() override {}
+  EventRing events() const override { return {}; }
 
  private:
   FakeKernel& kernel_;

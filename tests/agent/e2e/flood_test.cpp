@@ -86,11 +86,11 @@ TEST(Flood, WaitsForAnAgentThatLagsAndLosesNoEvent) {
   Agent agent;
   const Enrolled noisy = agent.add({.policy = policy_with(""), .limits = {{"events", 2000}}});
   std::atomic<int> answered = 0;
-  agent.process().signal(SIGSTOP);
+  ::kill(agent.manager(), SIGSTOP);
   std::thread flood([&] { look_up_long_names(noisy, answered); });
   for (int before = -1; std::exchange(before, answered.load()) < answered || answered == 0;)
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  agent.process().signal(SIGCONT);
+  ::kill(agent.manager(), SIGCONT);
   flood.join();
   look_up(noisy.cgroup, "last.name");
   await_record(agent.audit, {{"host", "last.name"}});
@@ -101,9 +101,9 @@ TEST(Flood, GoesOnPastAnAgentThatIsStuckAndCountsWhatIsLost) {
   Agent agent;
   const Enrolled noisy = agent.add({.policy = policy_with(""), .limits = {{"events", 2000}}});
   std::atomic<int> answered = 0;
-  agent.process().signal(SIGSTOP);
+  ::kill(agent.manager(), SIGSTOP);
   look_up_long_names(noisy, answered);
-  agent.process().signal(SIGCONT);
+  ::kill(agent.manager(), SIGCONT);
   const std::uint64_t dropped =
       std::stoull(await_record(agent.audit, {{"action", "events-dropped"}})["count"]);
   await("the events that had room",

@@ -8,7 +8,9 @@
 #include <csignal>
 #include <sstream>
 
-#include "agent/core/daemon/request_table.hpp"
+#include "agent/core/daemon/places.hpp"
+#include "agent/manager/daemon/request_table.hpp"
+#include "agent/manager/link/local_core.hpp"
 #include "common/json_codec.hpp"
 #include "common/policy/loader/compile.hpp"
 #include "tests/agent/e2e/fake_datapath.hpp"
@@ -28,7 +30,8 @@ class Lifecycle : public testing::Test {
 
   void TearDown() override {
     node.reset();
-    dismantle_node(settings.node);
+    link.reset();
+    dismantle_node(core_settings(settings));
   }
 
   // A policy whose name begins with "slow" is compiled only once the test allows it.
@@ -47,9 +50,15 @@ class Lifecycle : public testing::Test {
   static SandboxSettings under(std::string_view name, std::string_view more_rules = "") {
     return {.policy = policy_with(fmt::format("{}, {}]", kWebRules, more_rules), name)};
   }
-  SandboxSettings first(std::string_view name = "first") const {
+  // As the control socket's front does.
+  fs::path permit(const Cgroup& named) {
+    link->core().part<core::Permits>().grant(named.path(), {});
+    return named.path();
+  }
+
+  SandboxSettings first(std::string_view name = "first") {
     SandboxSettings added = under(name, "{hosts: [extra.test]}");
-    added.cgroup = cgroup.path();
+    added.cgroup = permit(cgroup);
     added.secrets = {{"key", Secret(kWebKey)}};
     return added;
   }
@@ -101,18 +110,18 @@ class Lifecycle : public testing::Test {
                .worker_cgroup = bed().make_cgroup().path(),
                .accepted_risks = {Risk::privileged, Risk::leave_cgroup, Risk::host_sockets}}};
   const Cgroup cgroup = bed().make_cgroup();
-  FakeKernel kernel;
+  FakeKernel kernel{.policy_on_record = [this](std::uint64_t id) {
+    return load_record(sandbox_directory(settings.node, id)).value().policy.name;
+  }};
   int compilations = 0;
   bool allows_slow = false;
   Condition allowed;
   AuditLog audit{{}, "node"};
   EventLoop loop;
-  std::optional<Node> node{std::in_place,
-                           loop,
-                           settings.node,
-                           audit,
-                           std::bind_front(&Lifecycle::compile_when_allowed, this),
-                           [this](auto&&...) { return std::make_unique<FakeDatapath>(kernel); }};
+  std::optional<LocalCore> link{std::in_place, loop, core_settings(settings),
+                                [this](auto&&...) { return std::make_unique<FakeDatapath>(kernel); }};
+  std::optional<Node> node{std::in_place, loop,  settings.node,
+                           *link,         audit, std::bind_front(&Lifecycle::compile_when_allowed, this)};
 };
 
 TEST_F(Lifecycle, AnAddThatFailsAtAnyStepLeavesNothing) {
@@ -195,7 +204,7 @@ TEST_F(Lifecycle, OverlappingUpdatesApplyInOrderAndNoneIsLost) {
 TEST_F(Lifecycle, AChangeThatWaitsHoldsUpNoOtherSandbox) {
   const Outcome waiting = start(node->add(first("slow")));
   SandboxSettings other = first();
-  other.cgroup = bed().make_cgroup().path();
+  other.cgroup = permit(bed().make_cgroup());
   EXPECT_EQ(outcome_of(node->add(other)), "done");
   EXPECT_EQ(*waiting, "");
   EXPECT_EQ(node->sandboxes().size(), 1);
@@ -308,7 +317,7 @@ TEST_F(Lifecycle, AKilledWorkerThatIsSlowToEndDelaysOnlyItsSandbox) {
   const Outcome removal = start(node->remove(sandbox, true));
   run_until([&] { return worker.is_held(); });
   SandboxSettings neighbour = first();
-  neighbour.cgroup = bed().make_cgroup().path();
+  neighbour.cgroup = permit(bed().make_cgroup());
   EXPECT_EQ(outcome_of(node->add(neighbour)), "done");
   EXPECT_EQ(*removal, "");
   worker.release();
@@ -350,10 +359,10 @@ TEST_F(Lifecycle, AFrontCannotFloodTheLog) {
   const auto usual = spdlog::default_logger();
   spdlog::set_default_logger(
       std::make_shared<spdlog::logger>("test", std::make_shared<spdlog::sinks::ostream_sink_st>(log)));
-  Core core{settings, *node};
+  Manager manager{settings, *node};
   const auto say = [&](Peer peer, const std::string& text) {
     const Secret body(encode_json(request::Log{LogLevel::error, text}));
-    run_to_end(loop, answer_request(core, peer, request::Log::kName, body));
+    run_to_end(loop, answer_request(manager, peer, request::Log::kName, body));
   };
   for (int count = 0; count < 1000; ++count) say(Peer::status, std::string(4000, 'x'));
   say(Peer::watch, "another front");
@@ -364,9 +373,9 @@ TEST_F(Lifecycle, AFrontCannotFloodTheLog) {
 }
 
 TEST_F(Lifecycle, OnlyTheControlSocketMayNameACgroupAFileOrARisk) {
-  Core core{settings, *node};
+  Manager manager{settings, *node};
   const auto ask = [&](Peer peer, std::string_view name, const std::string& body) {
-    return refusal_of([&] { run_to_end(loop, answer_request(core, peer, name, Secret(body))); });
+    return refusal_of([&] { run_to_end(loop, answer_request(manager, peer, name, Secret(body))); });
   };
   const std::string order = encode_json(request::AddSandbox{first()});
   for (const Peer peer : {Peer::status, Peer::csi, Peer::watch}) {

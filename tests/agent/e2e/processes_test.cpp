@@ -5,6 +5,7 @@
 #include <future>
 #include <set>
 
+#include <pty.h>
 #include "common/confinement/confinement.hpp"
 #include "tests/agent/e2e/helpers.hpp"
 
@@ -17,21 +18,12 @@ using testing::Each;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
+using testing::UnorderedElementsAre;
 
 const Words kWithMetrics{"--metrics", "127.0.0.1:9465"};
 
 std::string proc_file(pid_t pid, std::string_view name) {
   return try_read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
-}
-
-// The live child that was started under a name that ends so; 0 if there is none.
-pid_t child_named(pid_t parent, std::string_view name) {
-  const std::string children = proc_file(parent, fmt::format("task/{}/children", parent));
-  for (const std::string_view word : split(children, " ")) {
-    const pid_t pid = std::stoi(std::string(word));
-    if (proc_file(pid, "cmdline").ends_with(std::string(name) + '\0')) return pid;
-  }
-  return 0;
 }
 
 std::set<std::string> libraries_of(pid_t pid) {
@@ -60,12 +52,16 @@ std::vector<std::string> tcp_listeners_of(pid_t pid) {
   return found;
 }
 
-void expect_confined(pid_t pid) {
+void expect_no_privilege(pid_t pid, uid_t user) {
   await("the filter", [&] { return proc_file(pid, "status").find("Seccomp:\t2") != std::string::npos; });
-  EXPECT_THAT(proc_file(pid, "status"),
-              AllOf(HasSubstr(fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}", kWorkerUserBase + pid)),
-                    HasSubstr("CapPrm:\t0000000000000000"), HasSubstr("CapBnd:\t0000000000000000"),
-                    HasSubstr("NoNewPrivs:\t1")));
+  EXPECT_THAT(
+      proc_file(pid, "status"),
+      AllOf(HasSubstr(fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}", user)), HasSubstr("CapPrm:\t0000000000000000"),
+            HasSubstr("CapBnd:\t0000000000000000"), HasSubstr("NoNewPrivs:\t1")));
+}
+
+void expect_confined(pid_t pid) {
+  expect_no_privilege(pid, kWorkerUserBase + pid);
   EXPECT_THAT(list_directory(fmt::format("/proc/{}/root", pid)), IsEmpty());
   for (const char* stream : {"1", "2"})
     EXPECT_EQ(fs::read_symlink(fmt::format("/proc/{}/fd/{}", pid, stream)), "/dev/null");
@@ -109,6 +105,67 @@ TEST(Processes, FrontsAndCompilersHaveNoPrivilegeAndNoFile) {
   }
 }
 
+TEST(Processes, TheManagerHasNoPrivilegeAndSeesOnlyItsOwnState) {
+  Agent agent;
+  const Enrolled sandbox = agent.add_web(kWebKey);
+  const fs::path manager = fmt::format("/proc/{}", agent.manager());
+  expect_no_privilege(agent.manager(), kManagerUser);
+  EXPECT_NE(fs::read_symlink(manager / "ns/net"), fs::read_symlink("/proc/self/ns/net"));
+
+  const fs::path root = manager / "root";
+  EXPECT_THAT(list_directory(root), UnorderedElementsAre("proc", *agent.state.relative_path().begin()));
+  EXPECT_THAT(list_directory(root / agent.state.relative_path()),
+              UnorderedElementsAre("private", "sequence"));
+  EXPECT_THAT(list_directory(root / agent.state.relative_path() / "private"),
+              UnorderedElementsAre("cluster", "leases", "runs", "sandboxes"));
+  EXPECT_TRUE(fs::exists(root / agent.files_of(sandbox).relative_path() / "record.json"));
+  // A folder's descriptor would lead out of that root.
+  for (const auto& descriptor : fs::directory_iterator(manager / "fd"))
+    EXPECT_FALSE(descriptor.is_directory()) << fs::read_symlink(descriptor);
+
+  // Another process of its user gets no further than any other.
+  const auto as_manager = [](const fs::path& file) {
+    const std::string user = std::to_string(kManagerUser);
+    return execute({{"setpriv", "--reuid", user, "--regid", user, "--clear-groups", "cat", file}}).status;
+  };
+  EXPECT_EQ(as_manager(sandbox.status.trust_directory / "ca.pem"), 0);
+  EXPECT_NE(as_manager(agent.files_of(sandbox) / "record.json"), 0);
+  EXPECT_NE(as_manager(root / agent.files_of(sandbox).relative_path() / "record.json"), 0);
+}
+
+TEST(Processes, TheManagerCannotReadRootsTerminal) {
+  Agent agent;
+  agent.stop(SIGTERM);
+  int leader = -1;
+  int follower = -1;
+  ASSERT_EQ(::openpty(&leader, &follower, nullptr, nullptr, nullptr), 0);
+  const std::array terminal{Descriptor(leader), Descriptor(follower)};
+  const Process core({.words = agent.command().words, .terminal = follower});
+  await("the agent", [&] { return agent.cli({"status"}).status == 0; });
+  int writers = 0;
+  const pid_t manager = child_named(core.pid(), "postern-manager");
+  for (const auto& descriptor : fs::directory_iterator(fmt::format("/proc/{}/fd", manager))) {
+    if (std::error_code gone; fs::read_symlink(descriptor, gone) != fs::read_symlink(path_of(follower)))
+      continue;
+    EXPECT_EQ(descriptor.symlink_status().permissions() & fs::perms::owner_read, fs::perms::none);
+    ++writers;
+  }
+  EXPECT_GE(writers, 2);
+}
+
+TEST(Processes, TheManagersDeathEndsTheAgentAndOpensNothing) {
+  Agent agent;
+  const Enrolled sandbox = agent.add_web(kWebKey);
+  ::kill(agent.manager(), SIGKILL);
+  const Result result = agent.process().wait();
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, HasSubstr("postern-manager was ended by signal 9"));
+  EXPECT_EQ(try_connect(sandbox.cgroup, at(kForbidden, kEcho)), EPERM);
+  EXPECT_EQ(sandbox.key_seen(), kWebKey);
+  agent.start();
+  EXPECT_EQ(agent.show(sandbox.name()).worker_pid, sandbox.status.worker_pid);
+}
+
 TEST(Processes, AFrontOrACompilerThatDiesIsReplaced) {
   Agent agent(kWithMetrics);
   const pid_t core = agent.process().pid();
@@ -130,9 +187,10 @@ TEST(Processes, NoneButWorkersOutlivesTheCore) {
   Agent agent(kWithMetrics);
   const pid_t core = agent.process().pid();
   const Enrolled sandbox = agent.add_web(kWebKey);
-  const std::array fronts{child_named(core, "postern-control"), child_named(core, "postern-metrics")};
-  // One that is stopped would otherwise keep its port from the next agent.
-  ::kill(fronts[1], SIGSTOP);
+  const std::array fronts{child_named(core, "postern-control"), child_named(core, "postern-metrics"),
+                          agent.manager()};
+  // One that is stopped would otherwise keep its port, or the lock, from the next agent.
+  for (const pid_t pid : {fronts[1], fronts[2]}) ::kill(pid, SIGSTOP);
   agent.stop(SIGKILL);
   await("their end", [&] { return std::ranges::none_of(fronts, is_alive); });
   EXPECT_EQ(sandbox.key_seen(), kWebKey);

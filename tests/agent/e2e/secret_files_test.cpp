@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "common/privileges/privileges.hpp"
 #include "tests/support/agent.hpp"
 
 namespace postern::test {
@@ -87,6 +88,40 @@ TEST_F(SecretFiles, OneThatBecomesReadableIsReportedAndNotUsed) {
   ::chmod(file.c_str(), 0600);
   await("the rotation",
         [&] { return agent.show("job").healthy && sandbox.key_seen() == "sk-rotated-0123456789"; });
+}
+
+TEST_F(SecretFiles, OneIsStillFollowedAfterARestart) {
+  ASSERT_EQ(add().status, 0);
+  agent.stop(SIGKILL);
+  agent.start();
+  replace_file(file, "sk-rotated-0123456789", 0600);
+  await("the rotation",
+        [&] { return agent.show("job").healthy && sandbox.key_seen() == "sk-rotated-0123456789"; });
+}
+
+// Root wrote the records of the last release. A manager can write only as its own user.
+TEST_F(SecretFiles, ARecordCanNameAnotherFileOnlyIfRootWroteIt) {
+  ASSERT_EQ(add().status, 0);
+  const fs::path other = bed().write("sk-of-someone-else-0123456789");
+  ::chmod(other.c_str(), 0600);
+  const fs::path record = agent.files_of(sandbox) / "record.json";
+  const auto restart_with_record_of = [&](uid_t writer) {
+    agent.stop(SIGTERM);
+    std::string text = read_file(record);
+    if (const std::size_t at = text.find(file.native()); at != std::string::npos)
+      text.replace(at, file.native().size(), other.native());
+    replace_file(record, text, 0600);
+    check(::chown(record.c_str(), writer, writer), "give the record away");
+    agent.start();
+  };
+
+  restart_with_record_of(kManagerUser);
+  EXPECT_THAT(agent.show("job").problems,
+              testing::ElementsAre(HasSubstr("root has not named " + other.native())));
+  EXPECT_EQ(sandbox.key_seen(), kFiled);
+  restart_with_record_of(0);
+  await("the rotation",
+        [&] { return agent.show("job").healthy && sandbox.key_seen() == "sk-of-someone-else-0123456789"; });
 }
 
 TEST_F(SecretFiles, AWorkloadThatRunsAsTheOwnerIsReportedOrRefused) {

@@ -23,7 +23,8 @@ bpf_link_info link_at(const fs::path& pin) {
 
 fs::path install_copy() {
   const fs::path folder = bed().make_folder();
-  for (const char* name : {"postern", "postern-compiler", "postern-core", "postern-front", "postern-proxy"})
+  for (const char* name :
+       {"postern", "postern-compiler", "postern-core", "postern-front", "postern-manager", "postern-proxy"})
     fs::copy(bed().build / "bin" / name, folder / name);
   return folder / "postern";
 }

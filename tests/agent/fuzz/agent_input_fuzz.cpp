@@ -4,8 +4,8 @@
 #include <cassert>
 
 #include "agent/control/agent_settings.hpp"
+#include "agent/manager/lifecycle/resolver.hpp"
 #include "common/host/mounts.hpp"
-#include "common/host/resolver.hpp"
 #include "common/json_codec.hpp"
 #include "common/terminal_text.hpp"
 #include "common/url/url.hpp"

@@ -1,11 +1,11 @@
-// What the API server sends to the watch process, and what the Kubernetes fronts send to the core.
+// What the API server sends to the watch process, and what the Kubernetes fronts send to the manager.
 #include <cassert>
 
-#include "agent/core/daemon/requests.hpp"
-#include "agent/core/pods/binding.hpp"
-#include "agent/core/pods/checks.hpp"
-#include "agent/core/pods/cluster_view.hpp"
 #include "agent/kubernetes/watch/watch.hpp"
+#include "agent/manager/daemon/requests.hpp"
+#include "agent/manager/pods/binding.hpp"
+#include "agent/manager/pods/checks.hpp"
+#include "agent/manager/pods/cluster_view.hpp"
 #include "common/json_codec.hpp"
 
 namespace postern::kubernetes {
@@ -19,7 +19,7 @@ void tolerate_refusal(const auto& read) {
   }
 }
 
-// The core must come to the same verdict as if it had read the object itself.
+// The manager must come to the same verdict as if it had read the object itself.
 void judge(const Pod& pod) {
   const AgentSettings settings{.kubernetes = KubernetesSettings()};
   const auto sent = decode_json<Pod>(encode_json(pod));

@@ -4,9 +4,9 @@
 #include <condition_variable>
 
 #include "agent/control/agent_settings.hpp"
-#include "agent/core/pods/event_queue.hpp"
 #include "agent/kubernetes/watch/events.hpp"
 #include "agent/kubernetes/watch/watch.hpp"
+#include "agent/manager/pods/event_queue.hpp"
 #include "common/policy/loader/compile.hpp"
 #include "tests/agent/kubernetes/fake_api.hpp"
 

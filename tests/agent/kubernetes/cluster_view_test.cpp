@@ -1,5 +1,5 @@
 // What the agent learns of a cluster's ranges and a pod's claims, from old and failing API servers too.
-#include "agent/core/pods/cluster_view.hpp"
+#include "agent/manager/pods/cluster_view.hpp"
 
 #include "agent/kubernetes/csi/service.hpp"
 #include "agent/kubernetes/watch/policy_shares.hpp"
@@ -30,12 +30,12 @@ std::string spelt(const std::vector<Cidr>& ranges) {
 
 class View : public FakeApi {
  protected:
-  // The real watch front, and a core that only keeps the view.
+  // The real watch front, and a manager that only keeps the view.
   void watch_with(bool watch_nodes = true) {
     come_up();
     auto [ours, theirs] = socket_pair(SOCK_STREAM);
     cluster = {.node = "here", .api_server = server.url, .watch_nodes = watch_nodes};
-    core.emplace(
+    manager.emplace(
         loop, std::move(ours), Channel::Bounds{1U << 20U},
         AsyncChannel::Handlers{[this](const Message& message) { answer(message.body.reveal()); }, {}});
     start(watch_cluster(link.emplace(loop, std::move(theirs), [] {})));
@@ -57,7 +57,7 @@ class View : public FakeApi {
       const auto report = decode_json<request::ReportWatch>(body);
       view.troubles.at(report.resource) = report.trouble;
     }
-    core->send(MessageType::done, Secret(fmt::format("{}\n{}", head[0], reply)));
+    manager->send(MessageType::done, Secret(fmt::format("{}\n{}", head[0], reply)));
   }
 
   // The requests of the other watches wait for their turn.
@@ -81,8 +81,8 @@ class View : public FakeApi {
   }
 
   request::ClusterSettings cluster;
-  std::optional<AsyncChannel> core;
-  std::optional<CoreLink> link;
+  std::optional<AsyncChannel> manager;
+  std::optional<ManagerLink> link;
   ClusterView view;
   std::vector<std::string> told;
   std::vector<Call> waiting;

@@ -1,5 +1,5 @@
 // Which denials become Events.
-#include "agent/core/pods/denials.hpp"
+#include "agent/manager/pods/denials.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>

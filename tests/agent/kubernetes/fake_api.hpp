@@ -12,6 +12,7 @@
 
 #include "agent/control/client.hpp"
 #include "agent/core/pods/account.hpp"
+#include "agent/manager/daemon/agent_settings.hpp"
 #include "kube-client/client.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -56,7 +57,7 @@ class FakeApi : public testing::Test {
     settings = {.api_server = "http://" + Endpoint::from_sockaddr(address)->text(),
                 .service_account_directory = account.path};
     server = {settings.api_server, [this]() -> Async<kube::Credentials> {
-                co_return kube::Credentials{.token = read_account(settings).token};
+                co_return kube::Credentials{.token = read_account(core_settings(settings)).token};
               }};
     set_token("first");
   }

@@ -3,12 +3,13 @@
 #include <hooks.skel.h>
 
 #include "agent/control/agent_settings.hpp"
-#include "agent/core/pods/binding.hpp"
 #include "agent/core/pods/cgroups.hpp"
-#include "agent/core/pods/checks.hpp"
-#include "agent/core/pods/coverage/coverage.hpp"
 #include "agent/core/pods/network.hpp"
 #include "agent/kubernetes/watch/objects.hpp"
+#include "agent/manager/pods/binding.hpp"
+#include "agent/manager/pods/checks.hpp"
+#include "agent/manager/pods/coverage.hpp"
+#include "agent/manager/pods/resolvers.hpp"
 #include "agent/status/metrics.hpp"
 #include "tests/support/scratch.hpp"
 

@@ -10,9 +10,10 @@
 #include <thread>
 
 #include "agent/control/agent_settings.hpp"
-#include "agent/core/pods/coverage/coverage.hpp"
+#include "agent/core/pods/containers.hpp"
 #include "agent/core/pods/stop.hpp"
 #include "agent/kubernetes/watch/objects.hpp"
+#include "agent/manager/pods/coverage.hpp"
 #include "common/host/process.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -182,11 +183,16 @@ TEST_F(Bypass, AContainerWithNoProcessBelowThePodIsAGapOnceItsStatusCannotBeLate
       "status":{"initContainerStatuses":[{"name":"ended","containerID":"cri-o://c0","state":{"terminated":{}}}],
                 "containerStatuses":[{"name":"main","containerID":"cri-o://c1","state":{"running":{}}}]}})");
   Absences absences;
+  settings.kubernetes->cgroup_root = pod_.path().parent_path();
+  const CoreSettings node = core_settings(settings);
+  const core::Pods pods(node);
   const auto detail = [&] {
-    return read_coverage(view, settings, pod_.path().parent_path(), absences).pods.at(0).detail;
+    return read_coverage(view, settings, std::bind_front(&core::Pods::inspect, &pods), absences)
+        .pods.at(0)
+        .detail;
   };
   start(make("kubepods/pod1-a/crio-conmon-c1.scope"), 0);
-  EXPECT_THAT(absent_containers(pod, pod_), ElementsAre("main"));
+  EXPECT_THAT(absent_containers(pod.running, pod_), ElementsAre("main"));
   EXPECT_THAT(detail(), testing::Not(HasSubstr("container main")));
   absences.at("c1") -= kStatusLag;
   EXPECT_THAT(detail(), HasSubstr("the container main is said to run"));

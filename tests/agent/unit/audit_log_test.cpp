@@ -1,4 +1,4 @@
-#include "agent/core/audit/audit_log.hpp"
+#include "agent/manager/audit/audit_log.hpp"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>

@@ -1,7 +1,7 @@
 // How long a lease waits after its provider has refused.
 #include <gtest/gtest.h>
 
-#include "agent/core/leases/lease.hpp"
+#include "agent/manager/leases/lease.hpp"
 
 namespace postern {
 namespace {

@@ -2,10 +2,10 @@
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 
+#include "agent/manager/lifecycle/resolver.hpp"
 #include "common/descriptor.hpp"
 #include "common/host/call_timeout.hpp"
 #include "common/host/mounts.hpp"
-#include "common/host/resolver.hpp"
 #include "common/terminal_text.hpp"
 
 namespace postern {

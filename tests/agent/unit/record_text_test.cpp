@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "agent/core/audit/json_line.hpp"
+#include "agent/manager/audit/json_line.hpp"
 #include "common/host/files.hpp"
 #include "evidence/record_parser.hpp"
 #include "run/output_lines.hpp"

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 #include <zlib.h>
 
-#include "agent/core/leases/lease_journal.hpp"
-#include "agent/core/lifecycle/orders.hpp"
-#include "agent/core/lifecycle/record.hpp"
+#include "agent/manager/leases/lease_journal.hpp"
+#include "agent/manager/lifecycle/orders.hpp"
+#include "agent/manager/lifecycle/record.hpp"
 #include "common/json_codec.hpp"
 #include "evidence/verifier.hpp"
 #include "tests/support/scratch.hpp"

@@ -1,6 +1,6 @@
 // The compiled tables, read as the kernel reads them, say what the matcher says. Unlike the test on the real
 // kernel, this one can include metadata addresses, since it sends nothing.
-#include "agent/core/datapath/socket/tables.hpp"
+#include "agent/manager/lifecycle/tables.hpp"
 
 #include <gtest/gtest.h>
 
@@ -23,7 +23,7 @@ postern_route route_of(const std::vector<TableEntry>& entries, postern_table tab
       if (entry.table != table || entry.port != port || !entry.range.contains(target.address)) continue;
       if (longest == nullptr || entry.range.bits > longest->range.bits) longest = &entry;
     }
-    if (longest != nullptr) return longest->route;
+    if (longest != nullptr) return static_cast<postern_route>(longest->route);
   }
   return POSTERN_ROUTE_NONE;
 }

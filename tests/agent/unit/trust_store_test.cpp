@@ -1,5 +1,5 @@
 // Java's trust store, read back by OpenSSL. tests/clients has Java read it.
-#include "agent/core/credentials/trust_store.hpp"
+#include "agent/manager/credentials/trust_store.hpp"
 
 #include <gtest/gtest.h>
 #include <openssl/pkcs12.h>
@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "agent/core/credentials/authority.hpp"
+#include "agent/manager/credentials/authority.hpp"
 
 namespace postern {
 namespace {

@@ -106,7 +106,7 @@ class LoneAgent:
     def ranges(self):
         """Those that it has learnt and keeps for its successor."""
         state = Path(f"/proc/{self.process.pid}/root{self.folder}/state")
-        return [each for file in state.glob("*/cluster-ranges.json") for each in json.loads(file.read_text())]
+        return [each for file in state.glob("*/cluster/ranges.json") for each in json.loads(file.read_text())]
 
     def volume(self, uid):
         return self.kubelet / f"pods/{uid}/volumes/kubernetes.io~csi/postern/mount"

@@ -2,7 +2,7 @@
 #include <array>
 #include <cassert>
 
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 
 namespace postern {
 namespace {

@@ -1,5 +1,5 @@
 // Where the name of an audit log leads, and what happens when there is no room there.
-#include "agent/core/audit/audit_file.hpp"
+#include "agent/core/files/audit_file.hpp"
 
 #include <fcntl.h>
 #include <sys/mount.h>

@@ -3,9 +3,9 @@
 
 #include <csignal>
 
-#include "agent/core/audit/audit_file.hpp"
-#include "agent/core/audit/signatures.hpp"
-#include "agent/core/lifecycle/journal.hpp"
+#include "agent/core/files/audit_file.hpp"
+#include "agent/manager/audit/signatures.hpp"
+#include "agent/manager/lifecycle/journal.hpp"
 #include "common/base64.hpp"
 #include "evidence/log_reader.hpp"
 #include "tests/evidence/e2e/evidence.hpp"

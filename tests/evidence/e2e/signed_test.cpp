@@ -1,8 +1,8 @@
 // Signed logs and run records, from real runs.
 #include <csignal>
 
-#include "agent/core/audit/audit_file.hpp"
-#include "agent/core/audit/signatures.hpp"
+#include "agent/core/files/audit_file.hpp"
+#include "agent/manager/audit/signatures.hpp"
 #include "common/base64.hpp"
 #include "tests/evidence/e2e/evidence.hpp"
 

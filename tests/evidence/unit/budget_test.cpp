@@ -1,5 +1,5 @@
 // A sandbox's share of the log, and how long run records stay.
-#include "agent/core/audit/budget.hpp"
+#include "agent/manager/audit/budget.hpp"
 
 #include "evidence/log_reader.hpp"
 #include "tests/evidence/unit/scratch_log.hpp"
@@ -136,7 +136,8 @@ TEST(Allowances, ComeBackInAnHourAndLetSumsOverdraw) {
 TEST_F(Budgets, RunRecordsOutlastRotationAndGoByTheirOwnRetention) {
   RunFolder runs{.log = log, .owner = ::geteuid()};
   const auto save = [&](const std::string& name, int days) {
-    runs.save(name, std::string(64 << 10, 'x'));
+    runs.save("new.dsse.json", std::string(64 << 10, 'x'));
+    fs::rename(runs.path() / "new.dsse.json", runs.path() / name);
     fs::last_write_time(runs.path() / name, fs::file_time_type::clock::now() - std::chrono::days(days));
   };
   for (const int days : {1, 2, 3, 40}) save(fmt::format("{}.dsse.json", days), days);

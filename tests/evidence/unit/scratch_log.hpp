@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <openssl/pem.h>
 
-#include "agent/core/audit/audit_log.hpp"
+#include "agent/manager/audit/audit_log.hpp"
 #include "common/error.hpp"
 #include "evidence/verifier.hpp"
 

@@ -1,5 +1,5 @@
 // Which records a report takes, and their sums.
-#include "agent/core/audit/tally.hpp"
+#include "agent/manager/audit/tally.hpp"
 #include "evidence/flow_table.hpp"
 #include "evidence/record_filter.hpp"
 #include "tests/evidence/unit/scratch_log.hpp"

@@ -8,8 +8,9 @@
 #include <memory>
 #include <optional>
 
+#include "common/messages/channel.hpp"
 #include "common/tls/public_roots.hpp"
-#include "common/worker/channel.hpp"
+#include "common/worker/messages.hpp"
 #include "tests/userspace-proxy/rig/dns.hpp"
 #include "tests/userspace-proxy/rig/record.hpp"
 #include "tests/userspace-proxy/rig/wire.hpp"

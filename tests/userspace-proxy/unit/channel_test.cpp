@@ -1,11 +1,13 @@
 // The channel and its messages, also from a peer that means harm.
-#include "common/worker/channel.hpp"
+#include "common/messages/channel.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/ioctl.h>
 
+#include <sys/socket.h>
 #include <filesystem>
 #include <future>
+#include "common/worker/messages.hpp"
 
 namespace postern {
 namespace {

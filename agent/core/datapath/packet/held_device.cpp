@@ -28,7 +28,7 @@ postern_address raw_address(const std::optional<Address>& address) {
 
 }  // namespace
 
-HeldDevice::HeldDevice(const NodeSettings& node, std::uint64_t sandbox)
+HeldDevice::HeldDevice(const CoreSettings& node, std::uint64_t sandbox)
     : node_(node),
       pins_(node.pin_directory / "devices" / std::to_string(sandbox)),
       mounts_(node.state_directory / "private/devices" / std::to_string(sandbox)) {

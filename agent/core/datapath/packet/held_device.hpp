@@ -7,7 +7,7 @@
 
 #include "agent/core/datapath/packet/namespaces.hpp"
 #include "agent/core/datapath/packet/tc_hook.hpp"
-#include "agent/core/lifecycle/settings.hpp"
+#include "agent/core/settings.hpp"
 
 namespace postern {
 
@@ -15,7 +15,7 @@ namespace postern {
 class HeldDevice {
  public:
   // Takes over what is pinned, if anything is.
-  HeldDevice(const NodeSettings& node, std::uint64_t sandbox);
+  HeldDevice(const CoreSettings& node, std::uint64_t sandbox);
 
   bool is_bound() const { return static_cast<bool>(namespaces_.pod); }
   const Namespaces& namespaces() const { return namespaces_; }
@@ -40,7 +40,7 @@ class HeldDevice {
   std::map<std::string, std::uint32_t> attached() const;
   void install();
 
-  const NodeSettings& node_;
+  const CoreSettings& node_;
   fs::path pins_;
   fs::path mounts_;
   Namespaces namespaces_;

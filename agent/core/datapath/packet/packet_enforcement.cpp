@@ -33,7 +33,7 @@ void send_syn(const Endpoint& from, const Endpoint& to) {
 
 }  // namespace
 
-PacketEnforcement::PacketEnforcement(SocketEnforcement&& sockets, const NodeSettings& node, Stack stack)
+PacketEnforcement::PacketEnforcement(SocketEnforcement&& sockets, const CoreSettings& node, Stack stack)
     : SocketEnforcement(std::move(sockets)), stack_(stack), device_(node, sandbox().id()) {}
 
 postern_sandbox PacketEnforcement::record_for(Side side) const {
@@ -66,7 +66,7 @@ void PacketEnforcement::activate(const Steering& steering, std::uint32_t events_
 
 // A stack answers a SYN on an open connection with an ACK (RFC 5961). The programs refuse that, and so the
 // front's kernel resets the connection, with the sequence number that only the sandbox knew.
-void PacketEnforcement::reset_connections(const ConnectionMatcher& matcher) {
+void PacketEnforcement::reset_connections() {
   if (!device_.is_bound()) return;
   const Descriptor map = device_.open_map("connections");
   std::vector<postern_connection_key> keys(POSTERN_MAX_CONNECTIONS);
@@ -82,12 +82,13 @@ void PacketEnforcement::reset_connections(const ConnectionMatcher& matcher) {
     const postern_connection_key& key = keys[at];
     if (key.protocol != IPPROTO_TCP || connections[at].ended == POSTERN_ENDED) continue;
     const Address remote = address_of(key.remote_address);
-    const Decision decision = connections[at].route == POSTERN_ROUTE_INBOUND
-                                  ? matcher.judge_inbound(Cidr::of(remote), key.local_port)
-                                  : matcher.judge_address(Cidr::of(remote), key.remote_port, Transport::tcp);
+    const bool inbound = connections[at].route == POSTERN_ROUTE_INBOUND;
+    const bool is_admitted =
+        admits_connection(programs().maps().rules, record_for(Side::worker), inbound, key.remote_address,
+                          inbound ? key.local_port : key.remote_port);
     // The addresses are swapped on the way.
     const Address pod = address_of(remote.is_v4() ? device_.binding().v4 : device_.binding().v6);
-    if (!decision.allowed()) send_syn({pod, key.remote_port}, {remote, key.local_port});
+    if (!is_admitted) send_syn({pod, key.remote_port}, {remote, key.local_port});
   }
 }
 

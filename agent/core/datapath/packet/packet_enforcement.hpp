@@ -11,11 +11,11 @@ namespace postern {
 
 class PacketEnforcement final : public SocketEnforcement {
  public:
-  PacketEnforcement(SocketEnforcement&& sockets, const NodeSettings& node, Stack stack);
+  PacketEnforcement(SocketEnforcement&& sockets, const CoreSettings& node, Stack stack);
 
   std::vector<std::string> ensure() override;
   void activate(const Steering& steering, std::uint32_t events_per_second) override;
-  void reset_connections(const ConnectionMatcher& matcher) override;
+  void reset_connections() override;
 
   // Binds the namespace's device, unless it is bound already.
   Listeners open_listeners(const Descriptor& network_namespace, std::uint16_t port,

@@ -7,38 +7,9 @@
 #include <cstring>
 
 #include "common/error.hpp"
+#include "common/reason.hpp"
 
 namespace postern {
-
-std::chrono::system_clock::time_point wall_time(std::uint64_t boot_ns) {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
-  const std::int64_t age = now.tv_sec * 1'000'000'000 + now.tv_nsec - static_cast<std::int64_t>(boot_ns);
-  return std::chrono::system_clock::now() - std::chrono::nanoseconds(age);
-}
-
-std::string_view transport_name(std::uint8_t protocol) {
-  if (protocol == 0) return "";
-  return protocol == IPPROTO_TCP ? "tcp" : "udp";
-}
-
-FlowEvent KernelFlow::event() const {
-  const auto reason = static_cast<Reason>(key.reason);
-  FlowEvent event{.time = wall_time(value.traffic.last_ns),
-                  .verdict = reason == Reason::allowed ? Verdict::allow : Verdict::deny,
-                  .action = Action::traffic,
-                  .reason = reason,
-                  .rule = {value.rule, ::strnlen(value.rule, sizeof value.rule)},
-                  .port = key.port,
-                  .bytes_out = value.traffic.bytes_out,
-                  .bytes_in = value.traffic.bytes_in,
-                  .pid = value.pid,
-                  .comm = {value.comm, ::strnlen(value.comm, sizeof value.comm)},
-                  .protocol = transport_name(key.protocol),
-                  .inbound = key.route == POSTERN_ROUTE_INBOUND};
-  if (key.protocol != 0) std::memcpy(event.address.emplace().bytes.data(), &key.address, sizeof key.address);
-  return event;
-}
 
 KernelFlows read_flows(int flows_map, std::uint64_t sandbox) {
   constexpr std::uint32_t kFlowsAtOnce = 256;

@@ -103,6 +103,10 @@ void Programs::try_family_guard(BpfObject object, const Cgroup& scratch) {
   family_guard_ = std::move(object);
 }
 
+std::uint32_t Programs::event_bytes() const {
+  return info_of<bpf_map_info>(maps_.events).max_entries;
+}
+
 bool Programs::shares_storage(std::uint32_t program_id) const {
   const Descriptor program(check(::bpf_prog_get_fd_by_id(program_id), "open BPF program {}", program_id));
   std::array<std::uint32_t, 64> used{};

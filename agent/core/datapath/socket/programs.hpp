@@ -44,6 +44,7 @@ class Programs {
   const fs::path& pins() const { return pins_; }
   const Maps& maps() const { return maps_; }
   std::uint32_t sockets_map_id() const { return sockets_map_id_; }
+  std::uint32_t event_bytes() const;
   // The packet floor comes first, so that the first link already denies.
   const std::vector<Program>& all() const { return programs_; }
   bool has_family_guard() const { return family_guard_ != nullptr; }

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "agent/core/datapath/socket/links.hpp"
-#include "agent/core/datapath/socket/tables.hpp"
 #include "common/error.hpp"
 
 namespace postern {
@@ -46,25 +45,20 @@ std::vector<std::string> SocketEnforcement::ensure() {
   return repaired;
 }
 
-void SocketEnforcement::stage(const ConnectionMatcher& matcher, const Configuration& configuration,
-                              bool is_new) {
+void SocketEnforcement::stage(const std::vector<TableEntry>& entries, bool is_new) {
   discard();
-  const std::vector<TableEntry> entries = compile_tables(
-      matcher, {configuration.synthetic, configuration.resolver.servers, configuration.relay_addresses,
-                configuration.proxy ? &*configuration.proxy : nullptr});
   if (is_new) shares_.require_room(sandbox_.id(), entries.size());
   staged_.number = fresh_generation();
   staged_.keys.reserve(entries.size());
   for (const TableEntry& entry : entries) {
     postern_rule_key key{.prefix_bits = std::uint32_t{POSTERN_RULE_KEY_BITS} + entry.range.bits,
-                         .table = static_cast<std::uint8_t>(entry.table),
+                         .table = entry.table,
                          .is_v4 = entry.range.base.is_v4(),
                          .port = entry.port,
                          .sandbox = sandbox_.id(),
                          .generation = staged_.number};
     std::memcpy(&key.address, entry.range.base.bytes.data(), sizeof key.address);
-    postern_rule rule{.route = static_cast<std::uint8_t>(entry.route),
-                      .reason = static_cast<std::uint8_t>(entry.reason)};
+    postern_rule rule{.route = entry.route, .reason = entry.reason};
     entry.rule.copy(rule.name, sizeof rule.name - 1);
     if (::bpf_map_update_elem(programs_.maps().rules, &key, &rule, BPF_ANY) != 0) {
       const std::string cause = describe_errno(errno);
@@ -95,7 +89,7 @@ void SocketEnforcement::activate(const Steering& steering, std::uint32_t events_
                             .udp4_port = port_of(steering, 1),
                             .tcp6_port = port_of(steering, 2),
                             .udp6_port = port_of(steering, 3),
-                            .event_interval_ns = 1'000'000'000 / events_per_second,
+                            .event_interval_ns = 1'000'000'000 / std::max(events_per_second, 1U),
                             .patient = steering.awaited_port != 0};
   RuleKeys replaced = std::exchange(active_, std::move(generation.keys));
   write_record(Side::sandbox);
@@ -140,9 +134,9 @@ bool SocketEnforcement::is_listener(int socket) const {
 }
 
 std::optional<SocketSearch> SocketEnforcement::search_sockets(bool finds_stale) const {
-  const std::uint64_t present =
-      record_ && record_->generation != 0 ? record_->generation : fresh_generation();
-  return SocketSearch(programs_, sandbox_.id(), finds_stale ? present : 0);
+  if (!finds_stale) return SocketSearch(programs_, sandbox_.id());
+  const std::uint64_t present = record_ ? record_->generation : 0;
+  return SocketSearch(programs_, sandbox_.id(), present != 0 ? present : fresh_generation(), present);
 }
 
 void delete_rules(const Programs& programs, const RuleKeys& keys) {

@@ -16,7 +16,7 @@ class SocketEnforcement : public Enforcement {
                     const Cgroup& worker, RuleKeys inherited);
 
   std::vector<std::string> ensure() override;
-  void stage(const ConnectionMatcher& matcher, const Configuration& configuration, bool is_new) override;
+  void stage(const std::vector<TableEntry>& entries, bool is_new) override;
   void discard() override;
   void activate(const Steering& steering, std::uint32_t events_per_second) override;
   void deny_all(std::uint32_t events_per_second) override;
@@ -31,6 +31,7 @@ class SocketEnforcement : public Enforcement {
 
  protected:
   const Cgroup& sandbox() const { return sandbox_; }
+  const Programs& programs() const { return programs_; }
   // What the programs on that side's cgroup are to read. Something must have been activated.
   virtual postern_sandbox record_for(Side /*side*/) const { return record_.value(); }
   // On loopback, any port will do if this one is taken. Else they listen on every address.

@@ -9,7 +9,7 @@
 #include "agent/core/datapath/socket/socket_enforcement.hpp"
 #include "common/error.hpp"
 #include "common/host/process.hpp"
-#include "common/worker/messages.hpp"
+#include "common/messages/spawn.hpp"
 
 namespace postern {
 namespace {

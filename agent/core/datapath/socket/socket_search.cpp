@@ -14,9 +14,11 @@
 #include <cstring>
 #include <tuple>
 
+#include "agent/core/datapath/socket/rules.hpp"
 #include "bpf/flow_origin.h"
 #include "common/error.hpp"
 #include "common/host/call_timeout.hpp"
+#include "common/host/child.hpp"
 #include "common/host/process.hpp"
 #include "socket_search.skel.h"
 
@@ -92,9 +94,15 @@ std::uint64_t linked_socket(int directory, const char* name) {
 
 }  // namespace
 
-SocketSearch::SocketSearch(const Programs& programs, std::uint64_t sandbox, std::uint64_t stale_before)
-    : sockets_map_(check(::fcntl(programs.maps().sockets, F_DUPFD_CLOEXEC, 0), "keep a BPF map")),
-      request_{.sandbox = sandbox, .stale_before = stale_before, .sockets_map = programs.sockets_map_id()} {}
+SocketSearch::SocketSearch(const Programs& programs, std::uint64_t sandbox, std::uint64_t stale_before,
+                           std::uint64_t generation)
+    : sockets_map_(duplicate(programs.maps().sockets)),
+      request_{.sandbox = sandbox, .stale_before = stale_before, .sockets_map = programs.sockets_map_id()},
+      generation_(generation) {
+  if (stale_before == 0) return;
+  sandboxes_map_ = duplicate(programs.maps().sandboxes);
+  rules_map_ = duplicate(programs.maps().rules);
+}
 
 bool SocketSearch::reads_kernel() {
   return search_program() >= 0;
@@ -156,6 +164,19 @@ postern_socket SocketSearch::record_of(int socket) const {
   postern_socket record{};
   ::bpf_map_lookup_elem(sockets_map_.get(), &socket, &record);
   return record;
+}
+
+bool SocketSearch::is_cut(const postern_socket& record) const {
+  const bool inbound = record.route == POSTERN_ROUTE_INBOUND;
+  if (!rules_map_ || record.generation == 0 || (!inbound && record.route != POSTERN_ROUTE_DIRECT))
+    return false;
+  // A loopback peer may be the sandbox itself, which only the floor can tell.
+  if (inbound && std::bit_cast<Address>(record.address).is_loopback()) return false;
+  postern_sandbox sandbox{.id = request_.sandbox, .generation = generation_};
+  if (admits_connection(rules_map_.get(), sandbox, inbound, record.address, record.port)) return false;
+  // The entries of a policy that has been replaced may be gone, so this is read after them.
+  return ::bpf_map_lookup_elem(sandboxes_map_.get(), &request_.sandbox, &sandbox) == 0 &&
+         sandbox.generation == generation_;
 }
 
 void SocketSearch::reset(pid_t process, pid_t thread, const postern_held_socket& socket) {
