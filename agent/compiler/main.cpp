@@ -1,4 +1,4 @@
-// postern-compiler: compiles one policy, with no privilege, no file and no network, and exits.
+// postern-compiler: compiles one tenant's policies, with no privilege, no file and no network.
 #include <fcntl.h>
 #include <seccomp.h>
 
@@ -18,16 +18,18 @@ constexpr std::uint32_t kMemoryMib = 768;
 constexpr std::chrono::years kUntilAsked{100};
 constexpr std::chrono::seconds kReplyTimeout{60};
 
-void compile_one() {
+[[noreturn]] void serve() {
   Channel channel(Descriptor(kManagerSocket), {.body_bytes = std::size_t{64} << 20U});
   const SyscallFilter filter({SCMP_SYS(poll), SCMP_SYS(ppoll)}, {.dials = false});
   enter_empty_root();
   confine(kMemoryMib, filter);
-  const auto job = decode_json<Compilation>(channel.receive(kUntilAsked).body.reveal());
-  try {
-    channel.send(MessageType::done, encode_json(compile(job)), kReplyTimeout);
-  } catch (const Error& error) {
-    channel.send(MessageType::failed, error.what(), kReplyTimeout);
+  for (;;) {
+    const auto job = decode_json<Compilation>(channel.receive(kUntilAsked).body.reveal());
+    try {
+      channel.send(MessageType::done, encode_json(compile(job)), kReplyTimeout);
+    } catch (const Error& error) {
+      channel.send(MessageType::failed, error.what(), kReplyTimeout);
+    }
   }
 }
 
@@ -40,10 +42,9 @@ int main(int argc, char**) {
     return 2;
   }
   try {
-    postern::compile_one();
+    postern::serve();
   } catch (const std::exception&) {
     // The manager sees the socket close.
     ::_exit(1);
   }
-  ::_exit(0);
 }

@@ -21,6 +21,13 @@ std::unique_ptr<CompilerProcesses::Process> CompilerProcesses::start() {
   return std::make_unique<Process>(loop_, core_);
 }
 
+std::unique_ptr<CompilerProcesses::Process> CompilerProcesses::take_for(const std::string& tenant) {
+  std::unique_ptr<Process> process = std::move(used_ && used_->tenant == tenant ? used_ : spare_);
+  if (!process || !process->link.is_open()) process = start();
+  process->tenant = tenant;
+  return process;
+}
+
 void CompilerProcesses::tidy() {
   used_.reset();
   if (!spare_) spare_ = start();
@@ -40,8 +47,7 @@ Async<Compiled> CompilerProcesses::compile(std::string tenant, Compilation job) 
   std::unique_ptr<Process> process;
   std::exception_ptr failure;
   try {
-    process = spare_ && spare_->link.is_open() ? std::move(spare_) : start();
-    spare_.reset();
+    process = take_for(tenant);
     const Secret reply =
         co_await process->link.request(MessageType::request, Secret(encode_json(job)), kCompilerTimeout);
     auto compiled = decode_json<Compiled>(reply.reveal());
@@ -56,7 +62,6 @@ Async<Compiled> CompilerProcesses::compile(std::string tenant, Compilation job) 
               std::chrono::steady_clock::now() + pause};
     throw CompilerFailure("{}", failed.message);
   }
-  // The one before it has had the time to exit.
   used_ = std::move(process);
   tidy_timer_.start(kTidyDelay, [this] { tidy(); });
   if (failure) std::rethrow_exception(failure);

@@ -1,4 +1,4 @@
-// Has each policy compiled by a confined process, which compiles nothing else.
+// Has each policy compiled by a confined process, which compiles no other tenant's.
 #pragma once
 
 #include "agent/manager/lifecycle/compiler.hpp"
@@ -21,6 +21,7 @@ class CompilerProcesses {
 
     HelperProcess child;
     ChildLink link;
+    std::string tenant;
   };
   struct Result {
     std::string tenant;
@@ -36,14 +37,15 @@ class CompilerProcesses {
   };
 
   std::unique_ptr<Process> start();
+  std::unique_ptr<Process> take_for(const std::string& tenant);
   void tidy();
 
   EventLoop& loop_;
   CoreLink& core_;
   Turns tenants_;
   Turns work_;
-  std::unique_ptr<Process> spare_;  // started ahead, and has read nothing yet
-  std::unique_ptr<Process> used_;
+  std::unique_ptr<Process> spare_;           // started ahead, and has read nothing yet
+  std::unique_ptr<Process> used_;            // it ends unless its tenant has another policy at once
   std::optional<Result> last_;               // many sandboxes have the same policy
   std::map<std::string, Failure> failures_;  // each tenant's latest
   Timer tidy_timer_;

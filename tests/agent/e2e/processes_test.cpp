@@ -6,6 +6,9 @@
 #include <set>
 
 #include <pty.h>
+#include "agent/core/daemon/places.hpp"
+#include "agent/manager/daemon/compiler_processes.hpp"
+#include "agent/manager/link/local_core.hpp"
 #include "common/confinement/confinement.hpp"
 #include "tests/agent/e2e/helpers.hpp"
 
@@ -103,6 +106,31 @@ TEST(Processes, FrontsAndCompilersHaveNoPrivilegeAndNoFile) {
     });
     expect_confined(next);
   }
+}
+
+TEST(Processes, ACompilerServesOneTenant) {
+  const fs::path state = bed().make_folder();
+  const CoreSettings settings{
+      .state_directory = state, .pin_directory = state / "bpf", .worker_cgroup = bed().make_cgroup().path()};
+  EventLoop loop;
+  LocalCore core(loop, settings);
+  CompilerProcesses compilers(loop, core);
+  int serial = 0;
+  // The oldest that is left is the one that has just worked.
+  const auto compile_for = [&](const std::string& tenant) {
+    run_to_end(loop,
+               compilers.compile(
+                   tenant, {.text = policy_with(fmt::format("egress: [{{hosts: [h{}.test]}}]", ++serial))}));
+    return child_named(::getpid(), "postern-compiler");
+  };
+  await("one compiler for two policies", [&] { return compile_for("acme") == compile_for("acme"); });
+  for (int turn = 0; turn < 5; ++turn) {
+    const pid_t acmes = compile_for("acme");
+    EXPECT_TRUE(is_alive(acmes));
+    EXPECT_NE(compile_for("rival"), acmes);
+    EXPECT_FALSE(is_alive(acmes));
+  }
+  dismantle_node(settings);
 }
 
 TEST(Processes, TheManagerHasNoPrivilegeAndSeesOnlyItsOwnState) {
