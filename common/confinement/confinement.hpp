@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 
-#include <functional>
 #include "common/confinement/syscall_filter.hpp"
 #include "common/privileges/privileges.hpp"
 

@@ -1,6 +1,7 @@
 #include "common/confinement/syscall_filter.hpp"
 
 #include <fcntl.h>
+#include <linux/nsfs.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -9,12 +10,11 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include <initializer_list>
 #include <memory>
 
-#include <linux/nsfs.h>
-#include <sys/stat.h>
 #include "common/descriptor.hpp"
 #include "common/error.hpp"
 

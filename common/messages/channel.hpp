@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,7 +12,6 @@
 #include <string_view>
 #include <vector>
 
-#include <cstdint>
 #include "common/descriptor.hpp"
 #include "common/error.hpp"
 #include "common/secret.hpp"

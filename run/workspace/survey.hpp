@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "agent/manager/credentials/secrets.hpp"
 #include "run/workspace/guards.hpp"
 

@@ -1,12 +1,12 @@
 #include "agent/core/daemon/hand_over.hpp"
 
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <boost/json.hpp>
 #include <set>
 
-#include <fmt/ranges.h>
 #include "agent/core/requests/permits.hpp"
 #include "common/error.hpp"
 #include "common/privileges/privileges.hpp"

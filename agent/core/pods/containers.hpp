@@ -2,8 +2,8 @@
 #pragma once
 
 #include <chrono>
-
 #include <map>
+
 #include "common/host/cgroup.hpp"
 
 namespace postern::kubernetes {

@@ -57,7 +57,10 @@ std::vector<fs::path> Helpers::sockets_of(Front front) const {
 }
 
 std::optional<Endpoint> Helpers::port_of(Front front) const {
-  if (front == Front::metrics) return settings_.metrics.value();
+  if (front == Front::metrics) {
+    if (!settings_.metrics) throw Error("the settings name no address for metrics");
+    return settings_.metrics;
+  }
   return front == Front::probes ? std::optional(settings_.kubernetes.value().probes) : std::nullopt;
 }
 

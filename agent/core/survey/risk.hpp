@@ -2,11 +2,13 @@
 #pragma once
 
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
 #include "common/error.hpp"
 
 namespace postern {

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include <climits>
-
 #include <ext/stdio_filebuf.h>
 #include <istream>
+
 #include "agent/manager/link/core_link.hpp"
 #include "common/error.hpp"
 #include "common/host/child.hpp"

@@ -1,6 +1,7 @@
 #include "agent/manager/daemon/agent_settings.hpp"
 
 #include <unistd.h>
+
 #include "common/minting/job_json.hpp"
 #include "common/worker/limits_json.hpp"
 

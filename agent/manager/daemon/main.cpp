@@ -7,10 +7,11 @@
 #include <spdlog/spdlog.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include <sys/resource.h>
 #include <csignal>
+
 #include "agent/manager/daemon/daemon.hpp"
 #include "common/confinement/confinement.hpp"
 

@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+
 #include "common/error.hpp"
 
 namespace postern {

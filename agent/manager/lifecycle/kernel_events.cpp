@@ -1,12 +1,14 @@
 #include "agent/manager/lifecycle/kernel_events.hpp"
 
-#include <array>
-#include <cstring>
-
 #include <linux/bpf.h>
+#include <netinet/in.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include <array>
 #include <atomic>
+#include <cstring>
+
 #include "common/error.hpp"
 
 namespace postern {

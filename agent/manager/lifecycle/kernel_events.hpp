@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "agent/core/datapath/datapath.hpp"
 #include "common/async/event_loop.hpp"

@@ -1,10 +1,10 @@
 #include "agent/manager/pods/driver.hpp"
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
 
-#include <unistd.h>
 #include "agent/manager/pods/checks.hpp"
 #include "agent/manager/pods/resolvers.hpp"
 #include "common/words.hpp"

@@ -1,9 +1,9 @@
 // A datapath that loads no program, remembers what it was told, and fails where a test says so.
 #pragma once
 
+#include <functional>
 #include <set>
 
-#include <functional>
 #include "agent/core/datapath/datapath.hpp"
 #include "common/error.hpp"
 #include "tests/support/sockets.hpp"

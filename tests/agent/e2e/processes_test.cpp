@@ -1,11 +1,11 @@
 // The agent's processes as they run: what has privilege, what listens, and what a hung or dead one costs.
 #include <gmock/gmock.h>
+#include <pty.h>
 
 #include <csignal>
 #include <future>
 #include <set>
 
-#include <pty.h>
 #include "agent/core/daemon/places.hpp"
 #include "agent/manager/daemon/compiler_processes.hpp"
 #include "agent/manager/link/local_core.hpp"

@@ -37,7 +37,7 @@ void read_as_each(Rows<kMethods...> /*rows*/, std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  read_as_each(postern::core::ControlRequests(), bytes);
-  read_as_each(postern::core::ManagerRequests(), bytes);
+  postern::core::read_as_each(postern::core::ControlRequests(), bytes);
+  postern::core::read_as_each(postern::core::ManagerRequests(), bytes);
   return 0;
 }

@@ -1,8 +1,12 @@
 // Bytes from a peer give messages within the bounds, or Error; a message that decodes encodes to the same.
+#include <sys/socket.h>
+
 #include <array>
 #include <cassert>
 
 #include "common/messages/channel.hpp"
+#include "common/messages/spawn.hpp"
+#include "common/worker/messages.hpp"
 
 namespace postern {
 namespace {

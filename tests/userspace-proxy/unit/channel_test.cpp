@@ -3,10 +3,11 @@
 
 #include <gmock/gmock.h>
 #include <sys/ioctl.h>
-
 #include <sys/socket.h>
+
 #include <filesystem>
 #include <future>
+
 #include "common/worker/messages.hpp"
 
 namespace postern {

@@ -1,10 +1,10 @@
 // Reads what the kernel has counted of each sandbox's flows.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <vector>
 
-#include <cstdint>
 #include "bpf/layout.h"
 
 namespace postern {
