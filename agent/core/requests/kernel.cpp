@@ -143,8 +143,16 @@ std::optional<Listeners> Kernel::recover_listeners(std::uint64_t sandbox, std::u
   return worker ? held(sandbox).enforcement->recover_listeners(*worker) : std::nullopt;
 }
 
-void Kernel::release(std::uint64_t sandbox) {
+// A killed worker that the kernel does not end runs none of its code again. The next agent removes its
+// cgroup.
+void Kernel::remove_workers(std::uint64_t sandbox) const try {
   Cgroup::destroy(workers_.cgroup_of(sandbox));
+} catch (const Error& error) {
+  spdlog::warn("{}", error.what());
+}
+
+void Kernel::release(std::uint64_t sandbox) {
+  remove_workers(sandbox);
   datapath().release(sandbox);
   const auto entry = held_.extract(sandbox);
   if (!entry) return;
@@ -157,11 +165,7 @@ std::vector<std::uint64_t> Kernel::close_unclaimed() {
   std::vector<std::uint64_t> unclaimed = datapath().close_unclaimed();
   for (const std::string& name : list_directory(settings_.worker_cgroup)) {
     const std::uint64_t id = std::strtoull(name.c_str(), nullptr, 10);
-    try {
-      if (id != 0 && !held_.contains(id)) Cgroup::destroy(workers_.cgroup_of(id));
-    } catch (const Error& error) {
-      spdlog::warn("{}", error.what());
-    }
+    if (id != 0 && !held_.contains(id)) remove_workers(id);
   }
   return unclaimed;
 }

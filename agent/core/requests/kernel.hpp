@@ -97,6 +97,7 @@ class Kernel {
 
  private:
   void require_enrollable(const Cgroup& cgroup) const;
+  void remove_workers(std::uint64_t sandbox) const;
 
   const CoreSettings& settings_;
   const Permits& permits_;

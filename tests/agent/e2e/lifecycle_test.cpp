@@ -354,6 +354,20 @@ TEST_F(Lifecycle, AKilledWorkerThatDoesNotEndIsReportedAndKeepsItsSuccessorInSer
   EXPECT_EQ(outcome_of(sandbox->replace_worker(false)), "done");
 }
 
+TEST(StuckWorker, OfASandboxThatHasEndedDoesNotStopTheNextAgent) {
+  Agent agent;
+  const Enrolled ended = agent.add_web(kWebKey);
+  const Enrolled neighbour = agent.add_web(kWebKey);
+  const HeldAtExit worker(ended.status.worker_pid.value());
+  agent.stop(SIGTERM);
+  Cgroup::destroy(ended.cgroup.path());
+  agent.start();
+  EXPECT_TRUE(worker.is_held());
+  EXPECT_EQ(agent.show(neighbour.name()).worker_pid, neighbour.status.worker_pid);
+  EXPECT_FALSE(fs::exists(agent.files_of(ended)));
+  worker.release();
+}
+
 TEST_F(Lifecycle, AFrontCannotFloodTheLog) {
   std::ostringstream log;
   const auto usual = spdlog::default_logger();
