@@ -139,9 +139,9 @@ Cgroup Cgroup::own() {
   return open(name.empty() ? main_mount().point : directory_of(name));
 }
 
-void Cgroup::destroy(const fs::path& directory) {
+void Cgroup::destroy(const fs::path& directory, std::chrono::seconds patience) {
   using namespace std::chrono_literals;
-  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   for (auto pause = 100us; ::rmdir(directory.c_str()) != 0 && errno != ENOENT; pause += pause / 4) {
     if (std::chrono::steady_clock::now() > deadline) check(-1, "remove the cgroup {}", directory.native());
     try_write_file(directory / "cgroup.kill", "1");

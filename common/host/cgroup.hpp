@@ -1,6 +1,7 @@
 // One cgroup of the v2 hierarchy.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,7 +27,7 @@ class Cgroup {
   static Cgroup make(const fs::path& directory);
   static Cgroup own();
   // Kills every process in and below the directory's cgroup, and removes them all. It may be missing.
-  static void destroy(const fs::path& directory);
+  static void destroy(const fs::path& directory, std::chrono::seconds patience = std::chrono::seconds(10));
 
   Cgroup duplicate() const;
   std::uint64_t id() const { return id_; }

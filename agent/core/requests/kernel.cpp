@@ -146,7 +146,7 @@ std::optional<Listeners> Kernel::recover_listeners(std::uint64_t sandbox, std::u
 // A killed worker that the kernel does not end runs none of its code again. The next agent removes its
 // cgroup.
 void Kernel::remove_workers(std::uint64_t sandbox) const try {
-  Cgroup::destroy(workers_.cgroup_of(sandbox));
+  Cgroup::destroy(workers_.cgroup_of(sandbox), std::chrono::seconds(2));
 } catch (const Error& error) {
   spdlog::warn("{}", error.what());
 }
