@@ -16,7 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # The product's folders. Each may include only those after it.
-LAYERS = ["cli", "sdk", "run", "evidence", "agent", "agent/core", "userspace-proxy", "kube-client", "common", "bpf"]
+LAYERS = ["cli", "sdk", "run", "evidence", "agent", "agent/manager", "agent/core", "userspace-proxy", "kube-client",
+          "common", "bpf"]
 COMPILER = "/usr/bin/clang-19"
 JOBS = len(os.sched_getaffinity(0))
 UNUSED_FOR = 30 * 24 * 3600

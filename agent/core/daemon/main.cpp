@@ -1,5 +1,5 @@
-// postern-core: all of the agent that runs as root. `postern agent` turns into it. It starts the manager,
-// does what that asks, and ends with it.
+// postern-core: the agent's root process. `postern agent` turns into it. It starts the manager, does what
+// that asks, and ends with it.
 #include <fcntl.h>
 #include <malloc.h>
 #include <spdlog/spdlog.h>
@@ -32,7 +32,7 @@ void prepare_process() {
   }
   // The manager inherits these, and must not read what is typed at root's terminal.
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    if (::isatty(stream) != 0)
+    if (::isatty(stream) != 0 && (::fcntl(stream, F_GETFL) & O_ACCMODE) != O_WRONLY)
       check(::dup2(open_file(path_of(stream), O_WRONLY | O_NOCTTY).get(), stream), "reopen the terminal");
   }
 }

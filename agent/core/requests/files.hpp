@@ -20,7 +20,7 @@ class Files {
   // As read_again().
   std::optional<Secret> read_secret(std::uint64_t sandbox, const SecretFile& file) const;
 
-  // It must be among the settings' `issuer_keys`.
+  // It must be one that hand_over_state() has listed.
   Secret read_issuer_key(const fs::path& file) const;
   // By the sandbox's name.
   void write_trust(const std::string& name, const TrustFiles& files) const;
