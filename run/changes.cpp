@@ -4,7 +4,7 @@
 
 namespace postern {
 
-Async<Compiled> compile_here(std::string, Compilation job) {
+Async<Compiled> compile_here(Requester, Compilation job) {
   co_return compile(job);
 }
 

@@ -5,7 +5,7 @@
 
 namespace postern {
 
-Async<Compiled> compile_here(std::string tenant, Compilation job);
+Async<Compiled> compile_here(Requester requester, Compilation job);
 
 // If `interrupted` says yes while the change waits, it is cancelled, and the result is false.
 Async<bool> make_change(const Facilities& node, Async<> change, std::function<bool()> interrupted);

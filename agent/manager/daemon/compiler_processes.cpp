@@ -33,13 +33,14 @@ void CompilerProcesses::tidy() {
   if (!spare_) spare_ = start();
 }
 
-Async<Compiled> CompilerProcesses::compile(std::string tenant, Compilation job) {
+Async<Compiled> CompilerProcesses::compile(Requester requester, Compilation job) {
+  auto& [tenant, queue] = requester;
   if (job.text == kDenyAllPolicy && job.given.empty() && job.others.empty())
     co_return Compiled{.policy = {.name = "deny-all"}};
-  const Turn tenants_turn = co_await tenants_.take(tenant);
-  if (const auto failed = failures_.find(tenant); failed != failures_.end() &&
-                                                  failed->second.text == job.text &&
-                                                  std::chrono::steady_clock::now() < failed->second.retry_at)
+  const Turn queues_turn = co_await queues_.take(queue);
+  if (const auto failed = failures_.find(queue); failed != failures_.end() &&
+                                                 failed->second.text == job.text &&
+                                                 std::chrono::steady_clock::now() < failed->second.retry_at)
     throw CompilerFailure("{}", failed->second.message);
   const Turn turn = co_await work_.take("");
   if (last_ && last_->tenant == tenant && last_->job == job) co_return last_->compiled;
@@ -55,7 +56,7 @@ Async<Compiled> CompilerProcesses::compile(std::string tenant, Compilation job) 
   } catch (const ChildRefusal&) {
     failure = std::current_exception();
   } catch (const std::exception& error) {
-    Failure& failed = failures_[tenant];
+    Failure& failed = failures_[queue];
     const auto pause =
         failed.text == job.text ? std::min(failed.pause * 2, kMaxCompilerPause) : std::chrono::seconds(1);
     failed = {job.text, fmt::format("the policy could not be compiled: {}", error.what()), pause,

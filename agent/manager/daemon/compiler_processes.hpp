@@ -13,7 +13,7 @@ class CompilerProcesses {
  public:
   CompilerProcesses(EventLoop& loop, CoreLink& core) : loop_(loop), core_(core), tidy_timer_(loop) {}
 
-  Async<Compiled> compile(std::string tenant, Compilation job);
+  Async<Compiled> compile(Requester requester, Compilation job);
 
  private:
   struct Process {
@@ -42,12 +42,12 @@ class CompilerProcesses {
 
   EventLoop& loop_;
   CoreLink& core_;
-  Turns tenants_;
+  Turns queues_;
   Turns work_;
   std::unique_ptr<Process> spare_;           // started ahead, and has read nothing yet
   std::unique_ptr<Process> used_;            // it ends unless its tenant has another policy at once
   std::optional<Result> last_;               // many sandboxes have the same policy
-  std::map<std::string, Failure> failures_;  // each tenant's latest
+  std::map<std::string, Failure> failures_;  // each queue's latest
   Timer tidy_timer_;
 };
 

@@ -15,7 +15,7 @@ struct CompilerAnswer {
 Async<> ask_compiler(const Facilities& node, std::string tenant, Compilation job,
                      std::shared_ptr<CompilerAnswer> answer) {
   try {
-    answer->compiled = co_await node.compile(std::move(tenant), std::move(job));
+    answer->compiled = co_await node.compile(Requester{std::move(tenant)}, std::move(job));
   } catch (const std::exception&) {
     answer->failure = std::current_exception();
   }

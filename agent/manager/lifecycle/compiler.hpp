@@ -13,7 +13,12 @@ class CompilerFailure : public Error {
   using Error::Error;
 };
 
-// Throws CompilerFailure, or Error if the policy is not valid. `tenant` says whose text it is.
-using Compiler = std::function<Async<Compiled>(std::string tenant, Compilation job)>;
+struct Requester {
+  std::string tenant;          // whose text it is
+  std::string queue = tenant;  // queues take turns at the compiler
+};
+
+// Throws CompilerFailure, or Error if the policy is not valid.
+using Compiler = std::function<Async<Compiled>(Requester requester, Compilation job)>;
 
 }  // namespace postern

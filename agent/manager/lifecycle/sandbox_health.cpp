@@ -57,9 +57,10 @@ Async<> Sandbox::review([[maybe_unused]] std::shared_ptr<Sandbox> self) {
   std::string trouble;
   try {
     Compilation job = *compilation_for(settings, {}, false);
-    job.ceilings = ceilings_for(node_.settings, subject_of(record_).namespace_name);
     // A tenant's name has no space. So reviews, of which a start has many, hold up no tenant's changes.
-    Compiled compiled = co_await node_.compile("the reviews", std::move(job));
+    const Requester requester{.tenant = subject_of(record_).namespace_name, .queue = "the reviews"};
+    job.ceilings = ceilings_for(node_.settings, requester.tenant);
+    Compiled compiled = co_await node_.compile(requester, std::move(job));
     Policy policy;
     SandboxSettings reviewed = settings;
     apply_change(reviewed, policy, {}, std::move(compiled));

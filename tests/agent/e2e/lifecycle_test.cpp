@@ -35,7 +35,8 @@ class Lifecycle : public testing::Test {
   }
 
   // A policy whose name begins with "slow" is compiled only once the test allows it.
-  Async<Compiled> compile_when_allowed(std::string, Compilation job) {
+  Async<Compiled> compile_when_allowed(Requester requester, Compilation job) {
+    tenants.push_back(requester.tenant);
     kernel.call("compile");
     Compiled compiled = compile(job);
     ++compilations;
@@ -113,6 +114,7 @@ class Lifecycle : public testing::Test {
   FakeKernel kernel{.policy_on_record = [this](std::uint64_t id) {
     return load_record(sandbox_directory(settings.node, id)).value().policy.name;
   }};
+  std::vector<std::string> tenants;
   int compilations = 0;
   bool allows_slow = false;
   Condition allowed;
@@ -366,6 +368,19 @@ TEST(StuckWorker, OfASandboxThatHasEndedDoesNotStopTheNextAgent) {
   EXPECT_EQ(agent.show(neighbour.name()).worker_pid, neighbour.status.worker_pid);
   EXPECT_FALSE(fs::exists(agent.files_of(ended)));
   worker.release();
+}
+
+TEST_F(Lifecycle, TheNextAgentReviewsAPolicyAsItsTenants) {
+  SandboxSettings added = first();
+  added.labels = {{"namespace", "acme"}};
+  run_to_end(loop, node->add(added));
+  node.reset();
+  link.emplace(loop, core_settings(settings),
+               [this](auto&&...) { return std::make_unique<FakeDatapath>(kernel); });
+  node.emplace(loop, settings.node, *link, audit,
+               [this](auto... job) { return compile_when_allowed(std::move(job)...); });
+  run_until([&] { return compilations == 2 && status().healthy; });
+  EXPECT_THAT(tenants, ElementsAre("acme", "acme"));
 }
 
 TEST_F(Lifecycle, AFrontCannotFloodTheLog) {

@@ -118,9 +118,9 @@ TEST(Processes, ACompilerServesOneTenant) {
   int serial = 0;
   // The oldest that is left is the one that has just worked.
   const auto compile_for = [&](const std::string& tenant) {
-    run_to_end(loop,
-               compilers.compile(
-                   tenant, {.text = policy_with(fmt::format("egress: [{{hosts: [h{}.test]}}]", ++serial))}));
+    run_to_end(loop, compilers.compile(
+                         {tenant, "one queue"},
+                         {.text = policy_with(fmt::format("egress: [{{hosts: [h{}.test]}}]", ++serial))}));
     return child_named(::getpid(), "postern-compiler");
   };
   await("one compiler for two policies", [&] { return compile_for("acme") == compile_for("acme"); });
